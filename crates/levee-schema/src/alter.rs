@@ -1,0 +1,301 @@
+//! ALTER TABLE, as a function from one definition to the next.
+
+use crate::definition::enable_mapping;
+use crate::replace::replace_columns;
+use crate::widen::{changes_freely, widens};
+use crate::{
+    Class, ColumnPath, DataType, Definition, Dependency, Error, Field, Mapping, Notice, Properties, Result, error,
+    find_field, refuse, same_name, suggestion,
+};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Position {
+    First,
+    After(String),
+    Last,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NewColumn {
+    /// The struct that takes the field; empty for the table itself.
+    pub parent: ColumnPath,
+    pub field: Field,
+    pub position: Position,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Alteration {
+    Add { columns: Vec<NewColumn>, if_not_exists: bool },
+    Drop { paths: Vec<ColumnPath>, if_exists: bool },
+    Rename(ColumnPath, String),
+    Move(ColumnPath, Position),
+    Retype(ColumnPath, DataType),
+    Comment(ColumnPath, Option<String>),
+    SetNotNull(ColumnPath),
+    DropNotNull(ColumnPath),
+    Default(ColumnPath, Option<String>),
+    Replace(Vec<Field>),
+    TableComment(Option<String>),
+    SetProperties(Vec<(String, String)>),
+    UnsetProperties(Vec<String>),
+    AddCheck { name: String, expression: String },
+    DropCheck { name: String, if_exists: bool },
+}
+
+impl Definition {
+    /// The definition after one alteration. Whether the rows satisfy a new constraint is for the caller to check.
+    pub fn altered(
+        &self,
+        alteration: &Alteration,
+        dependencies: &[Dependency],
+        table: &str,
+        notices: &mut Vec<Notice>,
+    ) -> Result<Self> {
+        let mut editor = Editor { root: DataType::Struct(self.columns.clone()), new: self.clone(), table, notices };
+        editor.apply(alteration)?;
+        let new = Self { columns: editor.root.parts().to_vec(), ..editor.new };
+        match (self.properties.mapping(), new.properties.mapping()) {
+            (Mapping::None, Mapping::Name) => {}
+            (old, new) if old == new => {}
+            (old, new) => {
+                let change = format!("from {old:?} to {new:?}").to_lowercase();
+                refuse!(MappingModeChange, "Column mapping cannot change {change}; only from none to name.")
+            }
+        }
+        new.following(self, dependencies, table)
+    }
+}
+
+struct Editor<'a> {
+    /// The columns as one struct, so that the table is edited like any other.
+    root: DataType,
+    new: Definition,
+    table: &'a str,
+    notices: &'a mut Vec<Notice>,
+}
+
+impl Editor<'_> {
+    fn apply(&mut self, alteration: &Alteration) -> Result<()> {
+        match alteration {
+            Alteration::Add { columns, if_not_exists } => self.add_all(columns, *if_not_exists)?,
+            Alteration::Drop { paths, if_exists } => paths.iter().try_for_each(|path| self.drop(path, *if_exists))?,
+            Alteration::Rename(path, name) => self.rename(path, name)?,
+            Alteration::Move(path, position) => self.relocate(path, position)?,
+            Alteration::Retype(path, data_type) => self.retype(path, data_type)?,
+            Alteration::Comment(path, comment) => {
+                self.field(path, Class::CommentOnCollectionPart, "have a comment")?.set_comment(comment.as_deref());
+            }
+            Alteration::SetNotNull(path) => self.field(path, Class::NestedNotNull, "be NOT NULL")?.nullable = false,
+            Alteration::DropNotNull(path) => self.field(path, Class::InvalidFieldName, "change")?.nullable = true,
+            Alteration::Default(path, expression) => {
+                self.field(path, Class::InvalidDefault, "have a default")?.set_default(expression.as_deref());
+                if path.0.len() > 1 {
+                    refuse!(InvalidDefault, "Only a column can have a default, and {path} is a field.");
+                }
+            }
+            Alteration::Replace(columns) => {
+                self.root = DataType::Struct(replace_columns(&mut self.new, columns, self.table, self.notices)?);
+            }
+            Alteration::TableComment(comment) => self.new.comment.clone_from(comment),
+            Alteration::SetProperties(pairs) => pairs.iter().try_for_each(|(k, v)| self.new.properties.set(k, v))?,
+            Alteration::UnsetProperties(keys) => keys.iter().try_for_each(|key| self.new.properties.unset(key))?,
+            Alteration::AddCheck { name, expression } => {
+                if let Some(old) = self.new.properties.0.insert(Properties::check_key(name), expression.clone()) {
+                    refuse!(ConstraintExists, "{} already has the constraint `{name}`: CHECK ({old}).", self.table);
+                }
+            }
+            Alteration::DropCheck { name, if_exists } => {
+                if self.new.properties.0.remove(&Properties::check_key(name)).is_none() {
+                    let nearest = suggestion(name, self.new.properties.checks().map(|(name, _)| name));
+                    let missing = error!(ConstraintNotFound, "{} has no constraint `{name}`.{nearest}", self.table);
+                    self.skip_if(*if_exists, missing)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn skip_if(&mut self, allowed: bool, refusal: Error) -> Result<()> {
+        if !allowed {
+            return Err(refusal);
+        }
+        self.notices.push(Notice::new(format!("{} Skipped.", refusal.message)));
+        Ok(())
+    }
+
+    fn type_at(&mut self, path: &ColumnPath) -> Result<&mut DataType> {
+        let (mut current, mut owner) = (&mut self.root, self.table.to_owned());
+        for name in &path.0 {
+            let parts = current.parts_mut();
+            let index = find_field(parts, name).ok_or_else(|| Error::no_column(name, parts, &owner))?;
+            owner = format!("{owner}.{}", parts[index].name);
+            current = &mut parts[index].data_type;
+        }
+        Ok(current)
+    }
+
+    /// The struct that holds a path, and the position in it. An array's or map's part is refused with `class`.
+    fn locate(&mut self, path: &ColumnPath, class: Class, verb: &str) -> Result<(&mut Vec<Field>, usize)> {
+        self.type_at(path)?;
+        if let DataType::Struct(fields) = self.type_at(&path.parent())?
+            && let Some(index) = find_field(fields, path.name())
+        {
+            return Ok((fields, index));
+        }
+        Err(Error::new(class, format!("{path} is a part of an array or map, and cannot {verb}.")))
+    }
+
+    fn field(&mut self, path: &ColumnPath, class: Class, verb: &str) -> Result<&mut Field> {
+        self.locate(path, class, verb).map(|(fields, index)| &mut fields[index])
+    }
+
+    fn add_all(&mut self, columns: &[NewColumn], if_not_exists: bool) -> Result<()> {
+        let mut added: Vec<ColumnPath> = Vec::new();
+        for column in columns {
+            let path = column.parent.child(&column.field.name);
+            if added.iter().any(|other| other.0.len() == path.0.len() && other.overlaps(&path)) {
+                refuse!(ColumnExists, "{path} is added twice.");
+            }
+            match self.add(column, &path) {
+                Err(taken) if taken.class == Class::FieldExists => self.skip_if(if_not_exists, taken)?,
+                outcome => outcome?,
+            }
+            added.push(path);
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, NewColumn { parent, field, position }: &NewColumn, path: &ColumnPath) -> Result<()> {
+        let table = self.table;
+        let fields = match self.type_at(parent)? {
+            DataType::Struct(fields) => fields,
+            other => refuse!(InvalidFieldName, "{path} cannot be added, since {parent} is {other} and not a struct."),
+        };
+        if find_field(fields, &field.name).is_some() {
+            refuse!(FieldExists, "{table} already has {path}.");
+        }
+        if !field.nullable {
+            return Err(error!(
+                OperationNotAllowed,
+                "{path} cannot be added as NOT NULL: older rows read NULL for it."
+            )
+            .with_hint("Add it without NOT NULL, fill it with UPDATE, then use ALTER COLUMN … SET NOT NULL."));
+        }
+        if let Some(default) = field.default() {
+            let (data_type, alter) = (&field.data_type, format!("ALTER TABLE {table}"));
+            return Err(error!(
+                OperationNotAllowed,
+                "{path} cannot be added with a DEFAULT: older rows read NULL for it."
+            )
+            .with_hint(format!("{alter} ADD COLUMN {path} {data_type}, ALTER COLUMN {path} SET DEFAULT {default}")));
+        }
+        let index = slot(fields, position, table).map_err(|unknown| unknown.with_class(Class::FieldNotFound))?;
+        fields.insert(index, field.clone());
+        Ok(())
+    }
+
+    fn drop(&mut self, path: &ColumnPath, if_exists: bool) -> Result<()> {
+        if let Err(unknown) = self.type_at(path) {
+            return self.skip_if(if_exists, unknown);
+        }
+        self.require_mapping(Class::DropNeedsMapping, "Dropping")?;
+        if path.0.len() == 1 && self.new.is_partition_column(path.name()) {
+            refuse!(DropPartitionColumn, "{path} is a partition column, and cannot be dropped.");
+        }
+        let (fields, index) = self.locate(path, Class::DropCollectionPart, "be dropped")?;
+        if fields.len() == 1 {
+            refuse!(DropLastField, "{path} cannot be dropped, since nothing would be left beside it.");
+        }
+        fields.remove(index);
+        Ok(())
+    }
+
+    fn rename(&mut self, path: &ColumnPath, name: &str) -> Result<()> {
+        let (fields, index) = self.locate(path, Class::InvalidFieldName, "be renamed")?;
+        if find_field(fields, name).is_some() {
+            refuse!(FieldExists, "{path} cannot be renamed, since {} exists.", path.parent().child(name));
+        }
+        name.clone_into(&mut fields[index].name);
+        if path.0.len() == 1 {
+            self.new.follow_rename(path.name(), name);
+        }
+        self.require_mapping(Class::RenameNeedsMapping, "Renaming")
+    }
+
+    fn require_mapping(&self, class: Class, action: &str) -> Result<()> {
+        match self.new.properties.mapping() {
+            Mapping::None => {
+                Err(Error::new(class, format!("{action} a column of {} needs column mapping.", self.table))
+                    .with_hint(enable_mapping(self.table)))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn relocate(&mut self, path: &ColumnPath, position: &Position) -> Result<()> {
+        let table = self.table;
+        let (fields, index) = self.locate(path, Class::InvalidFieldName, "be moved")?;
+        let slot = slot(fields, position, table)?;
+        let field = fields.remove(index);
+        fields.insert(if slot > index { slot - 1 } else { slot }, field);
+        Ok(())
+    }
+
+    fn retype(&mut self, path: &ColumnPath, new: &DataType) -> Result<()> {
+        let (table, widening) = (self.table, self.new.properties.type_widening());
+        let old = self.type_at(path)?;
+        let whole = match new {
+            _ if *old == DataType::Void => None,
+            DataType::Struct(_) => Some(Class::RetypeToStruct),
+            DataType::Array(_) => Some(Class::RetypeToArray),
+            DataType::Map(_) => Some(Class::RetypeToMap),
+            _ => None,
+        };
+        if let Some(class) = whole {
+            return Err(Error::new(class, format!("{path} cannot be given the type {new} as a whole."))
+                .with_hint("Name the part that changes, as in s.a, items.element or prices.value."));
+        }
+        check_type_change(old, new, path, widening, table)?;
+        *old = new.clone();
+        Ok(())
+    }
+}
+
+/// The index at which a field at `position` is inserted.
+fn slot(fields: &[Field], position: &Position, table: &str) -> Result<usize> {
+    match position {
+        Position::First => Ok(0),
+        Position::Last => Ok(fields.len()),
+        Position::After(name) => Ok(find_field(fields, name).ok_or_else(|| Error::no_column(name, fields, table))? + 1),
+    }
+}
+
+pub(crate) fn check_type_change(
+    old: &DataType,
+    new: &DataType,
+    path: &ColumnPath,
+    widening: bool,
+    table: &str,
+) -> Result<()> {
+    match widens(old, new) {
+        _ if changes_freely(old, new) => Ok(()),
+        true if widening => Ok(()),
+        true => Err(error!(WideningOff, "Changing {path} from {old} to {new} needs type widening.")
+            .with_hint(format!("ALTER TABLE {table} SET TBLPROPERTIES ('delta.enableTypeWidening' = 'true')"))),
+        false => {
+            Err(error!(UnsupportedTypeChange, "{path} cannot change from {old} to {new} without rewriting its rows.")
+                .with_hint(format!(
+                    "Rewrite them with INSERT OVERWRITE {table} WITH (overwriteSchema = true) SELECT …"
+                )))
+        }
+    }
+}
+
+impl Definition {
+    /// Keeps a renamed column a partition column.
+    pub(crate) fn follow_rename(&mut self, old: &str, new: &str) {
+        for column in self.partition_columns.iter_mut().filter(|column| same_name(column, old)) {
+            new.clone_into(column);
+        }
+    }
+}

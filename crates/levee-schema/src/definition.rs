@@ -1,0 +1,217 @@
+//! A table's definition, and the checks that every new one passes, however it came about.
+
+use crate::mapping::{self, Naming};
+use crate::types::repeated;
+use crate::widen::record_widenings;
+use crate::{
+    Change, ChangeKind, Class, ColumnPath, DataType, Error, Field, Mapping, Properties, Result, diff, error,
+    find_field, refuse, same_name, suggestion,
+};
+
+const MAX_DEPTH: usize = 32;
+const MAX_FIELDS: usize = 10_000;
+const CHANGE_DATA_COLUMNS: [&str; 3] = ["_change_type", "_commit_version", "_commit_timestamp"];
+
+/// Everything about a table but its rows.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Definition {
+    pub columns: Vec<Field>,
+    pub partition_columns: Vec<String>,
+    pub properties: Properties,
+    pub comment: Option<String>,
+}
+
+/// A path that a CHECK constraint mentions.
+#[derive(Clone, Debug)]
+pub struct Dependency {
+    pub constraint: String,
+    pub path: ColumnPath,
+}
+
+impl Definition {
+    /// Completes a definition as it was read from a log.
+    pub fn loaded(mut self) -> Self {
+        if self.properties.mapping() == Mapping::None {
+            mapping::strip(&mut self.columns);
+        }
+        self
+    }
+
+    /// Checks and completes the definition of a new table.
+    pub fn created(mut self, table: &str) -> Result<Self> {
+        for name in &mut self.partition_columns {
+            let Some(index) = find_field(&self.columns, name) else {
+                let nearest = suggestion(name, Field::names(&self.columns));
+                refuse!(PartitionColumnNotFound, "The partition column `{name}` is not a column of {table}.{nearest}")
+            };
+            name.clone_from(&self.columns[index].name);
+        }
+        self.assign_ids(Naming::Fresh);
+        self.validate(table)?;
+        Ok(self)
+    }
+
+    /// Checks and completes a definition that takes the place of this one and of all its rows.
+    pub fn replaced_by(&self, mut new: Self, table: &str) -> Result<Self> {
+        if new.properties.mapping() != Mapping::None {
+            mapping::inherit(&self.columns, &mut new.columns);
+        }
+        new.properties.raise_max_column_id(self.properties.max_column_id());
+        new.created(table)
+    }
+
+    /// The definition after `overwriteSchema`: new columns and partitioning under the old properties.
+    pub fn overwritten(
+        &self,
+        columns: &[Field],
+        partition_columns: Vec<String>,
+        dependencies: &[Dependency],
+        table: &str,
+    ) -> Result<Self> {
+        let columns = columns.iter().map(Field::plain).collect();
+        let new = self
+            .replaced_by(Self { columns, partition_columns, ..self.clone() }, table)
+            .map_err(|refusal| refusal.reclassify(Class::ColumnExists, Class::DuplicateColumns))?;
+        match dependencies.iter().find(|needed| Field::at(&new.columns, &needed.path.0).is_none()) {
+            Some(needed) => Err(needed.blocks(&format!("drop {}", needed.path), table)),
+            None => self.permit_evolution(&new, table).map(|()| new),
+        }
+    }
+
+    /// The definition after a write has evolved the columns.
+    pub fn evolved(&self, columns: Vec<Field>, dependencies: &[Dependency], table: &str) -> Result<Self> {
+        if columns == self.columns {
+            return Ok(self.clone());
+        }
+        let new = Self { columns, ..self.clone() };
+        self.permit_evolution(&new, table)?;
+        new.following(self, dependencies, table)
+            .map_err(|refusal| refusal.reclassify(Class::ConstraintDependsOnColumn, Class::ConstraintTypeMismatch))
+    }
+
+    fn permit_evolution(&self, new: &Self, table: &str) -> Result<()> {
+        let changes = if self.properties.forbids_evolution() { diff(&self.columns, &new.columns) } else { Vec::new() };
+        if changes.is_empty() {
+            return Ok(());
+        }
+        Err(error!(EvolutionOff, "This write would change the schema of {table}, where only ALTER TABLE may.")
+            .with_detail(Change::list(&changes))
+            .with_hint(format!("ALTER TABLE {table} SET TBLPROPERTIES ('levee.schemaEvolution' = 'on')")))
+    }
+
+    /// Checks and completes a definition under which the files of `old` are still read.
+    pub(crate) fn following(mut self, old: &Self, dependencies: &[Dependency], table: &str) -> Result<Self> {
+        self.assign_ids(if old.properties.mapping() == Mapping::None { Naming::Present } else { Naming::Fresh });
+        for change in diff(&old.columns, &self.columns) {
+            let breaks = matches!(change.kind, ChangeKind::Drop | ChangeKind::Rename | ChangeKind::Retype);
+            if let Some(needed) = dependencies.iter().find(|needed| breaks && needed.path.overlaps(&change.old_path)) {
+                return Err(needed.blocks(&format!("{} {}", change.kind.name(), change.old_path), table));
+            }
+        }
+        record_widenings(&old.columns, &mut self.columns);
+        self.validate(table)?;
+        Ok(self)
+    }
+
+    fn assign_ids(&mut self, naming: Naming) {
+        if self.properties.mapping() != Mapping::None {
+            let in_use = Field::walk(&self.columns).into_iter().filter_map(|(_, field)| field.id());
+            let mut max_id = in_use.fold(self.properties.max_column_id(), i64::max);
+            mapping::assign(&mut self.columns, naming, &mut max_id);
+            self.properties.raise_max_column_id(max_id);
+        }
+    }
+
+    pub fn is_partition_column(&self, name: &str) -> bool {
+        self.partition_columns.iter().any(|column| same_name(column, name))
+    }
+
+    /// The positions of the partition columns, in partitioning order.
+    pub fn partition_indices(&self) -> Vec<usize> {
+        self.partition_columns.iter().filter_map(|name| find_field(&self.columns, name)).collect()
+    }
+
+    fn validate(&self, table: &str) -> Result<()> {
+        let fields = Field::walk(&self.columns);
+        if fields.len() > MAX_FIELDS || fields.iter().any(|(path, _)| path.0.len() > MAX_DEPTH) {
+            refuse!(LimitExceeded, "A table may have {MAX_FIELDS} columns and fields, nested {MAX_DEPTH} deep.");
+        }
+        let structs = fields.iter().map(|(_, field)| field.data_type.parts());
+        if let Some(name) = structs.chain([&self.columns[..]]).find_map(|siblings| repeated(Field::names(siblings))) {
+            refuse!(ColumnExists, "The name `{name}` is used twice; names do not differ by case alone.");
+        }
+        for (path, field) in &fields {
+            self.validate_name(path, table)?;
+            validate_type(path, &field.data_type)?;
+        }
+        self.validate_partitioning()
+    }
+
+    fn validate_name(&self, path: &ColumnPath, table: &str) -> Result<()> {
+        let name = path.name();
+        if name.is_empty() {
+            refuse!(InvalidFieldName, "A column or field needs a name.");
+        }
+        if self.properties.mapping() == Mapping::None && name.contains(|c| " \t\n,;{}()=".contains(c)) {
+            return Err(error!(InvalidCharacters, "The name {path} needs column mapping.")
+                .with_detail("Without column mapping, a name cannot hold a space, tab, newline or any of ,;{}()=")
+                .with_hint(enable_mapping(table)));
+        }
+        let reserved = path.0.len() == 1 && CHANGE_DATA_COLUMNS.iter().any(|column| same_name(column, name));
+        if reserved && self.properties.change_data_feed() {
+            refuse!(ReservedColumn, "A table with a change data feed cannot have a column named `{name}`.");
+        }
+        Ok(())
+    }
+
+    fn validate_partitioning(&self) -> Result<()> {
+        if let Some(name) = repeated(self.partition_columns.iter().map(String::as_str)) {
+            refuse!(DuplicateColumns, "The partition column `{name}` is listed twice.");
+        }
+        for Field { name, data_type, .. } in self.partition_indices().into_iter().map(|index| &self.columns[index]) {
+            if data_type.is_nested() || *data_type == DataType::Void {
+                refuse!(
+                    InvalidPartitionType,
+                    "`{name}` cannot be a partition column, since it is of type {data_type}."
+                );
+            }
+        }
+        if !self.columns.is_empty() && self.partition_columns.len() == self.columns.len() {
+            refuse!(AllColumnsPartitioned, "At least one column must not be a partition column.");
+        }
+        Ok(())
+    }
+}
+
+fn validate_type(path: &ColumnPath, data_type: &DataType) -> Result<()> {
+    if data_type.is_struct() && data_type.parts().is_empty() {
+        refuse!(UnsupportedType, "The struct {path} has no fields, which Parquet cannot store.");
+    }
+    if data_type.is_collection() && data_type.contains(&|inner| *inner == DataType::Void) {
+        return Err(error!(VoidInCollection, "{path} would be {data_type}, but an array or map cannot hold void.")
+            .with_hint("Give the NULL a type, as in CAST(NULL AS INT)."));
+    }
+    let has_required = |inner: &DataType| inner.is_struct() && inner.parts().iter().any(|field| !field.nullable);
+    if data_type.is_collection() && data_type.contains(&has_required) {
+        refuse!(NestedNotNull, "NOT NULL cannot be declared inside the array or map {path}.");
+    }
+    Ok(())
+}
+
+pub(crate) fn enable_mapping(table: &str) -> String {
+    format!("ALTER TABLE {table} SET TBLPROPERTIES ('delta.columnMapping.mode' = 'name')")
+}
+
+impl Dependency {
+    fn blocks(&self, action: &str, table: &str) -> Error {
+        let constraint = &self.constraint;
+        error!(ConstraintDependsOnColumn, "Cannot {action}: the constraint `{constraint}` depends on it.")
+            .with_hint(format!("ALTER TABLE {table} DROP CONSTRAINT {}", crate::quote_name(constraint)))
+    }
+}
+
+impl Change {
+    pub(crate) fn list(changes: &[Self]) -> String {
+        format!("Changes: {}", changes.iter().map(Self::to_string).collect::<Vec<_>>().join(", "))
+    }
+}

@@ -1,0 +1,115 @@
+//! The difference between two schemas. EXPLAIN SCHEMA, the schema history, notices and error details all show this.
+
+use std::fmt;
+
+use crate::{ColumnPath, Field};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChangeKind {
+    Add,
+    Drop,
+    Rename,
+    Move,
+    Retype,
+    Comment,
+    Nullability,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    pub kind: ChangeKind,
+    /// The path after the change, or the last one of what was dropped.
+    pub path: ColumnPath,
+    /// The path before the change, or the first one of what was added.
+    pub old_path: ColumnPath,
+    /// The types before and after, or for a rename the names.
+    pub old: Option<String>,
+    pub new: Option<String>,
+}
+
+impl ChangeKind {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Add => "add",
+            Self::Drop => "drop",
+            Self::Rename => "rename",
+            Self::Move => "move",
+            Self::Retype => "retype",
+            Self::Comment => "comment",
+            Self::Nullability => "nullability",
+        }
+    }
+}
+
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (kind, path) = (self.kind.name(), &self.path);
+        match (&self.old, &self.new) {
+            (Some(old), Some(new)) if old != new => write!(f, "{kind} {path} from {old} to {new}"),
+            (None, Some(new)) => write!(f, "{kind} {path} {new}"),
+            _ => write!(f, "{kind} {path}"),
+        }
+    }
+}
+
+/// The changes that lead from `old` to `new`: within each struct the drops first, then the rest in the new order.
+pub fn diff(old: &[Field], new: &[Field]) -> Vec<Change> {
+    let mut changes = Vec::new();
+    compare(old, new, &ColumnPath::default(), &ColumnPath::default(), &mut changes);
+    changes
+}
+
+fn compare(old: &[Field], new: &[Field], old_parent: &ColumnPath, parent: &ColumnPath, changes: &mut Vec<Change>) {
+    let origins: Vec<_> = new.iter().map(|field| old.iter().position(|before| before.is_same_column(field))).collect();
+    let typed = |field: &Field| Some(field.data_type.to_string());
+    for (_, gone) in old.iter().enumerate().filter(|(index, _)| !origins.contains(&Some(*index))) {
+        let path = old_parent.child(&gone.name);
+        changes.push(Change { kind: ChangeKind::Drop, old_path: path.clone(), path, old: typed(gone), new: None });
+    }
+    let unmoved = longest_rising_run(&origins.iter().flatten().copied().collect::<Vec<_>>());
+    for (field, origin) in new.iter().zip(origins) {
+        let path = parent.child(&field.name);
+        let Some(origin) = origin else {
+            changes.push(Change { kind: ChangeKind::Add, old_path: path.clone(), path, old: None, new: typed(field) });
+            continue;
+        };
+        let before = &old[origin];
+        let old_path = old_parent.child(&before.name);
+        let nested = before.data_type.nests_like(&field.data_type);
+        let differences = [
+            (ChangeKind::Rename, before.name != field.name),
+            (ChangeKind::Move, !unmoved.contains(&origin)),
+            (ChangeKind::Retype, !nested && before.data_type != field.data_type),
+            (ChangeKind::Comment, before.comment() != field.comment()),
+            (ChangeKind::Nullability, before.nullable != field.nullable),
+        ];
+        for (kind, _) in differences.into_iter().filter(|(_, differs)| *differs) {
+            let show = |field: &Field| if kind == ChangeKind::Rename { Some(field.name.clone()) } else { typed(field) };
+            changes.push(Change {
+                kind,
+                path: path.clone(),
+                old_path: old_path.clone(),
+                old: show(before),
+                new: show(field),
+            });
+        }
+        if nested {
+            compare(before.data_type.parts(), field.data_type.parts(), &old_path, &path, changes);
+        }
+    }
+}
+
+/// A longest increasing subsequence: the fields that stayed in order, so that the fewest count as moved.
+fn longest_rising_run(positions: &[usize]) -> Vec<usize> {
+    let mut ends: Vec<usize> = Vec::new();
+    let mut previous = vec![None; positions.len()];
+    for (index, position) in positions.iter().enumerate() {
+        let length = ends.partition_point(|&end| positions[end] < *position);
+        previous[index] = length.checked_sub(1).map(|shorter| ends[shorter]);
+        match ends.get_mut(length) {
+            Some(end) => *end = index,
+            None => ends.push(index),
+        }
+    }
+    std::iter::successors(ends.last().copied(), |&index| previous[index]).map(|index| positions[index]).collect()
+}

@@ -1,0 +1,118 @@
+//! Errors and notices in Postgres's form: a short message, a DETAIL of facts and a HINT of what to do.
+
+use std::fmt;
+use std::ops::Deref;
+
+use crate::{Class, fold};
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(Box<Report>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    pub class: Class,
+    pub message: String,
+    pub detail: Option<String>,
+    pub hint: Option<String>,
+    /// Where in the statement's text the fault lies, in characters from 1.
+    pub position: Option<usize>,
+}
+
+/// Builds an [`Error`] of a class from a format string.
+#[macro_export]
+macro_rules! error {
+    ($class:ident, $($message:tt)*) => { $crate::Error::new($crate::Class::$class, format!($($message)*)) };
+}
+
+/// Returns an [`Error`] of a class from a format string.
+#[macro_export]
+macro_rules! refuse {
+    ($($arguments:tt)*) => { return Err($crate::error!($($arguments)*).into()) };
+}
+
+impl Error {
+    pub fn new(class: Class, message: impl Into<String>) -> Self {
+        Self(Box::new(Report { class, message: message.into(), detail: None, hint: None, position: None }))
+    }
+
+    pub fn with_class(mut self, class: Class) -> Self {
+        self.0.class = class;
+        self
+    }
+
+    /// Changes the class if it is `from`: some statements have their own name for a general fault.
+    pub fn reclassify(self, from: Class, to: Class) -> Self {
+        if self.class == from { self.with_class(to) } else { self }
+    }
+
+    /// Adds a line to the DETAIL.
+    pub fn with_detail(mut self, line: impl fmt::Display) -> Self {
+        self.0.detail = Some(self.0.detail.take().map_or_else(|| line.to_string(), |old| format!("{old}\n{line}")));
+        self
+    }
+
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.hint = Some(hint.into());
+        self
+    }
+
+    pub fn at(mut self, position: Option<usize>) -> Self {
+        self.0.position = self.0.position.or(position);
+        self
+    }
+}
+
+impl Deref for Error {
+    type Target = Report;
+
+    fn deref(&self) -> &Report {
+        &self.0
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "[{}] {}", self.class.name(), self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Severity {
+    Notice,
+    Warning,
+}
+
+/// Something that the client should know about a statement that goes on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Notice {
+    pub severity: Severity,
+    pub message: String,
+    pub hint: Option<String>,
+}
+
+impl Notice {
+    pub fn new(message: impl Into<String>) -> Self {
+        Self { severity: Severity::Notice, message: message.into(), hint: None }
+    }
+
+    pub fn warning(message: impl Into<String>, hint: Option<String>) -> Self {
+        Self { severity: Severity::Warning, message: message.into(), hint }
+    }
+}
+
+/// " Did you mean `x`?" for the candidate nearest to a wrong name, or nothing if none is near.
+pub fn suggestion<S: AsRef<str>>(wrong: &str, candidates: impl IntoIterator<Item = S>) -> String {
+    const NEAR: f64 = 0.5;
+    let wrong = fold(wrong);
+    candidates
+        .into_iter()
+        .map(|candidate| (strsim::normalized_damerau_levenshtein(&wrong, &fold(candidate.as_ref())), candidate))
+        .filter(|(likeness, _)| *likeness >= NEAR)
+        .min_by(|a, b| b.0.total_cmp(&a.0))
+        .map(|(_, name)| format!(" Did you mean `{}`?", name.as_ref()))
+        .unwrap_or_default()
+}

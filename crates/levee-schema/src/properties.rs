@@ -1,0 +1,289 @@
+//! Table properties: which `delta.*` keys exist, what they may hold, and what they mean.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use crate::{Mapping, Result, error, fold, refuse, suggestion};
+
+const CONSTRAINTS: &str = "delta.constraints.";
+const FEATURES: &str = "delta.feature.";
+const MAPPING: &str = "delta.columnMapping.mode";
+const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
+const DAY: u64 = 24 * 60 * 60;
+
+#[derive(Clone, Copy)]
+enum Legal {
+    Boolean,
+    /// An integer no less than this.
+    AtLeast(i64),
+    Interval,
+    Size,
+    OneOf(&'static [&'static str]),
+    Any,
+    /// Delta defines the key, but Levee honours only this value of it.
+    Only(&'static str),
+    /// Levee sets it.
+    Internal,
+}
+
+const KEYS: &[(&str, Legal)] = &[
+    ("delta.appendOnly", Legal::Boolean),
+    ("delta.autoOptimize.autoCompact", Legal::OneOf(&["true", "false", "auto"])),
+    ("delta.autoOptimize.optimizeWrite", Legal::Boolean),
+    ("delta.checkpoint.writeStatsAsJson", Legal::Only("true")),
+    ("delta.checkpoint.writeStatsAsStruct", Legal::Only("false")),
+    ("delta.checkpointInterval", Legal::AtLeast(1)),
+    ("delta.checkpointPolicy", Legal::Only("classic")),
+    ("delta.checkpointRetentionDuration", Legal::Interval),
+    (MAX_COLUMN_ID, Legal::Internal),
+    (MAPPING, Legal::OneOf(&["none", "name", "id"])),
+    ("delta.compatibility.symlinkFormatManifest.enabled", Legal::Only("false")),
+    ("delta.dataSkippingNumIndexedCols", Legal::AtLeast(-1)),
+    ("delta.dataSkippingStatsColumns", Legal::Any),
+    ("delta.deletedFileRetentionDuration", Legal::Interval),
+    ("delta.enableChangeDataFeed", Legal::Boolean),
+    ("delta.enableDeletionVectors", Legal::Boolean),
+    ("delta.enableExpiredLogCleanup", Legal::Boolean),
+    ("delta.enableIcebergCompatV1", Legal::Only("false")),
+    ("delta.enableIcebergCompatV2", Legal::Only("false")),
+    ("delta.enableInCommitTimestamps", Legal::Only("false")),
+    ("delta.enableRowTracking", Legal::Only("false")),
+    ("delta.enableTypeWidening", Legal::Boolean),
+    ("delta.isolationLevel", Legal::OneOf(&["WriteSerializable", "Serializable"])),
+    ("delta.logRetentionDuration", Legal::Interval),
+    ("delta.minReaderVersion", Legal::OneOf(&["1", "2", "3"])),
+    ("delta.minWriterVersion", Legal::OneOf(&["1", "2", "3", "4", "5", "6", "7"])),
+    ("delta.randomizeFilePrefixes", Legal::Only("false")),
+    ("delta.randomPrefixLength", Legal::AtLeast(1)),
+    ("delta.setTransactionRetentionDuration", Legal::Interval),
+    ("delta.targetFileSize", Legal::Size),
+    ("delta.tuneFileSizesForRewrites", Legal::Only("false")),
+    ("delta.universalFormat.enabledFormats", Legal::Only("")),
+    ("levee.schemaEvolution", Legal::OneOf(&["on", "off"])),
+];
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Isolation {
+    #[default]
+    WriteSerializable,
+    Serializable,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Properties(pub BTreeMap<String, String>);
+
+impl Properties {
+    /// Sets a property on a user's behalf, in its standard spelling, or refuses the key or the value.
+    pub fn set(&mut self, key: &str, value: &str) -> Result<()> {
+        let folded = fold(key);
+        if folded.starts_with(CONSTRAINTS) {
+            return Err(error!(ConstraintAsProperty, "A constraint cannot be set as the property `{key}`.")
+                .with_hint("Use ALTER TABLE … ADD CONSTRAINT name CHECK (…), which checks the rows that are there."));
+        }
+        let key = Self::standard_key(key);
+        let value = match KEYS.iter().find(|(known, _)| *known == key) {
+            Some((_, legal)) => legal.admit(&key, value.trim())?,
+            None if folded.starts_with(FEATURES) => Legal::OneOf(&["supported", "enabled"]).admit(&key, value)?,
+            None if folded.starts_with("delta.") || folded.starts_with("levee.") => {
+                let nearest = suggestion(&key, KEYS.iter().map(|(known, _)| known));
+                refuse!(UnknownProperty, "There is no table property `{key}`.{nearest}")
+            }
+            None => value.to_owned(),
+        };
+        self.0.insert(key, value);
+        Ok(())
+    }
+
+    pub fn unset(&mut self, key: &str) -> Result<()> {
+        let key = Self::standard_key(key);
+        if key == MAX_COLUMN_ID {
+            refuse!(InvalidProperty, "Levee keeps `{key}` itself.");
+        }
+        self.0.remove(&key);
+        Ok(())
+    }
+
+    /// The spelling under which a key is stored.
+    pub fn standard_key(key: &str) -> String {
+        let prefixed = |prefix: &str| key.get(..prefix.len()).is_some_and(|start| start.eq_ignore_ascii_case(prefix));
+        match KEYS.iter().find(|(known, _)| known.eq_ignore_ascii_case(key)) {
+            Some((known, _)) => (*known).to_owned(),
+            None if prefixed(CONSTRAINTS) => fold(key),
+            None if prefixed(FEATURES) => format!("{FEATURES}{}", &key[FEATURES.len()..]),
+            None => key.to_owned(),
+        }
+    }
+
+    pub fn get(&self, key: &str) -> Option<&str> {
+        self.0.get(key).map(String::as_str)
+    }
+
+    fn is(&self, key: &str, value: &str) -> bool {
+        self.get(key).is_some_and(|held| held.eq_ignore_ascii_case(value))
+    }
+
+    fn number<T: std::str::FromStr>(&self, key: &str) -> Option<T> {
+        self.get(key)?.parse().ok()
+    }
+
+    /// Removes the keys that ask for a protocol, which Delta does not store. Returns reader, writer and features.
+    pub fn take_protocol_request(&mut self) -> (u8, u8, Vec<String>) {
+        let mut version = |key| self.0.remove(key).and_then(|text| text.parse().ok()).unwrap_or(1);
+        let (reader, writer) = (version("delta.minReaderVersion"), version("delta.minWriterVersion"));
+        let features = self.0.extract_if(.., |key, _| key.starts_with(FEATURES));
+        (reader, writer, features.map(|(key, _)| key[FEATURES.len()..].to_owned()).collect())
+    }
+
+    /// Each CHECK constraint's name and expression.
+    pub fn checks(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.0.iter().filter_map(|(key, expression)| Some((key.strip_prefix(CONSTRAINTS)?, expression.as_str())))
+    }
+
+    pub(crate) fn check_key(name: &str) -> String {
+        format!("{CONSTRAINTS}{}", fold(name))
+    }
+
+    pub fn mapping(&self) -> Mapping {
+        match self.get(MAPPING).map(fold).as_deref() {
+            Some("name") => Mapping::Name,
+            Some("id") => Mapping::Id,
+            _ => Mapping::None,
+        }
+    }
+
+    pub fn max_column_id(&self) -> i64 {
+        self.number(MAX_COLUMN_ID).unwrap_or(0)
+    }
+
+    pub fn raise_max_column_id(&mut self, id: i64) {
+        if id > self.max_column_id() {
+            self.0.insert(MAX_COLUMN_ID.to_owned(), id.to_string());
+        }
+    }
+
+    pub fn append_only(&self) -> bool {
+        self.is("delta.appendOnly", "true")
+    }
+
+    pub fn type_widening(&self) -> bool {
+        self.is("delta.enableTypeWidening", "true")
+    }
+
+    pub fn deletion_vectors(&self) -> bool {
+        self.is("delta.enableDeletionVectors", "true")
+    }
+
+    pub fn change_data_feed(&self) -> bool {
+        self.is("delta.enableChangeDataFeed", "true")
+    }
+
+    pub fn in_commit_timestamps(&self) -> bool {
+        self.is("delta.enableInCommitTimestamps", "true")
+    }
+
+    pub fn auto_compact(&self) -> bool {
+        !self.is("delta.autoOptimize.autoCompact", "false")
+    }
+
+    pub fn log_cleanup(&self) -> bool {
+        !self.is("delta.enableExpiredLogCleanup", "false")
+    }
+
+    pub fn forbids_evolution(&self) -> bool {
+        self.is("levee.schemaEvolution", "off")
+    }
+
+    pub fn isolation(&self) -> Isolation {
+        if self.is("delta.isolationLevel", "Serializable") { Isolation::Serializable } else { Isolation::default() }
+    }
+
+    pub fn checkpoint_interval(&self) -> u64 {
+        self.number("delta.checkpointInterval").unwrap_or(100).max(1)
+    }
+
+    /// How many leaf columns get statistics.
+    pub fn indexed_columns(&self) -> usize {
+        usize::try_from(self.number("delta.dataSkippingNumIndexedCols").unwrap_or(32_i64)).unwrap_or(usize::MAX)
+    }
+
+    /// The dotted names of the columns that get statistics, if the table lists them.
+    pub fn statistics_columns(&self) -> Option<Vec<String>> {
+        let listed = self.get("delta.dataSkippingStatsColumns")?;
+        Some(listed.split(',').map(|name| fold(name.replace('`', "").trim())).collect())
+    }
+
+    pub fn target_file_size(&self) -> u64 {
+        self.get("delta.targetFileSize").and_then(parse_size).unwrap_or(128 << 20)
+    }
+
+    pub fn file_retention(&self) -> Duration {
+        self.interval("delta.deletedFileRetentionDuration").unwrap_or(Duration::from_secs(7 * DAY))
+    }
+
+    pub fn log_retention(&self) -> Duration {
+        self.interval("delta.logRetentionDuration").unwrap_or(Duration::from_secs(30 * DAY))
+    }
+
+    fn interval(&self, key: &str) -> Option<Duration> {
+        parse_interval(self.get(key)?)
+    }
+}
+
+impl Legal {
+    /// The value as it is stored.
+    fn admit(self, key: &str, value: &str) -> Result<String> {
+        let (fits, wanted) = match self {
+            Self::Boolean => return Self::OneOf(&["true", "false"]).admit(key, value),
+            Self::OneOf(words) => match words.iter().find(|word| word.eq_ignore_ascii_case(value)) {
+                Some(word) => return Ok((*word).to_owned()),
+                None => (false, format!("one of {}", words.join(", "))),
+            },
+            Self::AtLeast(least) => (value.parse().is_ok_and(|n: i64| n >= least), format!("an integer from {least}")),
+            Self::Interval => (parse_interval(value).is_some(), "an interval such as 'interval 2 days'".to_owned()),
+            Self::Size => (parse_size(value).is_some(), "a size such as '64mb'".to_owned()),
+            Self::Only(word) if !word.eq_ignore_ascii_case(value) => {
+                refuse!(Unsupported, "Levee cannot honour `{key}` = '{value}'.")
+            }
+            Self::Internal => refuse!(InvalidProperty, "Levee keeps `{key}` itself."),
+            Self::Any | Self::Only(_) => (true, String::new()),
+        };
+        match (fits, key) {
+            (true, _) => Ok(value.to_owned()),
+            (false, "delta.isolationLevel") => refuse!(InvalidIsolation, "`{key}` must be {wanted}, not '{value}'."),
+            (false, _) => refuse!(InvalidProperty, "`{key}` must be {wanted}, not '{value}'."),
+        }
+    }
+}
+
+/// Spark's calendar interval, without months: `interval 1 week 2 days`.
+fn parse_interval(text: &str) -> Option<Duration> {
+    let text = fold(text);
+    let words: Vec<_> = text.split_whitespace().skip_while(|word| *word == "interval").collect();
+    let term = |pair: &[&str]| {
+        let unit = match pair.get(1)?.trim_end_matches('s') {
+            "week" => Duration::from_secs(7 * DAY),
+            "day" => Duration::from_secs(DAY),
+            "hour" => Duration::from_secs(3600),
+            "minute" => Duration::from_secs(60),
+            "second" => Duration::from_secs(1),
+            "millisecond" => Duration::from_millis(1),
+            "microsecond" => Duration::from_micros(1),
+            _ => return None,
+        };
+        unit.checked_mul(pair[0].parse().ok()?)
+    };
+    words.chunks(2).map(term).reduce(|a, b| a?.checked_add(b?))?
+}
+
+fn parse_size(text: &str) -> Option<u64> {
+    let text = fold(text);
+    let digits = text.trim_end_matches(|c: char| c.is_ascii_alphabetic());
+    let shift = match text[digits.len()..].trim_end_matches('b') {
+        "" => 0,
+        "k" => 10,
+        "m" => 20,
+        "g" => 30,
+        _ => return None,
+    };
+    digits.trim().parse::<u64>().ok()?.checked_mul(1 << shift).filter(|size| *size > 0)
+}

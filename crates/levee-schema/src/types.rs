@@ -1,0 +1,241 @@
+//! Column types and fields. A schema is a list of [`Field`]s.
+
+use std::fmt;
+
+use serde_json::{Map, Value};
+
+use crate::{ColumnPath, same_name};
+
+const COMMENT: &str = "comment";
+const DEFAULT: &str = "CURRENT_DEFAULT";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum DataType {
+    /// The type of an untyped NULL.
+    Void,
+    Boolean,
+    Byte,
+    Short,
+    Int,
+    Long,
+    Float,
+    Double,
+    /// Precision and scale.
+    Decimal(u8, u8),
+    String,
+    Varchar(u32),
+    Char(u32),
+    Binary,
+    Date,
+    Timestamp,
+    TimestampNtz,
+    Struct(Vec<Field>),
+    /// Its one part is named `element`.
+    Array(Box<Field>),
+    /// Its parts are named `key` and `value`.
+    Map(Box<[Field; 2]>),
+}
+
+/// A column, a struct's field, or a part of an array or map.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Field {
+    pub name: String,
+    pub data_type: DataType,
+    pub nullable: bool,
+    pub metadata: Map<String, Value>,
+}
+
+impl DataType {
+    pub const MAX_PRECISION: u8 = 38;
+
+    pub fn array(element: Self) -> Self {
+        Self::Array(Box::new(Field::new("element", element)))
+    }
+
+    pub fn map(key: Self, value: Self) -> Self {
+        Self::Map(Box::new([Field { nullable: false, ..Field::new("key", key) }, Field::new("value", value)]))
+    }
+
+    /// What a path can name directly inside this type.
+    pub fn parts(&self) -> &[Field] {
+        match self {
+            Self::Struct(fields) => fields,
+            Self::Array(element) => std::slice::from_ref(element),
+            Self::Map(parts) => parts.as_slice(),
+            _ => &[],
+        }
+    }
+
+    pub fn parts_mut(&mut self) -> &mut [Field] {
+        match self {
+            Self::Struct(fields) => fields,
+            Self::Array(element) => std::slice::from_mut(element),
+            Self::Map(parts) => parts.as_mut_slice(),
+            _ => &mut [],
+        }
+    }
+
+    pub fn is_struct(&self) -> bool {
+        matches!(self, Self::Struct(_))
+    }
+
+    pub fn is_collection(&self) -> bool {
+        matches!(self, Self::Array(_) | Self::Map(_))
+    }
+
+    pub fn is_nested(&self) -> bool {
+        self.is_struct() || self.is_collection()
+    }
+
+    /// Whether both are structs, both arrays or both maps.
+    pub fn nests_like(&self, other: &Self) -> bool {
+        self.is_nested() && std::mem::discriminant(self) == std::mem::discriminant(other)
+    }
+
+    pub fn is_text(&self) -> bool {
+        matches!(self, Self::String | Self::Varchar(_) | Self::Char(_))
+    }
+
+    pub fn is_number(&self) -> bool {
+        self.integer_digits().is_some() || matches!(self, Self::Float | Self::Double | Self::Decimal(..))
+    }
+
+    pub fn is_temporal(&self) -> bool {
+        matches!(self, Self::Date | Self::Timestamp | Self::TimestampNtz)
+    }
+
+    /// For an integer type, the decimal digits that hold any of its values.
+    pub fn integer_digits(&self) -> Option<u8> {
+        match self {
+            Self::Byte => Some(3),
+            Self::Short => Some(5),
+            Self::Int => Some(10),
+            Self::Long => Some(20),
+            _ => None,
+        }
+    }
+
+    /// Whether this type, or any inside it, passes the test.
+    pub fn contains(&self, test: &impl Fn(&Self) -> bool) -> bool {
+        test(self) || self.parts().iter().any(|part| part.data_type.contains(test))
+    }
+
+    /// The type as a write brings it into a table: no length limits, NOT NULLs or metadata at any depth.
+    pub fn plain(&self) -> Self {
+        match self {
+            Self::Varchar(_) | Self::Char(_) => Self::String,
+            Self::Struct(fields) => Self::Struct(fields.iter().map(Field::plain).collect()),
+            Self::Array(element) => Self::array(element.data_type.plain()),
+            Self::Map(parts) => Self::map(parts[0].data_type.plain(), parts[1].data_type.plain()),
+            other => other.clone(),
+        }
+    }
+}
+
+impl fmt::Display for DataType {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Void => "void",
+            Self::Boolean => "boolean",
+            Self::Byte => "tinyint",
+            Self::Short => "smallint",
+            Self::Int => "int",
+            Self::Long => "bigint",
+            Self::Float => "float",
+            Self::Double => "double",
+            Self::String => "string",
+            Self::Binary => "binary",
+            Self::Date => "date",
+            Self::Timestamp => "timestamp",
+            Self::TimestampNtz => "timestamp_ntz",
+            Self::Decimal(precision, scale) => return write!(f, "decimal({precision},{scale})"),
+            Self::Varchar(length) => return write!(f, "varchar({length})"),
+            Self::Char(length) => return write!(f, "char({length})"),
+            Self::Array(element) => return write!(f, "array<{}>", element.data_type),
+            Self::Map(parts) => return write!(f, "map<{},{}>", parts[0].data_type, parts[1].data_type),
+            Self::Struct(fields) => {
+                let fields: Vec<_> = fields.iter().map(|field| format!("{}:{}", field.name, field.data_type)).collect();
+                return write!(f, "struct<{}>", fields.join(","));
+            }
+        })
+    }
+}
+
+impl Field {
+    pub fn new(name: impl Into<String>, data_type: DataType) -> Self {
+        Self { name: name.into(), data_type, nullable: true, metadata: Map::new() }
+    }
+
+    pub fn plain(&self) -> Self {
+        Self::new(&self.name, self.data_type.plain())
+    }
+
+    pub fn comment(&self) -> Option<&str> {
+        self.text(COMMENT)
+    }
+
+    pub fn set_comment(&mut self, comment: Option<&str>) {
+        self.set_text(COMMENT, comment);
+    }
+
+    /// The SQL expression that fills this column when a write leaves it out.
+    pub fn default(&self) -> Option<&str> {
+        self.text(DEFAULT)
+    }
+
+    pub fn set_default(&mut self, expression: Option<&str>) {
+        self.set_text(DEFAULT, expression);
+    }
+
+    pub(crate) fn text(&self, key: &str) -> Option<&str> {
+        self.metadata.get(key).and_then(Value::as_str)
+    }
+
+    pub(crate) fn set_text(&mut self, key: &str, text: Option<&str>) {
+        match text {
+            Some(text) => self.metadata.insert(key.to_owned(), text.into()),
+            None => self.metadata.shift_remove(key),
+        };
+    }
+
+    /// Every field and collection part under `fields`, parents first, with its path.
+    pub fn walk(fields: &[Self]) -> Vec<(ColumnPath, &Self)> {
+        fn visit<'a>(fields: &'a [Field], parent: &ColumnPath, found: &mut Vec<(ColumnPath, &'a Field)>) {
+            for field in fields {
+                let path = parent.child(&field.name);
+                found.push((path.clone(), field));
+                visit(field.data_type.parts(), &path, found);
+            }
+        }
+        let mut found = Vec::new();
+        visit(fields, &ColumnPath::default(), &mut found);
+        found
+    }
+
+    /// The field at a path under `fields`.
+    pub fn at<'a>(fields: &'a [Self], path: &[String]) -> Option<&'a Self> {
+        let (name, rest) = path.split_first()?;
+        let field = &fields[find_field(fields, name)?];
+        if rest.is_empty() { Some(field) } else { Self::at(field.data_type.parts(), rest) }
+    }
+
+    /// `(id int, name string)`, for messages.
+    pub fn list(fields: &[Self]) -> String {
+        let fields: Vec<_> = fields.iter().map(|field| format!("{} {}", field.name, field.data_type)).collect();
+        format!("({})", fields.join(", "))
+    }
+
+    pub fn names(fields: &[Self]) -> impl Iterator<Item = &str> {
+        fields.iter().map(|field| field.name.as_str())
+    }
+}
+
+pub fn find_field(fields: &[Field], name: &str) -> Option<usize> {
+    fields.iter().position(|field| same_name(&field.name, name))
+}
+
+/// The first name that repeats an earlier one.
+pub(crate) fn repeated<'a>(names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    let mut seen = std::collections::HashSet::new();
+    names.into_iter().find(|name| !seen.insert(crate::fold(name)))
+}
