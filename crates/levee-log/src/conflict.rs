@@ -1,0 +1,56 @@
+//! Whether a draft may still commit after someone else has.
+//!
+//! Nobody locks. A draft is made against a pinned snapshot, and is judged against each commit that came since:
+//!
+//! ```text
+//! pinned ──▶ winner ──▶ winner ──▶ (ours, if no rule fires)
+//! ```
+//!
+//! The invariant is that the result equals some serial order of the commits. Under WriteSerializable that order may
+//! put us before a blind append that the log shows before us; under Serializable it is the log's own.
+//! No write ever lands past a definition that it has not seen.
+
+use std::sync::Arc;
+
+use levee_schema::{Class, Error, Isolation, Result};
+
+use crate::data_file::file_key;
+use crate::{Commit, Draft, Version};
+
+impl Draft {
+    /// Fails with the first rule that `winner` breaks.
+    pub fn check_against(&self, version: Version, winner: &Commit) -> Result<()> {
+        let Some((class, what)) = self.conflict(winner) else { return Ok(()) };
+        let [operation, user] = ["operation", "userName"].map(|key| winner.info.0[key].as_str().unwrap_or("unknown"));
+        Err(Error::new(class, format!("Another commit {what} after this transaction first used the table."))
+            .with_detail(format!(
+                "Version {version}, operation {operation}, user {user}. Nothing of ours was committed."
+            ))
+            .with_hint("Run the transaction again."))
+    }
+
+    fn conflict(&self, winner: &Commit) -> Option<(Class, &'static str)> {
+        let Some(base) = &self.base else { return Some((Class::ProtocolChanged, "created the table")) };
+        if let Some(protocol) = &winner.protocol {
+            let dropped_feature = !protocol.features().is_superset(&base.protocol.features());
+            if self.sets_protocol || dropped_feature {
+                return Some((Class::ProtocolChanged, "changed the protocol"));
+            }
+        }
+        if winner.metadata.is_some() {
+            return Some((Class::MetadataChanged, "changed the schema or properties"));
+        }
+        let may_precede = self.isolation == Isolation::WriteSerializable && !self.sets_metadata;
+        let added: Vec<_> = winner.adds.iter().filter(|file| file.add.data_change).cloned().collect();
+        if !(may_precede && winner.info.is_blind_append()) && self.reads.cover_any(&added) {
+            return Some((Class::ConcurrentAppend, "added rows where this transaction read"));
+        }
+        let removed: Vec<_> = winner.removes.iter().map(|remove| file_key(&remove.path)).collect();
+        let seen: Vec<Arc<_>> = removed.iter().filter_map(|key| base.files.get(key).cloned()).collect();
+        if self.reads.cover_any(&seen) {
+            return Some((Class::ConcurrentDeleteRead, "removed a file that this transaction read"));
+        }
+        let both = removed.iter().any(|key| self.removes.contains_key(key));
+        both.then_some((Class::ConcurrentDeleteDelete, "removed a file that this transaction removes"))
+    }
+}

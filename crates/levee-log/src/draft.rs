@@ -1,0 +1,325 @@
+//! What a transaction has read of one table and staged for it: the next commit, in the making.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use imbl::OrdMap;
+use levee_rows::Zone;
+use levee_schema::{Definition, Isolation, Result, refuse};
+use levee_store::Folder;
+use parking_lot::Mutex;
+use serde_json::{Map, Value, json};
+use uuid::Uuid;
+
+use crate::partition::partition_texts;
+use crate::{
+    ChangeType, ChangeWriter, Commit, CommitInfo, DataFile, FileReader, FileWriter, Log, Operation, Scratch, Snapshot,
+    now_millis,
+};
+
+/// Rows are held in memory up to this size, so that many small writes can share one file.
+const MAX_HELD_BYTES: usize = 4 << 20;
+
+/// A condition, as far as it can be judged from the log alone.
+pub trait FileFilter: std::fmt::Debug + Send + Sync {
+    /// The files that may hold a row which the condition selects.
+    fn select(&self, files: Vec<Arc<DataFile>>) -> Vec<Arc<DataFile>>;
+}
+
+/// The conditions under which a transaction has read a table. Shared, since plans record them as they are made.
+#[derive(Clone, Debug, Default)]
+pub struct Reads(Arc<Mutex<Vec<Arc<dyn FileFilter>>>>);
+
+impl Reads {
+    pub fn record(&self, filter: Arc<dyn FileFilter>) {
+        self.0.lock().push(filter);
+    }
+
+    pub fn record_everything(&self) {
+        #[derive(Debug)]
+        struct Everything;
+        impl FileFilter for Everything {
+            fn select(&self, files: Vec<Arc<DataFile>>) -> Vec<Arc<DataFile>> {
+                files
+            }
+        }
+        self.record(Arc::new(Everything));
+    }
+
+    pub(crate) fn cover_any(&self, files: &[Arc<DataFile>]) -> bool {
+        !files.is_empty() && self.0.lock().iter().any(|filter| !filter.select(files.to_vec()).is_empty())
+    }
+}
+
+/// What a statement's files mean for the table's rows.
+pub enum DataChange {
+    /// The same rows in other files.
+    None,
+    /// The removed files' rows are deleted and the added files' rows inserted.
+    WholeFiles,
+    /// Some rows changed, as told by these change data files if the table has a feed.
+    Rows(Vec<Arc<DataFile>>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Draft {
+    /// The pinned snapshot, or nothing for a table that this draft creates.
+    pub(crate) base: Option<Arc<Snapshot>>,
+    /// The table as the transaction sees it, but for `held`.
+    view: Snapshot,
+    pub(crate) sets_protocol: bool,
+    pub(crate) sets_metadata: bool,
+    adds: OrdMap<String, Arc<DataFile>>,
+    /// Files of `base`, each with whether its removal changes data.
+    pub(crate) removes: OrdMap<String, (Arc<DataFile>, bool)>,
+    /// Appended rows that are in no file yet.
+    held: Vec<RecordBatch>,
+    held_bytes: usize,
+    change_files: Vec<Arc<DataFile>>,
+    /// Changes that no change data file tells yet.
+    untold: Vec<(Arc<DataFile>, ChangeType)>,
+    operations: Vec<Operation>,
+    pub(crate) isolation: Isolation,
+    user: String,
+    pub reads: Reads,
+    pub scratch: Scratch,
+}
+
+impl Draft {
+    pub fn new(log: &Log, base: Option<Arc<Snapshot>>, user: &str) -> Self {
+        Self::in_folder(&log.table, base, user)
+    }
+
+    fn in_folder(table: &Folder, base: Option<Arc<Snapshot>>, user: &str) -> Self {
+        let view = base.as_deref().cloned().unwrap_or_default();
+        Self {
+            isolation: view.definition.properties.isolation(),
+            sets_protocol: base.is_none(),
+            sets_metadata: false,
+            base,
+            view,
+            adds: OrdMap::new(),
+            removes: OrdMap::new(),
+            held: Vec::new(),
+            held_bytes: 0,
+            change_files: Vec::new(),
+            untold: Vec::new(),
+            operations: Vec::new(),
+            user: user.to_owned(),
+            reads: Reads::default(),
+            scratch: Scratch::new(table.clone()),
+        }
+    }
+
+    pub fn base(&self) -> Option<&Arc<Snapshot>> {
+        self.base.as_ref()
+    }
+
+    pub fn definition(&self) -> Arc<Definition> {
+        self.view.definition.clone()
+    }
+
+    /// The table with everything that is staged.
+    pub async fn view(&mut self) -> Result<&Snapshot> {
+        self.store_held_rows().await?;
+        Ok(&self.view)
+    }
+
+    pub fn check_writable(&self) -> Result<()> {
+        self.view.check_writable()
+    }
+
+    pub fn raise_isolation(&mut self, isolation: Isolation) {
+        self.isolation = self.isolation.max(isolation);
+    }
+
+    /// The same pin with nothing staged. What was read stays read.
+    pub fn cleared(&self) -> Self {
+        Self { reads: self.reads.clone(), ..Self::in_folder(self.scratch.table(), self.base.clone(), &self.user) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.sets_protocol
+            && !self.sets_metadata
+            && self.adds.is_empty()
+            && self.removes.is_empty()
+            && self.held.is_empty()
+    }
+
+    pub fn is_staged(&self, file: &DataFile) -> bool {
+        self.adds.contains_key(&file.key())
+    }
+
+    pub(crate) fn is_blind_append(&self) -> bool {
+        self.reads.0.lock().is_empty() && self.removes.is_empty()
+    }
+
+    /// Stages a new definition, and the protocol that it needs.
+    pub async fn define(&mut self, mut definition: Definition) -> Result<()> {
+        self.store_held_rows().await?;
+        let protocol = self.view.protocol.raised_for(&mut definition)?;
+        protocol.check_writable(&definition)?;
+        self.sets_protocol |= protocol != *self.view.protocol;
+        self.sets_metadata = true;
+        self.view.protocol = Arc::new(protocol);
+        self.view.metadata = Arc::new(self.view.metadata.redefined(&definition));
+        self.view.definition = Arc::new(definition);
+        Ok(())
+    }
+
+    /// Stages appended rows in memory, if they are few. Otherwise returns false, and the caller writes files.
+    pub async fn hold(&mut self, rows: &RecordBatch) -> Result<bool> {
+        let bytes = rows.get_array_memory_size();
+        if bytes > MAX_HELD_BYTES {
+            return Ok(false);
+        }
+        // Held rows may come to share a file with others', and must not be what fails it.
+        for index in self.view.definition.partition_indices() {
+            partition_texts(rows.column(index), &self.view.definition.columns[index])?;
+        }
+        if self.held_bytes + bytes > MAX_HELD_BYTES {
+            self.store_held_rows().await?;
+        }
+        self.held_bytes += bytes;
+        self.held.extend((rows.num_rows() > 0).then(|| rows.clone()));
+        Ok(true)
+    }
+
+    pub async fn store_held_rows(&mut self) -> Result<()> {
+        if self.held.is_empty() {
+            return Ok(());
+        }
+        let mut writer = FileWriter::new(self.scratch.clone(), self.definition());
+        for rows in &self.held {
+            writer.write(rows).await?;
+        }
+        let files = writer.finish().await?;
+        (self.held, self.held_bytes) = (Vec::new(), 0);
+        self.swap_files(&[], files, DataChange::WholeFiles)
+    }
+
+    /// Stages the removal of files of the view, and the addition of others.
+    pub fn swap_files(
+        &mut self,
+        removed: &[Arc<DataFile>],
+        added: Vec<Arc<DataFile>>,
+        change: DataChange,
+    ) -> Result<()> {
+        let changes_data = !matches!(change, DataChange::None);
+        if changes_data && !removed.is_empty() && self.view.definition.properties.append_only() {
+            refuse!(AppendOnly, "The table is append-only (delta.appendOnly), and this would remove or change rows.");
+        }
+        match change {
+            DataChange::None => {}
+            DataChange::Rows(files) => self.change_files.extend(files),
+            DataChange::WholeFiles => {
+                self.untold.extend(removed.iter().map(|file| (file.clone(), ChangeType::Delete)));
+                self.untold.extend(added.iter().map(|file| (file.clone(), ChangeType::Insert)));
+            }
+        }
+        let mut mixed = false;
+        for file in removed {
+            self.view.files.remove(&file.key());
+            match self.adds.remove(&file.key()) {
+                Some(staged) => mixed |= staged.add.data_change != changes_data,
+                None => drop(self.removes.insert(file.key(), (file.clone(), changes_data))),
+            }
+        }
+        for file in added.iter().map(|file| file.with_data_change(changes_data)) {
+            self.view.files.insert(file.key(), file.clone());
+            self.adds.insert(file.key(), file);
+        }
+        // Once moved rows and changed rows share a file, no file can claim to change nothing.
+        if mixed {
+            self.adds = self.adds.iter().map(|(key, file)| (key.clone(), file.with_data_change(true))).collect();
+            self.removes = self.removes.iter().map(|(key, (file, _))| (key.clone(), (file.clone(), true))).collect();
+        }
+        Ok(())
+    }
+
+    /// Notes a statement for the history.
+    pub fn record(&mut self, operation: Operation) {
+        self.operations.push(operation);
+    }
+
+    /// Whether this is a blind append that has written no file yet.
+    pub fn only_holds_rows(&self) -> bool {
+        self.is_blind_append() && !self.sets_metadata && self.adds.is_empty() && self.change_files.is_empty()
+    }
+
+    /// Takes over the rows of another blind append, if the two can share a version and a file.
+    pub fn take_in(&mut self, other: &Self) -> bool {
+        let shares = self.only_holds_rows()
+            && other.only_holds_rows()
+            && self.user == other.user
+            && Arc::ptr_eq(&self.view.metadata, &other.view.metadata);
+        if shares {
+            self.held.extend(other.held.iter().cloned());
+            self.operations.extend(other.operations.iter().cloned());
+        }
+        shares
+    }
+
+    /// Writes the files that the commit still needs.
+    pub async fn seal(&mut self) -> Result<()> {
+        self.store_held_rows().await?;
+        // Readers ignore a commit's data files once it has a change data file, so then every change needs one.
+        if !self.change_files.is_empty() && !self.untold.is_empty() {
+            let reader = FileReader::of_all_columns(self.scratch.table().clone(), self.definition(), Zone::utc());
+            let mut writer = ChangeWriter::new(self.scratch.clone(), &self.view.definition);
+            for (file, change) in std::mem::take(&mut self.untold) {
+                writer.copy(&reader, &file, change).await?;
+            }
+            self.change_files.extend(writer.finish().await?);
+        }
+        Ok(())
+    }
+
+    /// The commit of a sealed draft, to follow `latest`.
+    pub fn to_commit(&self, latest: Option<&Snapshot>) -> Commit {
+        // Strictly later than the last, so that a time names one version.
+        let timestamp = now_millis().max(latest.map_or(0, |latest| latest.timestamp + 1));
+        let mut info = self.summary();
+        info["timestamp"] = timestamp.into();
+        if self.view.definition.properties.in_commit_timestamps() {
+            info["inCommitTimestamp"] = timestamp.into();
+        }
+        if let Some(base) = &self.base {
+            info["readVersion"] = base.version.0.into();
+        }
+        Commit {
+            info: CommitInfo(info),
+            protocol: self.sets_protocol.then(|| (*self.view.protocol).clone()),
+            metadata: self.sets_metadata.then(|| (*self.view.metadata).clone()),
+            removes: self.removes.values().map(|(file, changes_data)| file.removal(*changes_data)).collect(),
+            adds: self.adds.values().cloned().collect(),
+            change_files: self.change_files.clone(),
+            ..Commit::default()
+        }
+    }
+
+    fn summary(&self) -> Value {
+        let names: Vec<_> = self.operations.iter().map(|operation| operation.name).collect();
+        let (name, parameters) = match self.operations.first() {
+            Some(first) if names.iter().all(|name| *name == first.name) => (first.name, first.parameters.clone()),
+            _ => ("TRANSACTION", Map::from_iter([("operations".to_owned(), json!(names).to_string().into())])),
+        };
+        let mut metrics =
+            BTreeMap::from([("numAddedFiles", self.adds.len() as u64), ("numRemovedFiles", self.removes.len() as u64)]);
+        for (metric, count) in self.operations.iter().flat_map(|operation| &operation.metrics) {
+            *metrics.entry(metric).or_default() += count;
+        }
+        json!({
+            "userName": self.user,
+            "operation": name,
+            "operationParameters": parameters,
+            "operationMetrics": metrics.iter().map(|(name, count)| (*name, count.to_string())).collect::<BTreeMap<_, _>>(),
+            "isolationLevel": format!("{:?}", self.isolation),
+            "isBlindAppend": self.is_blind_append(),
+            "engineInfo": concat!("Levee/", env!("CARGO_PKG_VERSION")),
+            // Makes the entry's bytes unique, so that a put of unknown outcome can be settled by reading it back.
+            "txnId": Uuid::new_v4(),
+        })
+    }
+}

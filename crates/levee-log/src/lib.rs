@@ -1,0 +1,40 @@
+//! A Delta Lake table in a folder, to the protocol.
+//!
+//! - The log: [`Log`] reads and writes [`Commit`]s and checkpoints, and replays them into a [`Snapshot`].
+//! - The data: [`FileReader`] and [`FileWriter`], with statistics, partition values and deletion vectors.
+//! - A change in the making: a [`Draft`], which knows what it conflicts with.
+
+mod action;
+mod bounds;
+mod changes;
+mod checkpoint;
+mod conflict;
+mod data_file;
+mod deletion;
+mod draft;
+mod history;
+mod layout;
+mod log;
+mod partition;
+mod protocol;
+mod reader;
+mod retention;
+mod scratch;
+mod snapshot;
+mod statistics;
+mod writer;
+
+pub use action::{Commit, CommitInfo, Operation, Version, now_millis};
+pub use bounds::{Side, bounds, null_counts};
+pub use changes::{CHANGE_TYPE, ChangeFile, ChangeType, ChangeWriter, change_type_field};
+pub use data_file::DataFile;
+pub use deletion::{deleted_rows, write_deletion_vectors};
+pub use draft::{DataChange, Draft, FileFilter, Reads};
+pub use history::AsOf;
+pub use log::Log;
+pub use partition::{Partition, partition_values, partitions};
+pub use protocol::Protocol;
+pub use reader::{FileReader, Rows};
+pub use scratch::Scratch;
+pub use snapshot::Snapshot;
+pub use writer::FileWriter;

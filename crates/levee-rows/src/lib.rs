@@ -1,0 +1,22 @@
+//! Rows in memory: Arrow arrays under Levee's types.
+//!
+//! [`reshape`] brings values of one type to another by a [`levee_schema::Shape`]; every write and every read of a
+//! file goes through it. [`cast`] is its leaf on write, and SQL's `CAST`.
+
+mod assign;
+mod cast;
+mod limits;
+mod parse;
+mod reshape;
+mod text;
+mod time;
+mod types;
+
+pub use assign::{keep_unsupplied, set_field};
+pub use cast::{cast, read_as};
+pub use limits::enforce_limits;
+pub use parse::parse_decimal;
+pub use reshape::{Leaf, entries, field_of, reshape};
+pub use text::{Style, Writer, render, writer};
+pub use time::Zone;
+pub use types::{Arrow, arrow_field, arrow_schema, arrow_type, batch_of, column_type};

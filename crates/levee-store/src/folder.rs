@@ -1,0 +1,224 @@
+//! A folder in a store, and the few requests that Levee makes of one.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
+use levee_schema::{Error, Result, error, refuse};
+use object_store::path::Path;
+use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use url::Url;
+use uuid::Uuid;
+
+use crate::location::store_for;
+
+const CREATE_ATTEMPTS: u32 = 5;
+
+#[derive(Clone, Debug)]
+pub struct Folder {
+    store: Arc<dyn ObjectStore>,
+    root: Path,
+    url: Url,
+}
+
+/// Who got a name that only one writer can have.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Slot {
+    Ours,
+    /// Another writer, who put these bytes there.
+    Theirs(Bytes),
+}
+
+fn failure(cause: object_store::Error) -> Error {
+    match cause {
+        object_store::Error::NotFound { path, .. } => error!(FileNotFound, "The file {path} does not exist.")
+            .with_detail("VACUUM deletes the files that only old versions need."),
+        other => error!(Storage, "{other}"),
+    }
+}
+
+impl Folder {
+    /// The folder at a URL from [`crate::parse_location`].
+    pub fn open(url: Url) -> Result<Self> {
+        Self::in_store(store_for(&url)?, url)
+    }
+
+    pub fn in_store(store: Arc<dyn ObjectStore>, url: Url) -> Result<Self> {
+        let root = Path::from_url_path(url.path()).map_err(|cause| error!(InvalidValue, "{cause}"))?;
+        Ok(Self { store, root, url })
+    }
+
+    /// Another folder, through this one's store if that holds it.
+    pub fn sibling(&self, url: Url) -> Result<Self> {
+        if self.holds(&url) { Self::in_store(self.store.clone(), url) } else { Self::open(url) }
+    }
+
+    fn holds(&self, url: &Url) -> bool {
+        url.scheme() == self.url.scheme() && url.authority() == self.url.authority()
+    }
+
+    /// The folder at a relative path of plain names.
+    pub fn child(&self, relative: &str) -> Result<Self> {
+        self.sibling(self.url.join(&format!("{relative}/")).map_err(|cause| error!(InvalidValue, "{cause}"))?)
+    }
+
+    pub fn url(&self) -> &Url {
+        &self.url
+    }
+
+    /// The location as other programs take it: a plain path, or a URL.
+    pub fn location(&self) -> String {
+        let local = self.url.to_file_path().ok().filter(|_| self.url.scheme() == "file");
+        local.map_or_else(|| self.url.to_string(), |path| path.display().to_string()).trim_end_matches('/').to_owned()
+    }
+
+    /// The file at a relative path of plain names.
+    pub fn file(&self, relative: &str) -> Path {
+        self.root.parts().chain(relative.split('/').map(Into::into)).collect()
+    }
+
+    /// The file that a log names by a URI. One outside this folder is refused, so that a log cannot reach further
+    /// than its table's location may.
+    pub fn resolve(&self, uri: &str) -> Result<Path> {
+        let absolute = Url::parse(uri).ok().filter(|url| !url.cannot_be_a_base());
+        let path = match absolute {
+            Some(url) if self.holds(&url) => Path::from_url_path(url.path()).ok(),
+            Some(_) => None,
+            None if uri.starts_with('/') => Path::from_url_path(uri).ok(),
+            None => Path::from_url_path(format!("{}{uri}", self.url.path())).ok(),
+        };
+        path.filter(|path| path.prefix_matches(&self.root))
+            .ok_or_else(|| error!(Unsupported, "The log names {uri}, which is outside {}.", self.location()))
+    }
+
+    /// The names that lead from this folder to a file in it.
+    pub fn relative(&self, path: &Path) -> Vec<String> {
+        path.prefix_match(&self.root).into_iter().flatten().map(|part| part.as_ref().to_owned()).collect()
+    }
+
+    pub async fn get(&self, path: &Path) -> Result<Bytes> {
+        self.store.get(path).await.map_err(failure)?.bytes().await.map_err(failure)
+    }
+
+    /// Only "not found" means absent: a refusal or a timeout is an error.
+    pub async fn get_if_present(&self, path: &Path) -> Result<Option<Bytes>> {
+        absent_as_none(self.get(path).await)
+    }
+
+    pub async fn get_ranges(&self, path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
+        self.store.get_ranges(path, ranges).await.map_err(failure)
+    }
+
+    pub async fn head(&self, path: &Path) -> Result<Option<ObjectMeta>> {
+        absent_as_none(self.store.head(path).await.map_err(failure))
+    }
+
+    pub async fn put(&self, path: &Path, bytes: Bytes) -> Result<()> {
+        self.store.put(path, bytes.into()).await.map(drop).map_err(failure)
+    }
+
+    /// Writes a file only if it is absent. `bytes` must be unique to this write.
+    ///
+    /// No answer but success can be trusted: a put may land and still report a failure, and a retry of it then
+    /// finds "already exists". So every failure is settled by reading the file back. If that settles nothing,
+    /// the error is `CommitUnknown`, and the caller must assume that the file may yet appear.
+    pub async fn create(&self, path: &Path, bytes: Bytes) -> Result<Slot> {
+        let mut attempt = 0;
+        loop {
+            let Err(cause) = self.store.put_opts(path, bytes.clone().into(), PutMode::Create.into()).await else {
+                return Ok(Slot::Ours);
+            };
+            let local = self.url.scheme() == "file";
+            match self.get_if_present(path).await {
+                Ok(Some(found)) if found != bytes => return Ok(Slot::Theirs(found)),
+                // On a disk this means that the last sync failed, so the file may not survive.
+                Ok(Some(_)) if local => attempt = CREATE_ATTEMPTS,
+                Ok(Some(_)) => return Ok(Slot::Ours),
+                // On a disk nothing is still in flight.
+                Ok(None) if local => return Err(failure(cause)),
+                Ok(None) | Err(_) => attempt += 1,
+            }
+            if attempt >= CREATE_ATTEMPTS {
+                return Err(error!(CommitUnknown, "It is not known whether the commit was stored: {cause}")
+                    .with_hint("Look at DESCRIBE HISTORY before you run the statement again."));
+            }
+            tracing::warn!(%path, %cause, "sending a put again");
+            tokio::time::sleep(Duration::from_millis(20 << attempt)).await;
+        }
+    }
+
+    /// Every file at any depth, in order of path.
+    pub async fn list(&self) -> Result<Vec<ObjectMeta>> {
+        self.list_after(&self.root).await
+    }
+
+    pub async fn list_after(&self, offset: &Path) -> Result<Vec<ObjectMeta>> {
+        let listing = self.store.list_with_offset(Some(&self.root), offset);
+        let mut files: Vec<_> = listing.try_collect().await.map_err(failure)?;
+        files.sort_by(|a, b| a.location.cmp(&b.location));
+        Ok(files)
+    }
+
+    /// Deletes files. One that is already gone is no error.
+    pub async fn delete(&self, paths: Vec<Path>) -> Result<()> {
+        let mut outcomes = self.store.delete_stream(stream::iter(paths).map(Ok).boxed());
+        while let Some(outcome) = outcomes.next().await {
+            absent_as_none(outcome.map_err(failure))?;
+        }
+        Ok(())
+    }
+
+    /// Proves that the store takes writes and refuses a second create, which some S3 look-alikes do not.
+    pub async fn verify(&self) -> Result<()> {
+        let probe = self.file(&format!(".probe-{}", Uuid::new_v4()));
+        self.put(&probe, Bytes::from_static(b"first")).await?;
+        let second = self.create(&probe, Bytes::from_static(b"second")).await;
+        self.delete(vec![probe]).await?;
+        if second? == Slot::Ours {
+            refuse!(Storage, "The store ignores conditional writes, so commits could overwrite each other.");
+        }
+        Ok(())
+    }
+}
+
+fn absent_as_none<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(absent) if absent.class == levee_schema::Class::FileNotFound => Ok(None),
+        other => other.map(Some),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn folder(directory: &tempfile::TempDir) -> Folder {
+        Folder::open(crate::parse_location(directory.path().join("a b%").to_str().unwrap()).unwrap()).unwrap()
+    }
+
+    #[tokio::test]
+    async fn exactly_one_of_many_racing_creates_wins() {
+        let directory = tempfile::tempdir().unwrap();
+        let folder = folder(&directory);
+        let path = folder.file("log/0.json");
+        let racers = (0..16).map(|n| folder.create(&path, Bytes::from(n.to_string())));
+        let slots = futures::future::try_join_all(racers).await.unwrap();
+        let winner = folder.get(&path).await.unwrap();
+        assert_eq!(slots.iter().filter(|slot| **slot == Slot::Ours).count(), 1);
+        assert_eq!(slots.iter().filter(|slot| **slot == Slot::Theirs(winner.clone())).count(), 15);
+        assert_eq!(folder.list().await.unwrap().len(), 1);
+    }
+
+    #[test]
+    fn a_log_cannot_name_a_file_outside_its_table() {
+        let directory = tempfile::tempdir().unwrap();
+        let folder = folder(&directory);
+        assert_eq!(folder.relative(&folder.resolve("p=a%253Ab/x").unwrap()), ["p=a%3Ab", "x"]);
+        assert!(folder.resolve(&format!("{}x", folder.url())).is_ok());
+        for outside in ["../x", "%2E%2E/x", "/etc/passwd", "file:///etc/passwd", "s3://bucket/x"] {
+            assert!(folder.resolve(outside).is_err(), "{outside}");
+        }
+    }
+}

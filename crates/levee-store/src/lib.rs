@@ -1,0 +1,14 @@
+//! Where bytes live: a [`Folder`] on a disk or in a bucket.
+//!
+//! [`Folder::create`], put-if-absent, is the only coordination that Levee uses. The table logs and the catalog both
+//! stand on it.
+
+mod disk;
+mod folder;
+mod location;
+
+pub use disk::DurableDisk;
+pub use folder::{Folder, Slot};
+pub use location::parse_location;
+pub use object_store::ObjectMeta;
+pub use object_store::path::Path;
