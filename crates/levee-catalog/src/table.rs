@@ -1,0 +1,117 @@
+//! One table as this server knows it: its latest snapshot, kept fresh by one probe of the store.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use levee_log::{Commit, Log, Snapshot, Version};
+use levee_schema::{Result, error};
+use parking_lot::Mutex;
+
+use crate::committer::Queue;
+
+/// Log clean-up can delete the entry after a tip that has not been seen for long, and then its absence lies.
+/// This is far below [`Log::MIN_ENTRY_AGE`].
+const TRUST: Duration = Duration::from_secs(5 * 60);
+const RECENT_COMMITS: usize = 256;
+
+#[derive(Debug)]
+pub struct Table {
+    pub log: Log,
+    tip: Mutex<Option<Tip>>,
+    loading: tokio::sync::Mutex<()>,
+    pub(crate) queue: Mutex<Queue>,
+    /// Each open transaction block that uses the table holds a clone.
+    pub(crate) users: tokio::sync::Mutex<Arc<()>>,
+    pub(crate) checkpointing: Arc<tokio::sync::Mutex<()>>,
+}
+
+#[derive(Debug)]
+struct Tip {
+    snapshot: Arc<Snapshot>,
+    /// When nothing came after it. A wall clock, which unlike a monotonic one runs while the machine sleeps.
+    confirmed: SystemTime,
+    /// The commits up to the snapshot's, for judging drafts.
+    recent: VecDeque<(Version, Arc<Commit>)>,
+}
+
+impl Table {
+    pub(crate) fn new(log: Log) -> Arc<Self> {
+        Arc::new(Self {
+            log,
+            tip: Mutex::default(),
+            loading: Default::default(),
+            queue: Mutex::default(),
+            users: Default::default(),
+            checkpointing: Arc::default(),
+        })
+    }
+
+    /// The snapshot with every commit that was acknowledged before this call, by any writer.
+    pub async fn latest(&self) -> Result<Arc<Snapshot>> {
+        let mut snapshot = self.trusted().await?;
+        loop {
+            let asked = SystemTime::now();
+            let Some(commit) = self.log.commit(snapshot.version.next()).await? else {
+                self.tip.lock().iter_mut().for_each(|tip| tip.confirmed = tip.confirmed.max(asked));
+                return Ok(snapshot);
+            };
+            snapshot = self.advance(&snapshot, commit)?;
+        }
+    }
+
+    /// A snapshot whose next entry, if it is absent, was never written.
+    pub(crate) async fn trusted(&self) -> Result<Arc<Snapshot>> {
+        if let Some((snapshot, true)) = self.cached() {
+            return Ok(snapshot);
+        }
+        let _one_at_a_time = self.loading.lock().await;
+        let confirmed = SystemTime::now();
+        let snapshot = match self.cached() {
+            Some((snapshot, true)) => return Ok(snapshot),
+            Some((snapshot, false)) if self.log.continues_from(&snapshot).await? => return Ok(snapshot),
+            _ => self.log.load().await?,
+        };
+        let gone = || error!(FileNotFound, "There is no Delta log at {}.", self.log.table.location());
+        let snapshot = Arc::new(snapshot.ok_or_else(gone)?);
+        *self.tip.lock() = Some(Tip { snapshot: snapshot.clone(), confirmed, recent: VecDeque::new() });
+        Ok(snapshot)
+    }
+
+    /// The latest snapshot that this server has seen, without asking the store.
+    pub fn cached_snapshot(&self) -> Option<Arc<Snapshot>> {
+        self.cached().map(|(snapshot, _)| snapshot)
+    }
+
+    /// The cached snapshot, and whether it was confirmed recently enough.
+    fn cached(&self) -> Option<(Arc<Snapshot>, bool)> {
+        let tip = self.tip.lock();
+        let Tip { snapshot, confirmed, .. } = tip.as_ref()?;
+        // Another writer may honour a retention shorter than Levee's own floor.
+        let long_retention = snapshot.definition.properties.log_retention() >= Log::MIN_ENTRY_AGE;
+        Some((snapshot.clone(), long_retention && confirmed.elapsed().is_ok_and(|age| age < TRUST)))
+    }
+
+    /// The snapshot after `before`, which is shared if it is the newest that this server has seen.
+    pub(crate) fn advance(&self, before: &Snapshot, commit: Commit) -> Result<Arc<Snapshot>> {
+        let version = before.version.next();
+        let after = Arc::new(before.advanced(version, &commit)?);
+        if let Some(tip) = self.tip.lock().as_mut().filter(|tip| tip.snapshot.version == before.version) {
+            tip.snapshot = after.clone();
+            tip.recent.push_back((version, Arc::new(commit)));
+            if tip.recent.len() > RECENT_COMMITS {
+                tip.recent.pop_front();
+            }
+        }
+        Ok(after)
+    }
+
+    pub(crate) async fn commit_at(&self, version: Version) -> Result<Option<Arc<Commit>>> {
+        let held = |tip: &Tip| tip.recent.iter().rfind(|(at, _)| *at == version).map(|(_, commit)| commit.clone());
+        let remembered = self.tip.lock().as_ref().and_then(held);
+        match remembered {
+            Some(commit) => Ok(Some(commit)),
+            None => Ok(self.log.commit(version).await?.map(Arc::new)),
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! A warehouse's layout, and the caches that a server keeps of it.
+//!
+//! ```text
+//! _catalog/      the log of names
+//! tables/<id>/   managed tables, so that a rename moves nothing and a new table is private until it is named
+//! external/      open to LOCATION
+//! ```
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use levee_log::{Log, now_millis};
+use levee_schema::{Result, error};
+use levee_store::{Folder, parse_location};
+use parking_lot::Mutex;
+use uuid::Uuid;
+
+use crate::journal::Journal;
+use crate::{Edit, Names, Table, TableEntry};
+
+/// How long a dropped table's files stay, for the queries that are still reading them.
+const GRACE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+
+#[derive(Debug)]
+pub struct Warehouse {
+    folder: Folder,
+    /// The URLs under which LOCATION may point.
+    allowed: Vec<String>,
+    pub(crate) journal: Journal,
+    tables: Mutex<HashMap<Uuid, Arc<Table>>>,
+}
+
+impl Warehouse {
+    pub async fn open(folder: Folder, allowed_locations: &[String]) -> Result<Arc<Self>> {
+        folder.verify().await?;
+        let mut allowed = vec![folder.child("external")?.url().to_string()];
+        for location in allowed_locations {
+            allowed.push(parse_location(location)?.into());
+        }
+        let journal = Journal::open(folder.child("_catalog")?).await?;
+        Ok(Arc::new(Self { folder, allowed, journal, tables: Mutex::default() }))
+    }
+
+    pub async fn names(&self) -> Result<Names> {
+        self.journal.latest().await
+    }
+
+    /// The folder that a user's LOCATION names, if it is allowed. A relative one starts at the warehouse.
+    pub fn external_folder(&self, location: &str) -> Result<Folder> {
+        let absolute = location.starts_with('/') || location.starts_with("file:") || location.contains("://");
+        let full = if absolute { location.to_owned() } else { format!("{}/{location}", self.folder.location()) };
+        let url = parse_location(&full)?;
+        let own = [self.folder.child("tables")?, self.folder.child("_catalog")?];
+        let overlaps =
+            |own: &Folder| url.as_str().starts_with(own.url().as_str()) || own.url().as_str().starts_with(url.as_str());
+        if own.iter().any(overlaps) || !self.allowed.iter().any(|prefix| url.as_str().starts_with(prefix)) {
+            return Err(error!(InsufficientPermissions, "The location '{location}' is not open to Levee's clients.")
+                .with_hint("Use external/ in the warehouse, or start the server with --allow-location PREFIX."));
+        }
+        self.folder.sibling(url)
+    }
+
+    fn managed_folder(&self, id: Uuid) -> Result<Folder> {
+        self.folder.child(&format!("tables/{id}"))
+    }
+
+    /// A handle that nobody else has, for a table that has no name yet.
+    pub(crate) fn private_table(&self, entry: &TableEntry) -> Result<Arc<Table>> {
+        let folder =
+            entry.location.as_ref().map_or_else(|| self.managed_folder(entry.id), |url| self.external_folder(url));
+        Ok(Table::new(Log::new(folder?)?))
+    }
+
+    pub(crate) fn table(&self, entry: &TableEntry) -> Result<Arc<Table>> {
+        if let Some(table) = self.tables.lock().get(&entry.id) {
+            return Ok(table.clone());
+        }
+        let table = self.private_table(entry)?;
+        Ok(self.tables.lock().entry(entry.id).or_insert(table).clone())
+    }
+
+    pub(crate) async fn commit(&self, edits: Vec<Edit>) -> Result<()> {
+        self.journal.commit(edits.clone()).await?;
+        for edit in edits {
+            if let Edit::Retire(id, _) = edit {
+                self.tables.lock().remove(&id);
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn delete_managed(&self, id: Uuid) -> Result<()> {
+        let folder = self.managed_folder(id)?;
+        folder.delete(folder.list().await?.into_iter().map(|file| file.location).collect()).await
+    }
+
+    /// Deletes the files of managed tables that were dropped a week ago or more.
+    pub async fn sweep(&self) -> Result<()> {
+        let age = |at: i64| Duration::from_millis(u64::try_from(now_millis() - at).unwrap_or(0));
+        for (id, _) in self.names().await?.retired.into_iter().filter(|(_, at)| age(*at) >= GRACE) {
+            self.delete_managed(id).await?;
+            self.journal.commit(vec![Edit::Forget(id)]).await?;
+        }
+        Ok(())
+    }
+}
