@@ -1,0 +1,192 @@
+//! Planning a statement's queries and expressions.
+
+use std::collections::{HashMap, HashSet};
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use arrow::datatypes::Schema;
+use datafusion::common::{DFSchema, DataFusionError};
+use datafusion::logical_expr::expr_rewriter::normalize_col_with_schemas_and_ambiguity_check;
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, TableSource};
+use datafusion::sql::planner::{PlannerContext, SqlToRel};
+use levee_exec::{Executor, Planned};
+use levee_rows::{batch_of, column_type};
+use levee_schema::{Class, DataType, Field, Result, refuse};
+use levee_sql::tree::{self, Query, VisitMut};
+
+use super::intrinsic::Intrinsics;
+use super::provider::Provider;
+use super::rewrite::Rewriter;
+use crate::context::Context;
+
+/// The values of `$1`, `$2`, …, or before a statement runs, the types that the client declared.
+#[derive(Clone, Debug)]
+pub(crate) enum Parameters {
+    Bound(Vec<ArrayRef>),
+    Declared(Vec<Option<DataType>>),
+}
+
+/// A table that a query names, with its columns as the table spells them.
+pub(super) type Relation = (Arc<dyn TableSource>, Vec<Field>);
+
+/// What is learnt about one statement as its parts are planned.
+pub(crate) struct Binder {
+    pub(super) intrinsics: Arc<Intrinsics>,
+    /// Each alias as it was written, by its folded name.
+    pub(super) spellings: HashMap<String, String>,
+    /// Where each column name first stands in the statement.
+    pub(super) positions: HashMap<String, usize>,
+    /// The folded names and aliases of all tables, to tell `t.a` from `s.a`.
+    pub(super) qualifiers: HashSet<String>,
+    /// By folded name. A failure counts only if the name turns out not to be a WITH query's.
+    pub(super) relations: HashMap<Vec<String>, Result<Relation>>,
+}
+
+pub(crate) struct PlannedQuery {
+    pub plan: LogicalPlan,
+    /// Each column's name, and its type unless no table can hold that.
+    pub(super) columns: Vec<(String, Result<DataType>)>,
+}
+
+impl PlannedQuery {
+    /// The columns as a client gets them: a time or an interval as text.
+    pub(crate) fn result_columns(&self) -> Vec<Field> {
+        self.columns
+            .iter()
+            .map(|(name, data_type)| Field::new(name, data_type.clone().unwrap_or(DataType::String)))
+            .collect()
+    }
+
+    /// The columns as a table gets them. One without a name is called by its position, as in VALUES.
+    pub(crate) fn stored_columns(&self) -> Result<Vec<Field>> {
+        let column = |(index, (name, data_type)): (usize, &(String, Result<DataType>))| {
+            let name = if name == super::select_list::UNNAMED { format!("col{}", index + 1) } else { name.clone() };
+            Ok(Field::new(name, data_type.clone()?))
+        };
+        self.columns.iter().enumerate().map(column).collect()
+    }
+}
+
+/// Whether an expression is the word `DEFAULT`.
+pub(crate) fn is_default(expression: &tree::Expr) -> bool {
+    matches!(expression, tree::Expr::Identifier(word) if word.quote_style.is_none() && word.value.eq_ignore_ascii_case("default"))
+}
+
+impl Binder {
+    pub(crate) fn new(executor: &Executor, parameters: Parameters) -> Self {
+        let (spellings, positions, qualifiers, relations) = Default::default();
+        Self {
+            intrinsics: Arc::new(Intrinsics::new(executor.zone.clone(), parameters)),
+            spellings,
+            positions,
+            qualifiers,
+            relations,
+        }
+    }
+
+    pub(crate) fn parameter_types(&self) -> Vec<Option<DataType>> {
+        self.intrinsics.parameter_types()
+    }
+
+    pub(crate) fn has_untyped_parameters(&self) -> bool {
+        self.parameter_types().contains(&None)
+    }
+
+    /// Notes that an expression goes into a column of this type, which decides the type of a bare parameter.
+    pub(crate) fn expect(&self, expression: &Expr, data_type: &DataType) {
+        self.intrinsics.infer(expression, data_type);
+    }
+
+    /// Points an error about an unknown column at the name.
+    fn located<T>(&self, outcome: Result<T, DataFusionError>) -> Result<T> {
+        outcome.classified().map_err(|cause| {
+            let quoted = cause.message.split('`').nth(1).and_then(|name| name.rsplit('.').next());
+            let named =
+                matches!(cause.class, Class::UnresolvedColumn | Class::AmbiguousReference | Class::FieldNotFound);
+            let position = quoted.filter(|_| named).and_then(|name| self.positions.get(name)).copied();
+            cause.at(position)
+        })
+    }
+}
+
+impl Context<'_> {
+    pub(crate) async fn plan_query(&mut self, query: &Query) -> Result<PlannedQuery> {
+        let mut query = query.clone();
+        self.binder.set_apart_outer_columns(&mut query);
+        self.rewrite(&mut query).await?;
+        let provider = Provider::new(&self.executor, &self.binder);
+        let statement = tree::Statement::Query(Box::new(query));
+        let plan = self.binder.located(SqlToRel::new(&provider).sql_statement_to_plan(statement))?;
+        let columns = self.binder.columns(&plan, self.executor.analyze(plan.clone())?.schema());
+        Ok(PlannedQuery { plan, columns })
+    }
+
+    /// Plans an expression over the columns of `schema`.
+    pub(crate) async fn plan_expression(&mut self, expression: &tree::Expr, schema: &DFSchema) -> Result<Expr> {
+        let mut expression = expression.clone();
+        self.rewrite(&mut expression).await?;
+        let provider = Provider::new(&self.executor, &self.binder);
+        let planned = SqlToRel::new(&provider).sql_to_expr(expression, schema, &mut PlannerContext::new());
+        let qualified =
+            planned.and_then(|planned| normalize_col_with_schemas_and_ambiguity_check(planned, &[&[schema]], &[]));
+        self.binder.located(qualified.and_then(|planned| planned.get_type(schema).map(|_| planned)))
+    }
+
+    pub(crate) async fn plan_condition(&mut self, condition: &tree::Expr, schema: &DFSchema) -> Result<Expr> {
+        let planned = self.plan_expression(condition, schema).await?;
+        self.binder.expect(&planned, &DataType::Boolean);
+        match self.type_of(&planned, schema)? {
+            DataType::Boolean => Ok(planned),
+            DataType::Void => planned.cast_to(&arrow::datatypes::DataType::Boolean, schema).classified(),
+            other => refuse!(TypeMismatch, "The condition {condition} is {other}, and not boolean."),
+        }
+    }
+
+    /// The type of an expression once DataFusion has coerced it.
+    pub(crate) fn type_of(&self, expression: &Expr, schema: &DFSchema) -> Result<DataType> {
+        column_type(&self.executor.coerce(expression.clone(), schema)?.get_type(schema).classified()?)
+    }
+
+    /// The value of an expression that names no column, as an array of one.
+    pub(crate) async fn constant(&mut self, expression: &tree::Expr) -> Result<ArrayRef> {
+        let planned = self.plan_expression(expression, &DFSchema::empty()).await?;
+        self.evaluate(planned).await
+    }
+
+    pub(crate) async fn evaluate(&self, constant: Expr) -> Result<ArrayRef> {
+        use datafusion::common::tree_node::TreeNode;
+        use futures::TryStreamExt;
+        if let Expr::Literal(value, _) = &constant {
+            return value.to_array().classified();
+        }
+        if !constant.exists(|part| Ok(levee_exec::functions::is_subquery(part))).classified()? {
+            return self.executor.compile(constant, &DFSchema::empty())?.evaluate(&batch_of(
+                Arc::new(Schema::empty()),
+                Vec::new(),
+                1,
+            )?);
+        }
+        let plan =
+            datafusion::logical_expr::LogicalPlanBuilder::empty(true).project([constant]).and_then(|plan| plan.build());
+        let batches: Vec<RecordBatch> = self.executor.run(&plan.classified()?).await?.try_collect().await?;
+        match batches.iter().find(|batch| batch.num_rows() > 0) {
+            Some(batch) => Ok(batch.column(0).clone()),
+            None => refuse!(Internal, "An expression gave no value."),
+        }
+    }
+
+    async fn rewrite(&mut self, tree: &mut (impl VisitMut + tree::Visit + Send)) -> Result<()> {
+        self.binder.note_qualifiers(tree);
+        let now =
+            self.executor.state.execution_props().query_execution_start_time.map_or(0, |now| now.timestamp_micros());
+        let mut rewriter = Rewriter { binder: &mut self.binder, settings: self.settings, now, wanted: Vec::new() };
+        if let ControlFlow::Break(refusal) = VisitMut::visit(tree, &mut rewriter) {
+            return Err(refusal);
+        }
+        for wanted in rewriter.wanted {
+            self.load(wanted).await;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,148 @@
+//! Calls that are settled in the tree: facts about the session, constructors of nested values, and other spellings.
+
+use datafusion::common::ScalarValue;
+use levee_exec::functions::OnFailure;
+use levee_schema::{DataType, Result, fold, refuse};
+use levee_sql::tree::{
+    BinaryOperator, CastKind, DataType as SqlType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
+    FunctionArguments, Ident, ObjectName, Value, WindowType,
+};
+
+use super::intrinsic::Intrinsic;
+use super::literal::keep_frame;
+use super::rewrite::{Rewriter, null};
+use crate::settings::SERVER_VERSION;
+
+pub(super) fn unnamed(argument: &FunctionArg) -> Result<Expr> {
+    match argument {
+        FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Ok(value.clone()),
+        other => refuse!(Syntax, "{other} is not a plain argument."),
+    }
+}
+
+pub(super) fn unnamed_mut(argument: &mut FunctionArg) -> Option<&mut Expr> {
+    if let FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) = argument { Some(value) } else { None }
+}
+
+fn arguments(function: &Function) -> &[FunctionArg] {
+    if let FunctionArguments::List(list) = &function.args { &list.args } else { &[] }
+}
+
+/// A function's own name, folded and without `pg_catalog.`.
+pub(super) fn function_name(function: &Function) -> Option<String> {
+    match &function.name.0.iter().map(|part| Some(fold(&part.as_ident()?.value))).collect::<Option<Vec<_>>>()?[..] {
+        [name] => Some(name.clone()),
+        [schema, name] if schema == "pg_catalog" => Some(name.clone()),
+        _ => None,
+    }
+}
+
+fn call(name: &str, arguments: Vec<Expr>) -> Expr {
+    let args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))).collect();
+    Expr::Function(Function {
+        name: ObjectName::from(vec![Ident::new(name)]),
+        uses_odbc_syntax: false,
+        parameters: FunctionArguments::None,
+        args: FunctionArguments::List(FunctionArgumentList { duplicate_treatment: None, args, clauses: Vec::new() }),
+        filter: None,
+        null_treatment: None,
+        over: None,
+        within_group: Vec::new(),
+    })
+}
+
+fn text(value: &str) -> Expr {
+    Expr::value(Value::SingleQuotedString(value.to_owned()))
+}
+
+/// `struct(1 AS a, t.b, 3)` is `named_struct('a', 1, 'b', t.b, 'col3', 3)`.
+fn named_struct(values: Vec<Expr>) -> Expr {
+    let pair = |(index, value): (usize, Expr)| match value {
+        Expr::Named { expr, name } => [text(&name.value), *expr],
+        Expr::Identifier(ref name) => [text(&name.value), value],
+        Expr::CompoundIdentifier(ref names) if let Some(name) = names.last() => [text(&name.value), value],
+        other => [text(&format!("col{}", index + 1)), other],
+    };
+    call("named_struct", values.into_iter().enumerate().flat_map(pair).collect())
+}
+
+/// `date(x)` and its like are casts.
+fn cast_function(name: &str) -> Option<SqlType> {
+    Some(match name {
+        "boolean" => SqlType::Boolean,
+        "int" => SqlType::Int(None),
+        "bigint" => SqlType::BigInt(None),
+        "double" => SqlType::DoublePrecision,
+        "string" => SqlType::Text,
+        "date" => SqlType::Date,
+        "timestamp" => SqlType::Timestamp(None, levee_sql::tree::TimezoneInfo::None),
+        _ => return None,
+    })
+}
+
+impl Rewriter<'_> {
+    /// The value of a call such as `current_user` or `now()`, which is the same throughout a statement.
+    pub(super) fn constant_call(&mut self, expression: &Expr) -> Result<Option<Expr>> {
+        let (name, arguments) = match expression {
+            Expr::Function(function) => (function_name(function).unwrap_or_default(), arguments(function)),
+            Expr::Identifier(word) if word.quote_style.is_none() && fold(&word.value) == "current_schema" => {
+                (fold(&word.value), &[][..])
+            }
+            _ => return Ok(None),
+        };
+        let (settings, intrinsics) = (self.settings, &self.binder.intrinsics);
+        let now_as = |to| {
+            let now = ScalarValue::TimestampMicrosecond(Some(self.now), Some(settings.zone().label()));
+            intrinsics.node(Intrinsic::Cast(to, OnFailure::Refuse), intrinsics.node(Intrinsic::Literal(now), null()))
+        };
+        Ok(Some(match (name.as_str(), arguments) {
+            ("now" | "current_timestamp" | "statement_timestamp", []) => now_as(DataType::Timestamp),
+            ("localtimestamp", []) => now_as(DataType::TimestampNtz),
+            ("current_date" | "today", []) => now_as(DataType::Date),
+            ("current_user" | "session_user" | "user", []) => text(&settings.user),
+            ("current_catalog" | "current_database", []) => text(&settings.catalog),
+            ("current_schema", []) => text(&settings.search_path()[0]),
+            ("current_timezone", []) => text(&settings.zone().label()),
+            ("version", []) => text(&format!("PostgreSQL {SERVER_VERSION}")),
+            ("current_setting", [setting]) => match unnamed(setting)? {
+                Expr::Value(value) if let Some(setting) = value.value.clone().into_string() => {
+                    text(settings.get(&setting)?)
+                }
+                other => refuse!(Unsupported, "current_setting takes a string literal, not {other}."),
+            },
+            _ => return Ok(None),
+        }))
+    }
+
+    pub(super) fn enter_call(&mut self, expression: &mut Expr) -> Result<()> {
+        match expression {
+            Expr::Array(array) => *expression = call("make_array", std::mem::take(&mut array.elem)),
+            Expr::Struct { values, fields } if fields.is_empty() => *expression = named_struct(std::mem::take(values)),
+            Expr::BinaryOp { op: BinaryOperator::PGCustomBinaryOperator(name), .. } => {
+                refuse!(Unsupported, "Levee does not support OPERATOR({}).", name.join("."))
+            }
+            Expr::Function(function) => {
+                if let Some(WindowType::WindowSpec(window)) = &mut function.over {
+                    keep_frame(window);
+                }
+                let Some(name) = function_name(function) else { return Ok(()) };
+                if let (Some(data_type), [value]) = (cast_function(&name), arguments(function)) {
+                    let expr = Box::new(unnamed(value)?);
+                    *expression = Expr::Cast { kind: CastKind::Cast, expr, data_type, array: false, format: None };
+                    return Ok(());
+                }
+                let name = match name.as_str() {
+                    "explode" => "unnest",
+                    "first" => "first_value",
+                    "last" => "last_value",
+                    // DataFusion's planner has its own idea of `map`.
+                    "map" => levee_exec::functions::MAP,
+                    other => other,
+                };
+                function.name = ObjectName::from(vec![Ident::new(name)]);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+}

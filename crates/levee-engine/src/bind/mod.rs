@@ -1,0 +1,21 @@
+//! From sqlparser's trees to DataFusion's plans, under Levee's rules for names, literals and casts.
+//!
+//! ```text
+//! tree ──rewrite──▶ tree ──load tables──▶ DataFusion's planner, calling back into intrinsic ──▶ plan ──origin──▶ columns
+//! ```
+//!
+//! DataFusion compares names exactly, so `rewrite` folds them all and `origin` restores their spelling. What
+//! DataFusion would type otherwise, `rewrite` replaces by an `intrinsic`.
+
+mod binder;
+mod calls;
+mod intrinsic;
+mod literal;
+mod origin;
+mod provider;
+mod refine;
+mod rewrite;
+mod select_list;
+mod tables;
+
+pub(crate) use binder::{Binder, Parameters, is_default};

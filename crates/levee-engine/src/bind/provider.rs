@@ -1,0 +1,135 @@
+//! What DataFusion's planner asks of its host: tables, functions and hooks.
+
+use std::sync::Arc;
+
+use arrow::datatypes::{DataType, SchemaRef};
+use datafusion::common::config::ConfigOptions;
+use datafusion::common::{DFSchema, Result, TableReference};
+use datafusion::datasource::cte_worktable::CteWorkTable;
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::planner::{
+    ContextProvider, ExprPlanner, PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
+};
+use datafusion::logical_expr::{
+    AggregateUDF, Expr, HigherOrderUDF, LogicalPlanBuilder, ScalarUDF, TableSource, WindowUDF,
+};
+use levee_exec::{Executor, external};
+use levee_schema::error;
+use levee_sql::tree::{SetExpr, TableFactor};
+
+use super::Binder;
+use super::intrinsic::Intrinsics;
+
+pub(super) struct Provider<'a> {
+    executor: &'a Executor,
+    binder: &'a Binder,
+    expression_planners: Vec<Arc<dyn ExprPlanner>>,
+    relation_planner: Arc<dyn RelationPlanner>,
+}
+
+impl<'a> Provider<'a> {
+    pub(super) fn new(executor: &'a Executor, binder: &'a Binder) -> Self {
+        let own: Arc<dyn ExprPlanner> = binder.intrinsics.clone();
+        let expression_planners = [&[own], executor.state.expr_planners()].concat();
+        Self { executor, binder, expression_planners, relation_planner: binder.intrinsics.clone() }
+    }
+}
+
+impl ContextProvider for Provider<'_> {
+    fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
+        let relation = self.binder.relations.get(&name.to_vec()).cloned();
+        let relation = relation.unwrap_or_else(|| Err(error!(TableNotFound, "There is no table {name}.")));
+        relation.map(|(source, _)| source).map_err(external)
+    }
+
+    fn get_table_function_source(&self, name: &str, arguments: Vec<Expr>) -> Result<Arc<dyn TableSource>> {
+        let function = self.executor.state.table_functions().get(name);
+        let function =
+            function.ok_or_else(|| external(error!(UnresolvedRoutine, "There is no table function `{name}`.")))?;
+        let constant = |argument| match self.executor.simplify(argument, &DFSchema::empty()).map_err(external)? {
+            Expr::Literal(value, _) if value.data_type().is_integer() => {
+                value.cast_to(&DataType::Int64).map(datafusion::prelude::lit)
+            }
+            other => Ok(other),
+        };
+        let arguments = arguments.into_iter().map(constant).collect::<Result<Vec<_>>>()?;
+        let arguments = datafusion::catalog::TableFunctionArgs::new(&arguments, &*self.executor.state);
+        function.create_table_provider_with_args(arguments).map(provider_as_source)
+    }
+
+    fn create_cte_work_table(&self, name: &str, schema: SchemaRef) -> Result<Arc<dyn TableSource>> {
+        Ok(provider_as_source(Arc::new(CteWorkTable::new(name, schema))))
+    }
+
+    fn get_expr_planners(&self) -> &[Arc<dyn ExprPlanner>] {
+        &self.expression_planners
+    }
+
+    fn get_relation_planners(&self) -> &[Arc<dyn RelationPlanner>] {
+        std::slice::from_ref(&self.relation_planner)
+    }
+
+    fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+        self.executor.state.scalar_functions().get(name).cloned()
+    }
+
+    fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {
+        self.executor.state.higher_order_functions().get(name).cloned()
+    }
+
+    fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
+        self.executor.state.aggregate_functions().get(name).cloned()
+    }
+
+    fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
+        self.executor.state.window_functions().get(name).cloned()
+    }
+
+    fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
+        None
+    }
+
+    fn options(&self) -> &ConfigOptions {
+        self.executor.state.config_options()
+    }
+
+    fn udf_names(&self) -> Vec<String> {
+        self.executor.state.scalar_functions().keys().cloned().collect()
+    }
+
+    fn higher_order_function_names(&self) -> Vec<String> {
+        self.executor.state.higher_order_functions().keys().cloned().collect()
+    }
+
+    fn udaf_names(&self) -> Vec<String> {
+        self.executor.state.aggregate_functions().keys().cloned().collect()
+    }
+
+    fn udwf_names(&self) -> Vec<String> {
+        self.executor.state.window_functions().keys().cloned().collect()
+    }
+}
+
+/// VALUES, with columns named `col1`, `col2`, … and of types that lose nothing.
+impl RelationPlanner for Intrinsics {
+    fn plan_relation(
+        &self,
+        relation: TableFactor,
+        context: &mut dyn RelationPlannerContext,
+    ) -> Result<RelationPlanning> {
+        let values = if let TableFactor::Derived { subquery, .. } = &relation { Some(&*subquery.body) } else { None };
+        let Some(SetExpr::Values(values)) = values else { return Ok(RelationPlanning::Original(Box::new(relation))) };
+        let (empty, mut rows) = (DFSchema::empty(), Vec::new());
+        for row in &values.rows {
+            rows.push(row.iter().map(|cell| context.sql_to_expr(cell.clone(), &empty)).collect::<Result<Vec<_>>>()?);
+        }
+        for column in 0..rows.first().map_or(0, Vec::len) {
+            self.unify(rows.iter_mut().filter_map(|row| row.get_mut(column)).collect(), &empty);
+        }
+        let plan = LogicalPlanBuilder::values(rows)?;
+        let columns = plan.schema().columns().into_iter().enumerate();
+        let plan =
+            plan.project(columns.map(|(index, column)| Expr::Column(column).alias(format!("col{}", index + 1))))?;
+        Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan.build()?, None))))
+    }
+}

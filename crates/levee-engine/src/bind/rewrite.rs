@@ -1,0 +1,304 @@
+//! The pass over a tree before DataFusion sees it. It folds names, types literals, takes out time travel, and refuses
+//! each clause that DataFusion would drop in silence.
+
+use std::ops::ControlFlow;
+
+use levee_exec::HIDDEN;
+use levee_exec::functions::OnFailure;
+use levee_schema::{Error, Result, error, fold, refuse};
+use levee_sql::tree::*;
+use levee_sql::{Moment, Name, cast_type, position, select_all};
+
+use super::Binder;
+use super::intrinsic::Intrinsic;
+use super::literal::{keep_as_written, number};
+use super::tables::{View, Wanted};
+use crate::settings::Settings;
+
+pub(super) struct Rewriter<'a> {
+    pub binder: &'a mut Binder,
+    pub settings: &'a Settings,
+    /// When the statement began, in microseconds.
+    pub now: i64,
+    pub wanted: Vec<Wanted>,
+}
+
+fn flow(outcome: Result<()>) -> ControlFlow<Error> {
+    outcome.map_or_else(ControlFlow::Break, ControlFlow::Continue)
+}
+
+pub(super) fn fold_name(name: &mut Ident) {
+    name.value = fold(&name.value);
+}
+
+pub(super) fn fold_object(name: &mut ObjectName) {
+    for part in &mut name.0 {
+        if let ObjectNamePart::Identifier(part) = part {
+            fold_name(part);
+        }
+    }
+}
+
+pub(super) fn null() -> Expr {
+    Expr::value(Value::Null)
+}
+
+fn refuse_if<const N: usize>(clauses: [(bool, &str); N]) -> Result<()> {
+    match clauses.iter().find(|(present, _)| *present) {
+        Some((_, clause)) => refuse!(Unsupported, "Levee does not support {clause}."),
+        None => Ok(()),
+    }
+}
+
+impl VisitorMut for Rewriter<'_> {
+    type Break = Error;
+
+    fn pre_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        flow(self.enter_query(query))
+    }
+
+    fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        flow(wrap_values(&mut query.body))
+    }
+
+    fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        flow(self.enter_select(select))
+    }
+
+    fn post_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
+        // After the subqueries', so that the outermost spelling wins.
+        self.binder.fold_aliases(select);
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_table_factor(&mut self, factor: &mut TableFactor) -> ControlFlow<Error> {
+        flow(self.enter_factor(factor))
+    }
+
+    fn pre_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Error> {
+        flow(self.enter_expression(expression))
+    }
+
+    fn post_visit_expr(&mut self, expression: &mut Expr) -> ControlFlow<Error> {
+        flow(self.leave_expression(expression))
+    }
+
+    fn pre_visit_statement(&mut self, _: &mut Statement) -> ControlFlow<Error> {
+        ControlFlow::Break(error!(Unsupported, "A query cannot hold a write; put WITH after the table's name."))
+    }
+}
+
+impl Rewriter<'_> {
+    fn enter_query(&mut self, query: &mut Query) -> Result<()> {
+        let fetch = query.fetch.take();
+        refuse_if([
+            (!query.locks.is_empty(), "FOR UPDATE or FOR SHARE: nothing is locked, and conflicts show at COMMIT"),
+            (query.for_clause.is_some() || query.settings.is_some() || query.format_clause.is_some(), "that clause"),
+            (fetch.as_ref().is_some_and(|fetch| fetch.with_ties || fetch.percent), "FETCH with TIES or PERCENT"),
+        ])?;
+        if let Some(fetch) = fetch {
+            let offset = match query.limit_clause.take() {
+                None => None,
+                Some(LimitClause::LimitOffset { limit: None, offset, .. }) => offset,
+                Some(_) => refuse!(Syntax, "A query takes LIMIT or FETCH, and not both."),
+            };
+            let limit = fetch.quantity.or(Some(Expr::value(Value::Number("1".to_owned(), true))));
+            query.limit_clause = Some(LimitClause::LimitOffset { limit, offset, limit_by: Vec::new() });
+        }
+        if let Some(LimitClause::LimitOffset { limit, offset, .. }) = &query.limit_clause {
+            let counts = limit.iter().chain(offset.iter().map(|offset| &offset.value));
+            counts.for_each(|count| self.binder.intrinsics.infer_written(count, &levee_schema::DataType::Long));
+        }
+        if let Some(OrderBy { kind: OrderByKind::Expressions(keys), .. }) = &mut query.order_by {
+            keys.iter_mut().for_each(|key| keep_as_written(&mut key.expr));
+        }
+        query.with.iter_mut().flat_map(|with| &mut with.cte_tables).for_each(|cte| self.fold_alias(&mut cte.alias));
+        Ok(())
+    }
+
+    fn enter_select(&mut self, select: &mut Select) -> Result<()> {
+        refuse_if([
+            (select.into.is_some(), "SELECT INTO; use CREATE TABLE … AS"),
+            (
+                select.prewhere.is_some() || !select.connect_by.is_empty() || !select.distribute_by.is_empty(),
+                "that clause",
+            ),
+            (matches!(&select.group_by, GroupByExpr::Expressions(_, with) if !with.is_empty()), "GROUP BY … WITH"),
+        ])?;
+        self.binder.name_columns(select);
+        if let GroupByExpr::Expressions(keys, _) = &mut select.group_by {
+            keys.iter_mut().for_each(keep_as_written);
+        }
+        if let Some(Distinct::On(keys)) = &mut select.distinct {
+            keys.iter_mut().for_each(keep_as_written);
+        }
+        for NamedWindowDefinition(_, window) in &mut select.named_window {
+            if let NamedWindowExpr::WindowSpec(window) = window {
+                super::literal::keep_frame(window);
+            }
+        }
+        select.from.iter_mut().for_each(fold_join_columns);
+        Ok(())
+    }
+
+    fn fold_alias(&mut self, alias: &mut TableAlias) {
+        fold_name(&mut alias.name);
+        alias.columns.iter_mut().for_each(|column| self.binder.fold_alias(&mut column.name));
+    }
+
+    fn enter_factor(&mut self, factor: &mut TableFactor) -> Result<()> {
+        let alias = match factor {
+            TableFactor::Table {
+                name, alias, args, version, sample, with_ordinality, with_hints, partitions, ..
+            } => {
+                refuse_if([
+                    (sample.is_some(), "TABLESAMPLE"),
+                    (*with_ordinality, "WITH ORDINALITY"),
+                    (!with_hints.is_empty() || !partitions.is_empty(), "hints or options on a table in FROM"),
+                ])?;
+                self.enter_table(name, alias, args, version.take())?;
+                alias
+            }
+            TableFactor::Derived { alias, sample, .. } => {
+                refuse_if([(sample.is_some(), "TABLESAMPLE")]).map(|()| alias)?
+            }
+            TableFactor::NestedJoin { table_with_joins, alias } => {
+                fold_join_columns(table_with_joins);
+                alias
+            }
+            TableFactor::UNNEST { alias, .. } | TableFactor::Function { alias, .. } => alias,
+            _ => return Ok(()),
+        };
+        alias.iter_mut().for_each(|alias| self.fold_alias(alias));
+        Ok(())
+    }
+
+    /// Asks for a table to be loaded. An old version or a change feed gets a name of its own.
+    fn enter_table(
+        &mut self,
+        object: &mut ObjectName,
+        alias: &mut Option<TableAlias>,
+        arguments: &mut Option<TableFunctionArgs>,
+        version: Option<TableVersion>,
+    ) -> Result<()> {
+        let name = Name::of(object.0.iter().filter_map(ObjectNamePart::as_ident));
+        let position = position(object.span());
+        fold_object(object);
+        let view = match (arguments.take_if(|_| name.0 == ["table_changes"]), version) {
+            (Some(arguments), None) => {
+                View::Changes(arguments.args.iter().map(super::calls::unnamed).collect::<Result<_>>()?)
+            }
+            (None, None) if let Some(arguments) = arguments => {
+                arguments.args.iter_mut().filter_map(super::calls::unnamed_mut).for_each(keep_as_written);
+                return Ok(());
+            }
+            (None, None) => View::Current,
+            (None, Some(TableVersion::VersionAsOf(version))) => View::At(Moment::Version(version)),
+            (None, Some(TableVersion::TimestampAsOf(time) | TableVersion::ForSystemTimeAsOf(time))) => {
+                View::At(Moment::Timestamp(time))
+            }
+            _ => refuse!(Unsupported, "Time travel is written t VERSION AS OF n or t TIMESTAMP AS OF time."),
+        };
+        let mut key: Vec<_> = name.0.iter().map(|part| fold(part)).collect();
+        if !matches!(view, View::Current) {
+            key = vec![format!("{HIDDEN}{}", self.binder.relations.len() + self.wanted.len())];
+            *object = ObjectName::from(vec![Ident::new(&key[0])]);
+            alias.get_or_insert(TableAlias {
+                explicit: true,
+                name: Ident::new(name.last()),
+                columns: Vec::new(),
+                at: None,
+            });
+        }
+        self.wanted.push(Wanted { key, name, view, position });
+        Ok(())
+    }
+
+    fn enter_expression(&mut self, expression: &mut Expr) -> Result<()> {
+        if let Some(replacement) = self.constant_call(expression)? {
+            *expression = replacement;
+        } else if let Some(value) = number(expression)? {
+            *expression = self.binder.intrinsics.node(Intrinsic::Literal(value), null());
+        }
+        match expression {
+            Expr::Identifier(name) => self.fold_column(name),
+            Expr::CompoundIdentifier(names) => names.iter_mut().for_each(|name| self.fold_column(name)),
+            Expr::Interval(interval) => keep_as_written(&mut interval.value),
+            Expr::Collate { .. } => refuse!(Unsupported, "Levee does not support COLLATE: text sorts by its bytes."),
+            Expr::Value(ValueWithSpan { value: Value::Placeholder(name), .. }) => {
+                *expression = self.binder.intrinsics.parameter(name)?;
+            }
+            _ => self.enter_call(expression)?,
+        }
+        Ok(())
+    }
+
+    fn fold_column(&mut self, name: &mut Ident) {
+        fold_name(name);
+        if let Some(position) = position(name.span) {
+            self.binder.positions.entry(name.value.clone()).or_insert(position);
+        }
+    }
+
+    fn leave_expression(&mut self, expression: &mut Expr) -> Result<()> {
+        let (intrinsic, operand) = match expression {
+            Expr::Cast { format: Some(_), .. } => refuse!(Unsupported, "Levee does not support FORMAT in a cast."),
+            Expr::Cast { kind, expr, data_type, array, .. } => {
+                let Some(to) = cast_type(data_type)? else { return Ok(()) };
+                let to = if *array { levee_schema::DataType::array(to) } else { to };
+                let tries = matches!(kind, CastKind::TryCast | CastKind::SafeCast);
+                (
+                    Intrinsic::Cast(to, if tries { OnFailure::Null } else { OnFailure::Refuse }),
+                    std::mem::replace(&mut **expr, null()),
+                )
+            }
+            Expr::TypedString(TypedString { data_type, value, .. }) => {
+                let Some(to) = cast_type(data_type)? else { return Ok(()) };
+                (Intrinsic::Cast(to, OnFailure::Refuse), Expr::Value(value.clone()))
+            }
+            // DataFusion reads a minus before a number as part of it.
+            Expr::UnaryOp { expr, .. } if matches!(**expr, Expr::Value(_)) => return Ok(()),
+            Expr::InList { .. }
+            | Expr::Between { .. }
+            | Expr::Case { .. }
+            | Expr::Subquery(_)
+            | Expr::Function(_)
+            | Expr::AnyOp { .. }
+            | Expr::IsDistinctFrom(..)
+            | Expr::IsNotDistinctFrom(..)
+            | Expr::UnaryOp { op: UnaryOperator::Minus, .. } => {
+                (Intrinsic::Refine, std::mem::replace(expression, null()))
+            }
+            _ => return Ok(()),
+        };
+        *expression = self.binder.intrinsics.node(intrinsic, operand);
+        Ok(())
+    }
+}
+
+/// Makes each VALUES a table in FROM, which is where Levee can plan it itself.
+fn wrap_values(body: &mut SetExpr) -> Result<()> {
+    match body {
+        SetExpr::SetOperation { left, right, .. } => wrap_values(left).and(wrap_values(right)),
+        SetExpr::Values(_) => {
+            let mut subquery = select_all(Vec::new())?;
+            std::mem::swap(&mut *subquery.body, body);
+            let relation = TableFactor::Derived { lateral: false, subquery, alias: None, sample: None };
+            *body = *select_all(vec![TableWithJoins { relation, joins: Vec::new() }])?.body;
+            Ok(())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn fold_join_columns(tables: &mut TableWithJoins) {
+    use JoinOperator::*;
+    for join in &mut tables.joins {
+        if let Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) | Semi(on)
+        | LeftSemi(on) | RightSemi(on) | Anti(on) | LeftAnti(on) | RightAnti(on) = &mut join.join_operator
+            && let JoinConstraint::Using(columns) = on
+        {
+            columns.iter_mut().for_each(fold_object);
+        }
+    }
+}

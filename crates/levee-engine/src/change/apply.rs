@@ -1,0 +1,210 @@
+//! Carrying out the changes, one file at a time.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, AsArray, BooleanArray, RecordBatch, new_null_array};
+use arrow::compute::{filter_record_batch, partition};
+use arrow::datatypes::{Int64Type, SchemaRef};
+use futures::TryStreamExt;
+use levee_log::{
+    ChangeType, ChangeWriter, DataChange, DataFile, Draft, FileReader, FileWriter, Scratch, deleted_rows,
+    write_deletion_vectors,
+};
+use levee_rows::{Arrow, arrow_schema, batch_of};
+use levee_schema::{Result, error};
+use levee_sql::When;
+use roaring::RoaringTreemap;
+
+use super::assign::Effect;
+use super::cursor::Cursor;
+use super::plan::{ChangePlan, FILE, FIRST_VALUE, ROW, RULE, Repeats};
+use crate::context::Context;
+use crate::write::Checks;
+
+#[derive(Default)]
+pub(super) struct Counts {
+    pub inserted: u64,
+    pub updated: u64,
+    pub deleted: u64,
+}
+
+impl Counts {
+    pub(super) fn total(&self) -> u64 {
+        self.inserted + self.updated + self.deleted
+    }
+}
+
+/// The file whose changes are arriving.
+struct Touched {
+    number: usize,
+    rows: RoaringTreemap,
+    /// Nothing if neither its old values nor its other rows are needed.
+    cursor: Option<Cursor>,
+}
+
+struct Applier<'a> {
+    plan: &'a ChangePlan,
+    checks: Checks,
+    schema: SchemaRef,
+    scratch: Scratch,
+    reader: FileReader,
+    writer: FileWriter,
+    feed: Option<ChangeWriter>,
+    /// Whether a touched file is rewritten, rather than given a deletion vector.
+    rewrites: bool,
+    touched: Option<Touched>,
+    removed: Vec<Arc<DataFile>>,
+    /// The files that stay, each with all its deleted rows and its row count.
+    marked: Vec<(Arc<DataFile>, RoaringTreemap, u64)>,
+    counts: Counts,
+}
+
+impl Context<'_> {
+    /// Stages the changes of a plan whose definition is already staged.
+    pub(super) async fn apply(&mut self, plan: ChangePlan) -> Result<Counts> {
+        let (checks, zone) = (self.checks(&plan.change.new).await?, self.executor.zone.clone());
+        let mut changes = self.executor.run(&plan.query()?).await?;
+        let draft = self.draft(&plan.change.table).await?;
+        draft.reads.record(plan.reads.clone());
+        let (definition, scratch) = (draft.definition(), draft.scratch.clone());
+        let only_inserts = plan.rules.iter().all(|rule| rule.when == When::NotMatched);
+        let mut applier = Applier {
+            plan: &plan,
+            checks,
+            schema: arrow_schema(&definition.columns, &zone),
+            reader: FileReader::of_all_columns(scratch.table().clone(), definition.clone(), zone),
+            writer: FileWriter::new(scratch.clone(), definition.clone()),
+            feed: (definition.properties.change_data_feed() && !only_inserts)
+                .then(|| ChangeWriter::new(scratch.clone(), &definition)),
+            rewrites: !definition.properties.deletion_vectors(),
+            scratch,
+            touched: None,
+            removed: Vec::new(),
+            marked: Vec::new(),
+            counts: Counts::default(),
+        };
+        while let Some(batch) = changes.try_next().await? {
+            for run in partition(&batch.columns()[FILE..=FILE]).or_internal()?.ranges() {
+                applier.take(batch.slice(run.start, run.len())).await?;
+            }
+        }
+        applier.finish(draft).await
+    }
+}
+
+impl Applier<'_> {
+    /// Applies changes that are all to one file, or all inserts.
+    async fn take(&mut self, mut changes: RecordBatch) -> Result<()> {
+        let mut old = None;
+        if let Some(Some(number)) = changes.column(FILE).as_primitive::<Int64Type>().iter().next() {
+            let mut touched = self.touch(number.unsigned_abs() as usize).await?;
+            changes = self.first_for_each_row(changes, &mut touched.rows)?;
+            if let Some(cursor) = &mut touched.cursor {
+                let positions: Vec<_> = positions(&changes).collect();
+                old = Some(cursor.advance(&positions, &self.schema, self.rewrites.then_some(&mut self.writer)).await?);
+            }
+            self.touched = Some(touched);
+        }
+        let nulls =
+            || self.schema.fields().iter().map(|field| new_null_array(field.data_type(), changes.num_rows())).collect();
+        let old = old.map_or_else(|| batch_of(self.schema.clone(), nulls(), changes.num_rows()), Ok)?;
+        let mut first_value = FIRST_VALUE;
+        for (index, rule) in self.plan.rules.iter().enumerate() {
+            let values = first_value..first_value + rule.effect.values().count();
+            first_value = values.end;
+            let fired =
+                BooleanArray::from_unary(changes.column(RULE).as_primitive::<Int64Type>(), |rule| rule == index as i64);
+            if fired.true_count() > 0 {
+                let (old, changes) = (
+                    filter_record_batch(&old, &fired).or_internal()?,
+                    filter_record_batch(&changes, &fired).or_internal()?,
+                );
+                self.fire(rule.when, &rule.effect, &old, &changes.columns()[values]).await?;
+            }
+        }
+        Ok(())
+    }
+
+    async fn fire(&mut self, when: When, effect: &Effect, old: &RecordBatch, values: &[Arc<dyn Array>]) -> Result<()> {
+        let rows = old.num_rows();
+        if matches!(effect, Effect::Delete) {
+            self.counts.deleted += rows as u64;
+            return self.tell(old, ChangeType::Delete).await;
+        }
+        let new = self.checks.admit(effect.build(old, values)?, rows)?;
+        self.writer.write(&new).await?;
+        if when == When::NotMatched {
+            self.counts.inserted += rows as u64;
+            return self.tell(&new, ChangeType::Insert).await;
+        }
+        self.counts.updated += rows as u64;
+        self.tell(old, ChangeType::BeforeUpdate).await?;
+        self.tell(&new, ChangeType::AfterUpdate).await
+    }
+
+    async fn tell(&mut self, rows: &RecordBatch, change: ChangeType) -> Result<()> {
+        match &mut self.feed {
+            Some(feed) => feed.write(rows, change).await,
+            None => Ok(()),
+        }
+    }
+
+    fn first_for_each_row(&self, changes: RecordBatch, seen: &mut RoaringTreemap) -> Result<RecordBatch> {
+        let first: BooleanArray = positions(&changes).map(|position| Some(seen.insert(position))).collect();
+        if first.false_count() > 0 && self.plan.repeats == Repeats::Refused {
+            return Err(error!(
+                MultipleSourceRows,
+                "Several source rows would change the same row of {}.", self.plan.change.table
+            )
+            .with_hint("Reduce the source to one row for each key, for example with DISTINCT ON or row_number()."));
+        }
+        filter_record_batch(&changes, &first).or_internal()
+    }
+
+    /// Takes the state of a file, after finishing the one before if this is a new one.
+    async fn touch(&mut self, number: usize) -> Result<Touched> {
+        if let Some(touched) = self.touched.take_if(|touched| touched.number == number) {
+            return Ok(touched);
+        }
+        self.close_file().await?;
+        let width = self.schema.fields().len();
+        let reads =
+            self.rewrites || self.feed.is_some() || self.plan.rules.iter().any(|rule| rule.effect.needs_old_row(width));
+        let cursor = if reads {
+            Some(Cursor::new(self.reader.read(&self.plan.target.table.files[number]).await?))
+        } else {
+            None
+        };
+        Ok(Touched { number, rows: RoaringTreemap::new(), cursor })
+    }
+
+    async fn close_file(&mut self) -> Result<()> {
+        let Some(Touched { number, rows, cursor }) = self.touched.take() else { return Ok(()) };
+        let file = self.plan.target.table.files[number].clone();
+        if let Some(cursor) = cursor.filter(|_| self.rewrites) {
+            cursor.copy_rest(&mut self.writer).await?;
+        } else {
+            let (deleted, stored) =
+                (deleted_rows(self.scratch.table(), &file).await? | rows, self.reader.stored_rows(&file).await?);
+            self.marked.extend((deleted.len() < stored).then(|| (file.clone(), deleted, stored)));
+        }
+        self.removed.push(file);
+        Ok(())
+    }
+
+    async fn finish(mut self, draft: &mut Draft) -> Result<Counts> {
+        self.close_file().await?;
+        let mut added = self.writer.finish().await?;
+        added.extend(write_deletion_vectors(&self.scratch, self.marked).await?);
+        let change = match self.feed {
+            _ if self.removed.is_empty() => DataChange::WholeFiles,
+            Some(feed) => DataChange::Rows(feed.finish().await?),
+            None => DataChange::Rows(Vec::new()),
+        };
+        draft.swap_files(&self.removed, added, change).map(|()| self.counts)
+    }
+}
+
+fn positions(changes: &RecordBatch) -> impl Iterator<Item = u64> {
+    changes.column(ROW).as_primitive::<Int64Type>().values().iter().map(|position| position.unsigned_abs())
+}

@@ -1,0 +1,144 @@
+//! The query that finds the rows to change.
+
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNode;
+use datafusion::common::{Column, DFSchemaRef, ScalarValue, TableReference};
+use datafusion::logical_expr::{Case, Expr, LogicalPlan, LogicalPlanBuilder, lit, when};
+use levee_exec::functions::is_subquery;
+use levee_exec::{DeltaTable, FILE_COLUMN, HIDDEN, Planned, Pruner, ROW_COLUMN};
+use levee_schema::{Result, fold, refuse};
+use levee_sql::{Target, When};
+
+use super::assign::Effect;
+use crate::context::{Context, Redefinition};
+
+/// The positions in the query's result. The assigned values follow.
+pub(super) const RULE: usize = 0;
+pub(super) const FILE: usize = 1;
+pub(super) const ROW: usize = 2;
+pub(super) const FIRST_VALUE: usize = 3;
+
+pub(super) struct Rule {
+    pub when: When,
+    /// Where it fires, unless an earlier rule does.
+    pub condition: Expr,
+    pub effect: Effect,
+}
+
+/// What it means when two source rows fire for one target row.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Repeats {
+    Refused,
+    /// The row is deleted either way.
+    Harmless,
+}
+
+pub(crate) struct ChangePlan {
+    pub change: Redefinition,
+    pub(super) target: TargetScan,
+    /// The target, joined with any source.
+    pub(super) rows: LogicalPlan,
+    pub(super) rules: Vec<Rule>,
+    pub(super) repeats: Repeats,
+    /// The files that the statement counts as having read.
+    pub(super) reads: Arc<Pruner>,
+}
+
+pub(super) struct TargetScan {
+    pub table: DeltaTable,
+    pub plan: LogicalPlan,
+    /// The folded name by which the statement refers to the table.
+    pub alias: String,
+}
+
+pub(super) fn hidden(name: &str) -> Expr {
+    Expr::Column(Column::from_name(name))
+}
+
+/// Refuses what a condition must not hold if it is to mean the same each time that it is evaluated for a row.
+pub(crate) fn check_condition(condition: &Expr, place: &str) -> Result<()> {
+    if condition.exists(|part| Ok(is_subquery(part))).classified()? {
+        refuse!(UnsupportedSubquery, "{place} cannot hold a subquery.");
+    }
+    if condition.is_volatile() {
+        refuse!(NonDeterministic, "{place} cannot hold a function such as random().");
+    }
+    check_not_aggregate(condition, place)
+}
+
+pub(super) fn check_not_aggregate(expression: &Expr, place: &str) -> Result<()> {
+    if expression
+        .exists(|part| Ok(matches!(part, Expr::AggregateFunction(_) | Expr::WindowFunction(_))))
+        .classified()?
+    {
+        refuse!(UnsupportedAggregate, "{place} cannot hold an aggregate or window function.");
+    }
+    Ok(())
+}
+
+impl TargetScan {
+    pub(super) fn schema(&self) -> &DFSchemaRef {
+        self.plan.schema()
+    }
+}
+
+impl Context<'_> {
+    pub(super) async fn scan_target(&mut self, change: &Redefinition, target: &Target) -> Result<TargetScan> {
+        // The statement records its reads by its own condition, whatever the optimizer pushes into this scan.
+        let table = DeltaTable { reads: None, row_ids: true, ..self.current(&change.table).await? };
+        self.note_target(&table.definition);
+        let alias = fold(target.alias.as_deref().unwrap_or(&change.table.name));
+        let reference = match target.alias {
+            Some(_) => TableReference::bare(alias.clone()),
+            None => {
+                TableReference::full(fold(&change.table.schema.catalog), fold(&change.table.schema.name), alias.clone())
+            }
+        };
+        let plan =
+            LogicalPlanBuilder::scan(reference, table.clone().into_source(), None).and_then(LogicalPlanBuilder::build);
+        Ok(TargetScan { table, plan: plan.classified()?, alias })
+    }
+
+    /// The files that may hold a row for which the terms of `condition` on the target alone are true.
+    pub(super) fn files_read(&self, target: &TargetScan, condition: &Expr) -> Arc<Pruner> {
+        let terms = datafusion::logical_expr::utils::split_conjunction(condition).into_iter();
+        let own = terms.filter(|term| term.column_refs().iter().all(|column| target.schema().has_column(column)));
+        Arc::new(Pruner::new(&self.executor, &target.table.definition, &own.cloned().collect::<Vec<_>>()))
+    }
+}
+
+impl ChangePlan {
+    /// For each row that a rule fires for: the rule's number, the target row's file and position, and the values.
+    pub(super) fn query(&self) -> Result<LogicalPlan> {
+        let rule = format!("{HIDDEN}rule");
+        let number = |(index, rule): (usize, &Rule)| {
+            let fired = if matches!(rule.effect, Effect::Nothing) { None } else { i64::try_from(index).ok() };
+            (Box::new(rule.condition.clone()), Box::new(lit(ScalarValue::Int64(fired))))
+        };
+        let first_to_fire = Expr::Case(Case::new(None, self.rules.iter().enumerate().map(number).collect(), None));
+        let everything = self.rows.schema().columns().into_iter().map(Expr::Column);
+        let mut output = vec![hidden(&rule), hidden(FILE_COLUMN), hidden(ROW_COLUMN)];
+        for (index, value) in
+            self.rules.iter().enumerate().flat_map(|(i, rule)| rule.effect.values().map(move |value| (i, value)))
+        {
+            // A value is computed only where it is written, so that it cannot fail for a row that fires nothing.
+            let guarded = match value {
+                Expr::Column(_) | Expr::Literal(..) => value.clone(),
+                _ if self.rules.len() == 1 => value.clone(),
+                _ => when(hidden(&rule).eq(lit(index as i64)), value.clone()).end().classified()?,
+            };
+            output.push(guarded.alias(format!("{HIDDEN}{}", output.len())));
+        }
+        let fired = LogicalPlanBuilder::from(self.rows.clone())
+            .project(everything.chain([first_to_fire.alias(&rule)]))
+            .and_then(|plan| plan.filter(hidden(&rule).is_not_null()))
+            .and_then(|plan| plan.project(output));
+        let only_inserts = self.rules.iter().all(|rule| rule.when == When::NotMatched);
+        let order = [FILE_COLUMN, ROW_COLUMN].map(|name| hidden(name).sort(true, false));
+        fired
+            .and_then(|plan| if only_inserts { Ok(plan) } else { plan.sort(order) })
+            .and_then(LogicalPlanBuilder::build)
+            .classified()
+    }
+}

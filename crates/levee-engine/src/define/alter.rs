@@ -1,0 +1,158 @@
+//! ALTER TABLE and COMMENT ON. The rules are `levee_schema`'s; only a new constraint needs to see the rows.
+
+use std::sync::Arc;
+
+use datafusion::common::Column;
+use datafusion::functions_aggregate::count::count_all;
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
+use futures::TryStreamExt;
+use levee_catalog::TableName;
+use levee_exec::Planned;
+use levee_exec::functions::StructField;
+use levee_log::Operation;
+use levee_rows::{Style, render};
+use levee_schema::{Alteration, ChangeKind, ColumnPath, Field, Notice, Result, diff, error, fold, refuse};
+use levee_sql::tree::Ident;
+use levee_sql::{Name, Statement};
+
+use crate::context::{Context, Redefinition};
+use crate::write::dependencies;
+
+impl Context<'_> {
+    /// Returns the command tag.
+    pub(crate) async fn alter(&mut self, statement: &Statement) -> Result<String> {
+        let is_comment = match statement {
+            Statement::AlterTable { alterations, .. } => matches!(alterations[..], [Alteration::TableComment(_)]),
+            _ => true,
+        };
+        if let Some((change, alterations)) =
+            self.plan_alter(statement).await?.filter(|(change, _)| change.old != change.new)
+        {
+            self.redefine(&change).await?;
+            self.check_present_rows(&change).await?;
+            let changes: Vec<_> =
+                diff(&change.old.columns, &change.new.columns).iter().map(ToString::to_string).collect();
+            let draft = self.draft(&change.table).await?;
+            alterations.iter().for_each(|alteration| draft.record(operation(alteration, &changes)));
+        }
+        Ok(if is_comment { "COMMENT" } else { "ALTER TABLE" }.to_owned())
+    }
+
+    /// Nothing if the table does not exist and need not.
+    pub(crate) async fn plan_alter(
+        &mut self,
+        statement: &Statement,
+    ) -> Result<Option<(Redefinition, Vec<Alteration>)>> {
+        let (table, alterations) = match statement {
+            Statement::AlterTable { table, if_exists: true, .. }
+                if !self.transaction.exists(&self.table_name(table)?) =>
+            {
+                self.notices.push(Notice::new(format!("There is no table {}. Skipped.", self.table_name(table)?)));
+                return Ok(None);
+            }
+            Statement::AlterTable { table, alterations, .. } => (table.clone(), alterations.clone()),
+            Statement::CommentOnColumn { names, comment } => {
+                let (table, path) = self.split_column_name(names)?;
+                (table, vec![Alteration::Comment(path, comment.clone())])
+            }
+            _ => refuse!(Internal, "Not an ALTER TABLE."),
+        };
+        let mut change = self.target(&table).await?;
+        let name = change.table.to_string();
+        for alteration in &alterations {
+            change.new = Arc::new(change.new.altered(alteration, &dependencies(&change.new)?, &name, self.notices)?);
+        }
+        // A constraint that cannot be run must not stand in the way of dropping it.
+        if !alterations.iter().all(|alteration| matches!(alteration, Alteration::DropCheck { .. })) {
+            self.validate_expressions(&change.new).await?;
+        }
+        Ok(Some((change, alterations)))
+    }
+
+    /// The longest start of `catalog.schema.table.column.field` that names a table, and the rest.
+    fn split_column_name(&self, names: &[Ident]) -> Result<(Name, ColumnPath)> {
+        let longest = names.len().saturating_sub(1).min(3);
+        let exists = |length: &usize| {
+            self.table_name(&Name::of(&names[..*length])).is_ok_and(|name| self.transaction.exists(&name))
+        };
+        match (1..=longest).rev().find(exists).unwrap_or(longest) {
+            0 => refuse!(Syntax, "COMMENT ON COLUMN takes table.column."),
+            length => Ok((
+                Name::of(&names[..length]),
+                ColumnPath(names[length..].iter().map(|name| name.value.clone()).collect()),
+            )),
+        }
+    }
+
+    async fn check_present_rows(&mut self, Redefinition { table, old, new }: &Redefinition) -> Result<()> {
+        let schema = self.row_schema(new)?;
+        for (name, text) in new.properties.checks().filter(|check| old.properties.checks().all(|known| known != *check))
+        {
+            let violated = self.plan_check(name, text, &schema).await?.is_not_true();
+            if let Some(count) = self.count_rows(table, violated).await? {
+                return Err(error!(NewCheckViolated, "{table} has {count} rows for which CHECK ({text}) is not true.")
+                    .with_hint(format!("SELECT * FROM {table} WHERE ({text}) IS NOT TRUE")));
+            }
+        }
+        for change in diff(&old.columns, &new.columns) {
+            let brought = matches!(change.kind, ChangeKind::Nullability | ChangeKind::Add | ChangeKind::Retype);
+            let Some(field) = Field::at(&new.columns, &change.path.0).filter(|_| brought) else { continue };
+            for path in required_paths(field, &change.path, change.kind) {
+                let column = Expr::Column(Column::from_name(fold(&path.0[0])));
+                let value = path.0[1..].iter().fold(column, |parent, name| StructField::call(parent, name));
+                if let Some(count) = self.count_rows(table, value.is_null()).await? {
+                    return Err(error!(NewNotNullViolated, "{table} has {count} rows in which {path} is NULL.")
+                        .with_hint(format!("SELECT * FROM {table} WHERE {path} IS NULL")));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// How many rows satisfy a condition, if any do. The whole table counts as read.
+    async fn count_rows(&mut self, table: &TableName, condition: Expr) -> Result<Option<String>> {
+        self.draft(table).await?.reads.record_everything();
+        let plan = LogicalPlanBuilder::scan("table", self.current(table).await?.into_source(), None)
+            .and_then(|plan| plan.filter(condition))
+            .and_then(|plan| plan.aggregate(Vec::<Expr>::new(), [count_all()]))
+            .and_then(LogicalPlanBuilder::build);
+        let batches: Vec<_> = self.executor.run(&plan.classified()?).await?.try_collect().await?;
+        let counts =
+            batches.iter().find(|batch| batch.num_rows() > 0).map(|batch| render(batch.column(0), 0, Style::Cast));
+        Ok(counts.transpose()?.filter(|count| count != "0"))
+    }
+}
+
+/// The paths that a change makes NOT NULL. A new struct brings its own, which old rows cannot satisfy.
+fn required_paths(field: &Field, path: &ColumnPath, kind: ChangeKind) -> Vec<ColumnPath> {
+    let own = (kind != ChangeKind::Retype && !field.nullable).then(|| path.clone());
+    let inside =
+        field.data_type.parts().iter().filter(|_| kind != ChangeKind::Nullability && field.data_type.is_struct());
+    own.into_iter()
+        .chain(inside.flat_map(|part| required_paths(part, &path.child(&part.name), ChangeKind::Add)))
+        .collect()
+}
+
+fn operation(alteration: &Alteration, changes: &[String]) -> Operation {
+    let of_columns = |name| Operation::new(name).with("changes", serde_json::json!(changes));
+    match alteration {
+        Alteration::Add { .. } => of_columns("ADD COLUMNS"),
+        Alteration::Drop { .. } => of_columns("DROP COLUMNS"),
+        Alteration::Rename(..) => of_columns("RENAME COLUMN"),
+        Alteration::Replace(_) => of_columns("REPLACE COLUMNS"),
+        Alteration::AddCheck { name, expression } => {
+            Operation::new("ADD CONSTRAINT").with("name", name).with("expr", expression)
+        }
+        Alteration::DropCheck { name, .. } => Operation::new("DROP CONSTRAINT").with("name", name),
+        Alteration::SetProperties(pairs) => {
+            Operation::new("SET TBLPROPERTIES").with("properties", pairs.iter().cloned().collect::<serde_json::Value>())
+        }
+        Alteration::TableComment(comment) => {
+            Operation::new("SET TBLPROPERTIES").with("properties", serde_json::json!({"comment": comment}))
+        }
+        Alteration::UnsetProperties(keys) => {
+            Operation::new("UNSET TBLPROPERTIES").with("properties", serde_json::json!(keys))
+        }
+        _ => of_columns("CHANGE COLUMN"),
+    }
+}

@@ -1,0 +1,99 @@
+//! From a statement to the code that runs it, or that only plans it.
+
+use arrow::array::AsArray;
+use datafusion::logical_expr::LogicalPlanBuilder;
+use futures::{StreamExt, TryStreamExt};
+use levee_exec::{HIDDEN, Planned};
+use levee_rows::{arrow_schema, batch_of, cast};
+use levee_schema::{DataType, Field, Result, diff, refuse};
+use levee_sql::Statement;
+use levee_sql::tree::Query;
+
+use crate::context::{Context, Redefinition};
+use crate::inspect::{CHANGE, change_cells};
+use crate::outcome::{cell, columns_of};
+use crate::{Outcome, Rows, control, maintain};
+
+const QUERY_PLAN: [(&str, DataType); 1] = [("QUERY PLAN", DataType::String)];
+
+impl Context<'_> {
+    pub(crate) async fn run(&mut self, statement: &Statement) -> Result<Outcome> {
+        self.transaction.refresh_names().await?;
+        let outcome = match statement {
+            Statement::Query(query) => Outcome::Rows(self.query(query).await?),
+            Statement::CopyTo { query, options } => Outcome::Copy(self.query(query).await?, options.clone()),
+            Statement::Explain { analyze, query } => self.explain(*analyze, query).await?.tagged("EXPLAIN"),
+            Statement::ExplainSchema(statement) => self.explain_schema(statement).await?.tagged("EXPLAIN"),
+            Statement::Inspect(inspect) => Outcome::Rows(self.inspect(inspect).await?),
+            Statement::Maintain { table, task } => self.maintain(table, task).await?,
+            Statement::CreateTable(create) => Outcome::Done(self.create_table(create).await?),
+            Statement::AlterTable { .. } | Statement::CommentOnColumn { .. } => {
+                Outcome::Done(self.alter(statement).await?)
+            }
+            Statement::Naming(naming) => Outcome::Done(self.naming(naming)?),
+            Statement::Insert(insert) => Outcome::Done(format!("INSERT 0 {}", self.insert(insert).await?)),
+            Statement::Merge(merge) => Outcome::Done(format!("MERGE {}", self.merge(merge).await?)),
+            Statement::Modify(modify) => Outcome::Done(self.modify(modify).await?),
+            Statement::CopyFrom { .. } | Statement::Control(_) => refuse!(Internal, "The session runs this statement."),
+        };
+        self.transaction.check_atomic().map(|()| outcome)
+    }
+
+    /// Plans a statement without running it, and returns the columns of its result if it has one.
+    pub(crate) async fn result_columns(&mut self, statement: &Statement) -> Result<Option<Vec<Field>>> {
+        self.transaction.refresh_names().await?;
+        Ok(match statement {
+            Statement::Query(query) => Some(self.plan_query(query).await?.result_columns()),
+            Statement::Explain { query, .. } => self.plan_query(query).await.map(|_| Some(columns_of(&QUERY_PLAN)))?,
+            Statement::ExplainSchema(statement) => Some(self.explain_schema(statement).await?.columns),
+            Statement::Inspect(inspect) => Some(self.inspect(inspect).await?.columns),
+            Statement::Maintain { task, .. } => Some(columns_of(maintain::heading(task))),
+            Statement::Control(control) => control::result_columns(control),
+            Statement::Insert(_) | Statement::Merge(_) | Statement::Modify(_) | Statement::CreateTable(_)
+                if self.binder.has_untyped_parameters() =>
+            {
+                self.redefinition(statement).await.map(|_| None)?
+            }
+            _ => None,
+        })
+    }
+
+    async fn query(&mut self, query: &Query) -> Result<Rows> {
+        let planned = self.plan_query(query).await?;
+        let columns = planned.result_columns();
+        let schema = arrow_schema(&columns, &self.executor.zone);
+        let conformed = self.executor.run(&planned.plan).await?.map(move |batch| {
+            let batch = batch?;
+            let arrays =
+                batch.columns().iter().zip(schema.fields()).map(|(array, field)| cast(array, field.data_type()));
+            batch_of(schema.clone(), arrays.collect::<Result<_>>()?, batch.num_rows())
+        });
+        Ok(Rows { columns, stream: conformed.boxed(), tag: None })
+    }
+
+    async fn explain(&mut self, analyze: bool, query: &Query) -> Result<Rows> {
+        let plan = LogicalPlanBuilder::from(self.plan_query(query).await?.plan).explain(false, analyze);
+        let batches: Vec<_> =
+            self.executor.run(&plan.and_then(LogicalPlanBuilder::build).classified()?).await?.try_collect().await?;
+        // The last row holds the physical plan.
+        let text = batches.last().and_then(|batch| batch.column(1).as_string::<i32>().iter().next_back()?);
+        let lines = text.unwrap_or_default().lines().map(|line| vec![cell(line.replace(HIDDEN, "#"))]);
+        Rows::of(&QUERY_PLAN, lines.collect(), &self.executor.zone)
+    }
+
+    async fn explain_schema(&mut self, statement: &Statement) -> Result<Rows> {
+        let changes = self.redefinition(statement).await?.map(|change| diff(&change.old.columns, &change.new.columns));
+        Rows::of(&CHANGE, changes.unwrap_or_default().iter().map(change_cells).collect(), &self.executor.zone)
+    }
+
+    /// What a statement would do to its table's definition, by the very planning that running it starts with.
+    async fn redefinition(&mut self, statement: &Statement) -> Result<Option<Redefinition>> {
+        Ok(match statement {
+            Statement::Insert(insert) => Some(self.plan_insert(insert).await?.load.change),
+            Statement::Merge(merge) => Some(self.plan_merge(merge).await?.change),
+            Statement::Modify(modify) => Some(self.plan_modify(modify).await?.change),
+            Statement::CreateTable(create) => self.plan_create(create).await?.map(|creation| creation.change),
+            other => self.plan_alter(other).await?.map(|(change, _)| change),
+        })
+    }
+}

@@ -1,0 +1,62 @@
+//! What all connections of a server share.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use levee_catalog::Warehouse;
+use levee_exec::Runtime;
+use levee_schema::{Properties, Result};
+use levee_store::Folder;
+
+use crate::maintain::Compactor;
+
+const SWEEP_INTERVAL: Duration = Duration::from_secs(60 * 60);
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    /// Where LOCATION may point, besides `external/` in the warehouse.
+    pub allowed_locations: Vec<String>,
+    /// Properties for every new table.
+    pub table_defaults: Vec<(String, String)>,
+    /// The bytes that sorts, joins and aggregates may hold between them before they spill.
+    pub memory_limit: usize,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self { allowed_locations: Vec::new(), table_defaults: Vec::new(), memory_limit: 2 << 30 }
+    }
+}
+
+#[derive(Debug)]
+pub struct Engine {
+    pub(crate) warehouse: Arc<Warehouse>,
+    pub(crate) runtime: Runtime,
+    pub(crate) table_defaults: Properties,
+    pub(crate) compactor: Arc<Compactor>,
+}
+
+impl Engine {
+    pub async fn open(folder: Folder, config: &Config) -> Result<Arc<Self>> {
+        let mut table_defaults = Properties::default();
+        config.table_defaults.iter().try_for_each(|(key, value)| table_defaults.set(key, value))?;
+        let warehouse = Warehouse::open(folder, &config.allowed_locations).await?;
+        tokio::spawn(sweep(Arc::downgrade(&warehouse)));
+        Ok(Arc::new(Self {
+            warehouse,
+            runtime: Runtime::new(config.memory_limit)?,
+            table_defaults,
+            compactor: Arc::default(),
+        }))
+    }
+}
+
+async fn sweep(warehouse: std::sync::Weak<Warehouse>) {
+    while let Some(open) = warehouse.upgrade() {
+        if let Err(cause) = open.sweep().await {
+            tracing::warn!(%cause, "dropped tables' files were not deleted");
+        }
+        drop(open);
+        tokio::time::sleep(SWEEP_INTERVAL).await;
+    }
+}

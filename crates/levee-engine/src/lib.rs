@@ -1,0 +1,29 @@
+//! Runs statements.
+//!
+//! An [`Engine`] is shared by all connections, and each has a [`Session`]. A statement gets a `Context`: its
+//! transaction, its settings and a binder. From there:
+//! - `bind` turns queries and expressions into DataFusion plans;
+//! - `write` is the one path by which new rows enter a table;
+//! - `change` finds and replaces rows, for MERGE, UPDATE and DELETE;
+//! - `define`, `inspect` and `maintain` hold DDL, DESCRIBE and SHOW, and housekeeping.
+
+mod bind;
+mod change;
+mod context;
+mod control;
+mod define;
+mod dispatch;
+mod engine;
+mod inspect;
+mod interrupt;
+mod maintain;
+mod outcome;
+mod session;
+mod settings;
+mod write;
+
+pub use engine::{Config, Engine};
+pub use interrupt::Interrupt;
+pub use levee_exec::RowStream;
+pub use outcome::{Description, Outcome, Rows};
+pub use session::{Sequence, Session, Status};

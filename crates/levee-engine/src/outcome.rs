@@ -1,0 +1,69 @@
+//! What a statement gives back.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, StringArray};
+use futures::{StreamExt, stream};
+use levee_exec::RowStream;
+use levee_rows::{Zone, arrow_schema, batch_of, cast};
+use levee_schema::{DataType, Field, Result};
+use levee_sql::Options;
+
+pub enum Outcome {
+    /// The command tag.
+    Done(String),
+    Rows(Rows),
+    /// Rows to send by the COPY protocol.
+    Copy(Rows, Options),
+}
+
+pub struct Rows {
+    pub columns: Vec<Field>,
+    /// Batches of exactly the columns' types.
+    pub stream: RowStream<'static>,
+    /// The command tag, where it is not `SELECT n`.
+    pub tag: Option<&'static str>,
+}
+
+/// A statement's types, as the extended protocol asks for them before it runs.
+#[derive(Clone, Debug)]
+pub struct Description {
+    pub parameters: Vec<DataType>,
+    pub columns: Option<Vec<Field>>,
+}
+
+/// The columns of a small result that Levee builds itself.
+pub(crate) type Heading = [(&'static str, DataType)];
+
+pub(crate) fn columns_of(heading: &Heading) -> Vec<Field> {
+    heading.iter().map(|(name, data_type)| Field::new(*name, data_type.clone())).collect()
+}
+
+/// A cell of such a result, as text that casts to its column's type.
+pub(crate) fn cell(value: impl ToString) -> Option<String> {
+    Some(value.to_string())
+}
+
+/// A cell for a TIMESTAMP column.
+pub(crate) fn moment_cell(millis: i64) -> Option<String> {
+    cell(format_args!("{} UTC", arrow::temporal_conversions::timestamp_ms_to_datetime(millis)?))
+}
+
+impl Rows {
+    pub(crate) fn of(heading: &Heading, rows: Vec<Vec<Option<String>>>, zone: &Zone) -> Result<Self> {
+        let texts =
+            |index: usize| Arc::new(rows.iter().map(|row| row[index].as_deref()).collect::<StringArray>()) as ArrayRef;
+        Self::of_arrays(columns_of(heading), (0..heading.len()).map(texts).collect(), zone)
+    }
+
+    pub(crate) fn of_arrays(columns: Vec<Field>, arrays: Vec<ArrayRef>, zone: &Zone) -> Result<Self> {
+        let (schema, rows) = (arrow_schema(&columns, zone), arrays.first().map_or(0, |array| array.len()));
+        let arrays = arrays.iter().zip(schema.fields()).map(|(array, field)| cast(array, field.data_type()));
+        let batch = batch_of(schema.clone(), arrays.collect::<Result<_>>()?, rows)?;
+        Ok(Self { columns, stream: stream::iter([Ok(batch)]).boxed(), tag: None })
+    }
+
+    pub(crate) fn tagged(self, tag: &'static str) -> Outcome {
+        Outcome::Rows(Self { tag: Some(tag), ..self })
+    }
+}

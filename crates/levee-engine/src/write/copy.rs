@@ -1,0 +1,47 @@
+//! `COPY … FROM STDIN`: an INSERT with a column list, whose rows the wire decodes.
+
+use levee_exec::RowStream;
+use levee_log::Operation;
+use levee_schema::{Error, Evolution, Field, Matching, Result, find_field, fit_insert, refuse};
+use levee_sql::Statement;
+
+use super::{Input, Load};
+use crate::context::Context;
+
+impl Context<'_> {
+    pub(crate) async fn copy_columns(&mut self, statement: &Statement) -> Result<Vec<Field>> {
+        self.transaction.refresh_names().await?;
+        Ok(self.plan_copy(statement).await?.0)
+    }
+
+    pub(crate) async fn copy_in(&mut self, statement: &Statement, rows: RowStream<'_>) -> Result<u64> {
+        let (_, load) = self.plan_copy(statement).await?;
+        let (rows, _) = self.conform(&load, Input::Rows(rows)).await?;
+        let count = self.append(&load.change, rows).await?;
+        let operation = Operation::new("WRITE").with("mode", "Append").counting("numOutputRows", count);
+        self.draft(&load.change.table).await?.record(operation);
+        self.transaction.check_atomic().map(|()| count)
+    }
+
+    async fn plan_copy(&mut self, statement: &Statement) -> Result<(Vec<Field>, Load)> {
+        let Statement::CopyFrom { table, columns: listed, .. } = statement else {
+            refuse!(Internal, "Not a COPY FROM.")
+        };
+        let change = self.target(table).await?;
+        let (all, name) = (&change.old.columns, change.table.to_string());
+        let column = |listed: &String| {
+            find_field(all, listed).map(|index| all[index].plain()).ok_or_else(|| Error::no_column(listed, all, &name))
+        };
+        let columns = if listed.is_empty() {
+            all.iter().map(Field::plain).collect()
+        } else {
+            listed.iter().map(column).collect::<Result<Vec<_>>>()?
+        };
+        if columns.is_empty() {
+            refuse!(InsertArity, "{name} has no columns to copy into.");
+        }
+        let matching = Matching::Columns(Field::names(&columns).map(str::to_owned).collect());
+        let sources = fit_insert(&change.old, &name, &columns, 0, &matching, Evolution::Off)?.sources;
+        Ok((columns, Load { change, sources, constants: Vec::new() }))
+    }
+}

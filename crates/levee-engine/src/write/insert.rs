@@ -1,0 +1,149 @@
+//! INSERT: pairing a query with a table.
+
+use std::sync::Arc;
+
+use arrow::array::ArrayRef;
+use levee_log::Operation;
+use levee_rows::column_type;
+use levee_schema::{
+    Class, Definition, Error, Field, Matching, Result, error, find_field, fit_insert, refuse, same_name,
+};
+use levee_sql::Insert;
+use levee_sql::tree::Query;
+
+use super::options::WriteOptions;
+use super::overwrite::Replaced;
+use super::{Input, Load, dependencies};
+use crate::context::{Context, Redefinition};
+
+pub(crate) struct InsertPlan {
+    pub load: Load,
+    input: Input<'static>,
+    replaced: Option<Replaced>,
+}
+
+impl Context<'_> {
+    pub(crate) async fn insert(&mut self, insert: &Insert) -> Result<u64> {
+        let InsertPlan { load, input, replaced } = self.plan_insert(insert).await?;
+        self.evolve(&load.change).await?;
+        let (rows, checks) = self.conform(&load, input).await?;
+        let count = match &replaced {
+            None => self.append(&load.change, rows).await?,
+            Some(replaced) => self.overwrite(&load.change, replaced, rows, checks).await?,
+        };
+        let mut operation =
+            Operation::new("WRITE").with("mode", if replaced.is_some() { "Overwrite" } else { "Append" });
+        if let Some(predicate) = &insert.replace_where {
+            operation = operation.with("predicate", predicate);
+        }
+        self.draft(&load.change.table).await?.record(operation.counting("numOutputRows", count));
+        Ok(count)
+    }
+
+    pub(crate) async fn plan_insert(&mut self, insert: &Insert) -> Result<InsertPlan> {
+        let mut change = self.target(&insert.table).await?;
+        let (table, name) = (change.old.clone(), change.table.to_string());
+        let options = WriteOptions::of(insert, self.settings)?;
+        let (preset, constants) = self.partition_constants(insert, &change).await?;
+        let replaced = Replaced::of(insert, options.dynamic, &table, &preset, &constants)?;
+        let (mut columns, input) = self.insert_input(insert, &table, &preset, options.overwrite_schema).await?;
+        if options.overwrite_schema {
+            if matches!(insert.matching, Matching::Columns(_)) || !insert.partition.is_empty() {
+                refuse!(
+                    Unsupported,
+                    "overwriteSchema takes its columns from the query, so no column list or PARTITION."
+                );
+            }
+            let partition_by = options.partition_by.unwrap_or_default();
+            change.new = Arc::new(table.overwritten(&columns, partition_by, &dependencies(&table)?, &name)?);
+            self.validate_expressions(&change.new).await?;
+            return Ok(InsertPlan { load: Load::as_it_comes(change), input, replaced });
+        }
+        check_partitioning(options.partition_by.as_deref(), &table, &name)?;
+        let matching = if insert.query.is_some() { &insert.matching } else { &Matching::Name };
+        let preset_count = preset.len();
+        columns.extend(preset);
+        let fit =
+            fit_insert(&table, &name, &columns, preset_count, matching, options.evolution).map_err(|refusal| {
+                if refusal.class == Class::MetadataMismatch {
+                    refusal.with_hint(evolving(insert, &name))
+                } else {
+                    refusal
+                }
+            })?;
+        self.notices.extend(fit.warnings);
+        change.new = Arc::new(table.evolved(fit.columns, &dependencies(&table)?, &name)?);
+        Ok(InsertPlan { load: Load { change, sources: fit.sources, constants }, input, replaced })
+    }
+
+    /// The columns and values of `PARTITION (p = v, …)`.
+    async fn partition_constants(
+        &mut self,
+        insert: &Insert,
+        change: &Redefinition,
+    ) -> Result<(Vec<Field>, Vec<ArrayRef>)> {
+        let (mut columns, mut values) = (Vec::new(), Vec::new());
+        for (name, value) in &insert.partition {
+            if !change.old.is_partition_column(name) {
+                refuse!(NonPartitionColumn, "`{name}` is not a partition column of {}.", change.table);
+            }
+            let Some(value) = value else { continue };
+            let value = self.constant(value).await?;
+            columns.push(Field::new(name, column_type(value.data_type())?));
+            values.push(value);
+        }
+        Ok((columns, values))
+    }
+
+    async fn insert_input(
+        &mut self,
+        insert: &Insert,
+        table: &Definition,
+        preset: &[Field],
+        overwrite_schema: bool,
+    ) -> Result<(Vec<Field>, Input<'static>)> {
+        let targets: Vec<_> = match &insert.matching {
+            _ if overwrite_schema => Vec::new(),
+            Matching::Position => {
+                table.columns.iter().filter(|column| find_field(preset, &column.name).is_none()).collect()
+            }
+            Matching::Columns(listed) => {
+                let find = |name: &String| Field::at(&table.columns, std::slice::from_ref(name));
+                listed.iter().map_while(find).collect()
+            }
+            Matching::Name => Vec::new(),
+        };
+        match insert.query.as_deref() {
+            None => self.values(&[Vec::new()], &targets).await,
+            Some(query) if let Some(rows) = super::values::bare_rows(query) => self.values(&rows, &targets).await,
+            Some(query) => self.query_input(query).await,
+        }
+    }
+
+    pub(crate) async fn query_input(&mut self, query: &Query) -> Result<(Vec<Field>, Input<'static>)> {
+        let planned = self.plan_query(query).await?;
+        Ok((planned.stored_columns()?, Input::Query(Box::new(planned.plan))))
+    }
+}
+
+fn check_partitioning(wanted: Option<&[String]>, table: &Definition, name: &str) -> Result<(), Error> {
+    let present = &table.partition_columns;
+    match wanted {
+        Some(wanted) if wanted.len() != present.len() || !wanted.iter().zip(present).all(|(a, b)| same_name(a, b)) => {
+            Err(error!(
+                MetadataMismatch,
+                "{name} is partitioned by ({}), not by ({}).",
+                present.join(", "),
+                wanted.join(", ")
+            )
+            .with_hint("To change the partitioning, use INSERT OVERWRITE with overwriteSchema = true."))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The hint for an INSERT that brings more than its table has.
+fn evolving(insert: &Insert, table: &str) -> String {
+    let verb = if insert.overwrite { "OVERWRITE" } else { "INTO" };
+    format!("To change the table to fit, begin the statement with INSERT WITH SCHEMA EVOLUTION {verb} {table}.")
+}

@@ -1,0 +1,16 @@
+//! DataFusion, set up for Levee: a [`Runtime`] that runs plans, a [`DeltaTable`] that they can scan, and functions
+//! with ANSI semantics where DataFusion's own would wrap or guess.
+
+mod failure;
+mod feed;
+pub mod functions;
+mod pruner;
+mod runtime;
+mod scan;
+mod table;
+
+pub use failure::{Planned, external};
+pub use feed::change_feed;
+pub use pruner::Pruner;
+pub use runtime::{Compiled, Executor, RowStream, Runtime};
+pub use table::{DeltaTable, FILE_COLUMN, HIDDEN, ROW_COLUMN, folded_schema};

@@ -1,0 +1,121 @@
+//! Running plans and single expressions.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
+use arrow::datatypes::DataType;
+use datafusion::common::DFSchema;
+use datafusion::execution::memory_pool::FairSpillPool;
+use datafusion::execution::runtime_env::RuntimeEnvBuilder;
+use datafusion::execution::{SessionState, SessionStateBuilder};
+use datafusion::logical_expr::simplify::SimplifyContext;
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::simplify_expressions::ExprSimplifier;
+use datafusion::physical_plan::{PhysicalExpr, execute_stream};
+use datafusion::prelude::SessionConfig;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
+use levee_rows::{Zone, cast};
+use levee_schema::{Class, Result};
+
+use crate::{Planned, functions};
+
+pub type RowStream<'a> = BoxStream<'a, Result<RecordBatch>>;
+
+/// What all statements share: the functions, and one memory limit that they meet by spilling.
+#[derive(Debug)]
+pub struct Runtime(SessionState);
+
+impl Runtime {
+    pub fn new(memory_limit: usize) -> Result<Self> {
+        let pool = Arc::new(FairSpillPool::new(memory_limit));
+        let environment = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc().classified()?;
+        let mut config = SessionConfig::new();
+        let execution = &mut config.options_mut().execution;
+        execution.sort_spill_reservation_bytes = execution.sort_spill_reservation_bytes.min(memory_limit / 64);
+        let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(environment);
+        let mut state = builder.with_default_features().build();
+        functions::register(&mut state).classified()?;
+        Ok(Self(state))
+    }
+
+    /// An executor for one statement.
+    pub fn executor(&self, zone: &Zone) -> Executor {
+        let mut state = self.0.clone();
+        state.config_mut().options_mut().execution.time_zone = Some(zone.label().to_string());
+        state.mark_start_execution();
+        Executor { state: Arc::new(state), zone: zone.clone() }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Executor {
+    pub state: Arc<SessionState>,
+    pub zone: Zone,
+}
+
+impl Executor {
+    /// Applies DataFusion's coercions, after which a plan's types are final.
+    pub fn analyze(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| {}).classified()
+    }
+
+    /// Runs a plan as far as its first rows.
+    ///
+    /// A hash join cannot spill. If one runs out of memory before any row is out, the plan runs again with
+    /// sort-merge joins, which can.
+    pub async fn run(&self, plan: &LogicalPlan) -> Result<RowStream<'static>> {
+        match start(&self.state, plan).await {
+            Err(exhausted) if exhausted.class == Class::OutOfMemory => {
+                let mut state = (*self.state).clone();
+                state.config_mut().options_mut().optimizer.prefer_hash_join = false;
+                start(&state, plan).await
+            }
+            started => started,
+        }
+    }
+
+    pub fn coerce(&self, expression: Expr, schema: &DFSchema) -> Result<Expr> {
+        self.simplifier(schema).coerce(expression, schema).classified()
+    }
+
+    /// Coerces an expression and folds its constants.
+    pub fn simplify(&self, expression: Expr, schema: &DFSchema) -> Result<Expr> {
+        self.simplifier(schema).simplify(self.coerce(expression, schema)?).classified()
+    }
+
+    fn simplifier(&self, schema: &DFSchema) -> ExprSimplifier {
+        let context = SimplifyContext::builder()
+            .with_schema(Arc::new(schema.clone()))
+            .with_config_options(self.state.config_options().clone())
+            .with_query_execution_start_time(self.state.execution_props().query_execution_start_time);
+        ExprSimplifier::new(context.build())
+    }
+
+    pub fn compile(&self, expression: Expr, schema: &DFSchema) -> Result<Compiled> {
+        self.state.create_physical_expr(self.simplify(expression, schema)?, schema).map(Compiled).classified()
+    }
+}
+
+async fn start(state: &SessionState, plan: &LogicalPlan) -> Result<RowStream<'static>> {
+    let physical = state.create_physical_plan(plan).await.classified()?;
+    let mut rows = execute_stream(physical, state.task_ctx()).classified()?.map(Planned::classified);
+    let first = rows.try_next().await?;
+    Ok(stream::iter(first.map(Ok)).chain(rows.fuse()).boxed())
+}
+
+/// An expression that can be evaluated on batches of the schema that it was compiled for.
+#[derive(Clone, Debug)]
+pub struct Compiled(pub(crate) Arc<dyn PhysicalExpr>);
+
+impl Compiled {
+    pub fn evaluate(&self, batch: &RecordBatch) -> Result<ArrayRef> {
+        self.0.evaluate(batch).and_then(|value| value.into_array(batch.num_rows())).classified()
+    }
+
+    /// Where a condition is true, and so neither false nor NULL.
+    pub fn holds(&self, batch: &RecordBatch) -> Result<BooleanArray> {
+        let truth = cast(&self.evaluate(batch)?, &DataType::Boolean)?;
+        Ok(truth.as_boolean().iter().map(|truth| Some(truth == Some(true))).collect())
+    }
+}

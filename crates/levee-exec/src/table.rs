@@ -1,0 +1,99 @@
+//! A snapshot of a Delta table, as DataFusion plans with it.
+
+use std::sync::Arc;
+
+use arrow::datatypes::SchemaRef;
+use async_trait::async_trait;
+use datafusion::catalog::{Session, TableProvider};
+use datafusion::common::Result;
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource, TableType};
+use datafusion::physical_plan::ExecutionPlan;
+use levee_log::{DataFile, FileFilter, Reads};
+use levee_rows::{Zone, arrow_schema};
+use levee_schema::{DataType, Definition, Field, fold};
+use levee_store::Folder;
+
+use crate::scan::{DeltaScan, ScanSpec};
+use crate::{Executor, Pruner};
+
+/// Marks the names that Levee makes up. No client's name holds it.
+pub const HIDDEN: char = '\u{1}';
+/// A row's file, as a position in [`DeltaTable::files`], and its position in that file.
+pub const FILE_COLUMN: &str = "\u{1}file";
+pub const ROW_COLUMN: &str = "\u{1}row";
+
+/// Columns as DataFusion sees them: it compares names exactly, so it is only ever shown folded ones.
+pub fn folded_schema(columns: &[Field], zone: &Zone) -> SchemaRef {
+    let folded = columns.iter().map(|column| Field::new(fold(&column.name), column.data_type.clone()));
+    arrow_schema(&folded.collect::<Vec<_>>(), zone)
+}
+
+#[derive(Clone, Debug)]
+pub struct DeltaTable {
+    pub executor: Executor,
+    pub folder: Folder,
+    pub definition: Arc<Definition>,
+    pub files: Arc<[Arc<DataFile>]>,
+    /// Where a transaction records what it reads of its own snapshot. Nothing for an old version.
+    pub reads: Option<Reads>,
+    /// Whether [`FILE_COLUMN`] and [`ROW_COLUMN`] follow the table's own.
+    pub row_ids: bool,
+}
+
+impl DeltaTable {
+    pub fn into_source(self) -> Arc<dyn TableSource> {
+        provider_as_source(Arc::new(self))
+    }
+}
+
+#[async_trait]
+impl TableProvider for DeltaTable {
+    fn schema(&self) -> SchemaRef {
+        let ids = [FILE_COLUMN, ROW_COLUMN].map(|name| Field::new(name, DataType::Long));
+        let columns = [&self.definition.columns[..], if self.row_ids { &ids } else { &[] }].concat();
+        folded_schema(&columns, &self.executor.zone)
+    }
+
+    fn table_type(&self) -> TableType {
+        TableType::Base
+    }
+
+    fn supports_filters_pushdown(&self, filters: &[&Expr]) -> Result<Vec<TableProviderFilterPushDown>> {
+        Ok(vec![TableProviderFilterPushDown::Inexact; filters.len()])
+    }
+
+    async fn scan(
+        &self,
+        _: &dyn Session,
+        projection: Option<&Vec<usize>>,
+        filters: &[Expr],
+        _limit: Option<usize>,
+    ) -> Result<Arc<dyn ExecutionPlan>> {
+        let pruner = Arc::new(Pruner::new(&self.executor, &self.definition, filters));
+        let kept: std::collections::HashSet<_> = pruner.select(self.files.to_vec()).iter().map(Arc::as_ptr).collect();
+        if let Some(reads) = &self.reads {
+            reads.record(pruner);
+        }
+        let schema = self.schema();
+        let columns = projection.cloned().unwrap_or_else(|| (0..schema.fields().len()).collect());
+        let spec = ScanSpec {
+            folder: self.folder.clone(),
+            definition: self.definition.clone(),
+            zone: self.executor.zone.clone(),
+            schema: Arc::new(schema.project(&columns)?),
+            columns,
+            files: self
+                .files
+                .iter()
+                .cloned()
+                .enumerate()
+                .filter(|(_, file)| kept.contains(&Arc::as_ptr(file)))
+                .collect(),
+            skipped: self.files.len() - kept.len(),
+            // An old version's files may be vacuumed, and a count from the log would hide that.
+            counts_from_log: self.reads.is_some(),
+        };
+        Ok(Arc::new(DeltaScan::new(spec, self.executor.state.config().target_partitions())))
+    }
+}

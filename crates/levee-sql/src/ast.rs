@@ -1,0 +1,246 @@
+//! The statements that Levee runs.
+
+use levee_schema::{Alteration, ColumnPath, Field, Isolation, Matching, Notice};
+use sqlparser::ast::{Expr, Ident, Query, TableFactor, TableWithJoins};
+
+/// A statement, with what the parser has to say about it.
+#[derive(Clone, Debug)]
+pub struct Parsed {
+    pub statement: Statement,
+    pub notices: Vec<Notice>,
+    /// The highest `$n` in it.
+    pub parameters: usize,
+}
+
+/// One to three names, as they are stored: an unquoted one in lower case.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Name(pub Vec<String>);
+
+impl Name {
+    pub fn of<'a>(parts: impl IntoIterator<Item = &'a Ident>) -> Self {
+        let stored = |part: &Ident| part.quote_style.map_or_else(|| part.value.to_lowercase(), |_| part.value.clone());
+        Self(parts.into_iter().map(stored).collect())
+    }
+
+    pub fn last(&self) -> &str {
+        self.0.last().map_or("", String::as_str)
+    }
+}
+
+/// Keys and values, as in `WITH (…)` and `TBLPROPERTIES (…)`.
+pub type Options = Vec<(String, String)>;
+
+#[derive(Clone, Debug)]
+pub enum Statement {
+    Query(Box<Query>),
+    Explain {
+        analyze: bool,
+        query: Box<Query>,
+    },
+    ExplainSchema(Box<Statement>),
+    CreateTable(Box<CreateTable>),
+    AlterTable {
+        table: Name,
+        if_exists: bool,
+        alterations: Vec<Alteration>,
+    },
+    /// `COMMENT ON COLUMN`, where only the catalog can tell the table's name from the column's path.
+    CommentOnColumn {
+        names: Vec<Ident>,
+        comment: Option<String>,
+    },
+    Naming(Naming),
+    Insert(Box<Insert>),
+    Merge(Box<Merge>),
+    /// UPDATE, DELETE or TRUNCATE.
+    Modify(Box<Modify>),
+    CopyFrom {
+        table: Name,
+        columns: Vec<String>,
+        options: Options,
+    },
+    CopyTo {
+        query: Box<Query>,
+        options: Options,
+    },
+    Inspect(Inspect),
+    Maintain {
+        table: Name,
+        task: Box<Maintenance>,
+    },
+    Control(Control),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IfExists {
+    Refuse,
+    Skip,
+    Replace,
+}
+
+#[derive(Clone, Debug)]
+pub struct CreateTable {
+    pub table: Name,
+    pub if_exists: IfExists,
+    pub columns: Vec<Field>,
+    /// Each CHECK's name and expression.
+    pub checks: Vec<(String, String)>,
+    pub partition_columns: Vec<String>,
+    pub comment: Option<String>,
+    pub properties: Options,
+    pub location: Option<String>,
+    pub query: Option<Box<Query>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Level {
+    Catalog,
+    Schema,
+    Table,
+}
+
+/// A statement that changes only the catalog.
+#[derive(Clone, Debug)]
+pub enum Naming {
+    CreateCatalog { name: Name, if_not_exists: bool },
+    CreateSchema { name: Name, if_not_exists: bool },
+    Drop { level: Level, names: Vec<Name>, if_exists: bool, cascade: bool },
+    RenameTable { table: Name, if_exists: bool, new: Name },
+}
+
+#[derive(Clone, Debug)]
+pub struct Insert {
+    pub table: Name,
+    /// Whether it says `WITH SCHEMA EVOLUTION`.
+    pub evolve: bool,
+    pub overwrite: bool,
+    pub options: Options,
+    /// `PARTITION (p = v, q)`.
+    pub partition: Vec<(String, Option<Expr>)>,
+    pub matching: Matching,
+    pub replace_where: Option<Expr>,
+    /// Nothing for `DEFAULT VALUES`.
+    pub query: Option<Box<Query>>,
+}
+
+/// The table that a statement changes.
+#[derive(Clone, Debug)]
+pub struct Target {
+    pub table: Name,
+    pub alias: Option<String>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Assignment {
+    pub path: ColumnPath,
+    pub value: Expr,
+}
+
+#[derive(Clone, Debug)]
+pub struct Modify {
+    pub verb: Verb,
+    pub target: Target,
+    /// The tables of `UPDATE … FROM` or `DELETE … USING`.
+    pub joined: Vec<TableWithJoins>,
+    pub condition: Option<Expr>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Verb {
+    Update(Vec<Assignment>),
+    Delete,
+    Truncate,
+}
+
+#[derive(Clone, Debug)]
+pub struct Merge {
+    pub target: Target,
+    pub evolve: bool,
+    pub source: TableFactor,
+    pub on: Expr,
+    pub clauses: Vec<Clause>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum When {
+    Matched,
+    NotMatched,
+    NotMatchedBySource,
+}
+
+#[derive(Clone, Debug)]
+pub struct Clause {
+    pub when: When,
+    pub condition: Option<Expr>,
+    pub action: Action,
+}
+
+/// What a clause does. It inserts under `NOT MATCHED`, and otherwise updates.
+#[derive(Clone, Debug)]
+pub enum Action {
+    Nothing,
+    Delete,
+    Assign(Vec<Assignment>),
+    Star {
+        except: Vec<String>,
+    },
+    /// `INSERT VALUES (…)` without a column list.
+    Positional(Vec<Expr>),
+}
+
+#[derive(Clone, Debug)]
+pub enum Inspect {
+    Columns(Name),
+    History { table: Name, limit: Option<u64> },
+    SchemaHistory(Name),
+    Detail(Name),
+    Properties { table: Name, key: Option<String> },
+    List { level: Level, within: Option<Name>, like: Option<String> },
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Moment {
+    Version(Expr),
+    Timestamp(Expr),
+}
+
+#[derive(Clone, Debug)]
+pub enum Maintenance {
+    Optimize { condition: Option<Expr>, zorder: Vec<ColumnPath> },
+    Purge { condition: Option<Expr> },
+    Vacuum { retain_hours: Option<f64>, dry_run: bool },
+    Restore(Moment),
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Modes {
+    pub isolation: Option<Isolation>,
+    pub read_only: Option<bool>,
+}
+
+/// A statement about the connection.
+#[derive(Clone, Debug)]
+pub enum Control {
+    Begin(Modes),
+    SetTransaction(Modes),
+    Commit,
+    Rollback,
+    Savepoint(String),
+    Release(String),
+    RollbackTo(String),
+    /// No value resets the setting.
+    Set {
+        name: String,
+        value: Option<String>,
+        local: bool,
+    },
+    /// No name means all.
+    Reset(Option<String>),
+    Show(Option<String>),
+    Use {
+        level: Level,
+        name: Name,
+    },
+    Deallocate(Option<String>),
+    DiscardAll,
+}

@@ -1,0 +1,99 @@
+//! Postgres's syntax, plus backticks, nested types, `array(…)`, `* EXCEPT` and time travel.
+
+use std::any::TypeId;
+
+use sqlparser::ast::{Array, Expr};
+use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::Token;
+
+const POSTGRES: PostgreSqlDialect = PostgreSqlDialect {};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Levee {
+    /// What clients send.
+    Statement,
+    /// An expression in a table's metadata. That is Spark's SQL: `"x"` is a string, and a backslash escapes.
+    Stored,
+}
+
+macro_rules! switched_on {
+    ($($switch:ident)*) => { $(fn $switch(&self) -> bool { true })* };
+}
+
+impl Dialect for Levee {
+    /// sqlparser asks for Postgres by type in many places.
+    fn dialect(&self) -> TypeId {
+        TypeId::of::<PostgreSqlDialect>()
+    }
+
+    fn is_delimited_identifier_start(&self, c: char) -> bool {
+        c == '`' || (c == '"' && *self == Self::Statement)
+    }
+
+    fn supports_string_literal_backslash_escape(&self) -> bool {
+        *self == Self::Stored
+    }
+
+    fn is_identifier_start(&self, c: char) -> bool {
+        POSTGRES.is_identifier_start(c)
+    }
+
+    fn is_identifier_part(&self, c: char) -> bool {
+        POSTGRES.is_identifier_part(c)
+    }
+
+    fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
+        POSTGRES.is_reserved_for_identifier(keyword)
+    }
+
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        POSTGRES.prec_value(precedence)
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        POSTGRES.get_next_precedence(parser)
+    }
+
+    /// `current_user()` with its parentheses, and `array(1, 2)`. Postgres's `ARRAY(subquery)` is left to sqlparser.
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        let is =
+            |ahead, keyword| matches!(&parser.peek_nth_token_ref(ahead).token, Token::Word(w) if w.keyword == keyword);
+        let bare = [Keyword::CURRENT_USER, Keyword::SESSION_USER, Keyword::USER, Keyword::CURRENT_CATALOG];
+        if bare.iter().any(|keyword| is(0, *keyword)) && parser.peek_nth_token_ref(1).token == Token::LParen {
+            return Some(parser.parse_object_name(false).and_then(|name| parser.parse_function(name)));
+        }
+        let call = is(0, Keyword::ARRAY) && parser.peek_nth_token_ref(1).token == Token::LParen;
+        if !call || is(2, Keyword::SELECT) || is(2, Keyword::WITH) {
+            return None;
+        }
+        parser.advance_token();
+        parser.advance_token();
+        let elements = parser.parse_comma_separated0(Parser::parse_expr, Token::RParen);
+        Some(
+            elements
+                .and_then(|elem| parser.expect_token(&Token::RParen).map(|_| Expr::Array(Array { elem, named: true }))),
+        )
+    }
+
+    switched_on! {
+        supports_struct_literal
+        supports_map_literal_with_angle_brackets
+        supports_table_versioning
+        supports_select_wildcard_except
+        supports_unicode_string_literal
+        supports_filter_during_aggregation
+        supports_group_by_expr
+        allow_extract_custom
+        allow_extract_single_quotes
+        supports_bitwise_shift_operators
+        supports_nested_comments
+        supports_string_escape_constant
+        supports_numeric_literal_underscores
+        supports_array_typedef_with_brackets
+        supports_comma_separated_trim
+        supports_window_function_null_treatment_arg
+        supports_values_as_table_factor
+    }
+}

@@ -1,0 +1,160 @@
+//! ALTER TABLE and COMMENT ON.
+
+use levee_schema::{Alteration, ColumnPath, NewColumn, Position, Result, error};
+
+use super::Cursor;
+use crate::{Name, Naming, Statement};
+
+/// What can start an action, to tell the comma between two actions from one inside a list.
+const ACTIONS: &[&str] =
+    &["ADD", "DROP", "ALTER", "CHANGE", "RENAME", "REPLACE COLUMNS", "SET TBLPROPERTIES", "UNSET TBLPROPERTIES"];
+
+impl Cursor {
+    pub(super) fn alter(&mut self) -> Result<Statement> {
+        self.expect("TABLE")?;
+        let if_exists = self.eat("IF EXISTS");
+        self.eat_before_name("ONLY");
+        let table = self.name()?;
+        if self.eat("RENAME TO") {
+            return Ok(Statement::Naming(Naming::RenameTable { table, if_exists, new: self.name()? }));
+        }
+        let alterations = self.separated(",", |cursor| cursor.action(&table))?.concat();
+        Ok(Statement::AlterTable { table, if_exists, alterations })
+    }
+
+    fn action(&mut self, table: &Name) -> Result<Vec<Alteration>> {
+        self.refuse_any(&[
+            "CLUSTER BY",
+            "OWNER TO",
+            "SET LOCATION",
+            "SET SCHEMA",
+            "DROP FEATURE",
+            "ADD PARTITION",
+            "DROP PARTITION",
+        ])?;
+        Ok(vec![if self.eat("ADD") {
+            self.add(table)?
+        } else if self.eat("DROP CONSTRAINT") {
+            let (if_exists, name) = (self.eat("IF EXISTS"), self.word()?);
+            self.eat("RESTRICT");
+            Alteration::DropCheck { name, if_exists }
+        } else if self.eat("DROP") {
+            self.eat_any(&["COLUMNS", "COLUMN"]);
+            let (if_exists, paths) = (self.eat("IF EXISTS"), self.items(Self::path)?);
+            // Nothing depends on a column but a CHECK, and dropping one of those is refused in either case.
+            self.eat_any(&["RESTRICT", "CASCADE"]);
+            Alteration::Drop { paths, if_exists }
+        } else if self.eat_any(&["ALTER", "CHANGE"]) {
+            self.eat_before_name("COLUMN");
+            return Ok(self.unenclosed_items(Self::column_changes)?.concat());
+        } else if self.eat("RENAME") {
+            self.eat("COLUMN");
+            let path = self.path()?;
+            self.expect("TO")?;
+            Alteration::Rename(path, self.word()?)
+        } else if self.eat("REPLACE COLUMNS") {
+            Alteration::Replace(self.list(|cursor| cursor.word().and_then(|name| cursor.column(name)))?)
+        } else if self.eat("SET TBLPROPERTIES") {
+            Alteration::SetProperties(self.options()?)
+        } else if self.eat("UNSET TBLPROPERTIES") {
+            self.eat("IF EXISTS");
+            Alteration::UnsetProperties(self.list(Self::scalar)?)
+        } else {
+            return Err(self.expected("ADD, ALTER, DROP, RENAME, REPLACE COLUMNS, SET or UNSET TBLPROPERTIES"));
+        }])
+    }
+
+    fn items<T>(&mut self, item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        if self.sees("(") { self.list(item) } else { self.unenclosed_items(item) }
+    }
+
+    fn unenclosed_items<T>(&mut self, mut item: impl FnMut(&mut Self) -> Result<T>) -> Result<Vec<T>> {
+        let mut items = vec![item(self)?];
+        while !ACTIONS.iter().any(|action| self.sees(&format!(", {action}"))) && self.eat(",") {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+
+    fn add(&mut self, table: &Name) -> Result<Alteration> {
+        if self.sees_constraint() {
+            let (name, expression) = self.check()?;
+            return Ok(Alteration::AddCheck { name: name.unwrap_or(format!("{}_check", table.last())), expression });
+        }
+        self.eat_any(&["COLUMNS", "COLUMN"]);
+        let if_not_exists = self.eat("IF NOT EXISTS");
+        let columns = self.items(|cursor| {
+            let path = cursor.path()?;
+            let field = cursor.column(path.name().to_owned())?;
+            Ok(NewColumn { parent: path.parent(), field, position: cursor.position()?.unwrap_or(Position::Last) })
+        })?;
+        Ok(Alteration::Add { columns, if_not_exists })
+    }
+
+    fn position(&mut self) -> Result<Option<Position>> {
+        if self.eat("FIRST") {
+            Ok(Some(Position::First))
+        } else {
+            Ok(self.after("AFTER", Self::word)?.map(Position::After))
+        }
+    }
+
+    fn column_changes(&mut self) -> Result<Vec<Alteration>> {
+        let path = self.path()?;
+        let mut changes = Vec::new();
+        while let Some(change) = self.column_change(path.clone())? {
+            changes.push(change);
+        }
+        if changes.is_empty() {
+            return Err(self.expected("TYPE, COMMENT, FIRST, AFTER, or SET or DROP with NOT NULL or DEFAULT"));
+        }
+        Ok(changes)
+    }
+
+    fn column_change(&mut self, path: ColumnPath) -> Result<Option<Alteration>> {
+        Ok(Some(if self.eat_any(&["TYPE", "SET DATA TYPE"]) {
+            let data_type = self.data_type()?;
+            if self.sees("USING") {
+                return Err(self
+                    .here(error!(Unsupported, "USING would rewrite the rows, which ALTER TABLE never does."))
+                    .with_hint("Leave it out, or use INSERT OVERWRITE … WITH (overwriteSchema = true)."));
+            }
+            Alteration::Retype(path, data_type)
+        } else if self.eat("COMMENT") {
+            Alteration::Comment(path, self.comment()?)
+        } else if self.eat("SET NOT NULL") {
+            Alteration::SetNotNull(path)
+        } else if self.eat("DROP NOT NULL") {
+            Alteration::DropNotNull(path)
+        } else if self.eat("SET DEFAULT") {
+            Alteration::Default(path, Some(self.default_expression()?))
+        } else if self.eat("DROP DEFAULT") {
+            Alteration::Default(path, None)
+        } else {
+            return Ok(self.position()?.map(|position| Alteration::Move(path, position)));
+        }))
+    }
+
+    fn comment(&mut self) -> Result<Option<String>> {
+        (!self.eat("NULL")).then(|| self.string()).transpose()
+    }
+
+    pub(super) fn comment_on(&mut self) -> Result<Statement> {
+        self.expect("ON")?;
+        let column = self.eat("COLUMN");
+        if !column && !self.eat("TABLE") {
+            return Err(self.expected("TABLE or COLUMN"));
+        }
+        let names = self.dotted()?;
+        self.expect("IS")?;
+        let comment = self.comment()?;
+        Ok(match column {
+            true => Statement::CommentOnColumn { names, comment },
+            false => Statement::AlterTable {
+                table: Name::of(&names),
+                if_exists: false,
+                alterations: vec![Alteration::TableComment(comment)],
+            },
+        })
+    }
+}

@@ -1,0 +1,100 @@
+//! Transaction control and settings.
+
+use levee_schema::{Isolation, Result, fold};
+
+use super::Cursor;
+use crate::{Control, Level, Modes};
+
+impl Cursor {
+    pub(super) fn control(&mut self) -> Result<Option<Control>> {
+        Ok(Some(if self.eat_any(&["BEGIN", "START TRANSACTION"]) {
+            self.eat_any(&["TRANSACTION", "WORK"]);
+            Control::Begin(self.modes()?)
+        } else if self.eat_any(&["COMMIT", "END"]) {
+            self.eat_any(&["TRANSACTION", "WORK"]);
+            Control::Commit
+        } else if self.eat_any(&["ROLLBACK", "ABORT"]) {
+            self.eat_any(&["TRANSACTION", "WORK"]);
+            self.after("TO", Self::savepoint)?.map_or(Control::Rollback, Control::RollbackTo)
+        } else if self.eat("SAVEPOINT") {
+            Control::Savepoint(fold(&self.word()?))
+        } else if self.eat("RELEASE") {
+            Control::Release(self.savepoint()?)
+        } else if self.eat("SET TRANSACTION") {
+            Control::SetTransaction(self.modes()?)
+        } else if self.eat("SET") {
+            self.set()?
+        } else if self.eat("RESET") {
+            Control::Reset(self.setting_or_all()?)
+        } else if self.eat("USE") {
+            let catalog = self.eat_before_name("CATALOG") || self.eat_before_name("DATABASE");
+            self.eat_before_name("SCHEMA");
+            Control::Use { level: if catalog { Level::Catalog } else { Level::Schema }, name: self.name()? }
+        } else if self.eat("DEALLOCATE") {
+            self.eat_before_name("PREPARE");
+            Control::Deallocate((!self.eat("ALL")).then(|| self.name()).transpose()?.map(|name| name.last().to_owned()))
+        } else if self.eat("DISCARD ALL") {
+            Control::DiscardAll
+        } else {
+            return Ok(None);
+        }))
+    }
+
+    fn savepoint(&mut self) -> Result<String> {
+        self.eat_before_name("SAVEPOINT");
+        Ok(fold(&self.word()?))
+    }
+
+    fn modes(&mut self) -> Result<Modes> {
+        let mut modes = Modes::default();
+        while !self.at_end() {
+            if self.eat("ISOLATION LEVEL SERIALIZABLE") {
+                modes.isolation = Some(Isolation::Serializable);
+            } else if self.eat("ISOLATION LEVEL") {
+                // Every transaction reads a snapshot, which is at least what these ask for.
+                if !self.eat_any(&["REPEATABLE READ", "READ COMMITTED", "READ UNCOMMITTED"]) {
+                    return Err(self.expected("an isolation level"));
+                }
+                modes.isolation = Some(Isolation::WriteSerializable);
+            } else if self.eat("READ ONLY") {
+                modes.read_only = Some(true);
+            } else if self.eat("READ WRITE") {
+                modes.read_only = Some(false);
+            } else if !self.eat_any(&[",", "DEFERRABLE", "NOT DEFERRABLE"]) {
+                return Err(self.expected("ISOLATION LEVEL, READ ONLY or READ WRITE"));
+            }
+        }
+        Ok(modes)
+    }
+
+    fn set(&mut self) -> Result<Control> {
+        self.refuse_any(&["SESSION CHARACTERISTICS", "SESSION AUTHORIZATION", "ROLE"])?;
+        let local = !self.eat_before_name("SESSION") && self.eat_before_name("LOCAL");
+        let spelled_out = self.sees("TIME ZONE") || self.sees("NAMES");
+        let name = self.setting()?;
+        if !spelled_out && self.at_end() {
+            return Ok(Control::Show(Some(name)));
+        }
+        if !spelled_out && !self.eat_any(&["=", "TO"]) {
+            return Err(self.expected("= or TO"));
+        }
+        let value = (!self.eat("DEFAULT")).then(|| self.separated(",", Self::scalar)).transpose()?;
+        Ok(Control::Set { name, value: value.map(|values| values.join(", ")), local })
+    }
+
+    fn setting(&mut self) -> Result<String> {
+        let phrases = [
+            ("TIME ZONE", "TimeZone"),
+            ("NAMES", "client_encoding"),
+            ("TRANSACTION ISOLATION LEVEL", "transaction_isolation"),
+        ];
+        match phrases.iter().find(|(phrase, _)| self.eat(phrase)) {
+            Some((_, name)) => Ok((*name).to_owned()),
+            None => Ok(self.path()?.0.join(".")),
+        }
+    }
+
+    pub(super) fn setting_or_all(&mut self) -> Result<Option<String>> {
+        (!self.eat("ALL")).then(|| self.setting()).transpose()
+    }
+}

@@ -1,0 +1,94 @@
+//! DESCRIBE, SHOW and the maintenance statements.
+
+use levee_schema::Result;
+
+use super::Cursor;
+use crate::tokens::Syntax;
+use crate::{Control, Inspect, Level, Maintenance, Moment, Name, Statement};
+
+fn maintain(table: Name, task: Maintenance) -> Result<Statement> {
+    Ok(Statement::Maintain { table, task: Box::new(task) })
+}
+
+impl Cursor {
+    pub(super) fn describe(&mut self) -> Result<Statement> {
+        Ok(Statement::Inspect(if self.eat_before_name("HISTORY") {
+            let table = self.name()?;
+            Inspect::History {
+                table,
+                limit: self.after("LIMIT", |cursor| cursor.parser.parse_literal_uint().syntax())?,
+            }
+        } else if self.eat_before_name("SCHEMA HISTORY") {
+            Inspect::SchemaHistory(self.name()?)
+        } else if self.eat_before_name("DETAIL") {
+            Inspect::Detail(self.name()?)
+        } else {
+            self.eat_before_name("TABLE");
+            self.refuse_any(&["EXTENDED", "FORMATTED"]).map_err(|refusal| refusal.with_hint("Use DESCRIBE DETAIL."))?;
+            Inspect::Columns(self.name()?)
+        }))
+    }
+
+    pub(super) fn show(&mut self) -> Result<Statement> {
+        self.refuse_any(&["CREATE TABLE", "PARTITIONS", "VIEWS", "FUNCTIONS"])?;
+        let level = if self.eat("TABLES") {
+            Level::Table
+        } else if self.eat("SCHEMAS") {
+            Level::Schema
+        } else if self.eat_any(&["CATALOGS", "DATABASES"]) {
+            Level::Catalog
+        } else if self.eat("TBLPROPERTIES") {
+            let table = self.name()?;
+            let key = self.sees("(").then(|| self.enclosed(Self::scalar)).transpose()?;
+            return Ok(Statement::Inspect(Inspect::Properties { table, key }));
+        } else if self.eat_any(&["COLUMNS IN", "COLUMNS FROM"]) {
+            return Ok(Statement::Inspect(Inspect::Columns(self.name()?)));
+        } else {
+            return Ok(Statement::Control(Control::Show(self.setting_or_all()?)));
+        };
+        let within = (level != Level::Catalog && self.eat_any(&["IN", "FROM"])).then(|| self.name()).transpose()?;
+        Ok(Statement::Inspect(Inspect::List { level, within, like: self.after("LIKE", Self::string)? }))
+    }
+
+    pub(super) fn optimize(&mut self) -> Result<Statement> {
+        let (table, condition) = (self.name()?, self.after("WHERE", Self::expression)?);
+        let paths = |cursor: &mut Self| {
+            if cursor.sees("(") { cursor.list(Self::path) } else { cursor.separated(",", Self::path) }
+        };
+        maintain(
+            table,
+            Maintenance::Optimize { condition, zorder: self.after("ZORDER BY", paths)?.unwrap_or_default() },
+        )
+    }
+
+    pub(super) fn reorg(&mut self) -> Result<Statement> {
+        self.eat_before_name("TABLE");
+        let (table, condition) = (self.name()?, self.after("WHERE", Self::expression)?);
+        self.expect("APPLY ( PURGE )")?;
+        maintain(table, Maintenance::Purge { condition })
+    }
+
+    pub(super) fn vacuum(&mut self) -> Result<Statement> {
+        let table = self.name()?;
+        let retain_hours = self.after("RETAIN", |cursor| {
+            let unexpected = cursor.expected("a number of hours");
+            let hours = cursor.scalar()?.parse::<f64>().ok().filter(|hours| hours.is_finite()).ok_or(unexpected)?;
+            if cursor.eat_any(&["HOURS", "HOUR"]) { Ok(hours) } else { Err(cursor.expected("HOURS")) }
+        })?;
+        maintain(table, Maintenance::Vacuum { retain_hours, dry_run: self.eat("DRY RUN") })
+    }
+
+    pub(super) fn restore(&mut self) -> Result<Statement> {
+        self.eat_before_name("TABLE");
+        let table = self.name()?;
+        self.eat("TO");
+        let moment = if self.eat("VERSION AS OF") {
+            Moment::Version(self.expression()?)
+        } else if self.eat("TIMESTAMP AS OF") {
+            Moment::Timestamp(self.expression()?)
+        } else {
+            return Err(self.expected("VERSION AS OF or TIMESTAMP AS OF"));
+        };
+        maintain(table, Maintenance::Restore(moment))
+    }
+}

@@ -1,0 +1,13 @@
+//! The hand-written statement parser. Each file adds one family of statements to [`Cursor`].
+
+mod alter;
+mod columns;
+mod control;
+mod create;
+mod cursor;
+mod inspect;
+mod statement;
+mod write;
+
+use cursor::Cursor;
+pub use statement::{parse, parse_name};

@@ -1,0 +1,218 @@
+//! INSERT, MERGE, UPDATE, DELETE, TRUNCATE and COPY.
+
+use levee_schema::{Class, Error, Matching, Result, error, refuse};
+use sqlparser::parser::Parser;
+use sqlparser::tokenizer::Token;
+
+use super::Cursor;
+use crate::build::select_columns;
+use crate::tokens::Syntax;
+use crate::{Action, Assignment, Clause, Insert, Merge, Modify, Options, Statement, Target, Verb, When};
+
+impl Cursor {
+    pub(super) fn insert(&mut self) -> Result<Statement> {
+        let evolve = self.eat("WITH SCHEMA EVOLUTION");
+        let overwrite = self.eat("OVERWRITE");
+        if !overwrite && !self.eat("INTO") {
+            return Err(self.expected("INTO or OVERWRITE"));
+        }
+        self.eat_before_name("TABLE");
+        let table = self.name()?;
+        let options = if self.sees("WITH (") { self.after("WITH", Self::options)? } else { None };
+        let value = |cursor: &mut Self| Ok((cursor.word()?, cursor.after("=", Self::expression)?));
+        let partition = self.after("PARTITION", |cursor| cursor.list(value))?.unwrap_or_default();
+        let matching = match self.sees("(") && !self.sees_query() {
+            true => Matching::Columns(self.list(Self::word)?),
+            false if self.eat("BY NAME") => Matching::Name,
+            false => Matching::Position,
+        };
+        let replace_where = if overwrite { None } else { self.after("REPLACE WHERE", Self::expression)? };
+        let query =
+            (matching != Matching::Position || !self.eat("DEFAULT VALUES")).then(|| self.query()).transpose()?;
+        let options = options.unwrap_or_default();
+        Ok(Statement::Insert(Box::new(Insert {
+            table,
+            evolve,
+            overwrite,
+            options,
+            partition,
+            matching,
+            replace_where,
+            query,
+        })))
+    }
+
+    fn target(&mut self) -> Result<Target> {
+        let table = self.name()?;
+        let bare = matches!(self.peek(), Token::Word(_))
+            && !["SET", "USING", "WHERE", "RETURNING"].iter().any(|w| self.sees(w));
+        Ok(Target { table, alias: (self.eat("AS") || bare).then(|| self.word()).transpose()? })
+    }
+
+    fn assignments(&mut self) -> Result<Vec<Assignment>> {
+        self.separated(",", |cursor| {
+            let path = cursor.path()?;
+            if cursor.sees("[") {
+                return Err(
+                    cursor.here(error!(AssignmentInCollection, "The array or map {path} is assigned only whole."))
+                );
+            }
+            cursor.expect("=")?;
+            Ok(Assignment { path, value: cursor.expression()? })
+        })
+    }
+
+    fn modify(&mut self, verb: Verb, target: Target, joining: &str) -> Result<Statement> {
+        let tables = |cursor: &mut Self| cursor.parser.parse_comma_separated(Parser::parse_table_and_joins).syntax();
+        let joined = self.after(joining, tables)?.unwrap_or_default();
+        let condition = self.after("WHERE", Self::expression)?;
+        Ok(Statement::Modify(Box::new(Modify { verb, target, joined, condition })))
+    }
+
+    pub(super) fn update(&mut self) -> Result<Statement> {
+        let target = self.target()?;
+        self.expect("SET")?;
+        let assignments = self.assignments()?;
+        self.modify(Verb::Update(assignments), target, "FROM")
+    }
+
+    pub(super) fn delete(&mut self) -> Result<Statement> {
+        self.expect("FROM")?;
+        let target = self.target()?;
+        self.modify(Verb::Delete, target, "USING")
+    }
+
+    pub(super) fn truncate(&mut self) -> Result<Statement> {
+        self.eat_before_name("TABLE");
+        let target = Target { table: self.name()?, alias: None };
+        if self.sees(",") {
+            return Err(self.here(error!(Unsupported, "TRUNCATE takes one table.")));
+        }
+        self.refuse_any(&["PARTITION"])?;
+        self.eat_any(&["RESTRICT", "CASCADE"]);
+        Ok(Statement::Modify(Box::new(Modify { verb: Verb::Truncate, target, joined: Vec::new(), condition: None })))
+    }
+
+    pub(super) fn merge(&mut self) -> Result<Statement> {
+        let evolve = self.eat("WITH SCHEMA EVOLUTION");
+        self.expect("INTO")?;
+        let target = self.target()?;
+        self.expect("USING")?;
+        let source = self.parser.parse_table_factor().syntax()?;
+        self.expect("ON")?;
+        let on = self.expression()?;
+        let mut clauses: Vec<Clause> = Vec::new();
+        while self.eat("WHEN") {
+            let clause = self.clause()?;
+            if clauses.iter().any(|earlier| earlier.when == clause.when && earlier.condition.is_none()) {
+                let class = match clause.when {
+                    When::Matched => Class::NonLastMatched,
+                    When::NotMatched => Class::NonLastNotMatched,
+                    When::NotMatchedBySource => Class::NonLastNotMatchedBySource,
+                };
+                return Err(Error::new(class, "Only the last clause of its kind may be without a condition."));
+            }
+            clauses.push(clause);
+        }
+        if clauses.is_empty() && self.at_end() {
+            refuse!(MergeMissingWhen, "MERGE needs at least one WHEN clause.");
+        }
+        Ok(Statement::Merge(Box::new(Merge { target, evolve, source, on, clauses })))
+    }
+
+    fn clause(&mut self) -> Result<Clause> {
+        let when = if self.eat("MATCHED") {
+            When::Matched
+        } else if self.eat("NOT MATCHED BY SOURCE") {
+            When::NotMatchedBySource
+        } else {
+            self.expect("NOT MATCHED")?;
+            self.eat("BY TARGET");
+            When::NotMatched
+        };
+        let condition = self.after("AND", Self::expression)?;
+        self.expect("THEN")?;
+        let action = match when {
+            _ if self.eat("DO NOTHING") => Action::Nothing,
+            When::NotMatched => self.expect("INSERT").and_then(|()| self.insert_action())?,
+            _ if self.eat("DELETE") => Action::Delete,
+            When::Matched if self.eat("UPDATE SET *") => self.star()?,
+            _ if self.eat("UPDATE SET") => Action::Assign(self.assignments()?),
+            _ => return Err(self.expected("UPDATE SET or DELETE")),
+        };
+        Ok(Clause { when, condition, action })
+    }
+
+    fn star(&mut self) -> Result<Action> {
+        Ok(Action::Star { except: self.after("EXCEPT", |cursor| cursor.list(Self::word))?.unwrap_or_default() })
+    }
+
+    fn insert_action(&mut self) -> Result<Action> {
+        if self.eat("*") {
+            return self.star();
+        }
+        let paths = self.sees("(").then(|| self.list(Self::path)).transpose()?;
+        self.expect("VALUES")?;
+        let values = self.list(Self::expression)?;
+        let Some(paths) = paths else { return Ok(Action::Positional(values)) };
+        if paths.len() != values.len() {
+            let class = if values.len() > paths.len() { Class::TooManyColumns } else { Class::NotEnoughColumns };
+            return Err(Error::new(
+                class,
+                format!("INSERT names {} columns, and has {} values.", paths.len(), values.len()),
+            ));
+        }
+        Ok(Action::Assign(paths.into_iter().zip(values).map(|(path, value)| Assignment { path, value }).collect()))
+    }
+
+    pub(super) fn copy(&mut self) -> Result<Statement> {
+        if self.sees("(") {
+            let query = self.enclosed(Self::query)?;
+            self.expect("TO")?;
+            return Ok(Statement::CopyTo { query, options: self.copy_options("STDOUT")? });
+        }
+        let table = self.name()?;
+        let columns = if self.sees("(") { self.list(Self::word)? } else { Vec::new() };
+        if self.eat("FROM") {
+            return Ok(Statement::CopyFrom { table, columns, options: self.copy_options("STDIN")? });
+        }
+        self.expect("TO")?;
+        Ok(Statement::CopyTo { query: select_columns(&table, &columns)?, options: self.copy_options("STDOUT")? })
+    }
+
+    /// Both `(FORMAT csv, HEADER)` and the older `CSV HEADER`. A key alone means true.
+    fn copy_options(&mut self, stream: &str) -> Result<Options> {
+        if !self.eat(stream) {
+            return Err(self
+                .here(error!(Unsupported, "COPY here needs {stream}: it does not reach the server's files."))
+                .with_hint("psql's \\copy works with a file on the client's side."));
+        }
+        self.eat("WITH");
+        if self.sees("(") {
+            return self.list(|cursor| {
+                let key = cursor.word()?.to_lowercase();
+                Ok((
+                    key,
+                    match cursor.peek() {
+                        Token::Comma | Token::RParen => "true".to_owned(),
+                        Token::LParen | Token::Mul => refuse!(Unsupported, "COPY has no option that lists columns."),
+                        _ => cursor.scalar()?,
+                    },
+                ))
+            });
+        }
+        let mut options = Options::new();
+        while !self.at_end() {
+            self.refuse_any(&["FORCE", "WHERE"])?;
+            options.push(match self.word()?.to_lowercase() {
+                format if format == "csv" || format == "binary" => ("format".to_owned(), format),
+                flag if flag == "header" => (flag, "true".to_owned()),
+                key => {
+                    self.eat("AS");
+                    (key, self.string()?)
+                }
+            });
+        }
+        Ok(options)
+    }
+}

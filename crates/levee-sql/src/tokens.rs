@@ -1,0 +1,98 @@
+//! Text into tokens that know their position, within limits that keep later recursion on the stack.
+
+use levee_schema::{Error, Result, error, refuse};
+use sqlparser::keywords::Keyword;
+use sqlparser::parser::ParserError;
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
+
+use crate::dialect::Levee;
+
+/// `a + b + c + …` nests as deep as it is long, with no parenthesis to count.
+const MAX_CHAIN: usize = 2000;
+
+/// Where a piece of a parsed statement starts, in characters from 1.
+pub fn position(span: Span) -> Option<usize> {
+    usize::try_from(span.start.column).ok().filter(|position| *position > 0)
+}
+
+/// Every token's location is given as a column of line 1, so that it is the position that Postgres reports.
+pub(crate) fn tokenize(dialect: &Levee, text: &str) -> Result<Vec<TokenWithSpan>> {
+    let lengths = text.split('\n').map(|line| line.chars().count() as u64 + 1);
+    let starts: Vec<_> = lengths.scan(0, |start, length| Some(std::mem::replace(start, *start + length))).collect();
+    let flat =
+        |at: Location| Location::new(1, starts.get(at.line.saturating_sub(1) as usize).unwrap_or(&0) + at.column);
+    let read = Tokenizer::new(dialect, text)
+        .tokenize_with_location()
+        .map_err(|cause| error!(Syntax, "{}.", cause.message).at(usize::try_from(flat(cause.location).column).ok()))?;
+    let mut tokens: Vec<TokenWithSpan> = Vec::with_capacity(read.len());
+    for TokenWithSpan { token, span } in read {
+        let token = TokenWithSpan::new(token, Span::new(flat(span.start), flat(span.end)));
+        match (tokens.last().map(|last| &last.token), &token.token) {
+            (Some(Token::Number(..)), Token::Word(suffix)) if let Some(name) = suffix_type(&suffix.to_string()) => {
+                tokens.extend(
+                    [Token::DoubleColon, Token::make_keyword(name)].map(|new| TokenWithSpan::new(new, token.span)),
+                );
+            }
+            _ => tokens.push(token),
+        }
+    }
+    check_depth(&tokens)?;
+    Ok(tokens)
+}
+
+/// The type of a literal such as `2Y` or `1.5D`, which would otherwise be read as a number and its alias.
+fn suffix_type(suffix: &str) -> Option<&'static str> {
+    match suffix.to_ascii_uppercase().as_str() {
+        "Y" => Some("TINYINT"),
+        "S" => Some("SMALLINT"),
+        "F" => Some("FLOAT"),
+        "D" => Some("DOUBLE"),
+        _ => None,
+    }
+}
+
+fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
+    // For each open parenthesis, the operators since its last comma.
+    let (mut chains, mut depth, mut set_operations) = (vec![0], 0, 0);
+    for token in tokens {
+        match &token.token {
+            Token::LParen | Token::LBracket => chains.push(0),
+            Token::RParen | Token::RBracket if chains.len() > 1 => depth -= chains.pop().unwrap_or(0),
+            Token::Comma => depth -= chains.last_mut().map_or(0, std::mem::take),
+            Token::SemiColon => (chains, depth, set_operations) = (vec![0], 0, 0),
+            Token::Word(word) if matches!(word.keyword, Keyword::UNION | Keyword::EXCEPT | Keyword::INTERSECT) => {
+                set_operations += 1;
+            }
+            Token::Word(word) if word.keyword == Keyword::NoKeyword => {}
+            Token::Whitespace(_) | Token::Number(..) | Token::SingleQuotedString(_) | Token::Period => {}
+            _ => {
+                chains.last_mut().into_iter().for_each(|chain| *chain += 1);
+                depth += 1;
+            }
+        }
+        if depth + set_operations > MAX_CHAIN {
+            refuse!(LimitExceeded, "The statement chains more than {MAX_CHAIN} operators; use IN (…) or VALUES.");
+        }
+    }
+    Ok(())
+}
+
+/// Gives sqlparser's failures Levee's form.
+pub(crate) trait Syntax<T> {
+    fn syntax(self) -> Result<T>;
+}
+
+impl<T> Syntax<T> for Result<T, ParserError> {
+    fn syntax(self) -> Result<T> {
+        self.map_err(|cause| match cause {
+            ParserError::RecursionLimitExceeded => error!(LimitExceeded, "The statement is nested too deeply."),
+            ParserError::ParserError(text) | ParserError::TokenizerError(text) => located(&text),
+        })
+    }
+}
+
+fn located(text: &str) -> Error {
+    let (message, position) = text.rsplit_once(" at Line: 1, Column: ").unwrap_or((text, ""));
+    let message = message.replacen("Expected: ", "Expected ", 1).replacen(", found: ", ", but found ", 1);
+    error!(Syntax, "{}.", message.replace("found EOF", "found the end of the statement")).at(position.parse().ok())
+}
