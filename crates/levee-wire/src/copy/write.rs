@@ -1,0 +1,103 @@
+//! Rows as CopyData messages, one for each row.
+
+use arrow::array::{Array, RecordBatch};
+use bytes::{BufMut, BytesMut};
+use levee_rows::{Style, writer};
+use levee_schema::{Field, Result};
+
+use super::binary::SIGNATURE;
+use super::options::{CopyFormat, Header, Kind};
+use crate::results::message;
+use crate::value::{Format, RowEncoder};
+
+const COPY_DATA: u8 = b'd';
+
+/// Writes the rows of one COPY.
+pub(super) struct CopyWriter {
+    format: CopyFormat,
+    /// The binary header, until the first message takes it: some clients expect the two together.
+    pending: Vec<u8>,
+}
+
+impl CopyWriter {
+    pub(super) fn start(format: CopyFormat, columns: &[Field], out: &mut BytesMut) -> Self {
+        let writer = Self {
+            pending: if format.kind == Kind::Binary { [SIGNATURE, &[0; 8]].concat() } else { Vec::new() },
+            format,
+        };
+        if writer.format.header != Header::Absent {
+            writer.line(columns.len(), out, |index, out| writer.field(&columns[index].name, out));
+        }
+        writer
+    }
+
+    pub(super) fn write(&mut self, batch: &RecordBatch, out: &mut BytesMut) -> Result<()> {
+        if self.format.kind == Kind::Binary {
+            let mut encoder = RowEncoder::new(batch, &vec![Format::Binary; batch.num_columns()])?;
+            (0..batch.num_rows()).for_each(|row| self.binary(out, |out| encoder.write(row, out)));
+            return Ok(());
+        }
+        let columns =
+            batch.columns().iter().map(|column| Ok((column.logical_nulls(), writer(column, Style::Postgres)?)));
+        let (columns, mut text) = (columns.collect::<Result<Vec<_>>>()?, String::new());
+        for row in 0..batch.num_rows() {
+            self.line(columns.len(), out, |index, out| match &columns[index] {
+                (Some(nulls), _) if nulls.is_null(row) => out.put_slice(self.format.null.as_bytes()),
+                (_, write) => {
+                    text.clear();
+                    write(row, &mut text);
+                    self.field(&text, out);
+                }
+            });
+        }
+        Ok(())
+    }
+
+    pub(super) fn finish(mut self, out: &mut BytesMut) {
+        if self.format.kind == Kind::Binary {
+            self.binary(out, |out| out.put_i16(-1));
+        }
+    }
+
+    fn binary(&mut self, out: &mut BytesMut, write: impl FnOnce(&mut BytesMut)) {
+        message(COPY_DATA, out, |out| {
+            out.extend(self.pending.drain(..));
+            write(out);
+        });
+    }
+
+    fn line(&self, fields: usize, out: &mut BytesMut, mut field: impl FnMut(usize, &mut BytesMut)) {
+        message(COPY_DATA, out, |out| {
+            for index in 0..fields {
+                out.extend((index > 0).then_some(self.format.delimiter));
+                field(index, out);
+            }
+            out.put_u8(b'\n');
+        });
+    }
+
+    fn field(&self, text: &str, out: &mut BytesMut) {
+        let CopyFormat { kind, delimiter, quote, escape, .. } = self.format;
+        let special = |byte: u8| [delimiter, quote, b'\n', b'\r'].contains(&byte);
+        if kind == Kind::Text {
+            for byte in text.bytes() {
+                match byte {
+                    b'\n' => out.put_slice(b"\\n"),
+                    b'\r' => out.put_slice(b"\\r"),
+                    b'\t' => out.put_slice(b"\\t"),
+                    _ if byte == b'\\' || byte == delimiter => out.put_slice(&[b'\\', byte]),
+                    _ => out.put_u8(byte),
+                }
+            }
+        } else if text == self.format.null || text == "\\." || text.bytes().any(special) {
+            out.put_u8(quote);
+            out.extend(
+                text.bytes()
+                    .flat_map(|byte| (byte == quote || byte == escape).then_some(escape).into_iter().chain([byte])),
+            );
+            out.put_u8(quote);
+        } else {
+            out.put_slice(text.as_bytes());
+        }
+    }
+}

@@ -1,0 +1,16 @@
+//! The Postgres protocol, over pgwire's messages.
+//!
+//! [`serve`] gives each client a `Connection`, which reads one message at a time: `simple` and `extended` handle the
+//! two ways of sending a statement, and `copy` the third. `value` turns Arrow arrays into wire formats and back.
+
+mod connection;
+mod copy;
+mod extended;
+mod results;
+mod server;
+mod simple;
+mod socket;
+mod startup;
+mod value;
+
+pub use server::serve;

@@ -1,0 +1,89 @@
+//! Streaming a result to the client, one batch at a time.
+
+use std::panic::AssertUnwindSafe;
+
+use arrow::array::RecordBatch;
+use bytes::{BufMut, BytesMut};
+use futures::{FutureExt, TryStreamExt};
+use levee_engine::{Interrupt, RowStream, Rows};
+use levee_schema::{Field, Result, error};
+use pgwire::messages::PgWireBackendMessage as Backend;
+use pgwire::messages::data::{FieldDescription, RowDescription};
+use pgwire::messages::extendedquery::PortalSuspended;
+
+use crate::connection::Connection;
+use crate::value::{Format, RowEncoder, oid, prefixed, type_modifier, type_size};
+
+/// A result that is partly sent.
+pub(crate) struct Sending {
+    rows: Rows,
+    formats: Vec<Format>,
+    /// What a row limit left of a batch.
+    rest: Option<RecordBatch>,
+}
+
+impl Sending {
+    pub(crate) fn new(rows: Rows, formats: Vec<Format>) -> Self {
+        Self {
+            rows: Rows { stream: futures::StreamExt::boxed(futures::StreamExt::fuse(rows.stream)), ..rows },
+            formats,
+            rest: None,
+        }
+    }
+}
+
+/// Columns past the end of `formats` are text.
+pub(crate) fn row_description(columns: &[Field], formats: &[Format]) -> Backend {
+    let field = |(index, Field { name, data_type, .. }): (usize, &Field)| {
+        let binary = formats.get(index) == Some(&Format::Binary);
+        FieldDescription::new(
+            name.clone(),
+            0,
+            0,
+            oid(data_type),
+            type_size(data_type),
+            type_modifier(data_type),
+            binary.into(),
+        )
+    };
+    Backend::RowDescription(RowDescription::new(columns.iter().enumerate().map(field).collect()))
+}
+
+pub(crate) async fn next_batch(stream: &mut RowStream<'static>, interrupt: Interrupt) -> Result<Option<RecordBatch>> {
+    let next = AssertUnwindSafe(interrupt.guard(stream.try_next())).catch_unwind().await;
+    next.unwrap_or_else(|_| Err(error!(Internal, "The query hit a fault in Levee; the server's log has more.")))
+}
+
+/// Appends a message whose body `write` makes, without the copy that pgwire's own types would need.
+pub(crate) fn message(tag: u8, out: &mut BytesMut, write: impl FnOnce(&mut BytesMut)) {
+    out.put_u8(tag);
+    prefixed(out, 4, write);
+}
+
+impl Connection<'_> {
+    /// Sends up to `limit` rows, and then says whether the result has ended.
+    pub(crate) async fn send_rows(&mut self, sending: &mut Sending, limit: usize) -> Result<()> {
+        let mut sent = 0;
+        while sent < limit {
+            let batch = match sending.rest.take() {
+                Some(rest) => Some(rest),
+                None => next_batch(&mut sending.rows.stream, self.session.interrupt()).await?,
+            };
+            let Some(batch) = batch else {
+                return self.complete(sending.rows.tag.map_or(format!("SELECT {sent}"), str::to_owned));
+            };
+            let count = batch.num_rows().min(limit - sent);
+            sending.rest = (count < batch.num_rows()).then(|| batch.slice(count, batch.num_rows() - count));
+            data_rows(&batch.slice(0, count), &sending.formats, &mut self.socket.output)?;
+            sent += count;
+            self.socket.flush_if_full().await?;
+        }
+        self.socket.send(Backend::PortalSuspended(PortalSuspended::new()))
+    }
+}
+
+fn data_rows(batch: &RecordBatch, formats: &[Format], out: &mut BytesMut) -> Result<()> {
+    let mut encoder = RowEncoder::new(batch, formats)?;
+    (0..batch.num_rows()).for_each(|row| message(b'D', out, |out| encoder.write(row, out)));
+    Ok(())
+}

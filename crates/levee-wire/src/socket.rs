@@ -1,0 +1,139 @@
+//! A client's socket, as messages.
+
+use bytes::BytesMut;
+use levee_schema::{Class, Error, Notice, Result, Severity, error, refuse};
+use pgwire::messages::response::{ErrorResponse, NoticeResponse};
+use pgwire::messages::{
+    DecodeContext, PgWireBackendMessage as Backend, PgWireFrontendMessage as Frontend, ProtocolVersion,
+};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::TcpStream;
+
+const MAX_MESSAGE: usize = 256 << 20;
+const BUFFER: usize = 64 << 10;
+/// Messages carry users' values, and a client limits their size.
+const MAX_FIELD_CHARS: usize = 4000;
+
+pub(crate) struct Socket {
+    stream: TcpStream,
+    input: BytesMut,
+    pub output: BytesMut,
+    pub stage: DecodeContext,
+}
+
+fn lost(cause: std::io::Error) -> Error {
+    error!(ConnectionLost, "The connection was lost: {cause}")
+}
+
+impl Socket {
+    pub(crate) fn new(stream: TcpStream) -> Self {
+        stream.set_nodelay(true).ok();
+        Self {
+            stream,
+            input: BytesMut::new(),
+            output: BytesMut::new(),
+            stage: DecodeContext::new(ProtocolVersion::PROTOCOL3_0),
+        }
+    }
+
+    /// The next message. Dropping the future loses nothing.
+    pub(crate) async fn read(&mut self) -> Result<Frontend> {
+        loop {
+            if !self.stage.awaiting_frontend_startup {
+                self.screen()?;
+            }
+            let decoded = Frontend::decode(&mut self.input, &self.stage);
+            if let Some(message) =
+                decoded.map_err(|cause| error!(ProtocolViolation, "The message is malformed: {cause}"))?
+            {
+                return Ok(message);
+            }
+            self.input.reserve(BUFFER);
+            if self.stream.read_buf(&mut self.input).await.map_err(lost)? == 0 {
+                refuse!(ConnectionLost, "The client closed the connection.");
+            }
+        }
+    }
+
+    /// Refuses an oversized message before it arrives, and SQL that is not UTF-8, which pgwire would quietly mend.
+    fn screen(&mut self) -> Result<()> {
+        let Some((&[tag, a, b, c, d], rest)) = self.input.split_first_chunk() else { return Ok(()) };
+        let length = u32::from_be_bytes([a, b, c, d]) as usize;
+        if length > MAX_MESSAGE {
+            refuse!(ProtocolViolation, "A message of {length} bytes is over the limit of {MAX_MESSAGE}.");
+        }
+        let Some(body) = length.checked_sub(4).and_then(|length| rest.get(..length)) else { return Ok(()) };
+        let strings = match tag {
+            b'Q' => 1,
+            b'P' => 2,
+            _ => 0,
+        };
+        if body.split(|byte| *byte == 0).take(strings).any(|text| std::str::from_utf8(text).is_err()) {
+            return Err(error!(InvalidEncoding, "The statement is not UTF-8 text."));
+        }
+        Ok(())
+    }
+
+    /// Drops the message that [`Self::read`] refused for its encoding, and returns whether it was a simple query.
+    pub(crate) fn discard(&mut self) -> bool {
+        matches!(Frontend::decode(&mut self.input, &self.stage), Ok(Some(Frontend::Query(_))))
+    }
+
+    /// Whether the client has already sent a Sync as its next message.
+    pub(crate) fn sync_follows(&self) -> bool {
+        self.input.first() == Some(&b'S')
+    }
+
+    pub(crate) fn send(&mut self, message: Backend) -> Result<()> {
+        let start = self.output.len();
+        message.encode(&mut self.output).map_err(|cause| {
+            self.output.truncate(start);
+            error!(LimitExceeded, "The answer does not fit in a message: {cause}")
+        })
+    }
+
+    pub(crate) async fn flush(&mut self) -> Result<()> {
+        self.stream.write_all_buf(&mut self.output).await.map_err(lost)
+    }
+
+    pub(crate) async fn flush_if_full(&mut self) -> Result<()> {
+        if self.output.len() < BUFFER { Ok(()) } else { self.flush().await }
+    }
+
+    pub(crate) fn send_error(&mut self, severity: &str, error: &Error) -> Result<()> {
+        // Drivers go by this routine's name to prepare a statement again.
+        let routine = (error.class == Class::StalePlan).then(|| "RevalidateCachedQuery".to_owned());
+        let position = error.position.map(|position| position.to_string());
+        let extra = [(b'D', error.detail.clone()), (b'H', error.hint.clone()), (b'P', position), (b'R', routine)];
+        self.send(Backend::ErrorResponse(ErrorResponse::new(fields(
+            severity,
+            error.class.sqlstate(),
+            error.to_string(),
+            extra,
+        ))))
+    }
+
+    pub(crate) fn send_notice(&mut self, notice: Notice) -> Result<()> {
+        let (severity, state) =
+            if notice.severity == Severity::Warning { ("WARNING", "01000") } else { ("NOTICE", "00000") };
+        self.send(Backend::NoticeResponse(NoticeResponse::new(fields(
+            severity,
+            state,
+            notice.message,
+            [(b'H', notice.hint)],
+        ))))
+    }
+}
+
+fn fields(
+    severity: &str,
+    state: &str,
+    message: String,
+    extra: impl IntoIterator<Item = (u8, Option<String>)>,
+) -> Vec<(u8, String)> {
+    let required =
+        [(b'S', severity.to_owned()), (b'V', severity.to_owned()), (b'C', state.to_owned()), (b'M', message)];
+    let all = required.into_iter().chain(extra.into_iter().filter_map(|(code, text)| Some((code, text?))));
+    // A NUL would end the field early, and the rest would be read as other fields.
+    all.map(|(code, text)| (code, text.replace('\0', "\\0").chars().take(MAX_FIELD_CHARS).collect())).collect()
+}

@@ -1,0 +1,98 @@
+//! The start of a connection: negotiation, a cancel request, or a login.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use levee_engine::Session;
+use levee_schema::{Class, Result, error, refuse};
+use pgwire::messages::response::{GssEncResponse, SslResponse};
+use pgwire::messages::startup::{Authentication, BackendKeyData, NegotiateProtocolVersion, SecretKey, Startup};
+use pgwire::messages::{
+    PgWireBackendMessage as Backend, PgWireFrontendMessage as Frontend, SslNegotiationMetaMessage as Negotiation,
+};
+use tokio::net::TcpStream;
+
+use crate::connection::Connection;
+use crate::server::Server;
+use crate::socket::Socket;
+
+const LOGIN_TIME: Duration = Duration::from_secs(60);
+const PROTOCOL_OPTION: &str = "_pq_.";
+
+/// Serves one client to the end.
+pub(crate) async fn greet(server: Arc<Server>, stream: TcpStream, id: i32) {
+    let mut socket = Socket::new(stream);
+    let key = (id, uuid::Uuid::new_v4().as_fields().0.cast_signed());
+    let outcome = async {
+        let slow = |_| error!(ProtocolViolation, "The client did not log in within {} seconds.", LOGIN_TIME.as_secs());
+        let login = server.stopping.run_until_cancelled(tokio::time::timeout(LOGIN_TIME, log_in(&server, &mut socket)));
+        let Some(session) = login.await.transpose().map_err(slow)?.transpose()?.flatten() else { return Ok(()) };
+        server.interrupts.lock().insert(key, session.interrupt());
+        socket.send(Backend::Authentication(Authentication::Ok))?;
+        socket.send(Backend::BackendKeyData(BackendKeyData::new(key.0, SecretKey::I32(key.1))))?;
+        Connection::new(&mut socket, session).run(&server.stopping).await
+    };
+    let outcome: Result<()> = outcome.await;
+    server.interrupts.lock().remove(&key);
+    if let Some(cause) = outcome.err().filter(|cause| cause.class != Class::ConnectionLost) {
+        tracing::info!(cause = ?cause.message, "ending the connection");
+        if socket.send_error("FATAL", &cause).is_ok() {
+            socket.flush().await.ok();
+        }
+    }
+}
+
+/// Nothing for a cancel request, which is all that its connection sends.
+async fn log_in(server: &Server, socket: &mut Socket) -> Result<Option<Session>> {
+    loop {
+        match socket.read().await? {
+            Frontend::SslNegotiation(Negotiation::PostgresSsl(_)) => {
+                socket.send(Backend::SslResponse(SslResponse::Refuse))?
+            }
+            Frontend::SslNegotiation(Negotiation::PostgresGss(_)) => {
+                socket.send(Backend::GssEncResponse(GssEncResponse::Refuse))?
+            }
+            Frontend::SslNegotiation(_) => socket.stage.awaiting_frontend_ssl = false,
+            Frontend::CancelRequest(request) => {
+                let key = request.secret_key.as_i32().map(|secret| (request.pid, secret));
+                key.and_then(|key| server.interrupts.lock().get(&key).cloned())
+                    .iter()
+                    .for_each(|running| running.cancel());
+                return Ok(None);
+            }
+            Frontend::Startup(startup) => return open(server, socket, &startup).await.map(Some),
+            _ => refuse!(ProtocolViolation, "Expected a start-up message."),
+        }
+        socket.flush().await?;
+    }
+}
+
+async fn open(server: &Server, socket: &mut Socket, startup: &Startup) -> Result<Session> {
+    socket.stage.awaiting_frontend_startup = false;
+    let unknown: Vec<_> = startup.parameters.keys().filter(|name| name.starts_with(PROTOCOL_OPTION)).cloned().collect();
+    if startup.protocol_number_minor > 0 || !unknown.is_empty() {
+        socket.send(Backend::NegotiateProtocolVersion(NegotiateProtocolVersion::new(3 << 16, unknown)))?;
+    }
+    let Some(user) = startup.parameters.get("user") else {
+        refuse!(ProtocolViolation, "The start-up message names no user.")
+    };
+    let database = startup.parameters.get("database").filter(|name| !name.is_empty()).map_or("main", String::as_str);
+    let mut settings = command_line(startup.parameters.get("options").map_or("", String::as_str))?;
+    let is_setting =
+        |name: &str| !["user", "database", "options"].contains(&name) && !name.starts_with(PROTOCOL_OPTION);
+    settings.extend(startup.parameters.clone().into_iter().filter(|(name, _)| is_setting(name)));
+    Session::open(server.engine.clone(), user, database, &settings).await
+}
+
+/// The settings in libpq's `options`: `-c name=value --name=value`, where a backslash keeps a space.
+fn command_line(options: &str) -> Result<Vec<(String, String)>> {
+    let options = options.replace("\\ ", "\0");
+    let words = options.split_whitespace().filter(|word| *word != "-c");
+    let setting = |word: &str| {
+        let bare = word.strip_prefix("--").or(word.strip_prefix("-c")).unwrap_or(word);
+        let (name, value) =
+            bare.split_once('=').ok_or_else(|| error!(InvalidSetting, "The option '{word}' is not -c name=value."))?;
+        Ok((name.to_owned(), value.replace('\0', " ")))
+    };
+    words.map(setting).collect()
+}

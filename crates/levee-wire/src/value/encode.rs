@@ -1,0 +1,123 @@
+//! Arrow arrays as the fields of a row. The type is looked at once for a column, not once for a cell.
+
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
+use arrow::buffer::NullBuffer;
+use arrow::datatypes::*;
+use bytes::{BufMut, BytesMut};
+use levee_rows::{Style, column_type, entries, writer};
+use levee_schema::Result;
+
+use super::types::{EPOCH_DAYS, EPOCH_MICROS};
+use super::{Format, numeric, oid};
+
+type Encoder = Box<dyn FnMut(usize, &mut BytesMut)>;
+
+/// Writes a count of fields, then each with its length: the body of a DataRow, and a row of a binary COPY.
+pub(crate) struct RowEncoder(Vec<Cells>);
+
+struct Cells {
+    nulls: Option<NullBuffer>,
+    encode: Encoder,
+}
+
+/// Appends what `write` makes after its length, which counts `extra` bytes more.
+pub(crate) fn prefixed(out: &mut BytesMut, extra: usize, write: impl FnOnce(&mut BytesMut)) {
+    let start = out.len();
+    out.put_u32(0);
+    write(out);
+    let length = (out.len() - start - 4 + extra) as u32;
+    out[start..start + 4].copy_from_slice(&length.to_be_bytes());
+}
+
+impl RowEncoder {
+    pub(crate) fn new(batch: &RecordBatch, formats: &[Format]) -> Result<Self> {
+        batch
+            .columns()
+            .iter()
+            .zip(formats)
+            .map(|(column, format)| Cells::new(column, *format))
+            .collect::<Result<_>>()
+            .map(Self)
+    }
+
+    pub(crate) fn write(&mut self, row: usize, out: &mut BytesMut) {
+        out.put_u16(self.0.len() as u16);
+        self.0.iter_mut().for_each(|cells| cells.write(row, out));
+    }
+}
+
+impl Cells {
+    fn new(array: &ArrayRef, format: Format) -> Result<Self> {
+        Ok(Self {
+            nulls: array.logical_nulls(),
+            encode: if format == Format::Binary { binary(array)? } else { text(array)? },
+        })
+    }
+
+    fn is_null(&self, row: usize) -> bool {
+        self.nulls.as_ref().is_some_and(|nulls| nulls.is_null(row))
+    }
+
+    fn write(&mut self, row: usize, out: &mut BytesMut) {
+        if self.is_null(row) { out.put_i32(-1) } else { prefixed(out, 0, |out| (self.encode)(row, out)) }
+    }
+}
+
+fn text(array: &ArrayRef) -> Result<Encoder> {
+    let (write, mut text) = (writer(array, Style::Postgres)?, String::new());
+    Ok(Box::new(move |row, out| {
+        text.clear();
+        write(row, &mut text);
+        out.put_slice(text.as_bytes());
+    }))
+}
+
+fn each<T: ArrowPrimitiveType>(array: &ArrayRef, put: impl Fn(&mut BytesMut, T::Native) + 'static) -> Encoder {
+    let values = array.as_primitive::<T>().clone();
+    Box::new(move |row, out| put(out, values.value(row)))
+}
+
+fn binary(array: &ArrayRef) -> Result<Encoder> {
+    Ok(match array.data_type() {
+        DataType::Int8 => each::<Int8Type>(array, |out, value| out.put_i16(value.into())),
+        DataType::Int16 => each::<Int16Type>(array, BytesMut::put_i16),
+        DataType::Int32 => each::<Int32Type>(array, BytesMut::put_i32),
+        DataType::Int64 => each::<Int64Type>(array, BytesMut::put_i64),
+        DataType::Float32 => each::<Float32Type>(array, BytesMut::put_f32),
+        DataType::Float64 => each::<Float64Type>(array, BytesMut::put_f64),
+        &DataType::Decimal128(_, scale) => {
+            each::<Decimal128Type>(array, move |out, value| numeric::write(value, scale, out))
+        }
+        DataType::Date32 => each::<Date32Type>(array, |out, days| out.put_i32(days.saturating_sub(EPOCH_DAYS))),
+        DataType::Timestamp(..) => {
+            each::<TimestampMicrosecondType>(array, |out, micros| out.put_i64(micros.saturating_sub(EPOCH_MICROS)))
+        }
+        DataType::Boolean => {
+            let values = array.as_boolean().clone();
+            Box::new(move |row, out| out.put_u8(values.value(row).into()))
+        }
+        DataType::Binary => {
+            let values = array.as_binary::<i32>().clone();
+            Box::new(move |row, out| out.put_slice(values.value(row)))
+        }
+        DataType::List(item) if !item.data_type().is_nested() => binary_array(array)?,
+        // Text and JSON are the same in both formats.
+        _ => text(array)?,
+    })
+}
+
+fn binary_array(array: &ArrayRef) -> Result<Encoder> {
+    let (offsets, items) = entries(array)?;
+    let (element, mut items) = (oid(&column_type(items.data_type())?), Cells::new(&items, Format::Binary)?);
+    Ok(Box::new(move |row, out| {
+        let span = offsets[row].as_usize()..offsets[row + 1].as_usize();
+        out.put_i32((!span.is_empty()).into());
+        out.put_i32(span.clone().any(|item| items.is_null(item)).into());
+        out.put_u32(element);
+        if !span.is_empty() {
+            out.put_u32(span.len() as u32);
+            out.put_i32(1);
+        }
+        span.for_each(|item| items.write(item, out));
+    }))
+}

@@ -1,0 +1,57 @@
+//! Starting and stopping the server.
+
+use std::io::{IsTerminal, Write};
+
+use levee_engine::Engine;
+use levee_store::{Folder, parse_location};
+use tokio::net::{TcpListener, lookup_host};
+use tokio::signal::unix::{SignalKind, signal};
+use tracing_subscriber::EnvFilter;
+
+use crate::config::Settings;
+
+/// Planning recurses as deep as a statement nests. Only the part that is used takes memory.
+const STACK_BYTES: usize = 256 << 20;
+
+/// An error is one line for the user.
+pub(crate) fn run(settings: Settings) -> Result<(), String> {
+    let filter = EnvFilter::try_new(&settings.log)
+        .map_err(|cause| format!("the log filter '{}' is unusable: {cause}", settings.log))?;
+    tracing_subscriber::fmt()
+        .with_env_filter(filter)
+        .with_writer(std::io::stderr)
+        .with_ansi(std::io::stderr().is_terminal())
+        .init();
+    let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
+    runtime.map_err(|cause| format!("cannot start: {cause}"))?.block_on(serve(settings))
+}
+
+async fn serve(Settings { warehouse, listen, engine, .. }: Settings) -> Result<(), String> {
+    let cannot_listen =
+        |cause: std::io::Error| format!("cannot listen on {listen}: {cause}; choose another address with --listen");
+    let addresses: Vec<_> = lookup_host(&listen).await.map_err(cannot_listen)?.collect();
+    if addresses.iter().any(|address| !address.ip().is_loopback()) {
+        return Err(format!("{listen} is not a loopback address, and Levee trusts any user name"));
+    }
+    let listener = TcpListener::bind(&addresses[..]).await.map_err(cannot_listen)?;
+    let address = listener.local_addr().map_err(cannot_listen)?;
+
+    let cannot_open = |cause: levee_schema::Error| {
+        format!("cannot open the warehouse {warehouse}: {}", cause.message.replace('\n', " "))
+    };
+    let folder = parse_location(&warehouse).and_then(Folder::open).map_err(cannot_open)?;
+    let location = folder.location();
+    let engine = Engine::open(folder, &engine).await.map_err(cannot_open)?;
+
+    let on = |kind| signal(kind).map_err(|cause| format!("cannot wait for a signal: {cause}"));
+    let (mut interrupt, mut terminate) = (on(SignalKind::interrupt())?, on(SignalKind::terminate())?);
+    let (host, port) = (address.ip(), address.port());
+    // Nobody may be reading, and that is no reason to stop.
+    writeln!(std::io::stdout(), "Levee is serving {location}. Connect with:\n  psql -h {host} -p {port} main").ok();
+    let shutdown = async {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        tracing::info!("shutting down");
+    };
+    levee_wire::serve(listener, engine, shutdown).await;
+    Ok(())
+}
