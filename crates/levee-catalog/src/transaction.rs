@@ -141,10 +141,9 @@ impl Transaction {
     /// Drops what was staged since a savepoint. Tables that were pinned since then stay pinned.
     pub fn roll_back_to(&mut self, savepoint: &Self) {
         let later = std::mem::replace(self, savepoint.clone());
+        let undone = later.edits.get(self.edits.len()..).unwrap_or_default();
         for (key, pinned) in later.participants {
-            if pinned.draft.base().is_some()
-                && self.names.table(&pinned.entry.name).is_some_and(|entry| entry.id == pinned.entry.id)
-            {
+            if !undone.iter().any(|edit| matches!(edit, Edit::CreateTable(named) if named.id == pinned.entry.id)) {
                 self.participants.entry(key).or_insert_with(|| Participant { draft: pinned.draft.cleared(), ..pinned });
             }
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use levee_catalog::{Participant, SchemaName, TableName, Transaction};
-use levee_exec::{DeltaTable, Executor};
+use levee_exec::{DeltaTable, Executor, Interrupt};
 use levee_log::Draft;
 use levee_schema::{Definition, Notice, Result, refuse};
 use levee_sql::Name;
@@ -43,9 +43,10 @@ impl<'a> Context<'a> {
         transaction: &'a mut Transaction,
         settings: &'a Settings,
         notices: &'a mut Vec<Notice>,
+        interrupt: &Interrupt,
         parameters: Parameters,
     ) -> Self {
-        let executor = engine.runtime.executor(&settings.zone());
+        let executor = engine.runtime.executor(&settings.zone(), interrupt.clone());
         Self { engine, transaction, settings, notices, binder: Binder::new(&executor, parameters), executor }
     }
 

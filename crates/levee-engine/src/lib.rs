@@ -15,7 +15,6 @@ mod define;
 mod dispatch;
 mod engine;
 mod inspect;
-mod interrupt;
 mod maintain;
 mod outcome;
 mod session;
@@ -23,7 +22,6 @@ mod settings;
 mod write;
 
 pub use engine::{Config, Engine};
-pub use interrupt::Interrupt;
-pub use levee_exec::RowStream;
+pub use levee_exec::{Interrupt, RowStream, STACK_BYTES};
 pub use outcome::{Description, Outcome, Rows};
 pub use session::{Sequence, Session, Status};

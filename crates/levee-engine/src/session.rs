@@ -186,7 +186,8 @@ impl Session {
         let open = self.block.as_ref().map(|block| block.transaction.clone());
         let (mut transaction, mut notices) = (open.unwrap_or_else(|| self.begin(Scope::Statement)), Vec::new());
         let parameters = Parameters::Declared(declared);
-        let mut context = Context::new(&self.engine, &mut transaction, &self.settings, &mut notices, parameters);
+        let mut context =
+            Context::new(&self.engine, &mut transaction, &self.settings, &mut notices, &self.interrupt, parameters);
         let columns = shielded(&self.interrupt, context.result_columns(statement)).await?;
         Ok((context.binder.parameter_types(), columns))
     }
@@ -208,8 +209,14 @@ impl Session {
         let (mut attempt, earlier_notices) = (1, self.notices.len());
         loop {
             let mut transaction = self.begin(Scope::Statement);
-            let mut context =
-                Context::new(&self.engine, &mut transaction, &self.settings, &mut self.notices, parameters.clone());
+            let mut context = Context::new(
+                &self.engine,
+                &mut transaction,
+                &self.settings,
+                &mut self.notices,
+                &self.interrupt,
+                parameters.clone(),
+            );
             let outcome = shielded(&self.interrupt, context.run(statement)).await?;
             drop(context);
             let Err(lost) = self.commit(transaction).await else { return Ok(outcome) };
@@ -248,7 +255,14 @@ impl Session {
     fn in_block(&mut self, parameters: Parameters) -> Context<'_> {
         let transaction = self.begin(Scope::Block);
         let block = self.block.get_or_insert_with(|| Block::new(transaction));
-        Context::new(&self.engine, &mut block.transaction, &self.settings, &mut self.notices, parameters)
+        Context::new(
+            &self.engine,
+            &mut block.transaction,
+            &self.settings,
+            &mut self.notices,
+            &self.interrupt,
+            parameters,
+        )
     }
 
     pub(crate) fn end_block(&mut self) -> Option<Transaction> {

@@ -11,6 +11,10 @@ pub fn external(cause: Error) -> DataFusionError {
     DataFusionError::External(Box::new(cause))
 }
 
+pub(crate) fn too_many_rows() -> Error {
+    error!(SubqueryTooManyRows, "A subquery that stands for one value returned more than one row.")
+}
+
 pub trait Planned<T> {
     /// Gives a failure its class.
     fn classified(self) -> Result<T>;
@@ -34,6 +38,7 @@ fn classify(cause: &DataFusionError) -> Error {
         SQL(inner, _) => (Class::Syntax, inner.to_string()),
         NotImplemented(text) => (Class::Unsupported, text.clone()),
         Plan(text) => (planning_class(text), text.clone()),
+        Execution(text) if text.contains("more than one row") => return too_many_rows(),
         Execution(text) => (Class::InvalidValue, text.clone()),
         ResourcesExhausted(text) => {
             return error!(OutOfMemory, "The statement needs more memory than the server's limit.").with_detail(text);

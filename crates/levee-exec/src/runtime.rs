@@ -11,14 +11,17 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
-use datafusion::physical_plan::{PhysicalExpr, execute_stream};
+use datafusion::physical_plan::PhysicalExpr;
 use datafusion::prelude::SessionConfig;
 use futures::stream::BoxStream;
-use futures::{StreamExt, TryStreamExt, stream};
 use levee_rows::{Zone, cast};
 use levee_schema::{Class, Result};
 
-use crate::{Planned, functions};
+use crate::compute::start;
+use crate::subquery::settle;
+use crate::{Interrupt, Planned, functions};
+
+const FRUGAL_BATCH_ROWS: usize = 512;
 
 pub type RowStream<'a> = BoxStream<'a, Result<RecordBatch>>;
 
@@ -40,11 +43,11 @@ impl Runtime {
     }
 
     /// An executor for one statement.
-    pub fn executor(&self, zone: &Zone) -> Executor {
+    pub fn executor(&self, zone: &Zone, interrupt: Interrupt) -> Executor {
         let mut state = self.0.clone();
         state.config_mut().options_mut().execution.time_zone = Some(zone.label().to_string());
         state.mark_start_execution();
-        Executor { state: Arc::new(state), zone: zone.clone() }
+        Executor { state: Arc::new(state), zone: zone.clone(), interrupt }
     }
 }
 
@@ -52,24 +55,31 @@ impl Runtime {
 pub struct Executor {
     pub state: Arc<SessionState>,
     pub zone: Zone,
+    pub(crate) interrupt: Interrupt,
 }
 
 impl Executor {
     /// Applies DataFusion's coercions, after which a plan's types are final.
     pub fn analyze(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        let plan = settle(plan, self).classified()?;
         self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| {}).classified()
     }
 
     /// Runs a plan as far as its first rows.
     ///
     /// A hash join cannot spill. If one runs out of memory before any row is out, the plan runs again with
-    /// sort-merge joins, which can.
+    /// sort-merge joins, which can, and with fewer and smaller batches in flight.
     pub async fn run(&self, plan: &LogicalPlan) -> Result<RowStream<'static>> {
-        match start(&self.state, plan).await {
+        let plan = settle(plan.clone(), self).classified()?;
+        match start(self.state.clone(), plan.clone()).await {
             Err(exhausted) if exhausted.class == Class::OutOfMemory => {
                 let mut state = (*self.state).clone();
-                state.config_mut().options_mut().optimizer.prefer_hash_join = false;
-                start(&state, plan).await
+                let options = state.config_mut().options_mut();
+                options.optimizer.prefer_hash_join = false;
+                // With only one, DataFusion joins by hash whatever it is asked to prefer.
+                options.execution.target_partitions = 2;
+                *state.config_mut() = state.config().clone().with_batch_size(FRUGAL_BATCH_ROWS);
+                start(Arc::new(state), plan).await
             }
             started => started,
         }
@@ -95,13 +105,6 @@ impl Executor {
     pub fn compile(&self, expression: Expr, schema: &DFSchema) -> Result<Compiled> {
         self.state.create_physical_expr(self.simplify(expression, schema)?, schema).map(Compiled).classified()
     }
-}
-
-async fn start(state: &SessionState, plan: &LogicalPlan) -> Result<RowStream<'static>> {
-    let physical = state.create_physical_plan(plan).await.classified()?;
-    let mut rows = execute_stream(physical, state.task_ctx()).classified()?.map(Planned::classified);
-    let first = rows.try_next().await?;
-    Ok(stream::iter(first.map(Ok)).chain(rows.fuse()).boxed())
 }
 
 /// An expression that can be evaluated on batches of the schema that it was compiled for.

@@ -131,10 +131,11 @@ impl ExecutionPlan for DeltaScan {
         Ok(self)
     }
 
-    fn execute(&self, task: usize, _: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+    fn execute(&self, task: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let spec = self.spec.clone();
         let columns = spec.columns.iter().filter_map(|&index| spec.definition.columns.get(index).cloned()).collect();
-        let reader = FileReader::new(spec.folder.clone(), spec.definition.clone(), columns, spec.zone.clone());
+        let reader = FileReader::new(spec.folder.clone(), spec.definition.clone(), columns, spec.zone.clone())
+            .with_batch_rows(context.session_config().batch_size());
         let open = move |(index, bytes): Part| {
             let (spec, reader) = (spec.clone(), reader.clone());
             async move {

@@ -65,7 +65,7 @@ impl TableProvider for DeltaTable {
 
     async fn scan(
         &self,
-        _: &dyn Session,
+        session: &dyn Session,
         projection: Option<&Vec<usize>>,
         filters: &[Expr],
         _limit: Option<usize>,
@@ -94,6 +94,6 @@ impl TableProvider for DeltaTable {
             // An old version's files may be vacuumed, and a count from the log would hide that.
             counts_from_log: self.reads.is_some(),
         };
-        Ok(Arc::new(DeltaScan::new(spec, self.executor.state.config().target_partitions())))
+        Ok(Arc::new(DeltaScan::new(spec, session.config().target_partitions())))
     }
 }

@@ -121,13 +121,23 @@ impl Log {
         let mut commits = self.commits(first.0..=last.version.0).boxed();
         let mut files = Vec::new();
         while let Some((version, commit)) = commits.try_next().await? {
+            let removes_rows = commit.change_files.is_empty() && commit.removes.iter().any(|remove| remove.data_change);
+            // The files that the first commit removes were written under the definition before it.
+            if version == first && first > Version(0) && removes_rows && commit.metadata.is_some() {
+                definition = self.load_version(Version(first.0 - 1), last.version).await?.definition;
+            }
             let before = definition.clone();
             definition = commit.metadata.as_ref().map_or(Ok(before.clone()), |new| new.definition().map(Arc::new))?;
             if !definition.properties.change_data_feed() {
                 return Err(error!(MissingChangeData, "Changes were not recorded for version {version}.")
                     .with_hint("Start at or after the version that set delta.enableChangeDataFeed."));
             }
-            check_readable(&before, &definition, version)?;
+            check_readable(&before, &definition, version).map_err(|refusal| {
+                let resume = if removes_rows { version.next() } else { version };
+                refusal.with_hint(format!(
+                    "Read the changes before version {version}, and those from version {resume}, apart."
+                ))
+            })?;
             let timestamp = commit.info.timestamp().unwrap_or(0);
             let entry = |file: &Arc<DataFile>, change, except| ChangeFile {
                 file: file.clone(),
@@ -175,8 +185,7 @@ fn check_readable(before: &Definition, after: &Definition, version: Version) -> 
             (kind, ..) => kind != ChangeKind::Drop,
         };
         if !readable {
-            return Err(error!(ChangeDataSchema, "Changes cannot be read across version {version}: {change}.")
-                .with_hint(format!("Read up to version {} and from version {} apart.", version.0 - 1, version.0)));
+            refuse!(ChangeDataSchema, "Changes cannot be read across version {version}: {change}.");
         }
     }
     let physical = |of: &Definition| -> Vec<String> {

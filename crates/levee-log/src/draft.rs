@@ -58,7 +58,7 @@ pub enum DataChange {
     None,
     /// The removed files' rows are deleted and the added files' rows inserted.
     WholeFiles,
-    /// Some rows changed, as told by these change data files if the table has a feed.
+    /// Some rows changed, as these change data files tell.
     Rows(Vec<Arc<DataFile>>),
 }
 
@@ -79,6 +79,8 @@ pub struct Draft {
     change_files: Vec<Arc<DataFile>>,
     /// Changes that no change data file tells yet.
     untold: Vec<(Arc<DataFile>, ChangeType)>,
+    /// Whether rows that only moved share a file with rows that changed, so that the files alone tell too much.
+    mixed: bool,
     operations: Vec<Operation>,
     pub(crate) isolation: Isolation,
     user: String,
@@ -105,6 +107,7 @@ impl Draft {
             held_bytes: 0,
             change_files: Vec::new(),
             untold: Vec::new(),
+            mixed: false,
             operations: Vec::new(),
             user: user.to_owned(),
             reads: Reads::default(),
@@ -218,11 +221,10 @@ impl Draft {
                 self.untold.extend(added.iter().map(|file| (file.clone(), ChangeType::Insert)));
             }
         }
-        let mut mixed = false;
         for file in removed {
             self.view.files.remove(&file.key());
             match self.adds.remove(&file.key()) {
-                Some(staged) => mixed |= staged.add.data_change != changes_data,
+                Some(staged) => self.mixed |= staged.add.data_change != changes_data,
                 None => drop(self.removes.insert(file.key(), (file.clone(), changes_data))),
             }
         }
@@ -231,7 +233,7 @@ impl Draft {
             self.adds.insert(file.key(), file);
         }
         // Once moved rows and changed rows share a file, no file can claim to change nothing.
-        if mixed {
+        if self.mixed {
             self.adds = self.adds.iter().map(|(key, file)| (key.clone(), file.with_data_change(true))).collect();
             self.removes = self.removes.iter().map(|(key, (file, _))| (key.clone(), (file.clone(), true))).collect();
         }
@@ -265,7 +267,7 @@ impl Draft {
     pub async fn seal(&mut self) -> Result<()> {
         self.store_held_rows().await?;
         // Readers ignore a commit's data files once it has a change data file, so then every change needs one.
-        if !self.change_files.is_empty() && !self.untold.is_empty() {
+        if self.view.definition.properties.change_data_feed() && (self.mixed || !self.change_files.is_empty()) {
             let reader = FileReader::of_all_columns(self.scratch.table().clone(), self.definition(), Zone::utc());
             let mut writer = ChangeWriter::new(self.scratch.clone(), &self.view.definition);
             for (file, change) in std::mem::take(&mut self.untold) {

@@ -33,6 +33,7 @@ pub struct FileReader {
     columns: Vec<Field>,
     zone: Zone,
     schema: SchemaRef,
+    batch_rows: usize,
 }
 
 /// Live rows of one file, and where in it each lies.
@@ -50,7 +51,11 @@ enum Origin {
 
 impl FileReader {
     pub fn new(table: Folder, definition: Arc<Definition>, columns: Vec<Field>, zone: Zone) -> Self {
-        Self { schema: arrow_schema(&columns, &zone), table, definition, columns, zone }
+        Self { schema: arrow_schema(&columns, &zone), table, definition, columns, zone, batch_rows: BATCH_ROWS }
+    }
+
+    pub fn with_batch_rows(self, batch_rows: usize) -> Self {
+        Self { batch_rows, ..self }
     }
 
     pub fn of_all_columns(table: Folder, definition: Arc<Definition>, zone: Zone) -> Self {
@@ -77,7 +82,7 @@ impl FileReader {
         }
         let mask = ProjectionMask::roots(footer.parquet_schema(), roots);
         let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(source, footer);
-        let batches = builder.with_projection(mask).with_row_groups(groups).with_batch_size(BATCH_ROWS).build();
+        let batches = builder.with_projection(mask).with_row_groups(groups).with_batch_size(self.batch_rows).build();
         let (schema, file, mut positions) = (self.schema.clone(), file.clone(), spans.into_iter().flatten());
         let batches = batches.map_err(|cause| unreadable(&file, cause))?;
         let rows = batches.map(move |stored| {

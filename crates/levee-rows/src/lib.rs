@@ -16,7 +16,7 @@ pub use assign::{keep_unsupplied, set_field};
 pub use cast::{cast, read_as};
 pub use limits::enforce_limits;
 pub use parse::parse_decimal;
-pub use reshape::{Leaf, entries, field_of, reshape};
+pub use reshape::{Leaf, check_distinct_keys, entries, field_of, reshape};
 pub use text::{Style, Writer, render, writer};
 pub use time::Zone;
 pub use types::{Arrow, arrow_field, arrow_schema, arrow_type, batch_of, column_type};

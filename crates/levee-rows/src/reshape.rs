@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, ListArray, MapArray, StructArray, UInt64Array, new_null_array,
+    Array, ArrayRef, AsArray, BooleanArray, ListArray, MapArray, StructArray, UInt64Array, make_comparator,
+    new_null_array,
 };
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute;
 use arrow::datatypes::{DataType, Fields};
 use levee_schema::{Result, Shape, Source, error, refuse};
 
-use crate::Arrow;
+use crate::{Arrow, Style, render};
 
 /// How a whole value is converted: [`crate::cast`] or [`crate::read_as`].
 pub type Leaf = fn(&ArrayRef, &DataType) -> Result<ArrayRef>;
@@ -40,12 +41,28 @@ pub fn reshape(array: &ArrayRef, shape: &Shape, to: &DataType, leaf: Leaf) -> Re
             let DataType::Struct(fields) = entry.data_type() else { refuse!(Internal, "A map has no entries.") };
             let (offsets, pairs) = entries(array)?;
             let columns = parts(fields, pairs.len(), &|index| field_of(&pairs, index))?;
+            if pairs.as_struct().column(0).data_type() != columns[0].data_type() {
+                check_distinct_keys(&columns[0], &offsets)?;
+            }
             let pairs = StructArray::try_new(fields.clone(), columns, None)
                 .map_err(|_| error!(NullMapKey, "A map's key cannot be NULL."))?;
             Ok(Arc::new(MapArray::try_new(entry.clone(), offsets, pairs, nulls, false).or_internal()?))
         }
         _ => leaf(array, to),
     }
+}
+
+/// A cast can make two keys one, as it does `'1'` and `'01'`.
+pub fn check_distinct_keys(keys: &ArrayRef, offsets: &OffsetBuffer<i32>) -> Result<()> {
+    let compare = make_comparator(keys, keys, compute::SortOptions::default()).or_internal()?;
+    for ends in offsets.windows(2) {
+        let mut order: Vec<_> = (ends[0] as usize..ends[1] as usize).collect();
+        order.sort_unstable_by(|a, b| compare(*a, *b));
+        if let Some(pair) = order.windows(2).find(|pair| compare(pair[0], pair[1]).is_eq()) {
+            refuse!(DuplicateMapKey, "A map has the key {} twice.", render(keys, pair[0], Style::Cast)?);
+        }
+    }
+    Ok(())
 }
 
 pub(crate) fn part_count(nested: &DataType) -> usize {

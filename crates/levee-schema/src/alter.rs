@@ -187,7 +187,7 @@ impl Editor<'_> {
                 OperationNotAllowed,
                 "{path} cannot be added with a DEFAULT: older rows read NULL for it."
             )
-            .with_hint(format!("{alter} ADD COLUMN {path} {data_type}, ALTER COLUMN {path} SET DEFAULT {default}")));
+            .with_hint(format!("{alter} ADD COLUMN {path} {data_type:#}, ALTER COLUMN {path} SET DEFAULT {default}")));
         }
         let index = slot(fields, position, table).map_err(|unknown| unknown.with_class(Class::FieldNotFound))?;
         fields.insert(index, field.clone());

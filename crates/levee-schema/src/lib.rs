@@ -29,6 +29,6 @@ pub use fit::{Evolution, Fit, Matching, Shape, Source, fit_assignment, fit_inser
 pub use json::{schema_from_json, schema_to_json};
 pub use mapping::Mapping;
 pub use merge::evolve_for_merge;
-pub use path::{ColumnPath, fold, quote_name, quote_text, same_name};
+pub use path::{ColumnPath, fold, quote_name, same_name};
 pub use properties::{Isolation, Properties};
 pub use types::{DataType, Field, find_field};

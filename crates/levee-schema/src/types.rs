@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde_json::{Map, Value};
 
-use crate::{ColumnPath, same_name};
+use crate::{ColumnPath, quote_name, same_name};
 
 const COMMENT: &str = "comment";
 const DEFAULT: &str = "CURRENT_DEFAULT";
@@ -132,6 +132,7 @@ impl DataType {
     }
 }
 
+/// As DESCRIBE spells it. The alternate form, `{:#}`, quotes field names so that it can be parsed again.
 impl fmt::Display for DataType {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
@@ -151,13 +152,19 @@ impl fmt::Display for DataType {
             Self::Decimal(precision, scale) => return write!(f, "decimal({precision},{scale})"),
             Self::Varchar(length) => return write!(f, "varchar({length})"),
             Self::Char(length) => return write!(f, "char({length})"),
-            Self::Array(element) => return write!(f, "array<{}>", element.data_type),
-            Self::Map(parts) => return write!(f, "map<{},{}>", parts[0].data_type, parts[1].data_type),
-            Self::Struct(fields) => {
-                let fields: Vec<_> = fields.iter().map(|field| format!("{}:{}", field.name, field.data_type)).collect();
-                return write!(f, "struct<{}>", fields.join(","));
+            Self::Array(_) => "array<",
+            Self::Map(_) => "map<",
+            Self::Struct(_) => "struct<",
+        })?;
+        for (index, part) in self.parts().iter().enumerate() {
+            f.write_str(if index > 0 { "," } else { "" })?;
+            if self.is_struct() {
+                let name = if f.alternate() { quote_name(&part.name) } else { part.name.clone() };
+                write!(f, "{name}:")?;
             }
-        })
+            part.data_type.fmt(f)?;
+        }
+        f.write_str(if self.is_nested() { ">" } else { "" })
     }
 }
 

@@ -53,15 +53,20 @@ fn suffix_type(suffix: &str) -> Option<&'static str> {
 
 fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
     // For each open parenthesis, the operators since its last comma.
-    let (mut chains, mut depth, mut set_operations) = (vec![0], 0, 0);
+    let (mut chains, mut depth, mut queries) = (vec![0], 0, 0);
     for token in tokens {
         match &token.token {
-            Token::LParen | Token::LBracket => chains.push(0),
+            Token::LParen | Token::LBracket => {
+                // `int[][]…` and `a[1][1]…` nest too.
+                chains.last_mut().into_iter().for_each(|chain| *chain += 1);
+                depth += 1;
+                chains.push(0);
+            }
             Token::RParen | Token::RBracket if chains.len() > 1 => depth -= chains.pop().unwrap_or(0),
             Token::Comma => depth -= chains.last_mut().map_or(0, std::mem::take),
-            Token::SemiColon => (chains, depth, set_operations) = (vec![0], 0, 0),
-            Token::Word(word) if matches!(word.keyword, Keyword::UNION | Keyword::EXCEPT | Keyword::INTERSECT) => {
-                set_operations += 1;
+            Token::SemiColon => (chains, depth, queries) = (vec![0], 0, 0),
+            Token::Word(word) if matches!(word.keyword, Keyword::SELECT | Keyword::VALUES) => {
+                queries += 1;
             }
             Token::Word(word) if word.keyword == Keyword::NoKeyword => {}
             Token::Whitespace(_) | Token::Number(..) | Token::SingleQuotedString(_) | Token::Period => {}
@@ -70,8 +75,11 @@ fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
                 depth += 1;
             }
         }
-        if depth + set_operations > MAX_CHAIN {
-            refuse!(LimitExceeded, "The statement chains more than {MAX_CHAIN} operators; use IN (…) or VALUES.");
+        if depth + queries > MAX_CHAIN {
+            refuse!(
+                LimitExceeded,
+                "The statement chains more than {MAX_CHAIN} operators or queries; use IN (…) or VALUES."
+            );
         }
     }
     Ok(())

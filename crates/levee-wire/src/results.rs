@@ -1,12 +1,10 @@
 //! Streaming a result to the client, one batch at a time.
 
-use std::panic::AssertUnwindSafe;
-
 use arrow::array::RecordBatch;
 use bytes::{BufMut, BytesMut};
-use futures::{FutureExt, TryStreamExt};
-use levee_engine::{Interrupt, RowStream, Rows};
-use levee_schema::{Field, Result, error};
+use futures::{StreamExt, TryStreamExt};
+use levee_engine::Rows;
+use levee_schema::{Field, Result};
 use pgwire::messages::PgWireBackendMessage as Backend;
 use pgwire::messages::data::{FieldDescription, RowDescription};
 use pgwire::messages::extendedquery::PortalSuspended;
@@ -24,11 +22,7 @@ pub(crate) struct Sending {
 
 impl Sending {
     pub(crate) fn new(rows: Rows, formats: Vec<Format>) -> Self {
-        Self {
-            rows: Rows { stream: futures::StreamExt::boxed(futures::StreamExt::fuse(rows.stream)), ..rows },
-            formats,
-            rest: None,
-        }
+        Self { rows: Rows { stream: rows.stream.fuse().boxed(), ..rows }, formats, rest: None }
     }
 }
 
@@ -49,11 +43,6 @@ pub(crate) fn row_description(columns: &[Field], formats: &[Format]) -> Backend 
     Backend::RowDescription(RowDescription::new(columns.iter().enumerate().map(field).collect()))
 }
 
-pub(crate) async fn next_batch(stream: &mut RowStream<'static>, interrupt: Interrupt) -> Result<Option<RecordBatch>> {
-    let next = AssertUnwindSafe(interrupt.guard(stream.try_next())).catch_unwind().await;
-    next.unwrap_or_else(|_| Err(error!(Internal, "The query hit a fault in Levee; the server's log has more.")))
-}
-
 /// Appends a message whose body `write` makes, without the copy that pgwire's own types would need.
 pub(crate) fn message(tag: u8, out: &mut BytesMut, write: impl FnOnce(&mut BytesMut)) {
     out.put_u8(tag);
@@ -67,7 +56,7 @@ impl Connection<'_> {
         while sent < limit {
             let batch = match sending.rest.take() {
                 Some(rest) => Some(rest),
-                None => next_batch(&mut sending.rows.stream, self.session.interrupt()).await?,
+                None => self.session.interrupt().guard(sending.rows.stream.try_next()).await?,
             };
             let Some(batch) = batch else {
                 return self.complete(sending.rows.tag.map_or(format!("SELECT {sent}"), str::to_owned));

@@ -2,16 +2,13 @@
 
 use std::io::{IsTerminal, Write};
 
-use levee_engine::Engine;
+use levee_engine::{Engine, STACK_BYTES};
 use levee_store::{Folder, parse_location};
 use tokio::net::{TcpListener, lookup_host};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing_subscriber::EnvFilter;
 
 use crate::config::Settings;
-
-/// Planning recurses as deep as a statement nests. Only the part that is used takes memory.
-const STACK_BYTES: usize = 256 << 20;
 
 /// An error is one line for the user.
 pub(crate) fn run(settings: Settings) -> Result<(), String> {

@@ -12,7 +12,7 @@ use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, TableSource};
 use datafusion::sql::planner::{PlannerContext, SqlToRel};
 use levee_exec::{Executor, Planned};
 use levee_rows::{batch_of, column_type};
-use levee_schema::{Class, DataType, Field, Result, refuse};
+use levee_schema::{Class, DataType, Field, Result, error, refuse};
 use levee_sql::tree::{self, Query, VisitMut};
 
 use super::intrinsic::Intrinsics;
@@ -39,6 +39,8 @@ pub(crate) struct Binder {
     pub(super) positions: HashMap<String, usize>,
     /// The folded names and aliases of all tables, to tell `t.a` from `s.a`.
     pub(super) qualifiers: HashSet<String>,
+    /// The folded aliases that one select list gives to several columns.
+    pub(super) repeated: HashSet<String>,
     /// By folded name. A failure counts only if the name turns out not to be a WITH query's.
     pub(super) relations: HashMap<Vec<String>, Result<Relation>>,
 }
@@ -75,12 +77,13 @@ pub(crate) fn is_default(expression: &tree::Expr) -> bool {
 
 impl Binder {
     pub(crate) fn new(executor: &Executor, parameters: Parameters) -> Self {
-        let (spellings, positions, qualifiers, relations) = Default::default();
+        let (spellings, positions, qualifiers, repeated, relations) = Default::default();
         Self {
             intrinsics: Arc::new(Intrinsics::new(executor.zone.clone(), parameters)),
             spellings,
             positions,
             qualifiers,
+            repeated,
             relations,
         }
     }
@@ -105,7 +108,12 @@ impl Binder {
             let named =
                 matches!(cause.class, Class::UnresolvedColumn | Class::AmbiguousReference | Class::FieldNotFound);
             let position = quoted.filter(|_| named).and_then(|name| self.positions.get(name)).copied();
-            cause.at(position)
+            match quoted.filter(|name| cause.class == Class::UnresolvedColumn && self.repeated.contains(*name)) {
+                Some(name) => {
+                    error!(AmbiguousReference, "The name `{name}` could mean more than one column.").at(position)
+                }
+                None => cause.at(position),
+            }
         })
     }
 }

@@ -20,10 +20,6 @@ pub(super) fn unnamed(argument: &FunctionArg) -> Result<Expr> {
     }
 }
 
-pub(super) fn unnamed_mut(argument: &mut FunctionArg) -> Option<&mut Expr> {
-    if let FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) = argument { Some(value) } else { None }
-}
-
 fn arguments(function: &Function) -> &[FunctionArg] {
     if let FunctionArguments::List(list) = &function.args { &list.args } else { &[] }
 }
@@ -74,8 +70,8 @@ fn cast_function(name: &str) -> Option<SqlType> {
         "bigint" => SqlType::BigInt(None),
         "double" => SqlType::DoublePrecision,
         "string" => SqlType::Text,
-        "date" => SqlType::Date,
-        "timestamp" => SqlType::Timestamp(None, levee_sql::tree::TimezoneInfo::None),
+        "date" | "to_date" => SqlType::Date,
+        "timestamp" | "to_timestamp" | "from_unixtime" => SqlType::Timestamp(None, levee_sql::tree::TimezoneInfo::None),
         _ => return None,
     })
 }
@@ -104,6 +100,15 @@ impl Rewriter<'_> {
             ("current_schema", []) => text(&settings.search_path()[0]),
             ("current_timezone", []) => text(&settings.zone().label()),
             ("version", []) => text(&format!("PostgreSQL {SERVER_VERSION}")),
+            ("map", []) => {
+                let none = arrow::array::new_null_array(
+                    &levee_rows::arrow_type(&DataType::map(DataType::Void, DataType::Void), &settings.zone()),
+                    1,
+                );
+                let empty = none.to_data().into_builder().nulls(None).build().map(arrow::array::MapArray::from);
+                intrinsics
+                    .node(Intrinsic::Literal(ScalarValue::Map(levee_rows::Arrow::or_internal(empty)?.into())), null())
+            }
             ("current_setting", [setting]) => match unnamed(setting)? {
                 Expr::Value(value) if let Some(setting) = value.value.clone().into_string() => {
                     text(settings.get(&setting)?)
@@ -131,7 +136,17 @@ impl Rewriter<'_> {
                     *expression = Expr::Cast { kind: CastKind::Cast, expr, data_type, array: false, format: None };
                     return Ok(());
                 }
+                if matches!(function.args, FunctionArguments::Subquery(_)) {
+                    refuse!(Unsupported, "Levee does not support {name}(subquery); use array_agg in a subquery.");
+                }
+                if let ("count_if", FunctionArguments::List(list)) = (name.as_str(), &mut function.args) {
+                    for argument in &mut list.args {
+                        let counted = call("nullif", vec![unnamed(argument)?, Expr::value(Value::Boolean(false))]);
+                        *argument = FunctionArg::Unnamed(FunctionArgExpr::Expr(counted));
+                    }
+                }
                 let name = match name.as_str() {
+                    "count_if" => "count",
                     "explode" => "unnest",
                     "first" => "first_value",
                     "last" => "last_value",

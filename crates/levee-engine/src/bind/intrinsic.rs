@@ -30,6 +30,7 @@ pub(super) enum Intrinsic {
     Literal(ScalarValue),
     UntypedParameter(usize),
     Cast(DataType, OnFailure),
+    AtTimeZone(Zone),
     /// The operand as DataFusion planned it, then passed through [`Intrinsics::refine`].
     Refine,
 }
@@ -56,7 +57,8 @@ impl Intrinsics {
         let mut table = self.table.lock();
         let op = BinaryOperator::Custom(format!("{HIDDEN}{}", table.len()));
         table.push(intrinsic);
-        tree::Expr::BinaryOp { left: Box::new(operand), op, right: Box::new(null()) }
+        // In parentheses, since DataFusion expects no bare operator in some places.
+        tree::Expr::Nested(Box::new(tree::Expr::BinaryOp { left: Box::new(operand), op, right: Box::new(null()) }))
     }
 
     /// A parameter is planned as the literal that it is bound to, or as a NULL of its type.
@@ -127,6 +129,13 @@ impl Intrinsics {
             Intrinsic::Cast(to, on_failure) => {
                 self.infer(&operand, &to);
                 cast_to(operand, &to, &self.zone, on_failure)
+            }
+            // An instant becomes the wall clock there, and a wall clock the instant.
+            Intrinsic::AtTimeZone(zone) => {
+                let is_wall_clock = matches!(operand.get_type(schema)?, ArrowType::Timestamp(_, None));
+                let instant = if is_wall_clock { operand } else { self.cast(operand, &DataType::Timestamp) };
+                let there = cast_to(instant, &DataType::Timestamp, &zone, OnFailure::Refuse);
+                self.cast(there, if is_wall_clock { &DataType::Timestamp } else { &DataType::TimestampNtz })
             }
             Intrinsic::Refine => self.refine(operand, schema)?,
         })

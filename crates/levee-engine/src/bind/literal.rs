@@ -3,7 +3,7 @@
 use datafusion::common::ScalarValue;
 use levee_rows::parse_decimal;
 use levee_schema::{DataType, Result, error};
-use levee_sql::tree::{Expr, UnaryOperator, Value, ValueWithSpan, WindowFrameBound, WindowSpec};
+use levee_sql::tree::{Expr, Interval, UnaryOperator, Value, ValueWithSpan, WindowFrameBound, WindowSpec};
 
 /// The value of an expression that is a number, with or without a minus.
 pub(super) fn number(expression: &Expr) -> Result<Option<ScalarValue>> {
@@ -38,11 +38,25 @@ pub(super) fn keep_as_written(expression: &mut Expr) {
     }
 }
 
+/// `INTERVAL 7 DAY` is `INTERVAL '7' DAY`.
+pub(super) fn as_text(count: &mut Expr) {
+    if number(count).is_ok_and(|number| number.is_some()) {
+        *count = Expr::value(Value::SingleQuotedString(count.to_string()));
+    }
+}
+
+/// Turns a frame's distances into intervals without a unit, which DataFusion reads as plain counts.
 pub(super) fn keep_frame(window: &mut WindowSpec) {
     let Some(frame) = &mut window.window_frame else { return };
     for bound in frame.end_bound.iter_mut().chain([&mut frame.start_bound]) {
-        if let WindowFrameBound::Preceding(Some(distance)) | WindowFrameBound::Following(Some(distance)) = bound {
-            keep_as_written(distance);
+        if let WindowFrameBound::Preceding(Some(distance)) | WindowFrameBound::Following(Some(distance)) = bound
+            && matches!(**distance, Expr::Value(ValueWithSpan { value: Value::Number(..), .. }))
+        {
+            let value = Box::new(std::mem::replace(&mut **distance, Expr::value(Value::Null)));
+            let (leading_field, leading_precision, last_field, fractional_seconds_precision) = Default::default();
+            let interval =
+                Interval { value, leading_field, leading_precision, last_field, fractional_seconds_precision };
+            **distance = Expr::Interval(interval);
         }
     }
 }

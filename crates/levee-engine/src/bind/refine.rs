@@ -1,14 +1,11 @@
-//! Where DataFusion's typing would give a wrong answer or none: integer overflow, mixed numbers, CHAR padding, and
-//! correlated subqueries without an aggregate.
-
-use std::sync::Arc;
+//! Where DataFusion's typing would give a wrong answer or none: integer overflow, mixed numbers and CHAR padding.
 
 use arrow::datatypes::DataType as ArrowType;
 use datafusion::common::{DFSchema, Result, ScalarValue};
-use datafusion::functions_aggregate::expr_fn::array_agg;
+use datafusion::functions::expr_fn::rtrim;
 use datafusion::logical_expr::planner::{PlannerResult, RawBinaryExpr};
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlanBuilder, Subquery, cast, lit};
-use levee_exec::functions::{Arithmetic, MAP, checked, only_element};
+use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
+use levee_exec::functions::{Arithmetic, MAP, checked, decimal_arithmetic, interval_length};
 use levee_rows::column_type;
 use levee_schema::{DataType, common_type};
 use levee_sql::tree::BinaryOperator;
@@ -18,6 +15,21 @@ use super::intrinsic::Intrinsics;
 /// Nothing where a name is not resolved yet, or the type is one that only DataFusion has.
 fn type_of(expression: &Expr, schema: &DFSchema) -> Option<DataType> {
     column_type(&expression.get_type(schema).ok()?).ok()
+}
+
+fn is_interval(expression: &Expr, schema: &DFSchema) -> bool {
+    matches!(expression.get_type(schema), Ok(ArrowType::Interval(_) | ArrowType::Duration(_)))
+}
+
+/// The precision and scale of a decimal or an integer. A literal has only the digits that it shows.
+fn digits(number: &Expr, schema: &DFSchema) -> Option<(u8, u8)> {
+    match (number, type_of(number, schema)?) {
+        (Expr::Literal(ScalarValue::Int32(Some(value)), _), _) => {
+            Some((value.unsigned_abs().max(1).ilog10() as u8 + 1, 0))
+        }
+        (_, DataType::Decimal(precision, scale)) => Some((precision, scale)),
+        (_, other) => Some((other.integer_digits()?, 0)),
+    }
 }
 
 impl Intrinsics {
@@ -32,10 +44,23 @@ impl Intrinsics {
             Plus => Some(Arithmetic::Add),
             Minus => Some(Arithmetic::Subtract),
             Multiply => Some(Arithmetic::Multiply),
-            Divide | Modulo => None,
+            Divide => Some(Arithmetic::Divide),
+            Modulo => None,
             _ => return PlannerResult::Original(raw),
         };
+        if operands.iter().any(|operand| is_interval(operand, schema)) {
+            // A date plus an hour is no date.
+            let dates = operands.into_iter().filter(|operand| type_of(operand, schema) == Some(DataType::Date));
+            self.convert(dates.collect(), &DataType::TimestampNtz, schema);
+            return PlannerResult::Original(raw);
+        }
         let common = self.common(&operands, schema).filter(DataType::is_number);
+        let is_decimal = operands.iter().any(|operand| matches!(type_of(operand, schema), Some(DataType::Decimal(..))));
+        if let (Some(operation), true, [Some(left), Some(right)]) =
+            (arithmetic, is_decimal, [0, 1].map(|side| digits(operands[side], schema)))
+        {
+            return PlannerResult::Planned(decimal_arithmetic(operation, [raw.left, raw.right], [left, right]));
+        }
         match (arithmetic, common) {
             (Some(operation), Some(integer)) if integer.integer_digits().is_some() => {
                 return PlannerResult::Planned(checked(operation, raw.left, raw.right, &integer));
@@ -67,6 +92,7 @@ impl Intrinsics {
                     self.unify(call.args.iter_mut().collect(), schema)
                 }
                 "if" => self.unify(call.args.iter_mut().skip(1).collect(), schema),
+                "to_timestamp" => return Ok(self.cast(expression, &DataType::Timestamp)),
                 "power" | "log" => self.convert(call.args.iter_mut().collect(), &DataType::Double, schema),
                 "array_has" if let [array, item] = &call.args[..] => {
                     type_of(item, schema).into_iter().for_each(|item| self.infer(array, &DataType::array(item)));
@@ -81,9 +107,6 @@ impl Intrinsics {
             Expr::WindowFunction(call) if call.fun.name() == "sum" && wraps(&call.params.args, schema) => {
                 call.params.args = widened(&call.params.args);
                 return Ok(self.cast(expression, &DataType::Long));
-            }
-            Expr::ScalarSubquery(subquery) if !subquery.outer_ref_columns.is_empty() => {
-                return gathered(subquery.clone());
             }
             _ => {}
         }
@@ -119,8 +142,19 @@ impl Intrinsics {
 
     /// DataFusion would compare a double and a decimal as decimals, and times at nanoseconds and outside the zone.
     fn compare(&self, mut values: Vec<&mut Expr>, schema: &DFSchema) {
+        if values.iter().any(|value| is_interval(value, schema)) {
+            return values.into_iter().for_each(|value| *value = interval_length(value.clone()));
+        }
         let is_string = |value: &Expr| matches!(value, Expr::Literal(ScalarValue::Utf8(Some(_)), _));
         let length = values.iter().find_map(|value| *self.padding.lock().get(&value.try_as_col()?.name)?);
+        // Against literals alone the column can stay as it is, so that its statistics still skip files.
+        let computed = values.iter().filter(|value| !is_string(value)).count();
+        if length.is_some()
+            && computed > 1
+            && values.iter().all(|value| type_of(value, schema) == Some(DataType::String))
+        {
+            return values.into_iter().for_each(|value| *value = rtrim(vec![value.clone()]));
+        }
         for value in &mut values {
             if let (Expr::Literal(ScalarValue::Utf8(Some(text)), _), Some(length)) = (&mut **value, length) {
                 text.truncate(text.trim_end_matches(' ').len());
@@ -145,17 +179,4 @@ fn wraps(summands: &[Expr], schema: &DFSchema) -> bool {
 
 fn widened(summands: &[Expr]) -> Vec<Expr> {
     summands.iter().map(|summand| cast(summand.clone(), ArrowType::Decimal128(20, 0))).collect()
-}
-
-/// DataFusion takes a correlated scalar subquery only if it aggregates. So one that does not gathers its rows, and
-/// the outer query takes the only one.
-fn gathered(subquery: Subquery) -> Result<Expr> {
-    let plan = &*subquery.subquery;
-    let [column] = &plan.schema().columns()[..] else { return Ok(Expr::ScalarSubquery(subquery)) };
-    if plan.max_rows().is_some_and(|rows| rows <= 1) {
-        return Ok(Expr::ScalarSubquery(subquery));
-    }
-    let rows = [array_agg(Expr::Column(column.clone()))];
-    let plan = LogicalPlanBuilder::from(plan.clone()).aggregate(Vec::<Expr>::new(), rows)?.build()?;
-    Ok(only_element(Expr::ScalarSubquery(subquery.with_plan(Arc::new(plan)))))
 }

@@ -11,7 +11,7 @@ use levee_sql::{Moment, Name, cast_type, position, select_all};
 
 use super::Binder;
 use super::intrinsic::Intrinsic;
-use super::literal::{keep_as_written, number};
+use super::literal::{as_text, keep_as_written, number};
 use super::tables::{View, Wanted};
 use crate::settings::Settings;
 
@@ -84,7 +84,10 @@ impl VisitorMut for Rewriter<'_> {
     }
 
     fn pre_visit_statement(&mut self, _: &mut Statement) -> ControlFlow<Error> {
-        ControlFlow::Break(error!(Unsupported, "A query cannot hold a write; put WITH after the table's name."))
+        ControlFlow::Break(error!(
+            Unsupported,
+            "WITH cannot lead a write; put it inside the write's query or subquery."
+        ))
     }
 }
 
@@ -137,8 +140,7 @@ impl Rewriter<'_> {
                 super::literal::keep_frame(window);
             }
         }
-        select.from.iter_mut().for_each(fold_join_columns);
-        Ok(())
+        select.from.iter_mut().try_for_each(enter_joins)
     }
 
     fn fold_alias(&mut self, alias: &mut TableAlias) {
@@ -163,7 +165,7 @@ impl Rewriter<'_> {
                 refuse_if([(sample.is_some(), "TABLESAMPLE")]).map(|()| alias)?
             }
             TableFactor::NestedJoin { table_with_joins, alias } => {
-                fold_join_columns(table_with_joins);
+                enter_joins(table_with_joins)?;
                 alias
             }
             TableFactor::UNNEST { alias, .. } | TableFactor::Function { alias, .. } => alias,
@@ -188,8 +190,8 @@ impl Rewriter<'_> {
             (Some(arguments), None) => {
                 View::Changes(arguments.args.iter().map(super::calls::unnamed).collect::<Result<_>>()?)
             }
-            (None, None) if let Some(arguments) = arguments => {
-                arguments.args.iter_mut().filter_map(super::calls::unnamed_mut).for_each(keep_as_written);
+            (None, None) if arguments.is_some() => {
+                name_series(&name, alias);
                 return Ok(());
             }
             (None, None) => View::Current,
@@ -223,7 +225,10 @@ impl Rewriter<'_> {
         match expression {
             Expr::Identifier(name) => self.fold_column(name),
             Expr::CompoundIdentifier(names) => names.iter_mut().for_each(|name| self.fold_column(name)),
-            Expr::Interval(interval) => keep_as_written(&mut interval.value),
+            Expr::CompoundFieldAccess { root, access_chain } => spell_members(root, access_chain),
+            Expr::Cast { expr, data_type: DataType::Bytea, .. } => read_hex(expr),
+            Expr::Interval(interval) => as_text(&mut interval.value),
+            Expr::SimilarTo { .. } => refuse!(Unsupported, "Levee does not support SIMILAR TO; use LIKE or ~."),
             Expr::Collate { .. } => refuse!(Unsupported, "Levee does not support COLLATE: text sorts by its bytes."),
             Expr::Value(ValueWithSpan { value: Value::Placeholder(name), .. }) => {
                 *expression = self.binder.intrinsics.parameter(name)?;
@@ -256,14 +261,19 @@ impl Rewriter<'_> {
                 let Some(to) = cast_type(data_type)? else { return Ok(()) };
                 (Intrinsic::Cast(to, OnFailure::Refuse), Expr::Value(value.clone()))
             }
+            Expr::AtTimeZone { timestamp, time_zone } => {
+                let name = if let Expr::Value(name) = &**time_zone { name.value.clone().into_string() } else { None };
+                let Some(name) = name else { refuse!(Unsupported, "AT TIME ZONE takes a string literal.") };
+                (Intrinsic::AtTimeZone(levee_rows::Zone::parse(&name)?), std::mem::replace(&mut **timestamp, null()))
+            }
             // DataFusion reads a minus before a number as part of it.
             Expr::UnaryOp { expr, .. } if matches!(**expr, Expr::Value(_)) => return Ok(()),
+            Expr::AnyOp { right, .. } if matches!(**right, Expr::Subquery(_)) => return Ok(()),
             Expr::InList { .. }
+            | Expr::AnyOp { .. }
             | Expr::Between { .. }
             | Expr::Case { .. }
-            | Expr::Subquery(_)
             | Expr::Function(_)
-            | Expr::AnyOp { .. }
             | Expr::IsDistinctFrom(..)
             | Expr::IsNotDistinctFrom(..)
             | Expr::UnaryOp { op: UnaryOperator::Minus, .. } => {
@@ -276,9 +286,45 @@ impl Rewriter<'_> {
     }
 }
 
+/// The column of `generate_series(…) g` is `g`, as in Postgres, and that of `range(…)` is `id`, as on Databricks.
+fn name_series(function: &Name, alias: &mut Option<TableAlias>) {
+    let name = Ident::new(function.last());
+    let alias = alias.get_or_insert(TableAlias { explicit: true, name, columns: Vec::new(), at: None });
+    if alias.columns.is_empty() {
+        let name = if function.last() == "range" { Ident::new("id") } else { alias.name.clone() };
+        alias.columns.push(TableAliasColumnDef { name, data_type: None });
+    }
+}
+
+/// In `items[1].sku` DataFusion wants `sku` as a string. In `t.items[1]` it wants `items` as a name.
+fn spell_members(root: &Expr, chain: &mut [AccessExpr]) {
+    let named = matches!(root, Expr::Identifier(_) | Expr::CompoundIdentifier(_));
+    for step in chain.iter_mut().skip_while(|step| named && matches!(step, AccessExpr::Dot(_))) {
+        if let AccessExpr::Dot(Expr::Identifier(member)) = step {
+            *step = AccessExpr::Dot(Expr::value(Value::SingleQuotedString(member.value.clone())));
+        }
+    }
+}
+
+/// Under Postgres's name for the type, `'\x00ff'::bytea` is two bytes.
+fn read_hex(operand: &mut Expr) {
+    if let Expr::Value(literal) = operand
+        && let Some(digits) = literal.value.clone().into_string().as_deref().and_then(|text| text.strip_prefix("\\x"))
+    {
+        literal.value = Value::HexStringLiteral(digits.to_owned());
+    }
+}
+
 /// Makes each VALUES a table in FROM, which is where Levee can plan it itself.
 fn wrap_values(body: &mut SetExpr) -> Result<()> {
     match body {
+        SetExpr::SetOperation {
+            op: op @ (SetOperator::Except | SetOperator::Intersect),
+            set_quantifier: SetQuantifier::All,
+            ..
+        } => {
+            refuse!(Unsupported, "Levee does not support {op} ALL.")
+        }
         SetExpr::SetOperation { left, right, .. } => wrap_values(left).and(wrap_values(right)),
         SetExpr::Values(_) => {
             let mut subquery = select_all(Vec::new())?;
@@ -291,9 +337,16 @@ fn wrap_values(body: &mut SetExpr) -> Result<()> {
     }
 }
 
-fn fold_join_columns(tables: &mut TableWithJoins) {
+fn enter_joins(tables: &mut TableWithJoins) -> Result<()> {
     use JoinOperator::*;
     for join in &mut tables.joins {
+        // DataFusion would give the left side's key, NULL or not.
+        if let Right(on) | RightOuter(on) | FullOuter(on) = &join.join_operator
+            && matches!(on, JoinConstraint::Using(_) | JoinConstraint::Natural)
+        {
+            return Err(error!(Unsupported, "Levee does not support USING or NATURAL in a RIGHT or FULL JOIN.")
+                .with_hint("Write ON a.key = b.key, and select coalesce(a.key, b.key)."));
+        }
         if let Join(on) | Inner(on) | Left(on) | LeftOuter(on) | Right(on) | RightOuter(on) | FullOuter(on) | Semi(on)
         | LeftSemi(on) | RightSemi(on) | Anti(on) | LeftAnti(on) | RightAnti(on) = &mut join.join_operator
             && let JoinConstraint::Using(columns) = on
@@ -301,4 +354,5 @@ fn fold_join_columns(tables: &mut TableWithJoins) {
             columns.iter_mut().for_each(fold_object);
         }
     }
+    Ok(())
 }

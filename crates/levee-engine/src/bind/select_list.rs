@@ -95,6 +95,14 @@ impl Binder {
 
     pub(super) fn name_columns(&mut self, select: &mut Select) {
         let mut taken = HashSet::new();
+        let aliases = select.projection.iter().filter_map(|item| match item {
+            SelectItem::ExprWithAlias { alias, .. } => Some(fold(&alias.value)),
+            _ => None,
+        });
+        // Neither of two columns with one alias keeps it, so that a reference cannot pick one by chance.
+        let mut seen = HashSet::new();
+        taken.extend(aliases.filter(|alias| !seen.insert(alias.clone())));
+        self.repeated.extend(taken.iter().cloned());
         // Names that the user wrote come first.
         for (index, item) in select.projection.iter_mut().enumerate() {
             match item {

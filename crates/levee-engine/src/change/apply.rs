@@ -197,9 +197,8 @@ impl Applier<'_> {
         let mut added = self.writer.finish().await?;
         added.extend(write_deletion_vectors(&self.scratch, self.marked).await?);
         let change = match self.feed {
-            _ if self.removed.is_empty() => DataChange::WholeFiles,
-            Some(feed) => DataChange::Rows(feed.finish().await?),
-            None => DataChange::Rows(Vec::new()),
+            Some(feed) if !self.removed.is_empty() => DataChange::Rows(feed.finish().await?),
+            _ => DataChange::WholeFiles,
         };
         draft.swap_files(&self.removed, added, change).map(|()| self.counts)
     }

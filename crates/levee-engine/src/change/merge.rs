@@ -71,6 +71,7 @@ impl Context<'_> {
         let mut change = self.target(&merge.target.table).await?;
         let target = self.scan_target(&change, &merge.target).await?;
         let source = self.merge_source(&merge.source).await?;
+        target.check_distinct_from(&source.plan)?;
         let evolution = if merge.evolve { Evolution::On } else { self.settings.evolution() };
         let clauses = merge.clauses.iter().map(|clause| spelled_out(clause, &target)).collect::<Result<Vec<_>>>()?;
         if evolution == Evolution::On {

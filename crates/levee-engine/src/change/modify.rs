@@ -66,6 +66,7 @@ impl Context<'_> {
         let mut rows = LogicalPlanBuilder::from(target.plan.clone());
         if !modify.joined.is_empty() {
             let joined = self.plan_query(&*select_all(modify.joined.clone())?).await?.plan;
+            target.check_distinct_from(&joined)?;
             rows = LogicalPlanBuilder::from(joined).cross_join(target.plan.clone()).classified()?;
         }
         let visible = rows.schema().clone();

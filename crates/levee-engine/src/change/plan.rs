@@ -78,6 +78,18 @@ pub(super) fn check_not_aggregate(expression: &Expr, place: &str) -> Result<()> 
 }
 
 impl TargetScan {
+    /// Refuses a source that goes by the target's name: a condition could not tell the two apart.
+    pub(super) fn check_distinct_from(&self, source: &LogicalPlan) -> Result<()> {
+        if source.schema().iter().any(|(table, _)| table.is_some_and(|table| table.table() == self.alias)) {
+            refuse!(
+                AmbiguousReference,
+                "`{}` names both the target and a source; give one of them an alias.",
+                self.alias
+            );
+        }
+        Ok(())
+    }
+
     pub(super) fn schema(&self) -> &DFSchemaRef {
         self.plan.schema()
     }

@@ -42,7 +42,7 @@ impl Compactor {
                 match compact(&table).await {
                     Ok(Turn::Done) => {}
                     Ok(Turn::GaveWay) => {
-                        drop(compactor.upgrade().map(|compactor| compactor.0.lock().insert(key.clone(), true)))
+                        compactor.upgrade().iter().for_each(|compactor| compactor.consider(table.clone()))
                     }
                     Err(cause) => tracing::info!(table = key, %cause, "automatic compaction was dropped"),
                 }

@@ -72,8 +72,11 @@ impl Context<'_> {
     pub(crate) async fn checks(&mut self, definition: &Arc<Definition>) -> Result<Checks> {
         let (schema, mut constraints) = (self.row_schema(definition)?, Vec::new());
         for (name, text) in definition.properties.checks() {
-            let test = self.plan_check(name, text, &schema).await?;
-            constraints.push((name.to_owned(), text.to_owned(), self.executor.compile(test, &schema)?));
+            let compiled =
+                self.plan_check(name, text, &schema).await.and_then(|test| self.executor.compile(test, &schema));
+            let test = compiled
+                .map_err(|cause| cause.with_detail(format_args!("In the constraint `{name}`: CHECK ({text}).")))?;
+            constraints.push((name.to_owned(), text.to_owned(), test));
         }
         Ok(Checks {
             definition: definition.clone(),
@@ -127,7 +130,7 @@ impl Checks {
     pub(crate) fn admit(&self, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
         let admit = |(values, column): (ArrayRef, &Field)| {
             let values =
-                if self.definition.is_partition_column(&column.name) { empty_as_null(values)? } else { values };
+                if self.definition.is_partition_column(&column.name) { empty_as_null(values, column)? } else { values };
             enforce_limits(&values, column, &ColumnPath::of(&column.name))
         };
         let columns = columns.into_iter().zip(&self.definition.columns).map(admit).collect::<Result<_>>()?;
@@ -153,8 +156,9 @@ impl Checks {
 }
 
 /// The protocol reads an empty partition value as NULL, so that is what the constraints must judge.
-pub(super) fn empty_as_null(values: ArrayRef) -> Result<ArrayRef> {
+pub(super) fn empty_as_null(values: ArrayRef, column: &Field) -> Result<ArrayRef> {
     let empty = match values.data_type() {
+        _ if matches!(column.data_type, DataType::Char(_)) => return Ok(values),
         ArrowType::Utf8 => BooleanArray::from_unary(values.as_string::<i32>(), str::is_empty),
         ArrowType::Binary => BooleanArray::from_unary(values.as_binary::<i32>(), <[u8]>::is_empty),
         _ => return Ok(values),

@@ -66,7 +66,7 @@ impl Context<'_> {
         let fit =
             fit_insert(&table, &name, &columns, preset_count, matching, options.evolution).map_err(|refusal| {
                 if refusal.class == Class::MetadataMismatch {
-                    refusal.with_hint(evolving(insert, &name))
+                    refusal.with_hint(way_out(insert, &table, &name))
                 } else {
                     refusal
                 }
@@ -143,7 +143,10 @@ fn check_partitioning(wanted: Option<&[String]>, table: &Definition, name: &str)
 }
 
 /// The hint for an INSERT that brings more than its table has.
-fn evolving(insert: &Insert, table: &str) -> String {
+fn way_out(insert: &Insert, definition: &Definition, table: &str) -> String {
+    if definition.properties.forbids_evolution() {
+        return format!("The schema of {table} changes only by ALTER TABLE (levee.schemaEvolution is off).");
+    }
     let verb = if insert.overwrite { "OVERWRITE" } else { "INTO" };
     format!("To change the table to fit, begin the statement with INSERT WITH SCHEMA EVOLUTION {verb} {table}.")
 }

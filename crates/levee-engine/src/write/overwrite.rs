@@ -109,7 +109,8 @@ impl Context<'_> {
     fn has_value(&self, table: &Definition, name: &str, value: &ArrayRef) -> Result<Expr> {
         let column =
             &table.columns[find_field(&table.columns, name).ok_or_else(|| error!(Internal, "No column {name}."))?];
-        let value = super::checks::empty_as_null(cast(value, &arrow_type(&column.data_type, &self.executor.zone))?)?;
+        let value =
+            super::checks::empty_as_null(cast(value, &arrow_type(&column.data_type, &self.executor.zone))?, column)?;
         let value =
             ScalarValue::try_from_array(&enforce_limits(&value, column, &ColumnPath::of(name))?, 0).classified()?;
         Ok(binary_expr(Expr::Column(Column::from_name(fold(name))), Operator::IsNotDistinctFrom, lit(value)))

@@ -4,6 +4,7 @@ use arrow::array::{Array, ArrayRef, new_null_array};
 use arrow::compute::concat;
 use arrow::compute::kernels::numeric;
 use arrow::datatypes::DataType as ArrowType;
+use arrow::error::ArrowError;
 use datafusion::logical_expr::Expr;
 use levee_rows::{Arrow, Zone, arrow_type, cast, column_type};
 use levee_schema::{DataType, Result, can_cast, error, refuse};
@@ -19,7 +20,8 @@ pub enum OnFailure {
 
 pub fn cast_to(value: Expr, to: &DataType, zone: &Zone, on_failure: OnFailure) -> Expr {
     let (to, arrow) = (to.clone(), arrow_type(to, zone));
-    let name = format!("{}cast_to_{to}", if on_failure == OnFailure::Null { "try_" } else { "" });
+    let tries = if on_failure == OnFailure::Null { "try_" } else { "" };
+    let name = format!("{tries}cast_to_{to}{}", if to == DataType::Timestamp { zone.label() } else { "".into() });
     let typing = move |arguments: &[ArrowType]| match column_type(&arguments[0]) {
         Ok(from) if !can_cast(&from, &to) => refuse!(NoCast, "A value of type {from} cannot be cast to {to}."),
         Err(unstorable) if !to.is_text() => Err(unstorable),
@@ -43,6 +45,7 @@ pub enum Arithmetic {
     Add,
     Subtract,
     Multiply,
+    Divide,
 }
 
 /// Arithmetic on two integers, in the type `result`.
@@ -55,7 +58,11 @@ pub fn checked(operation: Arithmetic, left: Expr, right: Expr, result: &DataType
             Arithmetic::Add => numeric::add(&left, &right),
             Arithmetic::Subtract => numeric::sub(&left, &right),
             Arithmetic::Multiply => numeric::mul(&left, &right),
+            Arithmetic::Divide => numeric::div(&left, &right),
         };
+        if matches!(outcome, Err(ArrowError::DivideByZero)) {
+            refuse!(DivideByZero, "Division by zero.");
+        }
         outcome.map_err(|cause| {
             error!(ArithmeticOverflow, "The result is out of range for {result}.")
                 .with_detail(cause)

@@ -22,7 +22,7 @@ struct Kernel {
 }
 
 /// `typing` also refuses wrong arguments, so that `body` can rely on them. Two kernels of one name are one function.
-pub(super) fn kernel(
+pub(crate) fn kernel(
     name: impl Into<String>,
     typing: impl Fn(&[DataType]) -> Result<DataType> + Send + Sync + 'static,
     body: impl Fn(&[ArrayRef], &DataType) -> Result<ArrayRef> + Send + Sync + 'static,

@@ -10,8 +10,8 @@ use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Int64Type};
 use datafusion::logical_expr::{
     ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
 };
-use levee_rows::{Arrow, Style, cast, column_type, entries, field_of, render};
-use levee_schema::{Result, error, refuse, same_name, suggestion};
+use levee_rows::{Arrow, cast, check_distinct_keys, column_type, entries, field_of};
+use levee_schema::{Result, refuse, same_name, suggestion};
 
 use super::kernel::{kernel, on_arrays};
 use crate::external;
@@ -112,12 +112,8 @@ fn build_map(arguments: &[ArrayRef], to: &ArrowType) -> Result<ArrayRef> {
     if keys.logical_null_count() > 0 {
         refuse!(NullMapKey, "A map's key cannot be NULL.");
     }
-    let compare = make_comparator(&keys, &keys, SortOptions::default()).or_internal()?;
-    if let Some(twice) = (0..keys.len()).find(|&key| (key - key % pairs..key).any(|other| compare(key, other).is_eq()))
-    {
-        refuse!(DuplicateMapKey, "A map has the key {} twice.", render(&keys, twice, Style::Cast)?);
-    }
     let offsets = OffsetBuffer::from_lengths(std::iter::repeat_n(pairs, rows));
+    check_distinct_keys(&keys, &offsets)?;
     let pairs = StructArray::try_new(fields.clone(), vec![keys, values], None).or_internal()?;
     Ok(Arc::new(MapArray::try_new(entry.clone(), offsets, pairs, None, false).or_internal()?))
 }
@@ -161,7 +157,7 @@ pub fn map_value(map: Expr, key: Expr) -> Expr {
 }
 
 /// The one element of an array that gathers a scalar subquery's rows.
-pub fn only_element(rows: Expr) -> Expr {
+pub(crate) fn only_element(rows: Expr) -> Expr {
     let typing = |arguments: &[ArrowType]| match &arguments[0] {
         ArrowType::List(item) => Ok(item.data_type().clone()),
         other => Ok(other.clone()),
@@ -171,7 +167,7 @@ pub fn only_element(rows: Expr) -> Expr {
         let only = |ends: &[i32]| match ends[1] - ends[0] {
             0 => Ok(None),
             1 => Ok(Some(u64::from(ends[0].unsigned_abs()))),
-            rows => Err(error!(SubqueryTooManyRows, "A subquery that stands for one value returned {rows} rows.")),
+            _ => Err(crate::failure::too_many_rows()),
         };
         take(&items, &offsets.windows(2).map(only).collect::<Result<UInt64Array>>()?, None).or_internal()
     };

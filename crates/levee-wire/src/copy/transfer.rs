@@ -1,7 +1,7 @@
 //! The COPY sub-protocol, in both directions.
 
 use arrow::array::RecordBatch;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use levee_engine::{Rows, Sequence};
 use levee_schema::{Result, refuse};
 use levee_sql::{Options, Parsed};
@@ -14,7 +14,6 @@ use super::options::{CopyFormat, Kind};
 use super::records::Splitter;
 use super::write::CopyWriter;
 use crate::connection::Connection;
-use crate::results::next_batch;
 use crate::socket::Socket;
 use crate::value::oid;
 
@@ -58,7 +57,7 @@ impl Connection<'_> {
         let (overall, count, each) = formats(&format, rows.columns.len());
         self.socket.send(Backend::CopyOutResponse(CopyOutResponse::new(overall, count, each)))?;
         let (mut writer, mut count) = (CopyWriter::start(format, &rows.columns, &mut self.socket.output), 0);
-        while let Some(batch) = next_batch(&mut rows.stream, self.session.interrupt()).await? {
+        while let Some(batch) = self.session.interrupt().guard(rows.stream.try_next()).await? {
             writer.write(&batch, &mut self.socket.output)?;
             count += batch.num_rows();
             self.socket.flush_if_full().await?;

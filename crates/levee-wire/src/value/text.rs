@@ -6,7 +6,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BinaryArray, ListArray, MapArray, StringArray, StructArray, new_null_array};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::DataType as ArrowType;
-use levee_rows::{Arrow, Zone, arrow_type, cast};
+use levee_rows::{Arrow, Zone, arrow_type, cast, check_distinct_keys};
 use levee_schema::{DataType, Error, Field, Result, error, find_field, refuse};
 use serde_json::value::RawValue;
 
@@ -17,7 +17,8 @@ type Texts = Vec<Option<String>>;
 pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
     let text = std::str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     text.ok_or_else(|| {
-        error!(InvalidEncoding, "A value is not UTF-8 text.").with_hint("Save or convert the data as UTF-8.")
+        error!(InvalidEncoding, "A value is not UTF-8 text, or holds a NUL byte.")
+            .with_hint("Save or convert the data as UTF-8.")
     })
 }
 
@@ -98,6 +99,7 @@ fn maps(
     let (keys, values): (Vec<String>, Texts) = members.into_iter().unzip();
     let columns =
         vec![from_text(&keys.into(), &key.data_type, zone)?, from_text(&values.into(), &value.data_type, zone)?];
+    check_distinct_keys(&columns[0], &offsets)?;
     let pairs = StructArray::try_new(pair.clone(), columns, None).or_internal()?;
     Ok(Arc::new(MapArray::try_new(entry.clone(), offsets, pairs, nulls, false).or_internal()?))
 }

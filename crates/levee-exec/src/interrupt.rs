@@ -17,7 +17,7 @@ impl Interrupt {
         self.0.lock().0.cancel();
     }
 
-    pub(crate) fn arm(&self, timeout: Option<Duration>) {
+    pub fn arm(&self, timeout: Option<Duration>) {
         *self.0.lock() = (CancellationToken::new(), timeout.and_then(|timeout| Instant::now().checked_add(timeout)));
     }
 

@@ -1,0 +1,77 @@
+//! Decimal arithmetic as Databricks has it: a result that would need more than 38 digits gives up decimal places, down
+//! to six, and is rounded half away from zero. Arrow would cut, or fail on `100::numeric / 3`.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, AsArray, Decimal128Array};
+use arrow::datatypes::{DataType as ArrowType, Decimal128Type, i256};
+use datafusion::logical_expr::Expr;
+use levee_rows::cast;
+use levee_schema::{Result, error, refuse};
+
+use super::Arithmetic;
+use super::kernel::kernel;
+
+const MAX: i32 = 38;
+const MIN_SCALE: i32 = 6;
+
+/// Precision and scale.
+type Digits = (u8, u8);
+
+pub fn decimal_arithmetic(operation: Arithmetic, operands: [Expr; 2], digits: [Digits; 2]) -> Expr {
+    let [(p1, s1), (p2, s2)] = digits.map(|(precision, scale)| (i32::from(precision), i32::from(scale)));
+    let (whole, wanted) = match operation {
+        Arithmetic::Add | Arithmetic::Subtract => ((p1 - s1).max(p2 - s2) + 1, s1.max(s2)),
+        Arithmetic::Multiply => (p1 - s1 + p2 - s2 + 1, s1 + s2),
+        Arithmetic::Divide => (p1 - s1 + s2, MIN_SCALE.max(s1 + p2 + 1)),
+    };
+    let scale = wanted.min((MAX - whole).max(MIN_SCALE));
+    let precision = (whole + scale).min(MAX);
+    let exact = move |a: i256, b: i256| match operation {
+        Arithmetic::Add => {
+            rounded(shifted(a, wanted - s1)?.checked_add(shifted(b, wanted - s2)?)?, ten_to(wanted - scale)?)
+        }
+        Arithmetic::Subtract => {
+            rounded(shifted(a, wanted - s1)?.checked_sub(shifted(b, wanted - s2)?)?, ten_to(wanted - scale)?)
+        }
+        Arithmetic::Multiply => rounded(a.checked_mul(b)?, ten_to(wanted - scale)?),
+        Arithmetic::Divide => rounded(shifted(a, scale + s2 - s1)?, shifted(b, s1 - s2 - scale)?),
+    };
+    let limit = 10_u128.pow(precision.unsigned_abs());
+    let value = move |a: i128, b: i128| {
+        if b == 0 && matches!(operation, Arithmetic::Divide) {
+            refuse!(DivideByZero, "Division by zero.");
+        }
+        let result = exact(a.into(), b.into()).and_then(i256::to_i128).filter(|result| result.unsigned_abs() < limit);
+        result.ok_or_else(|| error!(ArithmeticOverflow, "The result is out of range for decimal({precision},{scale})."))
+    };
+    let body = move |arguments: &[ArrayRef], to: &ArrowType| {
+        let side = |index: usize| {
+            cast(&arguments[index], &ArrowType::Decimal128(digits[index].0, digits[index].1.cast_signed()))
+        };
+        let (left, right) = (side(0)?, side(1)?);
+        let pairs = left.as_primitive::<Decimal128Type>().iter().zip(right.as_primitive::<Decimal128Type>());
+        let values =
+            pairs.map(|(a, b)| a.zip(b).map(|(a, b)| value(a, b)).transpose()).collect::<Result<Decimal128Array>>()?;
+        Ok(Arc::new(values.with_data_type(to.clone())) as ArrayRef)
+    };
+    let name = format!("{operation:?}_{p1}_{s1}_{p2}_{s2}").to_lowercase();
+    kernel(name, move |_| Ok(ArrowType::Decimal128(precision as u8, scale as i8)), body).call(operands.into())
+}
+
+/// 1 for a power below zero.
+fn ten_to(power: i32) -> Option<i256> {
+    i256::from(10).checked_pow(power.max(0).unsigned_abs())
+}
+
+fn shifted(value: i256, places: i32) -> Option<i256> {
+    if places <= 0 { Some(value) } else { value.checked_mul(ten_to(places)?) }
+}
+
+fn rounded(dividend: i256, divisor: i256) -> Option<i256> {
+    if divisor == i256::ONE {
+        return Some(dividend);
+    }
+    let half = divisor.checked_abs()? >> 1_u8;
+    (if dividend.is_negative() { dividend.checked_sub(half) } else { dividend.checked_add(half) })?.checked_div(divisor)
+}

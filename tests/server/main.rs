@@ -1,0 +1,16 @@
+//! Tests of the whole server. Each starts its own, on a new warehouse.
+
+#![allow(clippy::unwrap_used, clippy::panic)]
+
+mod copy;
+mod durability;
+mod foreign;
+mod harness;
+mod kernel;
+mod maintenance;
+mod model;
+mod protocol;
+mod requests;
+mod slt;
+mod startup;
+mod transcripts;
