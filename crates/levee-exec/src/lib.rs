@@ -6,6 +6,7 @@ mod failure;
 mod feed;
 pub mod functions;
 mod interrupt;
+mod memory;
 mod pruner;
 mod runtime;
 mod scan;

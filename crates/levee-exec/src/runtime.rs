@@ -5,7 +5,6 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::datatypes::DataType;
 use datafusion::common::DFSchema;
-use datafusion::execution::memory_pool::FairSpillPool;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::simplify::SimplifyContext;
@@ -18,6 +17,7 @@ use levee_rows::{Zone, cast};
 use levee_schema::{Class, Result};
 
 use crate::compute::start;
+use crate::memory::Pool;
 use crate::subquery::settle;
 use crate::{Interrupt, Planned, functions};
 
@@ -31,7 +31,7 @@ pub struct Runtime(SessionState);
 
 impl Runtime {
     pub fn new(memory_limit: usize) -> Result<Self> {
-        let pool = Arc::new(FairSpillPool::new(memory_limit));
+        let pool = Arc::new(Pool::new(memory_limit));
         let environment = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc().classified()?;
         let mut config = SessionConfig::new();
         let execution = &mut config.options_mut().execution;

@@ -22,10 +22,8 @@ impl Draft {
     pub fn check_against(&self, version: Version, winner: &Commit) -> Result<()> {
         let Some((class, what)) = self.conflict(winner) else { return Ok(()) };
         let [operation, user] = ["operation", "userName"].map(|key| winner.info.0[key].as_str().unwrap_or("unknown"));
-        Err(Error::new(class, format!("Another commit {what} after this transaction first used the table."))
-            .with_detail(format!(
-                "Version {version}, operation {operation}, user {user}. Nothing of ours was committed."
-            ))
+        Err(Error::new(class, format!("A concurrent commit {what}."))
+            .with_detail(format!("It is version {version}: {operation}, by {user}."))
             .with_hint("Run the transaction again."))
     }
 

@@ -45,7 +45,9 @@ impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (kind, path) = (self.kind.name(), &self.path);
         match (&self.old, &self.new) {
-            (Some(old), Some(new)) if old != new => write!(f, "{kind} {path} from {old} to {new}"),
+            (Some(old), Some(new)) if matches!(self.kind, ChangeKind::Rename | ChangeKind::Retype) => {
+                write!(f, "{kind} {path} from {old} to {new}")
+            }
             (None, Some(new)) => write!(f, "{kind} {path} {new}"),
             _ => write!(f, "{kind} {path}"),
         }

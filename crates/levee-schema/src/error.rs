@@ -53,6 +53,11 @@ impl Error {
         self
     }
 
+    /// Says which column a bad value was meant for.
+    pub fn in_column(self, name: &str) -> Self {
+        self.with_detail(format_args!("In column `{name}`."))
+    }
+
     pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
         self

@@ -195,9 +195,9 @@ impl Rewriter<'_> {
                 return Ok(());
             }
             (None, None) => View::Current,
-            (None, Some(TableVersion::VersionAsOf(version))) => View::At(Moment::Version(version)),
+            (None, Some(TableVersion::VersionAsOf(version))) => View::At(Moment::Version(version).into()),
             (None, Some(TableVersion::TimestampAsOf(time) | TableVersion::ForSystemTimeAsOf(time))) => {
-                View::At(Moment::Timestamp(time))
+                View::At(Moment::Timestamp(time).into())
             }
             _ => refuse!(Unsupported, "Time travel is written t VERSION AS OF n or t TIMESTAMP AS OF time."),
         };

@@ -28,7 +28,7 @@ pub(super) struct Wanted {
 
 pub(super) enum View {
     Current,
-    At(Moment),
+    At(Box<Moment>),
     /// The arguments of `table_changes`.
     Changes(Vec<Expr>),
 }

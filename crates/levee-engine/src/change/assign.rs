@@ -167,8 +167,10 @@ impl Effect {
                 Value::Filled(filler) => filler.fill(old.num_rows())?,
                 Value::Computed { shape, to, unsupplied, .. } => {
                     let Some(value) = values.next() else { refuse!(Internal, "An assigned value was not computed.") };
-                    let value = reshape(value, shape, to, cast)
-                        .map_err(|bad| bad.reclassify(Class::CastOverflow, Class::CastOverflowInWrite))?;
+                    let value = reshape(value, shape, to, cast).map_err(|bad| {
+                        bad.in_column(old.schema_ref().field(path[0]).name())
+                            .reclassify(Class::CastOverflow, Class::CastOverflowInWrite)
+                    })?;
                     if *unsupplied == Unsupplied::Kept { keep_unsupplied(column, value, shape)? } else { value }
                 }
             };

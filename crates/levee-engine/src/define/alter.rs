@@ -33,7 +33,10 @@ impl Context<'_> {
             let changes: Vec<_> =
                 diff(&change.old.columns, &change.new.columns).iter().map(ToString::to_string).collect();
             let draft = self.draft(&change.table).await?;
-            alterations.iter().for_each(|alteration| draft.record(operation(alteration, &changes)));
+            draft.record(match &alterations[..] {
+                [only] => operation(only, &changes),
+                _ => Operation::new("ALTER TABLE").with("changes", serde_json::json!(changes)),
+            });
         }
         Ok(if is_comment { "COMMENT" } else { "ALTER TABLE" }.to_owned())
     }

@@ -72,7 +72,12 @@ impl Context<'_> {
         let mut columns = Vec::new();
         for (column, source) in load.change.new.columns.iter().zip(&load.sources) {
             let filler = self.filler(column).await?;
-            columns.push((source.clone(), arrow_type(&column.data_type, &self.executor.zone), filler));
+            columns.push((
+                source.clone(),
+                arrow_type(&column.data_type, &self.executor.zone),
+                filler,
+                column.name.clone(),
+            ));
         }
         let rows = match input {
             Input::Query(plan) => self.executor.run(&plan).await?,
@@ -84,8 +89,8 @@ impl Context<'_> {
             for constant in &constants {
                 given.push(take(constant, &UInt32Array::from_value(0, rows), None).or_internal()?);
             }
-            let columns = columns.iter().map(|(source, to, filler)| match source {
-                Some((index, shape)) => reshape(&given[*index], shape, to, cast),
+            let columns = columns.iter().map(|(source, to, filler, name)| match source {
+                Some((index, shape)) => reshape(&given[*index], shape, to, cast).map_err(|bad| bad.in_column(name)),
                 None => filler.fill(rows),
             });
             let columns = columns

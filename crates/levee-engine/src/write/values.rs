@@ -87,6 +87,6 @@ impl Context<'_> {
         let fit = fit_insert(&alone, "the table", &[Field::new(&target.name, from)], 0, &listed, Evolution::Off)?;
         let Some(Some((_, shape))) = fit.sources.first() else { refuse!(Internal, "A listed column has no source.") };
         reshape(cell, shape, &arrow_type(&target.data_type, &self.executor.zone), cast)
-            .map_err(|bad| bad.reclassify(Class::CastOverflow, Class::CastOverflowInInsert))
+            .map_err(|bad| bad.in_column(&target.name).reclassify(Class::CastOverflow, Class::CastOverflowInInsert))
     }
 }
