@@ -27,7 +27,8 @@ def server(warehouse):
 def exchanges():
     """Each prompt's name, what is typed at it, and the answer that the README shows."""
     blocks = "".join(re.findall(r"```psql\n(.*?)```", (REPOSITORY / "README.md").read_text(), re.DOTALL))
-    for name, typed, answer in re.findall(r"^(\w+)=\*?> (.*\n(?:\w+-> .*\n)*)((?:(?!\w+=\*?> ).*\n)*)", blocks, re.M):
+    exchange = r"^(\w+)=\*?> (.*\n(?:\w+-> .*\n)*)((?:(?!\w+=\*?> ).*\n)*)"
+    for name, typed, answer in re.findall(exchange, blocks, re.MULTILINE):
         yield name, typed.replace(f"{name}-> ", ""), answer
 
 
@@ -55,6 +56,6 @@ def test_the_tour(tmp_path):
         assert query("SELECT count(*), count(dwarf), count(moons) FROM planets") == "10|1|1"
         location = query("DESCRIBE DETAIL planets").split("|")[2]
 
-    rows = DeltaTable(location).to_pyarrow_table().to_pylist()
+    rows = DeltaTable(location).to_pyarrow_table(engine="datafusion").to_pylist()
     assert len(rows) == 10
     assert {"name": "Pluto", "diameter_km": 2377, "dwarf": True, "moons": None} in rows

@@ -15,7 +15,7 @@ fn commit(table: &Path, version: u64, actions: &[Value]) {
 fn metadata(column_metadata: Value) -> Value {
     let schema = json!({"type": "struct", "fields": [{"name": "id", "type": "integer", "nullable": true, "metadata": column_metadata}]});
     json!({"metaData": {
-        "id": "x", "format": {"provider": "parquet"}, "schemaString": schema.to_string(), "partitionColumns": [], "configuration": {},
+        "id": "x", "format": {"provider": "parquet", "options": {}}, "schemaString": schema.to_string(), "partitionColumns": [], "configuration": {},
     }})
 }
 
@@ -124,4 +124,16 @@ async fn a_location_must_be_open_to_clients() {
     }
     client.run(&format!("CREATE TABLE t LOCATION '{allowed}/t' AS SELECT 1 AS id")).await;
     assert_eq!(files_under(outside.path()).len(), 2);
+}
+
+#[tokio::test]
+async fn a_table_that_was_made_anew_is_written_from_its_own_tip() {
+    let server = Server::start();
+    let client = server.connect().await;
+    let (table, _) = table_of_one(&client, "t").await;
+    client.run("SELECT * FROM t").await;
+    std::fs::remove_dir_all(&table).unwrap();
+    commit(&table, 0, &[protocol(&[], &[]), metadata(json!({}))]);
+    client.run("INSERT INTO t VALUES (2)").await;
+    assert_eq!(crate::kernel::read(&table).await, (1, vec![json!({"id": 2})]));
 }

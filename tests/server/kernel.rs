@@ -85,4 +85,7 @@ async fn a_checkpoint_alone_rebuilds_the_table_for_both_readers() {
     assert_eq!(client.run("SELECT * FROM t ORDER BY n").await, ["1 a", "3 NULL"]);
     assert_eq!(client.refused("INSERT INTO t VALUES (0, 'a')").await.code().code(), "23001");
     assert!(client.refused("SELECT * FROM t VERSION AS OF 3").await.message().contains("versions 4 to 4"));
+    client.run("DELETE FROM t WHERE p IS NULL").await;
+    let removal = std::fs::read_to_string(log.join(format!("{:020}.json", 5))).unwrap();
+    assert!(removal.contains(r#"":null},"size""#), "{removal}");
 }

@@ -137,3 +137,20 @@ async fn zorder_lets_either_column_skip_files() {
     assert!(files_read("x = 7").await * 2 <= files && files_read("y = '007'").await * 2 <= files);
     assert_eq!(client.run("SELECT count(*), count(DISTINCT y || x) FROM t").await, ["160000 160000"]);
 }
+
+#[tokio::test]
+async fn vacuum_never_takes_what_compaction_has_just_written() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.run("CREATE TABLE t (id INT, p INT) PARTITIONED BY (p)").await;
+    client.run("SET spark.databricks.delta.retentionDurationCheck.enabled = false").await;
+    for _ in 0..50 {
+        client.run("INSERT INTO t SELECT 1, id FROM range(4)").await;
+    }
+    eventually("a compaction", async || {
+        client.run("VACUUM t RETAIN 0 HOURS").await;
+        file_count(&client, "t").await == 4
+    })
+    .await;
+    assert_eq!(client.run("SELECT sum(id) FROM t").await, ["200"]);
+}

@@ -120,6 +120,7 @@ async fn a_cancel_or_a_timeout_stops_a_write_and_keeps_the_connection() {
     assert!(client.refused(ENDLESS).await.message().contains("statement_timeout"));
     let no_pairs = "SELECT count(*) FROM range(100000) a, range(100000) b WHERE a.id + b.id < 0";
     assert_eq!(client.refused(no_pairs).await.code().code(), "57014");
+    assert_eq!(client.refused("SELECT pg_sleep(3600)").await.code().code(), "57014");
     client.run("RESET statement_timeout").await;
     assert_eq!(client.run("SELECT count(*) FROM t").await, ["0"]);
 }

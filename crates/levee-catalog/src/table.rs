@@ -18,6 +18,10 @@ const RECENT_COMMITS: usize = 256;
 #[derive(Debug)]
 pub struct Table {
     pub log: Log,
+    /// VACUUM holds this alone. Compaction and RESTORE share it, since they come to need files that look like garbage.
+    pub sweeping: Arc<tokio::sync::RwLock<()>>,
+    /// Whether other programs may delete the table and make another in its place.
+    external: bool,
     tip: Mutex<Option<Tip>>,
     loading: tokio::sync::Mutex<()>,
     pub(crate) queue: Mutex<Queue>,
@@ -36,9 +40,11 @@ struct Tip {
 }
 
 impl Table {
-    pub(crate) fn new(log: Log) -> Arc<Self> {
+    pub(crate) fn new(log: Log, external: bool) -> Arc<Self> {
         Arc::new(Self {
             log,
+            sweeping: Arc::default(),
+            external,
             tip: Mutex::default(),
             loading: Default::default(),
             queue: Mutex::default(),
@@ -63,7 +69,10 @@ impl Table {
     /// A snapshot whose next entry, if it is absent, was never written.
     pub(crate) async fn trusted(&self) -> Result<Arc<Snapshot>> {
         if let Some((snapshot, true)) = self.cached() {
-            return Ok(snapshot);
+            if !self.external || self.log.holds(&snapshot).await? {
+                return Ok(snapshot);
+            }
+            self.tip.lock().take();
         }
         let _one_at_a_time = self.loading.lock().await;
         let confirmed = SystemTime::now();
@@ -96,7 +105,12 @@ impl Table {
     pub(crate) fn advance(&self, before: &Snapshot, commit: Commit) -> Result<Arc<Snapshot>> {
         let version = before.version.next();
         let after = Arc::new(before.advanced(version, &commit)?);
-        if let Some(tip) = self.tip.lock().as_mut().filter(|tip| tip.snapshot.version == before.version) {
+        if let Some(tip) = self
+            .tip
+            .lock()
+            .as_mut()
+            .filter(|tip| tip.snapshot.version == before.version && tip.snapshot.id() == before.id())
+        {
             tip.snapshot = after.clone();
             tip.recent.push_back((version, Arc::new(commit)));
             if tip.recent.len() > RECENT_COMMITS {

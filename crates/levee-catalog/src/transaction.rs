@@ -13,6 +13,7 @@ use std::sync::Arc;
 use levee_log::{Draft, now_millis};
 use levee_schema::{Class, Isolation, Result, error, refuse};
 use levee_store::Folder;
+use tokio::sync::OwnedRwLockReadGuard;
 use uuid::Uuid;
 
 use crate::names::Key;
@@ -33,6 +34,7 @@ pub struct Participant {
     pub table: Arc<Table>,
     pub draft: Draft,
     _in_use: Option<Arc<()>>,
+    no_vacuum: Option<Arc<OwnedRwLockReadGuard<()>>>,
 }
 
 /// A clone is a savepoint.
@@ -86,7 +88,7 @@ impl Transaction {
             let table = self.warehouse.table(&entry)?;
             let in_use = if self.scope == Scope::Block { Some(table.users.lock().await.clone()) } else { None };
             let draft = Draft::new(&table.log, Some(table.latest().await?), &self.user);
-            self.participants.insert(name.key(), Participant { entry, table, draft, _in_use: in_use });
+            self.participants.insert(name.key(), Participant { entry, table, draft, _in_use: in_use, no_vacuum: None });
         }
         self.participants.get_mut(&name.key()).ok_or_else(|| self.names.no_table(name))
     }
@@ -114,7 +116,7 @@ impl Transaction {
         Ok(self
             .participants
             .entry(name.key())
-            .insert_entry(Participant { entry, table, draft, _in_use: None })
+            .insert_entry(Participant { entry, table, draft, _in_use: None, no_vacuum: None })
             .into_mut())
     }
 
@@ -131,6 +133,10 @@ impl Transaction {
     pub fn rename_table(&mut self, name: &TableName, new: &TableName) -> Result<()> {
         let entry = self.entry(name)?.clone();
         let renamed = TableEntry { name: new.clone(), ..entry.clone() };
+        // The name may be free in the catalog and yet, to this transaction, still that of a table that it has pinned.
+        if new.key() != name.key() && self.exists(new) {
+            refuse!(TableExists, "The table {new} already exists.");
+        }
         self.edit(Edit::DropTable(entry))?;
         self.edit(Edit::CreateTable(renamed.clone()))?;
         let moved = self.participants.remove(&name.key());
@@ -174,7 +180,9 @@ impl Transaction {
 
     async fn commit_table(self) -> Result<Option<Arc<Table>>> {
         let changed = self.participants.into_values().find(Participant::changes_existing_table);
-        let Some(Participant { entry, table, mut draft, _in_use }) = changed else { return Ok(None) };
+        let Some(Participant { entry, table, mut draft, _in_use, no_vacuum: _no_vacuum }) = changed else {
+            return Ok(None);
+        };
         if self.warehouse.names().await?.table(&entry.name).is_none_or(|present| present.id != entry.id) {
             refuse!(MetadataChanged, "{} was dropped or renamed after this transaction first used it.", entry.name);
         }
@@ -205,6 +213,11 @@ impl Transaction {
 }
 
 impl Participant {
+    /// Keeps this server's VACUUM off the table until the transaction ends.
+    pub async fn hold_off_vacuum(&mut self) {
+        self.no_vacuum = Some(Arc::new(self.table.sweeping.clone().read_owned().await));
+    }
+
     fn changes_existing_table(&self) -> bool {
         self.draft.base().is_some() && !self.draft.is_empty()
     }

@@ -69,7 +69,7 @@ impl Warehouse {
     pub(crate) fn private_table(&self, entry: &TableEntry) -> Result<Arc<Table>> {
         let folder =
             entry.location.as_ref().map_or_else(|| self.managed_folder(entry.id), |url| self.external_folder(url));
-        Ok(Table::new(Log::new(folder?)?))
+        Ok(Table::new(Log::new(folder?)?, entry.location.is_some()))
     }
 
     pub(crate) fn table(&self, entry: &TableEntry) -> Result<Arc<Table>> {

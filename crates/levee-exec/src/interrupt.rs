@@ -21,6 +21,11 @@ impl Interrupt {
         *self.0.lock() = (CancellationToken::new(), timeout.and_then(|timeout| Instant::now().checked_add(timeout)));
     }
 
+    /// Waits for work inside a SQL function, which cannot await. It must have a thread that may block.
+    pub(crate) fn wait_for<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(self.guard(work)))
+    }
+
     /// Runs work that may be dropped at any point. A commit is never such work.
     pub async fn guard<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         let (token, deadline) = self.0.lock().clone();

@@ -12,8 +12,9 @@ use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 use parquet::arrow::{ArrowWriter, ProjectionMask};
 use serde_json::{Value, json};
 
+use crate::action::Metadata;
 use crate::writer::parquet_options;
-use crate::{Commit, Log, Snapshot, Version, now_millis};
+use crate::{Commit, DataFile, Log, Snapshot, Version, now_millis};
 
 const LAST_CHECKPOINT: &str = "_last_checkpoint";
 const ROWS_AT_ONCE: usize = 4096;
@@ -36,6 +37,17 @@ impl Log {
         let sidecars = self.folder.child("_sidecars")?;
         for sidecar in std::mem::take(&mut state.sidecars) {
             self.read_actions(&sidecars.resolve(&sidecar.path)?, &mut state).await?;
+        }
+        // A NULL partition value has lost its key on the way through JSON.
+        if let Some(Ok(table)) = state.metadata.as_ref().map(Metadata::definition) {
+            let columns: Vec<_> =
+                table.partition_indices().into_iter().map(|at| table.columns[at].physical_name()).collect();
+            for file in state.adds.iter_mut().filter(|file| file.add.partition_values.len() < columns.len()) {
+                let mut add = file.add.clone();
+                add.partition_values =
+                    columns.iter().map(|name| ((*name).to_owned(), None)).chain(add.partition_values).collect();
+                *file = DataFile::new(add);
+            }
         }
         Ok(state)
     }

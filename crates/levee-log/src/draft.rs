@@ -81,6 +81,8 @@ pub struct Draft {
     untold: Vec<(Arc<DataFile>, ChangeType)>,
     /// Whether rows that only moved share a file with rows that changed, so that the files alone tell too much.
     mixed: bool,
+    /// Whether every row was replaced, so that the files alone tell the change, whatever schemas they have.
+    replaced: bool,
     operations: Vec<Operation>,
     pub(crate) isolation: Isolation,
     user: String,
@@ -108,6 +110,7 @@ impl Draft {
             change_files: Vec::new(),
             untold: Vec::new(),
             mixed: false,
+            replaced: false,
             operations: Vec::new(),
             user: user.to_owned(),
             reads: Reads::default(),
@@ -240,6 +243,14 @@ impl Draft {
         Ok(())
     }
 
+    /// Stages these files in place of all that the view has.
+    pub async fn replace_all(&mut self, added: Vec<Arc<DataFile>>) -> Result<()> {
+        let files = self.view().await?.files();
+        self.reads.record_everything();
+        self.replaced = true;
+        self.swap_files(&files, added, DataChange::WholeFiles)
+    }
+
     /// Notes a statement for the history.
     pub fn record(&mut self, operation: Operation) {
         self.operations.push(operation);
@@ -266,6 +277,10 @@ impl Draft {
     /// Writes the files that the commit still needs.
     pub async fn seal(&mut self) -> Result<()> {
         self.store_held_rows().await?;
+        if self.replaced {
+            self.change_files.clear();
+            return Ok(());
+        }
         // Readers ignore a commit's data files once it has a change data file, so then every change needs one.
         if self.view.definition.properties.change_data_feed() && (self.mixed || !self.change_files.is_empty()) {
             let reader = FileReader::of_all_columns(self.scratch.table().clone(), self.definition(), Zone::utc());

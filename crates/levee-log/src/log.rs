@@ -157,8 +157,12 @@ impl Log {
             return Ok(false);
         };
         let unbroken = listing.commits.len() as u64 == latest.0 - snapshot.version.0 + 1;
-        // A table that was deleted and made again has other commits under the same numbers.
-        let timestamp = self.commit(snapshot.version).await?.and_then(|commit| commit.info.timestamp());
-        Ok(unbroken && timestamp == Some(snapshot.timestamp))
+        Ok(unbroken && self.holds(snapshot).await?)
+    }
+
+    /// Whether a snapshot's own commit is still there. A table that was made anew has others under the same numbers.
+    pub async fn holds(&self, snapshot: &Snapshot) -> Result<bool> {
+        let commit = self.commit(snapshot.version).await?;
+        Ok(commit.is_some_and(|commit| commit.info.timestamp().is_none_or(|at| at == snapshot.timestamp)))
     }
 }

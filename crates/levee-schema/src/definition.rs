@@ -55,8 +55,8 @@ impl Definition {
     pub fn replaced_by(&self, mut new: Self, table: &str) -> Result<Self> {
         if new.properties.mapping() != Mapping::None {
             mapping::inherit(&self.columns, &mut new.columns);
+            new.properties.raise_max_column_id(self.properties.max_column_id());
         }
-        new.properties.raise_max_column_id(self.properties.max_column_id());
         new.created(table)
     }
 

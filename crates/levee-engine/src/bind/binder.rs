@@ -126,6 +126,7 @@ impl Context<'_> {
         let provider = Provider::new(&self.executor, &self.binder);
         let statement = tree::Statement::Query(Box::new(query));
         let plan = self.binder.located(SqlToRel::new(&provider).sql_statement_to_plan(statement))?;
+        super::relations::check_recursion(&plan)?;
         let columns = self.binder.columns(&plan, self.executor.analyze(plan.clone())?.schema());
         Ok(PlannedQuery { plan, columns })
     }

@@ -14,6 +14,7 @@ mod literal;
 mod origin;
 mod provider;
 mod refine;
+mod relations;
 mod rewrite;
 mod select_list;
 mod tables;

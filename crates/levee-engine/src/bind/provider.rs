@@ -7,18 +7,12 @@ use datafusion::common::config::ConfigOptions;
 use datafusion::common::{DFSchema, Result, TableReference};
 use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::provider_as_source;
-use datafusion::logical_expr::planner::{
-    ContextProvider, ExprPlanner, PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning,
-};
-use datafusion::logical_expr::{
-    AggregateUDF, Expr, HigherOrderUDF, LogicalPlanBuilder, ScalarUDF, TableSource, WindowUDF,
-};
+use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, RelationPlanner};
+use datafusion::logical_expr::{AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF};
 use levee_exec::{Executor, external};
 use levee_schema::error;
-use levee_sql::tree::{SetExpr, TableFactor};
 
 use super::Binder;
-use super::intrinsic::Intrinsics;
 
 pub(super) struct Provider<'a> {
     executor: &'a Executor,
@@ -70,7 +64,10 @@ impl ContextProvider for Provider<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        self.executor.state.scalar_functions().get(name).cloned()
+        match name {
+            "pg_sleep" => Some(Arc::new(self.executor.sleep_function())),
+            _ => self.executor.state.scalar_functions().get(name).cloned(),
+        }
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {
@@ -107,29 +104,5 @@ impl ContextProvider for Provider<'_> {
 
     fn udwf_names(&self) -> Vec<String> {
         self.executor.state.window_functions().keys().cloned().collect()
-    }
-}
-
-/// VALUES, with columns named `col1`, `col2`, … and of types that lose nothing.
-impl RelationPlanner for Intrinsics {
-    fn plan_relation(
-        &self,
-        relation: TableFactor,
-        context: &mut dyn RelationPlannerContext,
-    ) -> Result<RelationPlanning> {
-        let values = if let TableFactor::Derived { subquery, .. } = &relation { Some(&*subquery.body) } else { None };
-        let Some(SetExpr::Values(values)) = values else { return Ok(RelationPlanning::Original(Box::new(relation))) };
-        let (empty, mut rows) = (DFSchema::empty(), Vec::new());
-        for row in &values.rows {
-            rows.push(row.iter().map(|cell| context.sql_to_expr(cell.clone(), &empty)).collect::<Result<Vec<_>>>()?);
-        }
-        for column in 0..rows.first().map_or(0, Vec::len) {
-            self.unify(rows.iter_mut().filter_map(|row| row.get_mut(column)).collect(), &empty);
-        }
-        let plan = LogicalPlanBuilder::values(rows)?;
-        let columns = plan.schema().columns().into_iter().enumerate();
-        let plan =
-            plan.project(columns.map(|(index, column)| Expr::Column(column).alias(format!("col{}", index + 1))))?;
-        Ok(RelationPlanning::Planned(Box::new(PlannedRelation::new(plan.build()?, None))))
     }
 }

@@ -7,7 +7,7 @@ use levee_exec::HIDDEN;
 use levee_exec::functions::OnFailure;
 use levee_schema::{Error, Result, error, fold, refuse};
 use levee_sql::tree::*;
-use levee_sql::{Moment, Name, cast_type, position, select_all};
+use levee_sql::{Moment, Name, cast_type, position};
 
 use super::Binder;
 use super::intrinsic::Intrinsic;
@@ -58,7 +58,7 @@ impl VisitorMut for Rewriter<'_> {
     }
 
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
-        flow(wrap_values(&mut query.body))
+        flow(super::relations::set_aside(query))
     }
 
     fn pre_visit_select(&mut self, select: &mut Select) -> ControlFlow<Error> {
@@ -227,6 +227,13 @@ impl Rewriter<'_> {
             Expr::CompoundIdentifier(names) => names.iter_mut().for_each(|name| self.fold_column(name)),
             Expr::CompoundFieldAccess { root, access_chain } => spell_members(root, access_chain),
             Expr::Cast { expr, data_type: DataType::Bytea, .. } => read_hex(expr),
+            // DataFusion would drop the fraction.
+            Expr::Extract { field: field @ DateTimeField::Second, .. } => {
+                *field = DateTimeField::Microsecond;
+                let (left, right) =
+                    (expression.clone().into(), Expr::value(Value::Number("0.000001".to_owned(), false)).into());
+                *expression = Expr::BinaryOp { left, op: BinaryOperator::Multiply, right };
+            }
             Expr::Interval(interval) => as_text(&mut interval.value),
             Expr::SimilarTo { .. } => refuse!(Unsupported, "Levee does not support SIMILAR TO; use LIKE or ~."),
             Expr::Collate { .. } => refuse!(Unsupported, "Levee does not support COLLATE: text sorts by its bytes."),
@@ -312,28 +319,6 @@ fn read_hex(operand: &mut Expr) {
         && let Some(digits) = literal.value.clone().into_string().as_deref().and_then(|text| text.strip_prefix("\\x"))
     {
         literal.value = Value::HexStringLiteral(digits.to_owned());
-    }
-}
-
-/// Makes each VALUES a table in FROM, which is where Levee can plan it itself.
-fn wrap_values(body: &mut SetExpr) -> Result<()> {
-    match body {
-        SetExpr::SetOperation {
-            op: op @ (SetOperator::Except | SetOperator::Intersect),
-            set_quantifier: SetQuantifier::All,
-            ..
-        } => {
-            refuse!(Unsupported, "Levee does not support {op} ALL.")
-        }
-        SetExpr::SetOperation { left, right, .. } => wrap_values(left).and(wrap_values(right)),
-        SetExpr::Values(_) => {
-            let mut subquery = select_all(Vec::new())?;
-            std::mem::swap(&mut *subquery.body, body);
-            let relation = TableFactor::Derived { lateral: false, subquery, alias: None, sample: None };
-            *body = *select_all(vec![TableWithJoins { relation, joins: Vec::new() }])?.body;
-            Ok(())
-        }
-        _ => Ok(()),
     }
 }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use levee_catalog::TableName;
-use levee_log::{DataChange, Log, Operation};
+use levee_log::{Log, Operation};
 use levee_schema::{Alteration, Class, Definition, Field, Notice, Result, error, refuse, same_name};
 use levee_sql::{CreateTable, IfExists};
 use levee_store::Folder;
@@ -44,9 +44,7 @@ impl Context<'_> {
             Kind::Replace => self.draft(&change.table).await?,
         };
         if matches!(kind, Kind::Replace) {
-            let files = draft.view().await?.files();
-            draft.reads.record_everything();
-            draft.swap_files(&files, Vec::new(), DataChange::WholeFiles)?;
+            draft.replace_all(Vec::new()).await?;
         } else if draft.base().is_some() {
             refuse!(ProtocolChanged, "Another writer created a table at that location first.");
         }

@@ -70,6 +70,7 @@ async fn compact(table: &Arc<Table>) -> Result<Turn> {
     if table.is_in_use().await {
         return Ok(Turn::GaveWay);
     }
+    let _no_vacuum = table.sweeping.read().await;
     let snapshot = table.cached_snapshot();
     let Some(snapshot) = snapshot.filter(|snapshot| snapshot.definition.properties.auto_compact()) else {
         return Ok(Turn::Done);

@@ -41,7 +41,9 @@ impl Context<'_> {
     }
 
     async fn vacuum(&mut self, table: &TableName, retain_hours: Option<f64>, dry_run: bool) -> Result<Vec<String>> {
-        let (log, latest) = self.committed(table).await?;
+        let handle = self.transaction.table(table).await?.table.clone();
+        let _alone = handle.sweeping.write().await;
+        let (log, latest) = (&handle.log, handle.latest().await?);
         let least = latest.definition.properties.file_retention();
         let retention = match retain_hours {
             Some(hours) if hours < 0.0 => refuse!(RetentionNegative, "VACUUM cannot retain {hours} hours."),
@@ -80,6 +82,7 @@ impl Context<'_> {
         }
         let removed: Vec<_> = latest.files().into_iter().filter(|file| !old.contains(file)).collect();
         let restored: Vec<_> = old.files().into_iter().filter(|file| !latest.contains(file)).collect();
+        self.transaction.table(table).await?.hold_off_vacuum().await;
         let probes: Vec<_> = restored.iter().map(|file| log.check_present(file)).collect();
         stream::iter(probes).buffer_unordered(PARALLEL_PROBES).try_collect::<()>().await?;
         let mut definition = (*old.definition).clone();

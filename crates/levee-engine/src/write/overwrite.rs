@@ -97,8 +97,7 @@ impl Context<'_> {
                 pruner.select_partitions(&old)?
             }
             Replaced::Everything | Replaced::Where(_) => {
-                reads.record_everything();
-                old.to_vec()
+                return self.draft(&change.table).await?.replace_all(new).await.map(|()| count);
             }
         };
         self.draft(&change.table).await?.swap_files(&removed, new, DataChange::WholeFiles)?;

@@ -5,6 +5,7 @@ mod databricks;
 mod decimal;
 mod kernel;
 mod nested;
+mod sleep;
 mod time;
 mod zorder;
 

@@ -165,9 +165,7 @@ impl Dependent {
         if let Some(known) = self.answers.lock().get(&outer) {
             return Ok(known.clone());
         }
-        // A function cannot await. The interrupt keeps a long wait here open to cancelling.
-        let asked = self.executor.interrupt.guard(self.ask(&outer));
-        let answer = Arc::new(tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(asked))?);
+        let answer = Arc::new(self.executor.interrupt.wait_for(self.ask(&outer))?);
         let mut answers = self.answers.lock();
         if answers.len() == MAX_REMEMBERED {
             answers.clear();
