@@ -11,15 +11,16 @@ use crate::{Outcome, Rows, Session};
 
 const ALL_SETTINGS: [(&str, DataType); 2] = [("name", DataType::String), ("setting", DataType::String)];
 
-pub(crate) fn result_columns(control: &Control) -> Option<Vec<Field>> {
-    match control {
-        Control::Show(Some(name)) => Some(vec![Field::new(name, DataType::String)]),
-        Control::Show(None) => Some(columns_of(&ALL_SETTINGS)),
-        _ => None,
-    }
-}
-
 impl Session {
+    pub(crate) fn control_columns(&self, control: &Control) -> Result<Option<Vec<Field>>> {
+        Ok(match control {
+            Control::Show(Some(name)) => Some(vec![Field::new(name, DataType::String)]),
+            Control::Show(None) => Some(columns_of(&ALL_SETTINGS)),
+            Control::Fetch { cursor, .. } => Some(self.cursor_columns(cursor)?),
+            _ => None,
+        })
+    }
+
     pub(crate) async fn control(&mut self, control: &Control) -> Result<Outcome> {
         let tag = match control {
             Control::Begin(modes) => {
@@ -68,6 +69,8 @@ impl Session {
                 if matches!(control, Control::DiscardAll) { "DISCARD ALL" } else { "RESET" }
             }
             Control::Show(name) => return self.show(name.as_deref()),
+            Control::Fetch { cursor, rows } => return self.fetch(cursor, *rows),
+            Control::Close(cursor) => self.close(cursor.as_deref()).map(|()| "CLOSE CURSOR")?,
             Control::Use { level, name } => self.use_name(*level, name).await.map(|()| "USE")?,
             // The protocol's prepared statements belong to the wire, which has dropped them.
             Control::Deallocate(name) => name.as_ref().map_or("DEALLOCATE ALL", |_| "DEALLOCATE"),

@@ -12,7 +12,7 @@ use levee_sql::tree::Query;
 use crate::context::{Context, Redefinition};
 use crate::inspect::{CHANGE, change_cells};
 use crate::outcome::{cell, columns_of};
-use crate::{Outcome, Rows, control, maintain};
+use crate::{Outcome, Rows, Tag, maintain};
 
 const QUERY_PLAN: [(&str, DataType); 1] = [("QUERY PLAN", DataType::String)];
 
@@ -20,7 +20,7 @@ impl Context<'_> {
     pub(crate) async fn run(&mut self, statement: &Statement) -> Result<Outcome> {
         self.transaction.refresh_names().await?;
         let outcome = match statement {
-            Statement::Query(query) => Outcome::Rows(self.query(query).await?),
+            Statement::Query(query) | Statement::Declare { query, .. } => Outcome::Rows(self.query(query).await?),
             Statement::CopyTo { query, options } => Outcome::Copy(self.query(query).await?, options.clone()),
             Statement::Explain { analyze, query } => self.explain(*analyze, query).await?.tagged("EXPLAIN"),
             Statement::ExplainSchema(statement) => self.explain_schema(statement).await?.tagged("EXPLAIN"),
@@ -48,7 +48,7 @@ impl Context<'_> {
             Statement::ExplainSchema(statement) => Some(self.explain_schema(statement).await?.columns),
             Statement::Inspect(inspect) => Some(self.inspect(inspect).await?.columns),
             Statement::Maintain { task, .. } => Some(columns_of(maintain::heading(task))),
-            Statement::Control(control) => control::result_columns(control),
+            Statement::Declare { query, .. } => self.plan_query(query).await.map(|_| None)?,
             Statement::Insert(_) | Statement::Merge(_) | Statement::Modify(_) | Statement::CreateTable(_)
                 if self.binder.has_untyped_parameters() =>
             {
@@ -68,7 +68,7 @@ impl Context<'_> {
                 batch.columns().iter().zip(schema.fields()).map(|(array, field)| cast(array, field.data_type()));
             batch_of(schema.clone(), arrays.collect::<Result<_>>()?, batch.num_rows())
         });
-        Ok(Rows { columns, stream: conformed.boxed(), tag: None })
+        Ok(Rows { columns, stream: conformed.boxed(), tag: Tag::Counted("SELECT") })
     }
 
     async fn explain(&mut self, analyze: bool, query: &Query) -> Result<Rows> {

@@ -11,6 +11,7 @@ mod bind;
 mod change;
 mod context;
 mod control;
+mod cursor;
 mod define;
 mod dispatch;
 mod engine;
@@ -23,5 +24,5 @@ mod write;
 
 pub use engine::{Config, Engine};
 pub use levee_exec::{Interrupt, RowStream, STACK_BYTES};
-pub use outcome::{Description, Outcome, Rows};
+pub use outcome::{Description, Outcome, Rows, Tag};
 pub use session::{Sequence, Session, Status};

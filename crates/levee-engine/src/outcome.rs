@@ -21,8 +21,15 @@ pub struct Rows {
     pub columns: Vec<Field>,
     /// Batches of exactly the columns' types.
     pub stream: RowStream<'static>,
-    /// The command tag, where it is not `SELECT n`.
-    pub tag: Option<&'static str>,
+    pub tag: Tag,
+}
+
+/// The command tag that ends a result.
+#[derive(Clone, Copy, Debug)]
+pub enum Tag {
+    Plain(&'static str),
+    /// The word, then the number of rows.
+    Counted(&'static str),
 }
 
 /// A statement's types, as the extended protocol asks for them before it runs.
@@ -60,10 +67,10 @@ impl Rows {
         let (schema, rows) = (arrow_schema(&columns, zone), arrays.first().map_or(0, |array| array.len()));
         let arrays = arrays.iter().zip(schema.fields()).map(|(array, field)| cast(array, field.data_type()));
         let batch = batch_of(schema.clone(), arrays.collect::<Result<_>>()?, rows)?;
-        Ok(Self { columns, stream: stream::iter([Ok(batch)]).boxed(), tag: None })
+        Ok(Self { columns, stream: stream::iter([Ok(batch)]).boxed(), tag: Tag::Counted("SELECT") })
     }
 
     pub(crate) fn tagged(self, tag: &'static str) -> Outcome {
-        Outcome::Rows(Self { tag: Some(tag), ..self })
+        Outcome::Rows(Self { tag: Tag::Plain(tag), ..self })
     }
 }

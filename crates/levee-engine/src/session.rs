@@ -1,5 +1,6 @@
 //! One connection's state, and the transaction that each of its statements runs in.
 
+use std::collections::HashMap;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::Duration;
@@ -14,6 +15,7 @@ use levee_sql::{Control, Maintenance, Parsed, Statement};
 
 use crate::bind::Parameters;
 use crate::context::Context;
+use crate::cursor::Cursor;
 use crate::settings::{REPORTED, Settings};
 use crate::{Description, Engine, Interrupt, Outcome};
 
@@ -42,6 +44,7 @@ pub(crate) struct Block {
     pub read_only: bool,
     pub failed: bool,
     pub savepoints: Vec<(String, Transaction)>,
+    pub cursors: HashMap<String, Cursor>,
     /// The settings that SET LOCAL changed, each with the values from before.
     pub locals: Vec<(String, Settings)>,
 }
@@ -134,6 +137,9 @@ impl Session {
         self.notices.extend(parsed.notices.iter().cloned());
         let parameters = Parameters::Bound(parameters.to_vec());
         if self.block.is_none() && sequence == Sequence::Last {
+            if matches!(parsed.statement, Statement::Declare { .. }) {
+                refuse!(NoActiveTransaction, "A cursor exists only after BEGIN.");
+            }
             return self.execute_alone(&parsed.statement, &parameters).await;
         }
         if let Statement::Maintain { task, .. } = &parsed.statement
@@ -146,7 +152,10 @@ impl Session {
         if sequence == Sequence::Last && writes(&parsed.statement) {
             self.sync().await?;
         }
-        Ok(outcome)
+        match (&parsed.statement, outcome) {
+            (Statement::Declare { cursor, .. }, Outcome::Rows(rows)) => self.declare(cursor, rows),
+            (_, outcome) => Ok(outcome),
+        }
     }
 
     /// The columns that a `COPY … FROM STDIN` expects.
@@ -179,10 +188,13 @@ impl Session {
     }
 
     async fn rehearse(
-        &self,
+        &mut self,
         statement: &Statement,
         declared: Vec<Option<DataType>>,
     ) -> Result<(Vec<Option<DataType>>, Option<Vec<Field>>)> {
+        if let Statement::Control(control) = statement {
+            return Ok((declared, self.control_columns(control)?));
+        }
         let open = self.block.as_ref().map(|block| block.transaction.clone());
         let (mut transaction, mut notices) = (open.unwrap_or_else(|| self.begin(Scope::Statement)), Vec::new());
         let parameters = Parameters::Declared(declared);
@@ -301,6 +313,7 @@ impl Block {
             read_only: false,
             failed: false,
             savepoints: Vec::new(),
+            cursors: HashMap::new(),
             locals: Vec::new(),
         }
     }
@@ -312,7 +325,10 @@ fn failed_earlier() -> Error {
 
 fn writes(statement: &Statement) -> bool {
     use Statement::*;
-    !matches!(statement, Query(_) | Explain { .. } | ExplainSchema(_) | CopyTo { .. } | Inspect(_) | Control(_))
+    !matches!(
+        statement,
+        Query(_) | Declare { .. } | Explain { .. } | ExplainSchema(_) | CopyTo { .. } | Inspect(_) | Control(_)
+    )
 }
 
 /// Lets work be cancelled, and keeps a panic in a library from taking the connection with it.

@@ -37,6 +37,10 @@ pub enum Statement {
         analyze: bool,
         query: Box<Query>,
     },
+    Declare {
+        cursor: String,
+        query: Box<Query>,
+    },
     ExplainSchema(Box<Statement>),
     CreateTable(Box<CreateTable>),
     AlterTable {
@@ -241,6 +245,11 @@ pub enum Control {
         level: Level,
         name: Name,
     },
+    Fetch {
+        cursor: String,
+        rows: u64,
+    },
+    Close(Option<String>),
     Deallocate(Option<String>),
     DiscardAll,
 }

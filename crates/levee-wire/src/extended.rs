@@ -126,8 +126,10 @@ impl Connection<'_> {
             (statement, Vec::new())
         } else {
             let name = describe.name.unwrap_or_default();
-            let portal =
-                self.portals.get(&name).ok_or_else(|| error!(UnknownPortal, "There is no portal `{name}`."))?;
+            let Some(portal) = self.portals.get(&name) else {
+                // To the protocol, a cursor is a portal too.
+                return self.socket.send(row_description(&self.session.cursor_columns(&name)?, &[]));
+            };
             (portal.statement.clone(), portal.formats.clone())
         };
         self.socket.send(

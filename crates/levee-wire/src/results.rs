@@ -3,7 +3,7 @@
 use arrow::array::RecordBatch;
 use bytes::{BufMut, BytesMut};
 use futures::{StreamExt, TryStreamExt};
-use levee_engine::Rows;
+use levee_engine::{Rows, Tag};
 use levee_schema::{Field, Result};
 use pgwire::messages::PgWireBackendMessage as Backend;
 use pgwire::messages::data::{FieldDescription, RowDescription};
@@ -59,7 +59,10 @@ impl Connection<'_> {
                 None => self.session.interrupt().guard(sending.rows.stream.try_next()).await?,
             };
             let Some(batch) = batch else {
-                return self.complete(sending.rows.tag.map_or(format!("SELECT {sent}"), str::to_owned));
+                return self.complete(match sending.rows.tag {
+                    Tag::Plain(word) => word.to_owned(),
+                    Tag::Counted(word) => format!("{word} {sent}"),
+                });
             };
             let count = batch.num_rows().min(limit - sent);
             sending.rest = (count < batch.num_rows()).then(|| batch.slice(count, batch.num_rows() - count));

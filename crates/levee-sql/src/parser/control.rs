@@ -1,9 +1,11 @@
-//! Transaction control and settings.
+//! Transaction control, cursors and settings.
 
 use levee_schema::{Isolation, Result, fold};
+use sqlparser::tokenizer::Token;
 
 use super::Cursor;
-use crate::{Control, Level, Modes};
+use crate::tokens::Syntax;
+use crate::{Control, Level, Modes, Name, Statement};
 
 impl Cursor {
     pub(super) fn control(&mut self) -> Result<Option<Control>> {
@@ -33,11 +35,43 @@ impl Cursor {
         } else if self.eat("DEALLOCATE") {
             self.eat_before_name("PREPARE");
             Control::Deallocate((!self.eat("ALL")).then(|| self.name()).transpose()?.map(|name| name.last().to_owned()))
+        } else if self.eat("FETCH") {
+            self.fetch()?
+        } else if self.eat("CLOSE") {
+            Control::Close((!self.eat("ALL")).then(|| self.cursor_name()).transpose()?)
         } else if self.eat("DISCARD ALL") {
             Control::DiscardAll
         } else {
             return Ok(None);
         }))
+    }
+
+    fn cursor_name(&mut self) -> Result<String> {
+        Ok(Name::of([&self.identifier()?]).last().to_owned())
+    }
+
+    pub(super) fn declare(&mut self) -> Result<Statement> {
+        let cursor = self.cursor_name()?;
+        self.refuse_any(&["BINARY", "SCROLL"])?;
+        self.eat("NO SCROLL");
+        self.expect("CURSOR")?;
+        self.refuse_any(&["WITH HOLD"])?;
+        self.eat("WITHOUT HOLD");
+        self.expect("FOR")?;
+        Ok(Statement::Declare { cursor, query: self.query()? })
+    }
+
+    fn fetch(&mut self) -> Result<Control> {
+        self.refuse_any(&["BACKWARD", "PRIOR", "FIRST", "LAST", "ABSOLUTE", "RELATIVE", "0", "FORWARD 0"])?;
+        self.eat_any(&["FORWARD", "NEXT"]);
+        let rows = match self.peek() {
+            Token::Number(..) => self.parser.parse_literal_uint().syntax()?,
+            _ if self.sees("ALL") => u64::MAX,
+            _ => 1,
+        };
+        self.eat("ALL");
+        self.eat_any(&["FROM", "IN"]);
+        Ok(Control::Fetch { cursor: self.cursor_name()?, rows })
     }
 
     fn savepoint(&mut self) -> Result<String> {

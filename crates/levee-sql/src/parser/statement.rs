@@ -59,20 +59,10 @@ impl Cursor {
         if let Some(control) = self.control()? {
             return Ok(Statement::Control(control));
         }
-        self.refuse_any(&[
-            "GRANT",
-            "REVOKE",
-            "DECLARE",
-            "PREPARE",
-            "LISTEN",
-            "LOCK",
-            "CALL",
-            "ANALYZE",
-            "MSCK",
-            "COPY INTO",
-        ])?;
+        self.refuse_any(&["GRANT", "REVOKE", "PREPARE", "LISTEN", "LOCK", "CALL", "ANALYZE", "MSCK", "COPY INTO"])?;
         let unknown = self.expected("a statement");
         match self.parser.next_token().to_string().to_ascii_uppercase().as_str() {
+            "DECLARE" => self.declare(),
             "EXPLAIN" => self.explain(),
             "CREATE" => self.create(),
             "DROP" => self.drop(),
