@@ -4,24 +4,18 @@ import contextlib
 import itertools
 import re
 import subprocess
-from pathlib import Path
 
 from deltalake import DeltaTable
+from server import REPOSITORY, Server
 
-REPOSITORY = Path(__file__).resolve().parents[2]
 END = "-- end of answer"
 
 
 @contextlib.contextmanager
 def server(warehouse):
     """Yields the psql command that the server prints, and kills the server afterwards."""
-    command = [REPOSITORY / "target/debug/levee", "serve", "--warehouse", warehouse, "--listen", "127.0.0.1:0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
-        try:
-            process.stdout.readline()
-            yield [*process.stdout.readline().split(), "--no-psqlrc", "--username", "ada"]
-        finally:
-            process.kill()
+    with Server(warehouse) as running:
+        yield [*running.psql, "--no-psqlrc", "--username", "ada"]
 
 
 def exchanges():

@@ -6,7 +6,7 @@ use tokio::io::AsyncWriteExt;
 use tokio_postgres::NoTls;
 use tokio_postgres::types::Type;
 
-use crate::harness::{Server, refusal};
+use crate::harness::{Server, eventually, refusal};
 use crate::transcripts::Raw;
 
 const ENDLESS: &str = "SELECT sum(value % 7) FROM generate_series(1, 1000000000000) value";
@@ -222,4 +222,20 @@ async fn a_hint_that_is_a_statement_clears_the_way() {
         client.run(client.refused(statement).await.hint().unwrap()).await;
         client.run(statement).await;
     }
+}
+
+#[tokio::test]
+async fn another_connection_watches_a_long_statement_and_cancels_it() {
+    let server = Server::start();
+    let (worker, watcher) = (server.connect().await, server.connect().await);
+    worker.run("CREATE TABLE t (n BIGINT)").await;
+    let watch = async {
+        let busy =
+            "FROM pg_stat_activity WHERE state = 'active' AND query LIKE 'INSERT%' AND bytes_written > rows_written";
+        eventually("progress", async || watcher.run(&format!("SELECT count(*) {busy}")).await == ["1"]).await;
+        watcher.run(&format!("SELECT pg_cancel_backend(pid) {busy}")).await
+    };
+    let (refusal, sent) = tokio::join!(worker.refused("INSERT INTO t SELECT * FROM range(1000000000000)"), watch);
+    assert_eq!((refusal.code().code(), sent), ("57014", vec!["t".to_owned()]));
+    assert_eq!(worker.run("SELECT count(*) FROM t").await, ["0"]);
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
-use levee_engine::{Config, Engine, Outcome, Sequence, Session};
+use levee_engine::{Config, Engine, Outcome, Request, Sequence, Session};
 use levee_store::Folder;
 use object_store::memory::InMemory;
 use object_store::path::Path;
@@ -90,18 +90,24 @@ struct Rig(Arc<Watched>, Session);
 impl Rig {
     async fn new(statements: &[&str]) -> Self {
         let store = Arc::new(Watched::default());
-        let folder = Folder::in_store(store.clone(), "memory://bucket/warehouse/".parse().unwrap()).unwrap();
-        let engine = Engine::open(folder, &Config::default()).await.unwrap();
-        let mut rig = Self(store, Session::open(engine, "ada", "main", &[]).await.unwrap());
+        let mut rig = Self::on(store).await;
         for statement in statements {
             rig.run(statement).await.unwrap();
         }
         rig
     }
 
+    /// A server with nothing cached.
+    async fn on(store: Arc<Watched>) -> Self {
+        let folder = Folder::in_store(store.clone(), "memory://bucket/warehouse/".parse().unwrap()).unwrap();
+        let engine = Engine::open(folder, &Config::default()).await.unwrap();
+        Self(store, Session::open(engine, "ada", None, "main", &[]).await.unwrap())
+    }
+
     /// How many rows the statement returns.
     async fn run(&mut self, sql: &str) -> levee_schema::Result<usize> {
-        match self.1.execute(&levee_sql::parse(sql)?[0], &[], Sequence::Last).await? {
+        let parsed = &levee_sql::parse(sql)?[0];
+        match self.1.execute(Request { parsed, parameters: &[], described: None, sequence: Sequence::Last }).await? {
             Outcome::Rows(rows) => rows.stream.try_fold(0, async |count, batch| Ok(count + batch.num_rows())).await,
             _ => Ok(0),
         }
@@ -171,4 +177,33 @@ async fn a_put_of_unknown_outcome_is_settled_by_reading_it_back() {
     assert_eq!(rig.run("INSERT INTO t VALUES (1)").await.unwrap_err().class.sqlstate(), "08007");
     rig.run("INSERT INTO t VALUES (1)").await.unwrap();
     assert_eq!(rig.run("SELECT * FROM t").await, Ok(4));
+}
+
+#[tokio::test]
+async fn listing_tables_opens_none_and_columns_open_only_their_own() {
+    let mut rig = Rig::new(&[]).await;
+    for number in 0..20 {
+        rig.run(&format!("CREATE TABLE t{number} (id INT PRIMARY KEY) COMMENT 'c'")).await.unwrap();
+    }
+    let mut cold = Rig::on(rig.0).await;
+    for listing in [
+        "SHOW TABLES",
+        "SELECT * FROM information_schema.tables",
+        "SELECT * FROM pg_tables",
+        "SELECT relname, relhasindex, obj_description(oid, 'pg_class') FROM pg_class WHERE pg_table_is_visible(oid)",
+        "SELECT relname, description FROM pg_class c LEFT JOIN pg_description ON objoid = c.oid AND objsubid = 0",
+    ] {
+        assert_eq!(cold.requests(listing).await, ["get catalog"], "{listing}");
+    }
+    for columns in [
+        "SELECT * FROM information_schema.columns WHERE table_name = 't1'",
+        "SELECT * FROM pg_attribute WHERE attrelid = 't2'::regclass",
+        "SELECT attname FROM pg_class c JOIN pg_attribute ON attrelid = c.oid WHERE relname = 't3'",
+    ] {
+        assert_eq!(
+            cold.requests(columns).await.iter().filter(|request| *request == "list log").count(),
+            1,
+            "{columns}"
+        );
+    }
 }

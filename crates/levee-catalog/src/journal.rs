@@ -9,7 +9,8 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Edit, Names, SchemaName};
+use crate::names::FIRST_OID;
+use crate::{Edit, Names, OID_STRIDE, SchemaName};
 
 /// The version of the warehouse's layout and of these entries.
 const FORMAT: u64 = 1;
@@ -50,7 +51,10 @@ impl Journal {
         }
         if journal.refresh().await?.entries == 0 {
             let schema = SchemaName::initial();
-            let first = encode(vec![Edit::CreateCatalog(schema.catalog.clone()), Edit::CreateSchema(schema)])?;
+            let first = encode(vec![
+                Edit::CreateCatalog(schema.catalog.clone(), FIRST_OID),
+                Edit::CreateSchema(schema, FIRST_OID + OID_STRIDE),
+            ])?;
             journal.folder.create(&journal.path(0, ENTRY), first.into()).await?;
         }
         Ok(journal)
@@ -81,7 +85,7 @@ impl Journal {
             refuse!(Unsupported, "The warehouse has format {format}, and this Levee knows {FORMAT}. Upgrade Levee.");
         }
         for edit in Entry::deserialize(entry).map_err(|cause| damaged(&cause))?.edits {
-            state.names.apply(&edit).map_err(|cause| damaged(&cause))?;
+            state.names.apply_in_place(&edit).map_err(|cause| damaged(&cause))?;
         }
         state.entries += 1;
         let mut shared = self.state.lock();
@@ -97,7 +101,7 @@ impl Journal {
         let bytes = encode(edits.clone())?;
         loop {
             let mut trial = state.names.clone();
-            edits.iter().try_for_each(|edit| trial.apply(edit)).map_err(overtaken)?;
+            edits.iter().try_for_each(|edit| trial.apply_in_place(edit)).map_err(overtaken)?;
             match self.folder.create(&self.path(state.entries, ENTRY), bytes.clone().into()).await? {
                 Slot::Theirs(theirs) => state = self.advance(state, &theirs)?,
                 Slot::Ours => break,

@@ -4,13 +4,19 @@
 //! pins snapshots and stages drafts, and each [`Table`] has one committer, the only writer of its log.
 
 mod committer;
+mod entry;
 mod journal;
 mod names;
+mod survey;
 mod table;
+mod temporary;
 mod transaction;
 mod warehouse;
 
-pub use names::{Edit, Names, SchemaName, TableEntry, TableName};
+pub use entry::{Kind, Oid, SchemaName, Summary, TableEntry, TableName, View};
+pub use names::{Edit, Names, OID_STRIDE};
+pub use survey::Survey;
 pub use table::Table;
+pub use temporary::Temporary;
 pub use transaction::{Participant, Scope, Transaction};
 pub use warehouse::Warehouse;

@@ -1,73 +1,33 @@
-//! The catalogs, schemas and tables of a warehouse at one moment, and the edits that lead to the next.
+//! The catalogs, schemas, tables and views of a warehouse at one moment, and the edits that lead to the next.
 
-use std::fmt;
-
-use imbl::OrdMap;
-use levee_schema::{Error, Result, error, fold, quote_name, refuse, suggestion};
+use imbl::{OrdMap, OrdSet};
+use levee_schema::{Error, Result, error, fold, refuse, suggestion};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SchemaName {
-    pub catalog: String,
-    pub name: String,
-}
+use crate::entry::Key;
+use crate::{Oid, SchemaName, Summary, TableEntry, TableName};
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TableName {
-    pub schema: SchemaName,
-    pub name: String,
-}
-
-pub(crate) type Key = (String, String, String);
-
-impl SchemaName {
-    /// Where a new warehouse, and every connection, starts.
-    pub fn initial() -> Self {
-        Self { catalog: "main".to_owned(), name: "default".to_owned() }
-    }
-
-    fn key(&self) -> (String, String) {
-        (fold(&self.catalog), fold(&self.name))
-    }
-}
-
-impl TableName {
-    pub(crate) fn key(&self) -> Key {
-        (fold(&self.schema.catalog), fold(&self.schema.name), fold(&self.name))
-    }
-}
-
-impl fmt::Display for SchemaName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", quote_name(&self.catalog), quote_name(&self.name))
-    }
-}
-
-impl fmt::Display for TableName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.schema, quote_name(&self.name))
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct TableEntry {
-    pub id: Uuid,
-    pub name: TableName,
-    /// An external table's URL. A managed table lies in the warehouse, under its id.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub location: Option<String>,
-}
+/// OIDs are this far apart, which leaves the numbers after a table's for its columns' defaults and its constraints.
+pub const OID_STRIDE: Oid = 1024;
+/// Lower ones are Postgres's own.
+pub(crate) const FIRST_OID: Oid = 16 * OID_STRIDE;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Edit {
-    CreateCatalog(String),
+    CreateCatalog(String, Oid),
     DropCatalog(String),
-    CreateSchema(SchemaName),
+    CreateSchema(SchemaName, Oid),
     DropSchema(SchemaName),
-    CreateTable(TableEntry),
-    DropTable(TableEntry),
+    /// A table or a view.
+    Create(TableEntry),
+    /// The id guards against another table that has taken the name.
+    Drop(TableName, Uuid),
+    Rename(TableName, Uuid, TableName),
+    /// Gives a view another query or comment.
+    Redefine(TableEntry),
+    Summarize(Oid, Summary),
     /// A managed table's files may be deleted some time after this moment, in milliseconds.
     Retire(Uuid, i64),
     /// A retired table's files are gone.
@@ -76,18 +36,32 @@ pub enum Edit {
 
 #[derive(Clone, Debug, Default)]
 pub struct Names {
-    catalogs: OrdMap<String, String>,
-    schemas: OrdMap<(String, String), SchemaName>,
+    catalogs: OrdMap<String, (String, Oid)>,
+    schemas: OrdMap<(String, String), (SchemaName, Oid)>,
     tables: OrdMap<Key, TableEntry>,
+    /// Every OID in use, and for a table or view its name.
+    oids: OrdMap<Oid, Option<Key>>,
+    /// Each table or view, with a view that reads it.
+    readers: OrdSet<(Oid, Oid)>,
     pub(crate) retired: OrdMap<Uuid, i64>,
 }
 
 impl Names {
-    pub fn catalogs(&self) -> impl Iterator<Item = &String> {
+    /// A connection's own names, before it has made a temporary table.
+    pub(crate) fn temporary() -> Self {
+        let schema = SchemaName::temporary();
+        Self {
+            catalogs: OrdMap::unit(String::new(), (String::new(), 0)),
+            schemas: OrdMap::unit(schema.key(), (schema, 0)),
+            ..Self::default()
+        }
+    }
+
+    pub fn catalogs(&self) -> impl Iterator<Item = &(String, Oid)> {
         self.catalogs.values()
     }
 
-    pub fn schemas(&self, catalog: &str) -> impl Iterator<Item = &SchemaName> + use<'_> {
+    pub fn schemas(&self, catalog: &str) -> impl Iterator<Item = &(SchemaName, Oid)> + use<'_> {
         let catalog = fold(catalog);
         self.schemas.iter().filter(move |((owner, _), _)| *owner == catalog).map(|(_, schema)| schema)
     }
@@ -99,20 +73,46 @@ impl Names {
     }
 
     pub fn catalog(&self, name: &str) -> Result<&String> {
-        let missing = || error!(CatalogNotFound, "There is no catalog `{name}`.{}", suggestion(name, self.catalogs()));
-        self.catalogs.get(&fold(name)).ok_or_else(missing)
+        self.catalogs.get(&fold(name)).map(|(name, _)| name).ok_or_else(|| {
+            let nearest = suggestion(name, self.catalogs().map(|(name, _)| name));
+            error!(CatalogNotFound, "There is no catalog `{name}`.{nearest}")
+        })
     }
 
     pub fn schema(&self, schema: &SchemaName) -> Result<&SchemaName> {
         self.catalog(&schema.catalog)?;
-        self.schemas.get(&schema.key()).ok_or_else(|| {
-            let nearest = suggestion(&schema.name, self.schemas(&schema.catalog).map(|other| &other.name));
+        self.schemas.get(&schema.key()).map(|(name, _)| name).ok_or_else(|| {
+            let nearest = suggestion(&schema.name, self.schemas(&schema.catalog).map(|(other, _)| &other.name));
             error!(SchemaNotFound, "There is no schema {schema}.{nearest}")
         })
     }
 
+    pub fn schema_oid(&self, schema: &SchemaName) -> Option<Oid> {
+        self.schemas.get(&schema.key()).map(|(_, oid)| *oid)
+    }
+
     pub fn table(&self, name: &TableName) -> Option<&TableEntry> {
         self.tables.get(&name.key())
+    }
+
+    pub fn by_oid(&self, oid: Oid) -> Option<&TableEntry> {
+        self.tables.get(self.oids.get(&oid)?.as_ref()?)
+    }
+
+    /// The views that read a table or view directly.
+    pub fn readers(&self, oid: Oid) -> impl Iterator<Item = &TableEntry> {
+        self.readers.range((oid, 0)..=(oid, Oid::MAX)).filter_map(|(_, view)| self.by_oid(*view))
+    }
+
+    /// An OID that is not in use. It is drawn at random, so that a transaction knows it before it commits, and it
+    /// stays below 2^31, where drivers keep it in a signed integer.
+    pub fn free_oid(&self) -> Oid {
+        loop {
+            let drawn = (Uuid::new_v4().as_fields().0 >> 1) / OID_STRIDE * OID_STRIDE;
+            if drawn >= FIRST_OID && !self.oids.contains_key(&drawn) {
+                return drawn;
+            }
+        }
     }
 
     pub(crate) fn no_table(&self, name: &TableName) -> Error {
@@ -120,47 +120,68 @@ impl Names {
         error!(TableNotFound, "There is no table {name}.{nearest}")
     }
 
+    /// Applies an edit whole, or not at all.
     pub(crate) fn apply(&mut self, edit: &Edit) -> Result<()> {
+        let mut edited = self.clone();
+        edited.apply_in_place(edit)?;
+        *self = edited;
+        Ok(())
+    }
+
+    pub(crate) fn apply_in_place(&mut self, edit: &Edit) -> Result<()> {
         match edit {
-            Edit::CreateCatalog(name) => {
-                if self.catalog(name).is_ok() {
+            Edit::CreateCatalog(name, oid) => {
+                if self.catalogs.insert(fold(name), (name.clone(), *oid)).is_some() {
                     refuse!(CatalogExists, "The catalog `{name}` already exists.");
                 }
-                self.catalogs.insert(fold(name), name.clone());
+                self.claim(*oid, None)?;
             }
             Edit::DropCatalog(name) => {
-                if let Some(schema) = self.schemas(self.catalog(name)?).next() {
+                if let Some((schema, _)) = self.schemas(self.catalog(name)?).next() {
                     refuse!(SchemaNotEmpty, "The catalog `{name}` still holds the schema {schema}.");
                 }
-                self.catalogs.remove(&fold(name));
+                self.catalogs.remove(&fold(name)).and_then(|(_, oid)| self.oids.remove(&oid));
             }
-            Edit::CreateSchema(schema) => {
-                let catalog = self.catalog(&schema.catalog)?.clone();
-                if self.schemas.contains_key(&schema.key()) {
+            Edit::CreateSchema(schema, oid) => {
+                let name = SchemaName { catalog: self.catalog(&schema.catalog)?.clone(), name: schema.name.clone() };
+                if self.schemas.insert(schema.key(), (name, *oid)).is_some() {
                     refuse!(SchemaExists, "The schema {schema} already exists.");
                 }
-                self.schemas.insert(schema.key(), SchemaName { catalog, name: schema.name.clone() });
+                self.claim(*oid, None)?;
             }
             Edit::DropSchema(schema) => {
                 if let Some(table) = self.tables(self.schema(schema)?).next() {
                     return Err(error!(SchemaNotEmpty, "The schema {schema} still holds the table {}.", table.name)
                         .with_hint("Add CASCADE to drop its tables too."));
                 }
-                self.schemas.remove(&schema.key());
+                self.schemas.remove(&schema.key()).and_then(|(_, oid)| self.oids.remove(&oid));
             }
-            Edit::CreateTable(entry) => {
-                let name =
-                    TableName { schema: self.schema(&entry.name.schema)?.clone(), name: entry.name.name.clone() };
-                if self.table(&name).is_some() {
-                    refuse!(TableExists, "The table {name} already exists.");
+            Edit::Create(entry) => self.insert(entry.clone())?,
+            Edit::Drop(name, id) => {
+                let dropped = self.remove(name, *id)?;
+                if let Some(view) = self.readers(dropped.oid).next() {
+                    return Err(error!(
+                        DependentViews,
+                        "{name} cannot be dropped, since the view {} reads it.", view.name
+                    )
+                    .with_hint("Add CASCADE to drop such views too."));
                 }
-                self.tables.insert(name.key(), TableEntry { name, ..entry.clone() });
             }
-            Edit::DropTable(entry) => {
-                if self.table(&entry.name).is_none_or(|present| present.id != entry.id) {
-                    return Err(self.no_table(&entry.name));
+            Edit::Rename(name, id, new) => {
+                let entry = self.remove(name, *id)?;
+                self.insert(TableEntry { name: new.clone(), ..entry })?;
+            }
+            Edit::Redefine(entry) => {
+                if entry.sources().any(|source| self.reaches(source, entry.oid)) {
+                    refuse!(RecursiveView, "The view {} would read itself.", entry.name);
                 }
-                self.tables.remove(&entry.name.key());
+                self.remove(&entry.name, entry.id)?;
+                self.insert(entry.clone())?;
+            }
+            Edit::Summarize(oid, summary) => {
+                if let Some(entry) = self.oids.get(oid).and_then(|key| self.tables.get_mut(key.as_ref()?)) {
+                    entry.summary = summary.clone();
+                }
             }
             Edit::Retire(id, at) => drop(self.retired.insert(*id, *at)),
             Edit::Forget(id) => drop(self.retired.remove(id)),
@@ -168,12 +189,76 @@ impl Names {
         Ok(())
     }
 
+    fn claim(&mut self, oid: Oid, table: Option<Key>) -> Result<()> {
+        match self.oids.insert(oid, table) {
+            Some(_) => refuse!(MetadataChanged, "The OID {oid} is taken."),
+            None => Ok(()),
+        }
+    }
+
+    fn insert(&mut self, entry: TableEntry) -> Result<()> {
+        let name = TableName { schema: self.schema(&entry.name.schema)?.clone(), name: entry.name.name.clone() };
+        if self.table(&name).is_some() {
+            refuse!(TableExists, "The table {name} already exists.");
+        }
+        // A temporary view may read what lies outside these names.
+        if !name.schema.is_temporary() && entry.sources().any(|source| self.by_oid(source).is_none()) {
+            refuse!(TableNotFound, "A table that the view {name} reads was dropped.");
+        }
+        self.claim(entry.oid, Some(name.key()))?;
+        self.readers.extend(entry.sources().map(|source| (source, entry.oid)));
+        self.tables.insert(name.key(), TableEntry { name, ..entry });
+        Ok(())
+    }
+
+    fn remove(&mut self, name: &TableName, id: Uuid) -> Result<TableEntry> {
+        let entry = self.tables.remove(&name.key()).filter(|entry| entry.id == id);
+        let entry = entry.ok_or_else(|| self.no_table(name))?;
+        self.oids.remove(&entry.oid);
+        for source in entry.sources() {
+            self.readers.remove(&(source, entry.oid));
+        }
+        Ok(entry)
+    }
+
+    /// Whether `from` is `to`, or a view that reads it through any number of others.
+    fn reaches(&self, from: Oid, to: Oid) -> bool {
+        self.with_readers(to).iter().any(|reader| reader.oid == from)
+    }
+
+    /// A table or view and all views above it, each after the views that read it.
+    pub fn with_readers(&self, oid: Oid) -> Vec<&TableEntry> {
+        fn visit<'a>(names: &'a Names, entry: &'a TableEntry, found: &mut Vec<&'a TableEntry>) {
+            if found.iter().all(|known| known.oid != entry.oid) {
+                names.readers(entry.oid).for_each(|reader| visit(names, reader, found));
+                found.push(entry);
+            }
+        }
+        let mut found = Vec::new();
+        self.by_oid(oid).into_iter().for_each(|entry| visit(self, entry, &mut found));
+        found
+    }
+
     /// The edits that build this state from nothing.
     pub(crate) fn to_edits(&self) -> Vec<Edit> {
-        (self.catalogs.values().cloned().map(Edit::CreateCatalog))
-            .chain(self.schemas.values().cloned().map(Edit::CreateSchema))
-            .chain(self.tables.values().cloned().map(Edit::CreateTable))
+        // Views may read each other in any order, so each first takes its name as a table would, and is defined after.
+        let unbound = |entry: &TableEntry| match entry.view() {
+            Some(_) => TableEntry { kind: crate::Kind::Managed, ..entry.clone() },
+            None => entry.clone(),
+        };
+        (self.catalogs.values().map(|(name, oid)| Edit::CreateCatalog(name.clone(), *oid)))
+            .chain(self.schemas.values().map(|(name, oid)| Edit::CreateSchema(name.clone(), *oid)))
+            .chain(self.tables.values().map(unbound).map(Edit::Create))
+            .chain(self.tables.values().filter(|entry| entry.view().is_some()).cloned().map(Edit::Redefine))
             .chain(self.retired.iter().map(|(id, at)| Edit::Retire(*id, *at)))
             .collect()
+    }
+}
+
+impl TableEntry {
+    /// The edit that brings the summary up to date, if it needs one.
+    pub fn summarizing(&self, definition: &levee_schema::Definition) -> Option<Edit> {
+        let summary = Summary::of(definition);
+        (summary != self.summary).then_some(Edit::Summarize(self.oid, summary))
     }
 }

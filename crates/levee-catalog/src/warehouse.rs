@@ -11,13 +11,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use levee_log::{Log, now_millis};
-use levee_schema::{Result, error};
+use levee_schema::{Result, error, refuse};
 use levee_store::{Folder, parse_location};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
 use crate::journal::Journal;
-use crate::{Edit, Names, Table, TableEntry};
+use crate::{Edit, Kind, Names, Table, TableEntry};
 
 /// How long a dropped table's files stay, for the queries that are still reading them.
 const GRACE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
@@ -67,9 +67,13 @@ impl Warehouse {
 
     /// A handle that nobody else has, for a table that has no name yet.
     pub(crate) fn private_table(&self, entry: &TableEntry) -> Result<Arc<Table>> {
-        let folder =
-            entry.location.as_ref().map_or_else(|| self.managed_folder(entry.id), |url| self.external_folder(url));
-        Ok(Table::new(Log::new(folder?)?, entry.location.is_some()))
+        let folder = match &entry.kind {
+            Kind::Managed => self.managed_folder(entry.id)?,
+            Kind::External(url) => self.external_folder(url)?,
+            Kind::View(_) => refuse!(WrongObjectType, "{} is a view, and this takes a table.", entry.name),
+            Kind::Temporary => refuse!(Internal, "The temporary table {} has no log.", entry.name),
+        };
+        Ok(Table::new(Log::new(folder)?, entry.kind != Kind::Managed))
     }
 
     pub(crate) fn table(&self, entry: &TableEntry) -> Result<Arc<Table>> {

@@ -3,14 +3,17 @@
 use std::sync::Arc;
 
 use levee_catalog::{Participant, SchemaName, TableName, Transaction};
-use levee_exec::{DeltaTable, Executor, Interrupt};
+use levee_exec::{DeltaTable, Executor};
 use levee_log::Draft;
-use levee_schema::{Definition, Notice, Result, refuse};
-use levee_sql::Name;
+use levee_postgres::{Backend, Catalog, SystemTable};
+use levee_schema::{Definition, Notice, Result, error, refuse, same_name};
+use levee_sql::{Lifetime, Name};
+use parking_lot::Mutex;
 
 use crate::Engine;
 use crate::bind::{Binder, Parameters};
-use crate::settings::Settings;
+use crate::returning::Returned;
+use crate::settings::{Assignment, Settings};
 
 pub(crate) struct Context<'a> {
     pub engine: &'a Engine,
@@ -19,6 +22,13 @@ pub(crate) struct Context<'a> {
     pub notices: &'a mut Vec<Notice>,
     pub executor: Executor,
     pub binder: Binder,
+    pub backend: &'a Backend,
+    /// Made when the statement first needs it.
+    pub catalog: Option<Arc<Catalog>>,
+    /// What `set_config` has asked for, if the statement calls it.
+    pub assignments: Option<Arc<Mutex<Vec<Assignment>>>>,
+    /// Where a write leaves its rows for RETURNING.
+    pub returned: Option<Returned>,
 }
 
 /// What a statement does to a table's definition. It is worked out before any row is read.
@@ -31,10 +41,15 @@ pub(crate) struct Redefinition {
 
 pub(crate) fn schema_name(settings: &Settings, name: &Name) -> Result<SchemaName> {
     match &name.0[..] {
+        [.., schema] if same_name(schema, &SchemaName::temporary().name) => Ok(SchemaName::temporary()),
         [schema] => Ok(SchemaName { catalog: settings.catalog.clone(), name: schema.clone() }),
-        [catalog, schema] => Ok(SchemaName { catalog: catalog.clone(), name: schema.clone() }),
+        [catalog, schema] if !catalog.is_empty() => Ok(SchemaName { catalog: catalog.clone(), name: schema.clone() }),
         parts => refuse!(Syntax, "A schema is named `schema` or `catalog.schema`, not `{}`.", parts.join(".")),
     }
+}
+
+fn is_system(table: &TableName) -> bool {
+    SystemTable::find(&table.schema.name, &table.name).is_some()
 }
 
 impl<'a> Context<'a> {
@@ -43,32 +58,65 @@ impl<'a> Context<'a> {
         transaction: &'a mut Transaction,
         settings: &'a Settings,
         notices: &'a mut Vec<Notice>,
-        interrupt: &Interrupt,
+        backend: &'a Backend,
         parameters: Parameters,
     ) -> Self {
-        let executor = engine.runtime.executor(&settings.zone(), interrupt.clone());
-        Self { engine, transaction, settings, notices, binder: Binder::new(&executor, parameters), executor }
+        let executor = engine.runtime.executor(&settings.zone(), backend.interrupt.clone());
+        let (binder, catalog, assignments, returned) = (Binder::new(&executor, parameters), None, None, None);
+        Self { engine, transaction, settings, notices, executor, binder, backend, catalog, assignments, returned }
     }
 
-    /// The full name. A bare one is in the first schema of the search path that has it, or else in the first there is.
+    /// The full name of a table that is there. A bare one is in the first schema that has it: the temporary one,
+    /// `pg_catalog`, and then those of the search path.
     pub(crate) fn table_name(&self, name: &Name) -> Result<TableName> {
-        let (table, schemas) = match name.0.split_last() {
-            Some((table, [])) => {
-                (table, self.settings.search_path().into_iter().map(|schema| Name(vec![schema])).collect())
+        if let Some(oid) = self.binder.view.as_ref().and_then(|view| view.sources.get(&name.folded())) {
+            let entry = self
+                .transaction
+                .by_oid(*oid)
+                .ok_or_else(|| error!(TableNotFound, "The table `{}` was dropped.", name.last()));
+            return Ok(entry?.name.clone());
+        }
+        let implicit = [SchemaName::temporary().name, "pg_catalog".to_owned()];
+        for schema in implicit.into_iter().chain(self.settings.search_path()).filter(|_| name.0.len() == 1) {
+            let candidate =
+                TableName { schema: schema_name(self.settings, &Name(vec![schema]))?, name: name.last().to_owned() };
+            if self.transaction.exists(&candidate) || is_system(&candidate) {
+                return Ok(candidate);
             }
-            Some((table, schema)) if schema.len() <= 2 => (table, vec![Name(schema.to_vec())]),
+        }
+        self.new_name(name, Lifetime::Lasting)
+    }
+
+    /// The full name of a table to be. A bare one is in the first schema of the search path that there is.
+    pub(crate) fn new_name(&self, name: &Name, lifetime: Lifetime) -> Result<TableName> {
+        let schema = match name.0.split_last() {
+            Some((_, [])) if lifetime != Lifetime::Lasting => SchemaName::temporary(),
+            Some((_, [])) => self.current_schema()?,
+            Some((_, schema)) if schema.len() <= 2 => schema_name(self.settings, &Name(schema.to_vec()))?,
             _ => refuse!(Syntax, "A table's name has at most three parts, unlike `{}`.", name.0.join(".")),
         };
-        let candidate = |schema| Ok(TableName { schema: schema_name(self.settings, schema)?, name: table.clone() });
-        let candidates = schemas.iter().map(candidate).collect::<Result<Vec<_>>>()?;
-        let existing = candidates.iter().find(|candidate| self.transaction.exists(candidate));
-        let possible =
-            || candidates.iter().find(|candidate| self.transaction.names().schema(&candidate.schema).is_ok());
-        Ok(existing.or_else(possible).unwrap_or(&candidates[0]).clone())
+        if lifetime != Lifetime::Lasting && !schema.is_temporary() {
+            refuse!(Syntax, "What is temporary lies in pg_temp, and not in {schema}.");
+        }
+        Ok(TableName { schema, name: name.last().to_owned() })
+    }
+
+    pub(crate) fn current_schema(&self) -> Result<SchemaName> {
+        let listed =
+            self.settings.search_path().into_iter().map(|schema| schema_name(self.settings, &Name(vec![schema])));
+        let listed = listed.collect::<Result<Vec<_>>>()?;
+        Ok(listed
+            .iter()
+            .find(|schema| self.transaction.names_of(schema).schema_oid(schema).is_some())
+            .unwrap_or(&listed[0])
+            .clone())
     }
 
     pub(crate) async fn table(&mut self, name: &Name) -> Result<&mut Participant> {
         let name = self.table_name(name)?;
+        if is_system(&name) {
+            refuse!(WrongObjectType, "{name} is a system table, which can only be queried.");
+        }
         self.transaction.table(&name).await
     }
 

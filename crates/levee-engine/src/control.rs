@@ -1,12 +1,12 @@
 //! Statements about the connection itself: transaction control and settings.
 
 use levee_catalog::SchemaName;
-use levee_schema::{DataType, Field, Notice, Result, error, refuse};
+use levee_schema::{DataType, Field, Isolation, Notice, Result, error, refuse};
 use levee_sql::{Control, Level, Modes, Name};
 
+use crate::block::{Block, Savepoint};
 use crate::outcome::{cell, columns_of};
-use crate::session::Block;
-use crate::settings::SEARCH_PATH;
+use crate::settings::{Assignment, DEFAULT_ISOLATION, DEFAULT_READ_ONLY, SEARCH_PATH};
 use crate::{Outcome, Rows, Session};
 
 const ALL_SETTINGS: [(&str, DataType); 2] = [("name", DataType::String), ("setting", DataType::String)];
@@ -34,10 +34,27 @@ impl Session {
                 self.set_modes(modes);
                 "SET"
             }
+            Control::SetDefaultModes(Modes { isolation, read_only }) => {
+                let level = isolation
+                    .map(|level| if level == Isolation::Serializable { "serializable" } else { "repeatable read" });
+                for (name, value) in [
+                    (DEFAULT_ISOLATION, level.map(str::to_owned)),
+                    (DEFAULT_READ_ONLY, read_only.map(|on| on.to_string())),
+                ] {
+                    value.map_or(Ok(()), |value| {
+                        self.assign(Assignment { name: name.to_owned(), value: Some(value), local: false })
+                    })?;
+                }
+                "SET"
+            }
             Control::Commit | Control::Rollback => self.end(matches!(control, Control::Commit)).await?,
             Control::Savepoint(name) => {
-                let block = self.explicit_block()?;
-                block.savepoints.push((name.clone(), block.transaction.clone()));
+                let (settings, block) = (self.settings.clone(), self.explicit_block()?);
+                block.savepoints.push(Savepoint {
+                    name: name.clone(),
+                    transaction: block.transaction.clone(),
+                    settings,
+                });
                 "SAVEPOINT"
             }
             Control::Release(name) => {
@@ -48,28 +65,33 @@ impl Session {
             Control::RollbackTo(name) => {
                 let (block, index) = self.savepoint(name)?;
                 block.savepoints.truncate(index + 1);
-                block.transaction.roll_back_to(&block.savepoints[index].1);
+                block.transaction.roll_back_to(&block.savepoints[index].transaction);
                 block.failed = false;
+                self.settings = block.savepoints[index].settings.clone();
                 "ROLLBACK"
             }
             Control::Set { name, value, local } => {
-                if *local {
-                    let before = self.settings.clone();
-                    self.open_block().locals.push((name.clone(), before));
-                }
-                match value {
-                    Some(value) => self.settings.set(name, value)?,
-                    None => self.settings.restore(name, &self.initial)?,
-                }
-                "SET"
+                self.assign(Assignment { name: name.clone(), value: value.clone(), local: *local }).map(|()| "SET")?
             }
-            Control::Reset(Some(name)) => self.settings.restore(name, &self.initial).map(|()| "RESET")?,
-            Control::Reset(None) | Control::DiscardAll => {
-                self.settings = self.initial.clone();
-                if matches!(control, Control::DiscardAll) { "DISCARD ALL" } else { "RESET" }
+            Control::Reset(Some(name)) => {
+                self.assign(Assignment { name: name.clone(), value: None, local: false }).map(|()| "RESET")?
+            }
+            Control::Reset(None) => {
+                self.open_block();
+                self.settings.modes = std::mem::replace(&mut self.settings, self.initial.clone()).modes;
+                "RESET"
+            }
+            Control::DiscardAll if self.explicit_block().is_ok() => {
+                refuse!(ActiveTransaction, "DISCARD ALL cannot run inside a transaction.")
+            }
+            Control::DiscardAll => {
+                self.open_block().transaction.temporary = Default::default();
+                (self.settings, self.cursors) = (self.initial.clone(), Default::default());
+                "DISCARD ALL"
             }
             Control::Show(name) => return self.show(name.as_deref()),
-            Control::Fetch { cursor, rows } => return self.fetch(cursor, *rows),
+            Control::Fetch { cursor, rows } => return self.fetch(cursor, *rows).map(Outcome::Rows),
+            Control::Move { cursor, rows } => return self.skip(cursor, *rows).await,
             Control::Close(cursor) => self.close(cursor.as_deref()).map(|()| "CLOSE CURSOR")?,
             Control::Use { level, name } => self.use_name(*level, name).await.map(|()| "USE")?,
             // The protocol's prepared statements belong to the wire, which has dropped them.
@@ -85,14 +107,17 @@ impl Session {
         if commit && self.block.as_ref().is_none_or(|block| !block.failed) {
             return self.commit_block().await.map(|()| "COMMIT");
         }
-        self.end_block();
+        self.roll_back_block();
         Ok("ROLLBACK")
     }
 
     fn set_modes(&mut self, modes: &Modes) {
-        let block = self.open_block();
-        block.read_only = modes.read_only.unwrap_or(block.read_only);
-        block.transaction.raise_isolation(modes.isolation.unwrap_or_default());
+        self.open_block();
+        let present = &mut self.settings.modes;
+        *present = Modes {
+            isolation: modes.isolation.or(present.isolation),
+            read_only: modes.read_only.or(present.read_only),
+        };
     }
 
     fn explicit_block(&mut self) -> Result<&mut Block> {
@@ -102,7 +127,7 @@ impl Session {
 
     fn savepoint(&mut self, name: &str) -> Result<(&mut Block, usize)> {
         let block = self.explicit_block()?;
-        let Some(index) = block.savepoints.iter().rposition(|(saved, _)| saved == name) else {
+        let Some(index) = block.savepoints.iter().rposition(|saved| saved.name == name) else {
             refuse!(UnknownSavepoint, "There is no savepoint `{name}`.")
         };
         Ok((block, index))

@@ -19,7 +19,16 @@ const QUERY_PLAN: [(&str, DataType); 1] = [("QUERY PLAN", DataType::String)];
 impl Context<'_> {
     pub(crate) async fn run(&mut self, statement: &Statement) -> Result<Outcome> {
         self.transaction.refresh_names().await?;
-        let outcome = match statement {
+        let outcome = match self.perform(statement).await? {
+            // What `set_config` asks for is known only once every row is.
+            Outcome::Rows(rows) if self.assignments.is_some() => Outcome::Rows(rows.collected().await?),
+            other => other,
+        };
+        self.transaction.check_atomic().map(|()| outcome)
+    }
+
+    pub(crate) async fn perform(&mut self, statement: &Statement) -> Result<Outcome> {
+        Ok(match statement {
             Statement::Query(query) | Statement::Declare { query, .. } => Outcome::Rows(self.query(query).await?),
             Statement::CopyTo { query, options } => Outcome::Copy(self.query(query).await?, options.clone()),
             Statement::Explain { analyze, query } => self.explain(*analyze, query).await?.tagged("EXPLAIN"),
@@ -30,13 +39,16 @@ impl Context<'_> {
             Statement::AlterTable { .. } | Statement::CommentOnColumn { .. } => {
                 Outcome::Done(self.alter(statement).await?)
             }
+            Statement::CreateView(create) => {
+                self.create_view(create).await.map(|()| Outcome::Done("CREATE VIEW".to_owned()))?
+            }
+            Statement::Returning { write, items } => Outcome::Rows(self.returning(write, items).await?),
             Statement::Naming(naming) => Outcome::Done(self.naming(naming)?),
             Statement::Insert(insert) => Outcome::Done(format!("INSERT 0 {}", self.insert(insert).await?)),
             Statement::Merge(merge) => Outcome::Done(format!("MERGE {}", self.merge(merge).await?)),
             Statement::Modify(modify) => Outcome::Done(self.modify(modify).await?),
             Statement::CopyFrom { .. } | Statement::Control(_) => refuse!(Internal, "The session runs this statement."),
-        };
-        self.transaction.check_atomic().map(|()| outcome)
+        })
     }
 
     /// Plans a statement without running it, and returns the columns of its result if it has one.
@@ -48,7 +60,13 @@ impl Context<'_> {
             Statement::ExplainSchema(statement) => Some(self.explain_schema(statement).await?.columns),
             Statement::Inspect(inspect) => Some(self.inspect(inspect).await?.columns),
             Statement::Maintain { task, .. } => Some(columns_of(maintain::heading(task))),
-            Statement::Declare { query, .. } => self.plan_query(query).await.map(|_| None)?,
+            Statement::Declare { query, .. } | Statement::CopyTo { query, .. } => {
+                self.plan_query(query).await.map(|_| None)?
+            }
+            Statement::Returning { write, items } => match self.redefinition(write).await? {
+                Some(change) => Some(self.returned_columns(write, items, &change.new).await?),
+                None => None,
+            },
             Statement::Insert(_) | Statement::Merge(_) | Statement::Modify(_) | Statement::CreateTable(_)
                 if self.binder.has_untyped_parameters() =>
             {
@@ -58,12 +76,14 @@ impl Context<'_> {
         })
     }
 
-    async fn query(&mut self, query: &Query) -> Result<Rows> {
+    pub(crate) async fn query(&mut self, query: &Query) -> Result<Rows> {
         let planned = self.plan_query(query).await?;
         let columns = planned.result_columns();
         let schema = arrow_schema(&columns, &self.executor.zone);
+        let watcher = self.executor.interrupt.clone();
         let conformed = self.executor.run(&planned.plan).await?.map(move |batch| {
             let batch = batch?;
+            watcher.count_written(&batch);
             let arrays =
                 batch.columns().iter().zip(schema.fields()).map(|(array, field)| cast(array, field.data_type()));
             batch_of(schema.clone(), arrays.collect::<Result<_>>()?, batch.num_rows())

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use levee_catalog::Warehouse;
 use levee_exec::Runtime;
+use levee_postgres::{Backends, NarrowByJoins};
 use levee_schema::{Properties, Result};
 use levee_store::Folder;
 
@@ -34,6 +35,7 @@ pub struct Engine {
     pub(crate) runtime: Runtime,
     pub(crate) table_defaults: Properties,
     pub(crate) compactor: Arc<Compactor>,
+    pub backends: Arc<Backends>,
 }
 
 impl Engine {
@@ -44,7 +46,8 @@ impl Engine {
         tokio::spawn(sweep(Arc::downgrade(&warehouse)));
         Ok(Arc::new(Self {
             warehouse,
-            runtime: Runtime::new(config.memory_limit)?,
+            runtime: Runtime::new(config.memory_limit, Arc::new(NarrowByJoins))?,
+            backends: Backends::new(),
             table_defaults,
             compactor: Arc::default(),
         }))

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int32Array, Int64Array, ListBuilder, MapBuilder, StringArray, StringBuilder};
-use levee_catalog::TableName;
+use levee_catalog::{SchemaName, TableName};
 use levee_log::CommitInfo;
+use levee_postgres::SystemTable;
 use levee_rows::Arrow;
 use levee_schema::DataType::{Boolean, Int, Long, String as Text, Timestamp};
 use levee_schema::{Change, DataType, Field, Properties, Result, diff};
@@ -65,7 +66,13 @@ impl Context<'_> {
                 let row = |column: &Field| {
                     vec![cell(&column.name), cell(&column.data_type), column.comment().map(str::to_owned)]
                 };
-                let rows = self.table(table).await?.draft.definition().columns.iter().map(row).collect();
+                let name = self.table_name(table)?;
+                let system = SystemTable::find(&name.schema.name, &name.name).map(|system| system.definition.clone());
+                let definition = match system.or_else(|| self.transaction.find(&name)?.declared()) {
+                    Some(declared) => declared,
+                    None => self.draft(&name).await?.definition(),
+                };
+                let rows = definition.columns.iter().map(row).collect();
                 Rows::of(&[("col_name", Text), ("data_type", Text), ("comment", Text)], rows, &zone)
             }
             Inspect::Properties { table, key } => {
@@ -162,17 +169,29 @@ impl Context<'_> {
             Rows::of(&[(heading, Text)], found.into_iter().filter(wanted).map(|name| vec![cell(name)]).collect(), zone)
         };
         match level {
-            Level::Catalog => single("catalog", names.catalogs().collect()),
+            Level::Catalog => single("catalog", names.catalogs().map(|(name, _)| name).collect()),
             Level::Schema => {
                 let catalog = names.catalog(&within.map_or(self.settings.catalog.clone(), |name| name.0.join(".")))?;
-                single("databaseName", names.schemas(catalog).map(|schema| &schema.name).collect())
+                single("databaseName", names.schemas(catalog).map(|(schema, _)| &schema.name).collect())
             }
-            Level::Table => {
-                let current = Name(self.settings.search_path()[..1].to_vec());
-                let schema = names.schema(&schema_name(self.settings, within.unwrap_or(&current))?)?;
-                let tables = names.tables(schema).map(|entry| &entry.name.name).filter(wanted);
-                let rows = tables.map(|name| vec![cell(&schema.name), cell(name), cell(false)]).collect();
-                Rows::of(&[("database", Text), ("tableName", Text), ("isTemporary", Boolean)], rows, zone)
+            Level::Table | Level::View => {
+                let schema = within.map_or_else(|| self.current_schema(), |name| schema_name(self.settings, name))?;
+                let (schema, temporary) =
+                    (self.transaction.names_of(&schema).schema(&schema)?, SchemaName::temporary());
+                let own = self.transaction.names_of(&temporary).tables(&temporary).filter(|_| within.is_none());
+                let listed = self.transaction.names_of(schema).tables(schema).chain(own);
+                let listed = listed
+                    .filter(|entry| wanted(&&entry.name.name) && (level == Level::Table || entry.view().is_some()));
+                let row = |TableName { schema, name }: &TableName| {
+                    vec![cell(&schema.name), cell(name), cell(schema.is_temporary())]
+                };
+                let [schema, name] =
+                    if level == Level::Table { ["database", "tableName"] } else { ["namespace", "viewName"] };
+                Rows::of(
+                    &[(schema, Text), (name, Text), ("isTemporary", Boolean)],
+                    listed.map(|entry| row(&entry.name)).collect(),
+                    zone,
+                )
             }
         }
     }

@@ -8,6 +8,7 @@
 //! - `define`, `inspect` and `maintain` hold DDL, DESCRIBE and SHOW, and housekeeping.
 
 mod bind;
+mod block;
 mod change;
 mod context;
 mod control;
@@ -18,6 +19,7 @@ mod engine;
 mod inspect;
 mod maintain;
 mod outcome;
+mod returning;
 mod session;
 mod settings;
 mod write;
@@ -25,4 +27,4 @@ mod write;
 pub use engine::{Config, Engine};
 pub use levee_exec::{Interrupt, RowStream, STACK_BYTES};
 pub use outcome::{Description, Outcome, Rows, Tag};
-pub use session::{Sequence, Session, Status};
+pub use session::{Request, Sequence, Session, Status};

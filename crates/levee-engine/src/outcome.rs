@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use levee_exec::RowStream;
+use levee_postgres::{Label, type_modifier};
 use levee_rows::{Zone, arrow_schema, batch_of, cast};
-use levee_schema::{DataType, Field, Result};
+use levee_schema::{DataType, Field, Result, refuse};
 use levee_sql::Options;
 
 pub enum Outcome {
@@ -33,10 +34,26 @@ pub enum Tag {
 }
 
 /// A statement's types, as the extended protocol asks for them before it runs.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Description {
     pub parameters: Vec<DataType>,
     pub columns: Option<Vec<Field>>,
+}
+
+impl Description {
+    /// Refuses rows of another shape than the client was told of.
+    pub(crate) fn check(&self, outcome: &Outcome) -> Result<()> {
+        let (Outcome::Rows(actual), Some(described)) = (outcome, &self.columns) else { return Ok(()) };
+        // A numeric parameter has the digits of its value, and so may a result that is computed from it.
+        let digits_vary = self.parameters.iter().any(|data_type| matches!(data_type, DataType::Decimal(..)));
+        let on_wire = |column: &Field| {
+            (column.name.clone(), Label::of(column).type_oid, (!digits_vary).then(|| type_modifier(&column.data_type)))
+        };
+        if !described.iter().map(on_wire).eq(actual.columns.iter().map(on_wire)) {
+            refuse!(StalePlan, "cached plan must not change result type");
+        }
+        Ok(())
+    }
 }
 
 /// The columns of a small result that Levee builds itself.
@@ -68,6 +85,12 @@ impl Rows {
         let arrays = arrays.iter().zip(schema.fields()).map(|(array, field)| cast(array, field.data_type()));
         let batch = batch_of(schema.clone(), arrays.collect::<Result<_>>()?, rows)?;
         Ok(Self { columns, stream: stream::iter([Ok(batch)]).boxed(), tag: Tag::Counted("SELECT") })
+    }
+
+    /// The same rows, all computed now.
+    pub(crate) async fn collected(self) -> Result<Self> {
+        let batches: Vec<_> = self.stream.try_collect().await?;
+        Ok(Self { stream: stream::iter(batches).map(Ok).boxed(), ..self })
     }
 
     pub(crate) fn tagged(self, tag: &'static str) -> Outcome {

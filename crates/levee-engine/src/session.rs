@@ -7,16 +7,18 @@ use std::time::Duration;
 
 use arrow::array::ArrayRef;
 use futures::FutureExt;
-use levee_catalog::{Scope, Transaction};
+use levee_catalog::{Scope, Temporary};
 use levee_exec::RowStream;
+use levee_postgres::{Backend, Peer, Registration};
 use levee_rows::Zone;
 use levee_schema::{Class, DataType, Error, Field, Notice, Result, error, refuse};
 use levee_sql::{Control, Maintenance, Parsed, Statement};
 
 use crate::bind::Parameters;
+use crate::block::Block;
 use crate::context::Context;
 use crate::cursor::Cursor;
-use crate::settings::{REPORTED, Settings};
+use crate::settings::{Assignment, REPORTED, Settings};
 use crate::{Description, Engine, Interrupt, Outcome};
 
 /// How often a statement on its own is run again after it lost a race.
@@ -36,31 +38,36 @@ pub enum Status {
     Failed,
 }
 
-/// A transaction of more than one statement.
-pub(crate) struct Block {
-    pub transaction: Transaction,
-    /// Whether BEGIN opened it. Otherwise it ends with the client's message or batch.
-    pub explicit: bool,
-    pub read_only: bool,
-    pub failed: bool,
-    pub savepoints: Vec<(String, Transaction)>,
-    pub cursors: HashMap<String, Cursor>,
-    /// The settings that SET LOCAL changed, each with the values from before.
-    pub locals: Vec<(String, Settings)>,
-}
-
 pub struct Session {
-    engine: Arc<Engine>,
+    pub(crate) engine: Arc<Engine>,
     pub(crate) settings: Settings,
     /// What RESET goes back to.
     pub(crate) initial: Settings,
     pub(crate) block: Option<Block>,
+    pub(crate) temporary: Temporary,
+    pub(crate) cursors: HashMap<String, Cursor>,
     pub(crate) notices: Vec<Notice>,
-    interrupt: Interrupt,
+    registration: Registration,
+}
+
+/// A statement as the client wants it run.
+#[derive(Clone, Copy)]
+pub struct Request<'a> {
+    pub parsed: &'a Parsed,
+    pub parameters: &'a [ArrayRef],
+    /// What the client was told of it, if it was prepared.
+    pub described: Option<&'a Description>,
+    pub sequence: Sequence,
 }
 
 impl Session {
-    pub async fn open(engine: Arc<Engine>, user: &str, database: &str, options: &[(String, String)]) -> Result<Self> {
+    pub async fn open(
+        engine: Arc<Engine>,
+        user: &str,
+        peer: Peer,
+        database: &str,
+        options: &[(String, String)],
+    ) -> Result<Self> {
         let names = engine.warehouse.names().await?;
         let catalog = names.catalog(database).or_else(|missing| match database {
             "postgres" => names.catalog("main"),
@@ -69,27 +76,46 @@ impl Session {
         let mut settings = Settings::new(user, catalog);
         options.iter().try_for_each(|(name, value)| settings.set(name, value))?;
         Ok(Self {
+            registration: engine.backends.register(user, peer),
             engine,
             initial: settings.clone(),
             settings,
             block: None,
+            temporary: Temporary::default(),
+            cursors: HashMap::new(),
             notices: Vec::new(),
-            interrupt: Interrupt::default(),
         })
     }
 
+    pub fn backend(&self) -> &Arc<Backend> {
+        &self.registration.backend
+    }
+
     pub fn interrupt(&self) -> Interrupt {
-        self.interrupt.clone()
+        self.backend().interrupt.clone()
     }
 
     /// Starts the clock of `statement_timeout`, and forgets any earlier cancel request.
-    pub fn arm(&self) {
-        self.interrupt.arm(self.settings.statement_timeout());
+    pub fn start(&self, parsed: &Parsed) {
+        self.backend().interrupt.arm(self.settings.statement_timeout());
+        self.backend().start_statement(&parsed.text);
+    }
+
+    /// Takes note that the client has the turn.
+    pub fn rest(&self) -> Status {
+        let state = match self.status() {
+            Status::Idle => "idle",
+            Status::InTransaction => "idle in transaction",
+            Status::Failed => "idle in transaction (aborted)",
+        };
+        self.backend().rest(state, &self.settings.catalog, self.settings.get("application_name").unwrap_or_default());
+        self.status()
     }
 
     /// Lets a suspended result go on, unless its transaction has failed meanwhile.
-    pub fn resume(&self) -> Result<()> {
-        self.arm();
+    pub fn resume(&self, parsed: &Parsed) -> Result<()> {
+        self.backend().interrupt.rearm(self.settings.statement_timeout());
+        self.backend().start_statement(&parsed.text);
         if self.status() == Status::Failed { Err(failed_earlier()) } else { Ok(()) }
     }
 
@@ -117,7 +143,7 @@ impl Session {
     pub fn fail(&mut self) {
         match &mut self.block {
             Some(block) if block.explicit => block.failed = true,
-            _ => drop(self.end_block()),
+            _ => self.roll_back_block(),
         }
     }
 
@@ -129,31 +155,36 @@ impl Session {
         }
     }
 
-    pub async fn execute(&mut self, parsed: &Parsed, parameters: &[ArrayRef], sequence: Sequence) -> Result<Outcome> {
-        self.admit(&parsed.statement)?;
-        if let Statement::Control(control) = &parsed.statement {
-            return self.control(control).await;
+    pub async fn execute(&mut self, request: Request<'_>) -> Result<Outcome> {
+        let statement = &request.parsed.statement;
+        self.admit(statement)?;
+        if let Statement::Control(control) = statement {
+            let outcome = self.control(control).await?;
+            return request.described.map_or(Ok(()), |described| described.check(&outcome)).map(|()| outcome);
         }
-        self.notices.extend(parsed.notices.iter().cloned());
-        let parameters = Parameters::Bound(parameters.to_vec());
-        if self.block.is_none() && sequence == Sequence::Last {
-            if matches!(parsed.statement, Statement::Declare { .. }) {
-                refuse!(NoActiveTransaction, "A cursor exists only after BEGIN.");
+        self.notices.extend(request.parsed.notices.iter().cloned());
+        let alone = self.block.is_none() && request.sequence == Sequence::Last;
+        match statement {
+            Statement::Declare { hold: false, .. } if alone => {
+                refuse!(NoActiveTransaction, "A cursor exists only after BEGIN.")
             }
-            return self.execute_alone(&parsed.statement, &parameters).await;
+            Statement::Declare { .. } => {}
+            _ if alone => return self.execute_alone(request).await,
+            Statement::Maintain { task, .. }
+                if matches!(**task, Maintenance::Vacuum { .. } | Maintenance::Restore(_)) =>
+            {
+                refuse!(ActiveTransaction, "VACUUM and RESTORE cannot run inside a transaction.")
+            }
+            _ => {}
         }
-        if let Statement::Maintain { task, .. } = &parsed.statement
-            && matches!(**task, Maintenance::Vacuum { .. } | Maintenance::Restore(_))
-        {
-            refuse!(ActiveTransaction, "VACUUM and RESTORE cannot run inside a transaction.");
-        }
-        let interrupt = self.interrupt();
-        let outcome = shielded(&interrupt, self.in_block(parameters).run(&parsed.statement)).await?;
-        if sequence == Sequence::Last && writes(&parsed.statement) {
+        let (outcome, assignments) =
+            attempt(self.in_block(Parameters::Bound(request.parameters.to_vec()))?, request).await?;
+        assignments.into_iter().try_for_each(|assignment| self.assign(assignment))?;
+        if request.sequence == Sequence::Last && writes(statement) {
             self.sync().await?;
         }
-        match (&parsed.statement, outcome) {
-            (Statement::Declare { cursor, .. }, Outcome::Rows(rows)) => self.declare(cursor, rows),
+        match (statement, outcome) {
+            (Statement::Declare { cursor, hold, .. }, Outcome::Rows(rows)) => self.declare(cursor, *hold, rows),
             (_, outcome) => Ok(outcome),
         }
     }
@@ -161,14 +192,15 @@ impl Session {
     /// The columns that a `COPY … FROM STDIN` expects.
     pub async fn copy_columns(&mut self, parsed: &Parsed) -> Result<Vec<Field>> {
         self.admit(&parsed.statement)?;
-        self.in_block(Parameters::Bound(Vec::new())).copy_columns(&parsed.statement).await
+        self.in_block(Parameters::Bound(Vec::new()))?.copy_columns(&parsed.statement).await
     }
 
     /// Writes the rows of that COPY, and returns how many there were.
     pub async fn copy_in(&mut self, parsed: &Parsed, rows: RowStream<'_>, sequence: Sequence) -> Result<u64> {
         let interrupt = self.interrupt();
         let count =
-            shielded(&interrupt, self.in_block(Parameters::Bound(Vec::new())).copy_in(&parsed.statement, rows)).await?;
+            shielded(&interrupt, self.in_block(Parameters::Bound(Vec::new()))?.copy_in(&parsed.statement, rows))
+                .await?;
         if sequence == Sequence::Last {
             self.sync().await?;
         }
@@ -199,47 +231,43 @@ impl Session {
         let (mut transaction, mut notices) = (open.unwrap_or_else(|| self.begin(Scope::Statement)), Vec::new());
         let parameters = Parameters::Declared(declared);
         let mut context =
-            Context::new(&self.engine, &mut transaction, &self.settings, &mut notices, &self.interrupt, parameters);
-        let columns = shielded(&self.interrupt, context.result_columns(statement)).await?;
+            Context::new(&self.engine, &mut transaction, &self.settings, &mut notices, self.backend(), parameters);
+        let columns = shielded(&self.interrupt(), context.result_columns(statement)).await?;
         Ok((context.binder.parameter_types(), columns))
     }
 
     fn admit(&self, statement: &Statement) -> Result<()> {
-        let Some(block) = &self.block else { return Ok(()) };
         let recovers =
             matches!(statement, Statement::Control(Control::Commit | Control::Rollback | Control::RollbackTo(_)));
-        if block.failed && !recovers {
+        if self.status() == Status::Failed && !recovers {
             return Err(failed_earlier());
         }
-        if block.read_only && writes(statement) {
+        if self.settings.is_read_only() && writes(statement) {
             refuse!(ReadOnlyTransaction, "This transaction is READ ONLY.");
         }
         Ok(())
     }
 
-    async fn execute_alone(&mut self, statement: &Statement, parameters: &Parameters) -> Result<Outcome> {
-        let (mut attempt, earlier_notices) = (1, self.notices.len());
+    async fn execute_alone(&mut self, request: Request<'_>) -> Result<Outcome> {
+        let (mut attempts, earlier_notices) = (1, self.notices.len());
         loop {
-            let mut transaction = self.begin(Scope::Statement);
-            let mut context = Context::new(
-                &self.engine,
-                &mut transaction,
-                &self.settings,
-                &mut self.notices,
-                &self.interrupt,
-                parameters.clone(),
-            );
-            let outcome = shielded(&self.interrupt, context.run(statement)).await?;
-            drop(context);
-            let Err(lost) = self.commit(transaction).await else { return Ok(outcome) };
+            let (mut transaction, parameters) =
+                (self.begin(Scope::Statement), Parameters::Bound(request.parameters.to_vec()));
+            let backend = &self.registration.backend;
+            let context =
+                Context::new(&self.engine, &mut transaction, &self.settings, &mut self.notices, backend, parameters);
+            let (outcome, assignments) = attempt(context, request).await?;
+            let Err(lost) = self.commit(transaction).await else {
+                return assignments.into_iter().try_for_each(|assignment| self.assign(assignment)).map(|()| outcome);
+            };
             self.notices.truncate(earlier_notices);
-            if attempt == MAX_ATTEMPTS || !self.may_retry(statement, &lost) {
+            if attempts == MAX_ATTEMPTS || !self.may_retry(&request.parsed.statement, &lost) {
                 return Err(lost);
             }
-            attempt += 1;
+            attempts += 1;
             // The clock's own jitter keeps rivals from waking together.
             let jitter = std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.subsec_micros() % 5000);
-            tokio::time::sleep(Duration::from_micros((jitter * attempt).into())).await;
+            tokio::time::sleep(Duration::from_micros((jitter * attempts).into())).await;
         }
     }
 
@@ -247,56 +275,26 @@ impl Session {
         match lost.class {
             Class::ConcurrentAppend | Class::ConcurrentDeleteRead | Class::ConcurrentDeleteDelete => true,
             // Run again, these see the name that the winner made or dropped.
-            Class::ProtocolChanged if matches!(statement, Statement::CreateTable(_)) => true,
+            Class::ProtocolChanged if matches!(statement, Statement::CreateTable(_) | Statement::CreateView(_)) => true,
             Class::ProtocolChanged | Class::MetadataChanged => {
-                matches!(statement, Statement::Naming(_)) || self.settings.retries_on_schema_change()
+                matches!(statement, Statement::Naming(_) | Statement::CreateView(_))
+                    || self.settings.retries_on_schema_change()
             }
             _ => false,
         }
     }
 
-    fn begin(&self, scope: Scope) -> Transaction {
-        Transaction::new(self.engine.warehouse.clone(), &self.settings.user, scope)
-    }
-
-    pub(crate) fn open_block(&mut self) -> &mut Block {
-        let transaction = self.begin(Scope::Block);
-        self.block.get_or_insert_with(|| Block::new(transaction))
-    }
-
-    fn in_block(&mut self, parameters: Parameters) -> Context<'_> {
-        let transaction = self.begin(Scope::Block);
-        let block = self.block.get_or_insert_with(|| Block::new(transaction));
-        Context::new(
+    fn in_block(&mut self, parameters: Parameters) -> Result<Context<'_>> {
+        self.open_block();
+        let Some(Block { transaction, .. }) = &mut self.block else { refuse!(Internal, "No transaction is open.") };
+        Ok(Context::new(
             &self.engine,
-            &mut block.transaction,
+            transaction,
             &self.settings,
             &mut self.notices,
-            &self.interrupt,
+            &self.registration.backend,
             parameters,
-        )
-    }
-
-    pub(crate) fn end_block(&mut self) -> Option<Transaction> {
-        let block = self.block.take()?;
-        for (name, before) in block.locals.iter().rev() {
-            self.settings.restore(name, before).ok();
-        }
-        Some(block.transaction)
-    }
-
-    pub(crate) async fn commit_block(&mut self) -> Result<()> {
-        match self.end_block() {
-            Some(transaction) => self.commit(transaction).await,
-            None => Ok(()),
-        }
-    }
-
-    async fn commit(&self, transaction: Transaction) -> Result<()> {
-        if let Some(table) = transaction.commit().await? {
-            self.engine.compactor.consider(table);
-        }
-        Ok(())
+        ))
     }
 
     pub(crate) async fn names(&mut self) -> Result<levee_catalog::Names> {
@@ -305,18 +303,11 @@ impl Session {
     }
 }
 
-impl Block {
-    fn new(transaction: Transaction) -> Self {
-        Self {
-            transaction,
-            explicit: false,
-            read_only: false,
-            failed: false,
-            savepoints: Vec::new(),
-            cursors: HashMap::new(),
-            locals: Vec::new(),
-        }
-    }
+/// Runs a statement up to its commit. Returns what it asks of the settings too.
+async fn attempt(mut context: Context<'_>, request: Request<'_>) -> Result<(Outcome, Vec<Assignment>)> {
+    let outcome = shielded(&context.executor.interrupt.clone(), context.run(&request.parsed.statement)).await?;
+    request.described.map_or(Ok(()), |described| described.check(&outcome))?;
+    Ok((outcome, context.assignments.map(|asked| asked.lock().clone()).unwrap_or_default()))
 }
 
 fn failed_earlier() -> Error {

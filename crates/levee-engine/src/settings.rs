@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use levee_rows::Zone;
-use levee_schema::{Error, Evolution, Properties, Result, error, fold, refuse, suggestion};
+use levee_schema::{Error, Evolution, Isolation, Properties, Result, error, fold, refuse, suggestion};
+use levee_sql::Modes;
 
 pub(crate) const SERVER_VERSION: &str = concat!("15.0 (Levee ", env!("CARGO_PKG_VERSION"), ")");
 pub(crate) const SEARCH_PATH: &str = "search_path";
+pub(crate) const DEFAULT_ISOLATION: &str = "default_transaction_isolation";
+pub(crate) const DEFAULT_READ_ONLY: &str = "default_transaction_read_only";
 const AUTO_MERGE: &str = "spark.databricks.delta.schema.autoMerge.enabled";
 const OVERWRITE_MODE: &str = "spark.sql.sources.partitionOverwriteMode";
 const RETENTION_CHECK: &str = "spark.databricks.delta.retentionDurationCheck.enabled";
@@ -23,6 +26,8 @@ enum Legal {
     Fixed(&'static [&'static str]),
     TimeZone,
     Duration,
+    /// It tells a fact.
+    Shown,
 }
 
 /// Each setting's name, default and legal values.
@@ -31,29 +36,55 @@ const KNOWN: &[(&str, &str, Legal)] = &[
     ("bytea_output", "hex", Legal::Fixed(&[])),
     // SQL_ASCII asks for no conversion, and psql sends it under the C locale.
     ("client_encoding", "UTF8", Legal::Fixed(&["utf-8", "'utf-8'", "unicode", "sql_ascii"])),
-    ("client_min_messages", "notice", Legal::OneOf(&["notice", "warning", "error"])),
+    ("client_min_messages", "notice", Legal::OneOf(&["debug", "log", "notice", "warning", "error"])),
+    ("default_table_access_method", "delta", Legal::Fixed(&[])),
+    // Every transaction reads a snapshot, which is at least what the first three ask for.
+    (
+        DEFAULT_ISOLATION,
+        "repeatable read",
+        Legal::OneOf(&["read uncommitted", "read committed", "repeatable read", "serializable"]),
+    ),
+    (DEFAULT_READ_ONLY, "off", Legal::Boolean),
     ("DateStyle", "ISO, MDY", Legal::Fixed(&["iso", "iso,mdy", "iso, dmy", "iso, ymd"])),
     // Any positive value means the shortest exact digits, as in Postgres.
     ("extra_float_digits", "1", Legal::OneOf(&["1", "2", "3"])),
-    ("integer_datetimes", "on", Legal::Fixed(&[])),
+    ("idle_in_transaction_session_timeout", "0", Legal::Fixed(&[])),
+    ("in_hot_standby", "off", Legal::Shown),
+    ("integer_datetimes", "on", Legal::Shown),
+    ("is_superuser", "off", Legal::Shown),
     ("IntervalStyle", "postgres", Legal::Fixed(&[])),
-    ("jit", "off", Legal::Fixed(&["false"])),
+    // This permits compiling a query, and no more.
+    ("jit", "off", Legal::Boolean),
+    ("lc_collate", "C", Legal::Shown),
+    ("lc_ctype", "C", Legal::Shown),
+    // No statement waits for a lock, so any limit is met.
+    ("lock_timeout", "0", Legal::Duration),
+    ("max_identifier_length", "255", Legal::Shown),
+    ("max_index_keys", "32", Legal::Shown),
+    ("row_security", "on", Legal::Boolean),
     (RETRY, "off", Legal::Boolean),
     (SEARCH_PATH, "\"default\"", Legal::Any),
-    ("server_encoding", "UTF8", Legal::Fixed(&[])),
-    ("server_version", SERVER_VERSION, Legal::Fixed(&[])),
-    ("server_version_num", "150000", Legal::Fixed(&[])),
+    ("server_encoding", "UTF8", Legal::Shown),
+    ("server_version", SERVER_VERSION, Legal::Shown),
+    ("server_version_num", "150000", Legal::Shown),
+    ("session_authorization", "", Legal::Shown),
     (RETENTION_CHECK, "true", Legal::Boolean),
     (AUTO_MERGE, "false", Legal::Boolean),
     (OVERWRITE_MODE, "static", Legal::OneOf(&["static", "dynamic"])),
     ("standard_conforming_strings", "on", Legal::Fixed(&["true"])),
     ("statement_timeout", "0", Legal::Duration),
+    ("synchronous_commit", "on", Legal::Fixed(&["true"])),
     ("TimeZone", "UTC", Legal::TimeZone),
-    ("transaction_isolation", "repeatable read", Legal::Fixed(&[])),
+    ("transaction_isolation", "", Legal::Shown),
+    ("transaction_read_only", "", Legal::Shown),
 ];
 
 /// The settings whose values a client is told of, at the start and after each change.
-pub(crate) const REPORTED: [&str; 9] = [
+pub(crate) const REPORTED: [&str; 13] = [
+    DEFAULT_READ_ONLY,
+    "in_hot_standby",
+    "is_superuser",
+    "session_authorization",
     "application_name",
     "client_encoding",
     "DateStyle",
@@ -65,8 +96,19 @@ pub(crate) const REPORTED: [&str; 9] = [
     "TimeZone",
 ];
 
+/// A SET. No value resets the setting.
+#[derive(Clone, Debug)]
+pub(crate) struct Assignment {
+    pub name: String,
+    pub value: Option<String>,
+    /// Whether it ends with the transaction.
+    pub local: bool,
+}
+
 #[derive(Clone, Debug)]
 pub(crate) struct Settings {
+    /// What BEGIN or SET TRANSACTION has said of the open transaction.
+    pub modes: Modes,
     pub user: String,
     pub catalog: String,
     /// What differs from the defaults, by folded name.
@@ -87,11 +129,18 @@ fn unknown(name: &str) -> Error {
 
 impl Settings {
     pub(crate) fn new(user: &str, catalog: &str) -> Self {
-        Self { user: user.to_owned(), catalog: catalog.to_owned(), values: BTreeMap::new() }
+        Self { modes: Modes::default(), user: user.to_owned(), catalog: catalog.to_owned(), values: BTreeMap::new() }
     }
 
     pub(crate) fn get(&self, name: &str) -> Result<&str> {
         let key = standard_name(name);
+        match key.as_str() {
+            "session_authorization" => return Ok(&self.user),
+            "transaction_read_only" => return Ok(if self.is_read_only() { "on" } else { "off" }),
+            "transaction_isolation" if self.isolation() == Isolation::Serializable => return Ok("serializable"),
+            "transaction_isolation" => return Ok("repeatable read"),
+            _ => {}
+        }
         self.values
             .get(&key)
             .map(String::as_str)
@@ -147,7 +196,17 @@ impl Settings {
 
     /// The schemas in which a bare table name is looked up. Never empty.
     pub(crate) fn search_path(&self) -> Vec<String> {
-        self.value(SEARCH_PATH).split(',').map(|schema| schema.trim().trim_matches('"').to_owned()).collect()
+        let listed = self.value(SEARCH_PATH).split(',').map(|schema| schema.trim().trim_matches('"'));
+        listed.map(|schema| if schema == "$user" { &self.user } else { schema }.to_owned()).collect()
+    }
+
+    pub(crate) fn isolation(&self) -> Isolation {
+        let default = (self.value(DEFAULT_ISOLATION) == "serializable").then_some(Isolation::Serializable);
+        self.modes.isolation.or(default).unwrap_or_default()
+    }
+
+    pub(crate) fn is_read_only(&self) -> bool {
+        self.modes.read_only.unwrap_or_else(|| self.is_on(DEFAULT_READ_ONLY))
     }
 
     pub(crate) fn statement_timeout(&self) -> Option<Duration> {
@@ -156,7 +215,7 @@ impl Settings {
 
     pub(crate) fn shows(&self, severity: levee_schema::Severity) -> bool {
         let least = self.value("client_min_messages");
-        least == "notice" || (least == "warning" && severity == levee_schema::Severity::Warning)
+        least != "error" && (least != "warning" || severity == levee_schema::Severity::Warning)
     }
 
     pub(crate) fn evolution(&self) -> Evolution {
@@ -189,7 +248,12 @@ impl Legal {
         let wanted = match self {
             Self::Any => return Ok(value.to_owned()),
             Self::TimeZone => return Ok(Zone::parse(value)?.label().to_string()),
-            Self::Boolean if parse_boolean(value).is_some() => return Ok(folded),
+            Self::Boolean if let Some(truth) = parse_boolean(value) => {
+                // Spark's settings say true, and Postgres's on.
+                let words = if ["on", "off"].contains(&default) { ["off", "on"] } else { ["false", "true"] };
+                return Ok(words[usize::from(truth)].to_owned());
+            }
+            Self::Shown => refuse!(InvalidSetting, "`{name}` cannot be set."),
             Self::Duration if parse_duration(value).is_some() => return Ok(folded),
             Self::OneOf(words) if words.contains(&folded.as_str()) => return Ok(folded),
             Self::Fixed(others) if others.contains(&folded.as_str()) || folded == fold(default) => {

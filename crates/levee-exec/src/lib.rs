@@ -16,7 +16,7 @@ mod table;
 pub use compute::STACK_BYTES;
 pub use failure::{Planned, external};
 pub use feed::change_feed;
-pub use interrupt::Interrupt;
+pub use interrupt::{Interrupt, Progress};
 pub use pruner::Pruner;
 pub use runtime::{Compiled, Executor, RowStream, Runtime};
 pub use table::{DeltaTable, FILE_COLUMN, HIDDEN, ROW_COLUMN, folded_schema};

@@ -9,6 +9,7 @@ use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::logical_expr::simplify::SimplifyContext;
 use datafusion::logical_expr::{Expr, LogicalPlan};
+use datafusion::optimizer::OptimizerRule;
 use datafusion::optimizer::simplify_expressions::ExprSimplifier;
 use datafusion::physical_plan::PhysicalExpr;
 use datafusion::prelude::SessionConfig;
@@ -18,7 +19,7 @@ use levee_schema::{Class, Result};
 
 use crate::compute::start;
 use crate::memory::Pool;
-use crate::subquery::settle;
+use crate::subquery::{flatten_laterals, settle};
 use crate::{Interrupt, Planned, functions};
 
 const FRUGAL_BATCH_ROWS: usize = 512;
@@ -30,14 +31,15 @@ pub type RowStream<'a> = BoxStream<'a, Result<RecordBatch>>;
 pub struct Runtime(SessionState);
 
 impl Runtime {
-    pub fn new(memory_limit: usize) -> Result<Self> {
+    /// `last_rule` runs after DataFusion's own optimizer rules.
+    pub fn new(memory_limit: usize, last_rule: Arc<dyn OptimizerRule + Send + Sync>) -> Result<Self> {
         let pool = Arc::new(Pool::new(memory_limit));
         let environment = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc().classified()?;
         let mut config = SessionConfig::new();
         let execution = &mut config.options_mut().execution;
         execution.sort_spill_reservation_bytes = execution.sort_spill_reservation_bytes.min(memory_limit / 64);
         let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(environment);
-        let mut state = builder.with_default_features().build();
+        let mut state = builder.with_default_features().with_optimizer_rule(last_rule).build();
         functions::register(&mut state).classified()?;
         Ok(Self(state))
     }
@@ -55,14 +57,18 @@ impl Runtime {
 pub struct Executor {
     pub state: Arc<SessionState>,
     pub zone: Zone,
-    pub(crate) interrupt: Interrupt,
+    pub interrupt: Interrupt,
 }
 
 impl Executor {
     /// Applies DataFusion's coercions, after which a plan's types are final.
     pub fn analyze(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
-        let plan = settle(plan, self).classified()?;
+        let plan = self.settled(plan)?;
         self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| {}).classified()
+    }
+
+    fn settled(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
+        flatten_laterals(plan).and_then(|plan| settle(plan, self)).classified()
     }
 
     /// Runs a plan as far as its first rows.
@@ -70,7 +76,7 @@ impl Executor {
     /// A hash join cannot spill. If one runs out of memory before any row is out, the plan runs again with
     /// sort-merge joins, which can, and with fewer and smaller batches in flight.
     pub async fn run(&self, plan: &LogicalPlan) -> Result<RowStream<'static>> {
-        let plan = settle(plan.clone(), self).classified()?;
+        let plan = self.settled(plan.clone())?;
         match start(self.state.clone(), plan.clone()).await {
             Err(exhausted) if exhausted.class == Class::OutOfMemory => {
                 let mut state = (*self.state).clone();

@@ -25,7 +25,7 @@ use levee_rows::{Zone, batch_of};
 use levee_schema::Definition;
 use levee_store::Folder;
 
-use crate::external;
+use crate::{Interrupt, external};
 
 /// Less than this is read by one task, in the order in which it was written.
 const MIN_BYTES_PER_TASK: u64 = 4 << 20;
@@ -43,6 +43,7 @@ pub(crate) struct ScanSpec {
     pub files: Vec<(usize, Arc<DataFile>)>,
     pub skipped: usize,
     pub counts_from_log: bool,
+    pub interrupt: Interrupt,
 }
 
 /// A position in [`ScanSpec::files`], and a range of that file's bytes.
@@ -89,6 +90,7 @@ fn divide(sizes: Vec<u64>, max_tasks: usize) -> Vec<Vec<Part>> {
 impl ScanSpec {
     fn output(&self, number: usize, Rows { batch, positions }: Rows) -> levee_schema::Result<RecordBatch> {
         let (width, rows) = (self.definition.columns.len(), batch.num_rows());
+        self.interrupt.count_read(&batch);
         let mut read = batch.columns().iter().cloned();
         let column = |&index: &usize| -> Option<ArrayRef> {
             match index.checked_sub(width) {

@@ -93,6 +93,7 @@ impl TableProvider for DeltaTable {
             skipped: self.files.len() - kept.len(),
             // An old version's files may be vacuumed, and a count from the log would hide that.
             counts_from_log: self.reads.is_some(),
+            interrupt: self.executor.interrupt.clone(),
         };
         Ok(Arc::new(DeltaScan::new(spec, session.config().target_partitions())))
     }

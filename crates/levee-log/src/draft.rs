@@ -126,6 +126,11 @@ impl Draft {
         self.view.definition.clone()
     }
 
+    /// The table with everything that is staged, but for the rows that are in no file yet.
+    pub fn staged(&self) -> &Snapshot {
+        &self.view
+    }
+
     /// The table with everything that is staged.
     pub async fn view(&mut self) -> Result<&Snapshot> {
         self.store_held_rows().await?;

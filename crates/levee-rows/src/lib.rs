@@ -5,6 +5,7 @@
 
 mod assign;
 mod cast;
+mod input;
 mod limits;
 mod parse;
 mod reshape;
@@ -14,6 +15,7 @@ mod types;
 
 pub use assign::{keep_unsupplied, set_field};
 pub use cast::{cast, read_as};
+pub use input::from_text;
 pub use limits::enforce_limits;
 pub use parse::parse_decimal;
 pub use reshape::{Leaf, check_distinct_keys, entries, field_of, reshape};

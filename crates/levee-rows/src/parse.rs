@@ -15,6 +15,7 @@ pub(crate) fn parse(strings: &StringArray, to: &DataType) -> Result<ArrayRef> {
         DataType::Int16 => each::<Int16Type>(strings, to, |text| text.parse().ok()),
         DataType::Int32 => each::<Int32Type>(strings, to, |text| text.parse().ok()),
         DataType::Int64 => each::<Int64Type>(strings, to, |text| text.parse().ok()),
+        DataType::UInt32 => each::<UInt32Type>(strings, to, |text| text.parse().ok()),
         DataType::Float32 => each::<Float32Type>(strings, to, |text| text.parse().ok()),
         DataType::Float64 => each::<Float64Type>(strings, to, |text| text.parse().ok()),
         DataType::Decimal128(precision, scale) => {

@@ -29,6 +29,7 @@ pub fn arrow_type(data_type: &DataType, zone: &Zone) -> ArrowType {
         DataType::Short => ArrowType::Int16,
         DataType::Int => ArrowType::Int32,
         DataType::Long => ArrowType::Int64,
+        DataType::Oid => ArrowType::UInt32,
         DataType::Float => ArrowType::Float32,
         DataType::Double => ArrowType::Float64,
         DataType::Decimal(precision, scale) => ArrowType::Decimal128(*precision, scale.cast_signed()),
@@ -69,7 +70,8 @@ pub fn column_type(arrow: &ArrowType) -> Result<DataType> {
         Int8 => DataType::Byte,
         Int16 | UInt8 => DataType::Short,
         Int32 | UInt16 => DataType::Int,
-        Int64 | UInt32 | UInt64 => DataType::Long,
+        Int64 | UInt64 => DataType::Long,
+        UInt32 => DataType::Oid,
         Float16 | Float32 => DataType::Float,
         Float64 => DataType::Double,
         Decimal32(precision, scale)

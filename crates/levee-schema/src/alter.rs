@@ -4,7 +4,7 @@ use crate::definition::enable_mapping;
 use crate::replace::replace_columns;
 use crate::widen::{changes_freely, widens};
 use crate::{
-    Class, ColumnPath, DataType, Definition, Dependency, Error, Field, Mapping, Notice, Properties, Result, error,
+    Class, ColumnPath, DataType, Definition, Dependency, Error, Field, Key, Mapping, Notice, Properties, Result, error,
     find_field, refuse, same_name, suggestion,
 };
 
@@ -39,7 +39,8 @@ pub enum Alteration {
     SetProperties(Vec<(String, String)>),
     UnsetProperties(Vec<String>),
     AddCheck { name: String, expression: String },
-    DropCheck { name: String, if_exists: bool },
+    AddKey(Key),
+    DropConstraint { name: String, if_exists: bool },
 }
 
 impl Definition {
@@ -53,7 +54,10 @@ impl Definition {
     ) -> Result<Self> {
         let mut editor = Editor { root: DataType::Struct(self.columns.clone()), new: self.clone(), table, notices };
         editor.apply(alteration)?;
-        let new = Self { columns: editor.root.parts().to_vec(), ..editor.new };
+        let mut new = Self { columns: editor.root.parts().to_vec(), ..editor.new };
+        if let Alteration::AddKey(key) = alteration {
+            new.add_key(key, table)?;
+        }
         match (self.properties.mapping(), new.properties.mapping()) {
             (Mapping::None, Mapping::Name) => {}
             (old, new) if old == new => {}
@@ -100,17 +104,31 @@ impl Editor<'_> {
             Alteration::SetProperties(pairs) => pairs.iter().try_for_each(|(k, v)| self.new.properties.set(k, v))?,
             Alteration::UnsetProperties(keys) => keys.iter().try_for_each(|key| self.new.properties.unset(key))?,
             Alteration::AddCheck { name, expression } => {
-                if let Some(old) = self.new.properties.0.insert(Properties::check_key(name), expression.clone()) {
-                    refuse!(ConstraintExists, "{} already has the constraint `{name}`: CHECK ({old}).", self.table);
-                }
+                self.check_unused(name)?;
+                self.new.properties.0.insert(Properties::check_key(name), expression.clone());
             }
-            Alteration::DropCheck { name, if_exists } => {
-                if self.new.properties.0.remove(&Properties::check_key(name)).is_none() {
-                    let nearest = suggestion(name, self.new.properties.checks().map(|(name, _)| name));
+            Alteration::AddKey(key) => {
+                self.check_unused(&key.name)?;
+                self.notices.push(Notice::warning(
+                    format!("The {} `{}` is recorded, and not enforced.", key.kind.keywords(), key.name),
+                    Some("Levee enforces NOT NULL and CHECK. To keep a key unique, write with MERGE.".to_owned()),
+                ));
+            }
+            Alteration::DropConstraint { name, if_exists } => {
+                let properties = &mut self.new.properties;
+                if properties.0.remove(&Properties::check_key(name)).is_none() && !properties.remove_key(name) {
+                    let nearest = suggestion(name, properties.constraint_names());
                     let missing = error!(ConstraintNotFound, "{} has no constraint `{name}`.{nearest}", self.table);
                     self.skip_if(*if_exists, missing)?;
                 }
             }
+        }
+        Ok(())
+    }
+
+    fn check_unused(&self, constraint: &str) -> Result<()> {
+        if self.new.properties.constraint_names().any(|name| same_name(&name, constraint)) {
+            refuse!(ConstraintExists, "{} already has the constraint `{constraint}`.", self.table);
         }
         Ok(())
     }
@@ -292,8 +310,9 @@ pub(crate) fn check_type_change(
 }
 
 impl Definition {
-    /// Keeps a renamed column a partition column.
+    /// Keeps a renamed column a partition column, and in its keys.
     pub(crate) fn follow_rename(&mut self, old: &str, new: &str) {
+        self.properties.rename_key_column(old, new);
         for column in self.partition_columns.iter_mut().filter(|column| same_name(column, old)) {
             new.clone_into(column);
         }

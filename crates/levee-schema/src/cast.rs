@@ -27,6 +27,7 @@ pub fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
         _ if a == b => a.clone(),
         (Void, other) | (other, Void) => other.clone(),
         _ if a.is_text() && b.is_text() => String,
+        (Oid, other) | (other, Oid) => common_type(&Long, other)?,
         (Float | Double, other) | (other, Float | Double) if other.is_number() => Double,
         (Decimal(..), _) | (_, Decimal(..)) => {
             let ((whole_a, scale_a), (whole_b, scale_b)) = (digits(a)?, digits(b)?);

@@ -47,6 +47,7 @@ impl Definition {
             name.clone_from(&self.columns[index].name);
         }
         self.assign_ids(Naming::Fresh);
+        self.drop_orphaned_keys();
         self.validate(table)?;
         Ok(self)
     }
@@ -109,6 +110,7 @@ impl Definition {
             }
         }
         record_widenings(&old.columns, &mut self.columns);
+        self.drop_orphaned_keys();
         self.validate(table)?;
         Ok(self)
     }

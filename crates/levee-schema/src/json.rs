@@ -25,7 +25,7 @@ pub(crate) fn type_to_json(data_type: &DataType) -> Value {
         DataType::Byte => "byte".into(),
         DataType::Short => "short".into(),
         DataType::Int => "integer".into(),
-        DataType::Long => "long".into(),
+        DataType::Long | DataType::Oid => "long".into(),
         DataType::Varchar(_) | DataType::Char(_) => "string".into(),
         DataType::Struct(fields) => {
             let field = |f: &Field| json!({"name": f.name, "type": type_to_json(&f.data_type), "nullable": f.nullable, "metadata": f.metadata});

@@ -18,6 +18,24 @@ pub fn quote_name(name: &str) -> String {
     if plain { name.to_owned() } else { format!("\"{}\"", name.replace('"', "\"\"")) }
 }
 
+/// A name as Postgres spells it, where a capital letter or a reserved word needs quotes too.
+pub fn quote_identifier(name: &str) -> String {
+    let reserved = RESERVED.split_whitespace().any(|word| word == name);
+    match quote_name(name) {
+        bare if bare == name && (reserved || fold(name) != name) => format!("\"{name}\""),
+        spelled => spelled,
+    }
+}
+
+/// The words that Postgres does not take as a name.
+pub const RESERVED: &str = "all analyse analyze and any array as asc asymmetric authorization binary both case cast check \
+    collate collation column concurrently constraint create cross current_catalog current_date current_role \
+    current_schema current_time current_timestamp current_user default deferrable desc distinct do else end except \
+    false fetch for foreign freeze from full grant group having ilike in initially inner intersect into is isnull join \
+    lateral leading left like limit localtime localtimestamp natural not notnull null offset on only or order outer \
+    overlaps placing primary references returning right select session_user similar some symmetric table tablesample \
+    then to trailing true union unique user using variadic verbose when where window with";
+
 /// A column, or something inside one: `s.a`, `items.element.sku`, `prices.value`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct ColumnPath(pub Vec<String>);

@@ -18,6 +18,8 @@ pub enum DataType {
     Short,
     Int,
     Long,
+    /// Postgres's object id, of 32 bits without a sign. Only a query holds one; a table gets a BIGINT.
+    Oid,
     Float,
     Double,
     /// Precision and scale.
@@ -109,7 +111,7 @@ impl DataType {
         match self {
             Self::Byte => Some(3),
             Self::Short => Some(5),
-            Self::Int => Some(10),
+            Self::Int | Self::Oid => Some(10),
             Self::Long => Some(20),
             _ => None,
         }
@@ -124,6 +126,7 @@ impl DataType {
     pub fn plain(&self) -> Self {
         match self {
             Self::Varchar(_) | Self::Char(_) => Self::String,
+            Self::Oid => Self::Long,
             Self::Struct(fields) => Self::Struct(fields.iter().map(Field::plain).collect()),
             Self::Array(element) => Self::array(element.data_type.plain()),
             Self::Map(parts) => Self::map(parts[0].data_type.plain(), parts[1].data_type.plain()),
@@ -142,6 +145,7 @@ impl fmt::Display for DataType {
             Self::Short => "smallint",
             Self::Int => "int",
             Self::Long => "bigint",
+            Self::Oid => "oid",
             Self::Float => "float",
             Self::Double => "double",
             Self::String => "string",

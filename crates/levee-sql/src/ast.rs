@@ -1,7 +1,7 @@
 //! The statements that Levee runs.
 
-use levee_schema::{Alteration, ColumnPath, Field, Isolation, Matching, Notice};
-use sqlparser::ast::{Expr, Ident, Query, TableFactor, TableWithJoins};
+use levee_schema::{Alteration, ColumnPath, Field, Isolation, Key, Matching, Notice};
+use sqlparser::ast::{Expr, Ident, Query, SelectItem, TableFactor, TableWithJoins};
 
 /// A statement, with what the parser has to say about it.
 #[derive(Clone, Debug)]
@@ -10,16 +10,22 @@ pub struct Parsed {
     pub notices: Vec<Notice>,
     /// The highest `$n` in it.
     pub parameters: usize,
+    /// The whole message that it came in.
+    pub text: std::sync::Arc<str>,
 }
 
 /// One to three names, as they are stored: an unquoted one in lower case.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Name(pub Vec<String>);
 
 impl Name {
     pub fn of<'a>(parts: impl IntoIterator<Item = &'a Ident>) -> Self {
         let stored = |part: &Ident| part.quote_style.map_or_else(|| part.value.to_lowercase(), |_| part.value.clone());
         Self(parts.into_iter().map(stored).collect())
+    }
+
+    pub fn folded(&self) -> Vec<String> {
+        self.0.iter().map(|part| levee_schema::fold(part)).collect()
     }
 
     pub fn last(&self) -> &str {
@@ -39,10 +45,13 @@ pub enum Statement {
     },
     Declare {
         cursor: String,
+        /// Whether it outlives its transaction.
+        hold: bool,
         query: Box<Query>,
     },
     ExplainSchema(Box<Statement>),
     CreateTable(Box<CreateTable>),
+    CreateView(Box<CreateView>),
     AlterTable {
         table: Name,
         if_exists: bool,
@@ -58,6 +67,11 @@ pub enum Statement {
     Merge(Box<Merge>),
     /// UPDATE, DELETE or TRUNCATE.
     Modify(Box<Modify>),
+    /// An INSERT, UPDATE or DELETE, and what it tells of each row.
+    Returning {
+        write: Box<Statement>,
+        items: Vec<SelectItem>,
+    },
     CopyFrom {
         table: Name,
         columns: Vec<String>,
@@ -75,20 +89,45 @@ pub enum Statement {
     Control(Control),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum IfExists {
+    #[default]
     Refuse,
     Skip,
     Replace,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Lifetime {
+    #[default]
+    Lasting,
+    Connection,
+    /// `ON COMMIT DROP`
+    Transaction,
+}
+
 #[derive(Clone, Debug)]
+pub struct CreateView {
+    pub view: Name,
+    pub if_exists: IfExists,
+    pub lifetime: Lifetime,
+    /// Names and comments for the first columns.
+    pub columns: Vec<(String, Option<String>)>,
+    pub comment: Option<String>,
+    pub query: Box<Query>,
+    /// The query as it was written.
+    pub text: String,
+}
+
+#[derive(Clone, Debug, Default)]
 pub struct CreateTable {
     pub table: Name,
     pub if_exists: IfExists,
     pub columns: Vec<Field>,
     /// Each CHECK's name and expression.
     pub checks: Vec<(String, String)>,
+    pub keys: Vec<Key>,
+    pub lifetime: Lifetime,
     pub partition_columns: Vec<String>,
     pub comment: Option<String>,
     pub properties: Options,
@@ -101,15 +140,33 @@ pub enum Level {
     Catalog,
     Schema,
     Table,
+    View,
 }
 
 /// A statement that changes only the catalog.
 #[derive(Clone, Debug)]
 pub enum Naming {
-    CreateCatalog { name: Name, if_not_exists: bool },
-    CreateSchema { name: Name, if_not_exists: bool },
-    Drop { level: Level, names: Vec<Name>, if_exists: bool, cascade: bool },
-    RenameTable { table: Name, if_exists: bool, new: Name },
+    CreateCatalog {
+        name: Name,
+        if_not_exists: bool,
+    },
+    CreateSchema {
+        name: Name,
+        if_not_exists: bool,
+    },
+    Drop {
+        level: Level,
+        names: Vec<Name>,
+        if_exists: bool,
+        cascade: bool,
+    },
+    /// ALTER TABLE renames a view too, as in Postgres.
+    Rename {
+        level: Level,
+        table: Name,
+        if_exists: bool,
+        new: Name,
+    },
 }
 
 #[derive(Clone, Debug)]
@@ -227,6 +284,8 @@ pub struct Modes {
 pub enum Control {
     Begin(Modes),
     SetTransaction(Modes),
+    /// `SET SESSION CHARACTERISTICS`
+    SetDefaultModes(Modes),
     Commit,
     Rollback,
     Savepoint(String),
@@ -246,6 +305,10 @@ pub enum Control {
         name: Name,
     },
     Fetch {
+        cursor: String,
+        rows: u64,
+    },
+    Move {
         cursor: String,
         rows: u64,
     },

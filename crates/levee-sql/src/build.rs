@@ -23,7 +23,7 @@ pub fn select_all(tables: Vec<TableWithJoins>) -> Result<Box<Query>> {
 }
 
 /// `SELECT columns FROM table`, where no columns means all.
-pub(crate) fn select_columns(table: &Name, columns: &[String]) -> Result<Box<Query>> {
+pub fn select_columns(table: &Name, columns: &[String]) -> Result<Box<Query>> {
     let joined = |names: &[String], sign: Token| {
         names.iter().flat_map(|name| [sign.clone(), Token::make_word(name, Some('"'))]).skip(1).collect::<Vec<_>>()
     };

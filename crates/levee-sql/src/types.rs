@@ -10,6 +10,12 @@ const MAX_LENGTH: u64 = 10 << 20;
 pub fn cast_type(sql: &Sql) -> Result<Option<DataType>> {
     match sql {
         Sql::Time(..) | Sql::Interval { .. } => Ok(None),
+        Sql::Array(ArrayElemTypeDef::SquareBracket(element, _)) if let Some(element) = cast_type(element)? => {
+            Ok(Some(DataType::array(element)))
+        }
+        Sql::Custom(name, _) if name.0.last().is_some_and(|name| name.to_string().eq_ignore_ascii_case("oid")) => {
+            Ok(Some(DataType::Oid))
+        }
         _ => resolve(sql, &mut Vec::new()).map(Some),
     }
 }
@@ -72,11 +78,11 @@ fn by_name(name: &str) -> Option<DataType> {
         "bool" => DataType::Boolean,
         "byte" => DataType::Byte,
         "short" | "int2" => DataType::Short,
-        "int4" => DataType::Int,
+        "int4" | "cardinal_number" => DataType::Int,
         "long" | "int8" => DataType::Long,
         "float4" => DataType::Float,
         "float8" => DataType::Double,
-        "text" | "varchar" | "bpchar" | "name" => DataType::String,
+        "text" | "varchar" | "bpchar" | "name" | "char" | "sql_identifier" | "character_data" => DataType::String,
         "bytea" => DataType::Binary,
         "date" => DataType::Date,
         "timestamp_ltz" | "timestamptz" => DataType::Timestamp,

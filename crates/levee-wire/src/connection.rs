@@ -39,9 +39,13 @@ impl<'a> Connection<'a> {
     /// Returns an error only if the connection cannot go on.
     pub(crate) async fn run(mut self, stopping: &CancellationToken) -> Result<()> {
         self.ready().await?;
+        let terminated = self.session.backend().terminated.clone();
         loop {
-            let Some(message) = stopping.run_until_cancelled(self.socket.read()).await else {
-                refuse!(Shutdown, "The server is shutting down.")
+            let message = tokio::select! {
+                biased;
+                () = stopping.cancelled() => refuse!(Shutdown, "The server is shutting down."),
+                () = terminated.cancelled() => refuse!(Shutdown, "The connection was ended by pg_terminate_backend."),
+                message = self.socket.read() => message,
             };
             let (outcome, ends_batch) = match message {
                 Ok(Frontend::Terminate(_)) => return Ok(()),
@@ -91,7 +95,7 @@ impl<'a> Connection<'a> {
                 .send(Backend::ParameterStatus(ParameterStatus::new((*name).to_owned(), value.replace('\0', ""))))?;
         }
         self.reported = settings;
-        let status = match self.session.status() {
+        let status = match self.session.rest() {
             Status::Idle => TransactionStatus::Idle,
             Status::InTransaction => TransactionStatus::Transaction,
             Status::Failed => TransactionStatus::Error,

@@ -6,8 +6,9 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
-use levee_engine::Sequence;
-use levee_schema::{DataType, Field, Result, error, refuse};
+use levee_engine::{Description, Request, Sequence};
+use levee_postgres::type_oid;
+use levee_schema::{Result, error, refuse};
 use levee_sql::Parsed;
 use pgwire::messages::data::{NoData, ParameterDescription};
 use pgwire::messages::extendedquery::{Bind, BindComplete, CloseComplete, Describe, Execute, Parse, ParseComplete};
@@ -16,16 +17,16 @@ use pgwire::messages::{PgWireBackendMessage as Backend, PgWireFrontendMessage as
 
 use crate::connection::Connection;
 use crate::results::{Sending, row_description};
-use crate::value::{Format, declared_type, oid, parameter, type_modifier};
+use crate::value::{Format, UNKNOWN, declared_type, parameter};
 
 const STATEMENT: u8 = b'S';
 
 pub(crate) struct Prepared {
     /// Nothing for an empty query.
     parsed: Option<Parsed>,
-    /// Each parameter's type on the wire, and in the statement.
-    parameters: Vec<(u32, DataType)>,
-    columns: Option<Vec<Field>>,
+    description: Description,
+    /// Each parameter's type on the wire.
+    oids: Vec<u32>,
 }
 
 pub(crate) struct Portal {
@@ -73,18 +74,14 @@ impl Connection<'_> {
         if statements.len() > 1 {
             refuse!(Syntax, "A prepared statement is one statement, and this is {}.", statements.len());
         }
-        let mut prepared = Prepared { parsed: statements.pop(), parameters: Vec::new(), columns: None };
+        let mut prepared = Prepared { parsed: statements.pop(), description: Description::default(), oids: Vec::new() };
         if let Some(parsed) = &prepared.parsed {
-            self.session.arm();
+            self.session.start(parsed);
             let declared = parse.type_oids.iter().map(|oid| declared_type(*oid)).collect::<Result<_>>()?;
-            let description = self.session.describe(parsed, declared).await?;
-            let on_wire = |index: usize| {
-                parse.type_oids.get(index).copied().filter(|oid| ![0, crate::value::UNKNOWN].contains(oid))
-            };
-            let typed = description.parameters.into_iter().enumerate();
-            prepared.parameters =
-                typed.map(|(index, inferred)| (on_wire(index).unwrap_or(oid(&inferred)), inferred)).collect();
-            prepared.columns = description.columns;
+            prepared.description = self.session.describe(parsed, declared).await?;
+            let on_wire = |index: usize| parse.type_oids.get(index).copied().filter(|oid| ![0, UNKNOWN].contains(oid));
+            let typed = prepared.description.parameters.iter().enumerate();
+            prepared.oids = typed.map(|(index, inferred)| on_wire(index).unwrap_or(type_oid(inferred))).collect();
         }
         self.statements.insert(name, Arc::new(prepared));
         self.socket.send(Backend::ParseComplete(ParseComplete::new()))
@@ -100,17 +97,20 @@ impl Connection<'_> {
 
     fn bind(&mut self, bind: Bind) -> Result<()> {
         let statement = self.statement(bind.statement_name)?;
-        let (wanted, given) = (statement.parameters.len(), bind.parameters.len());
+        let (wanted, given) = (statement.oids.len(), bind.parameters.len());
         if wanted != given {
             refuse!(UnboundParameter, "The statement has {wanted} parameters, and {given} were sent.");
         }
         let (zone, mut parameters) = (self.session.zone(), Vec::new());
         let sent = bind.parameters.iter().zip(Format::each(&bind.parameter_format_codes, given)?);
-        for (index, ((oid, data_type), (bytes, format))) in statement.parameters.iter().zip(sent).enumerate() {
+        for (index, ((oid, data_type), (bytes, format))) in
+            statement.oids.iter().zip(&statement.description.parameters).zip(sent).enumerate()
+        {
             let value = parameter(bytes.as_deref(), format, *oid, data_type, &zone);
             parameters.push(value.map_err(|bad| bad.with_detail(format_args!("In parameter ${}.", index + 1)))?);
         }
-        let formats = Format::each(&bind.result_column_format_codes, statement.columns.as_ref().map_or(0, Vec::len))?;
+        let formats =
+            Format::each(&bind.result_column_format_codes, statement.description.columns.as_ref().map_or(0, Vec::len))?;
         self.portals.insert(
             bind.portal_name.unwrap_or_default(),
             Portal { statement, parameters, formats, progress: Progress::Bound },
@@ -121,7 +121,7 @@ impl Connection<'_> {
     fn describe(&mut self, describe: Describe) -> Result<()> {
         let (statement, formats) = if describe.target_type == STATEMENT {
             let statement = self.statement(describe.name)?;
-            let oids = statement.parameters.iter().map(|(oid, _)| *oid).collect();
+            let oids = statement.oids.clone();
             self.socket.send(Backend::ParameterDescription(ParameterDescription::new(oids)))?;
             (statement, Vec::new())
         } else {
@@ -134,6 +134,7 @@ impl Connection<'_> {
         };
         self.socket.send(
             statement
+                .description
                 .columns
                 .as_ref()
                 .map_or(Backend::NoData(NoData::new()), |columns| row_description(columns, &formats)),
@@ -150,15 +151,16 @@ impl Connection<'_> {
         match portal.progress {
             Progress::Bound => {
                 let sequence = if self.socket.sync_follows() { Sequence::Last } else { Sequence::More };
-                portal.progress = match self.execute(parsed, &portal.parameters, sequence).await? {
-                    Some(rows) if !portal.statement.describes(&rows.columns) => {
-                        refuse!(StalePlan, "cached plan must not change result type")
-                    }
+                let described = Some(&portal.statement.description);
+                portal.progress = match self
+                    .execute(Request { parsed, parameters: &portal.parameters, described, sequence })
+                    .await?
+                {
                     Some(rows) => Progress::Sending(Box::new(Sending::new(rows, portal.formats.clone()))),
                     None => Progress::Finished,
                 };
             }
-            Progress::Sending(_) => self.session.resume()?,
+            Progress::Sending(_) => self.session.resume(parsed)?,
             Progress::Finished => refuse!(UnknownPortal, "The portal `{name}` has already run."),
         }
         if let Progress::Sending(sending) = &mut portal.progress {
@@ -170,16 +172,5 @@ impl Connection<'_> {
         }
         self.portals.insert(name, portal);
         Ok(())
-    }
-}
-
-impl Prepared {
-    fn describes(&self, actual: &[Field]) -> bool {
-        // A numeric parameter has the digits of its value, and so may a result that is computed from it.
-        let digits_vary = self.parameters.iter().any(|(_, data_type)| matches!(data_type, DataType::Decimal(..)));
-        let on_wire = |column: &Field| {
-            (column.name.clone(), oid(&column.data_type), (!digits_vary).then(|| type_modifier(&column.data_type)))
-        };
-        self.columns.as_ref().is_some_and(|described| described.iter().map(on_wire).eq(actual.iter().map(on_wire)))
     }
 }

@@ -4,13 +4,14 @@ use arrow::array::RecordBatch;
 use bytes::{BufMut, BytesMut};
 use futures::{StreamExt, TryStreamExt};
 use levee_engine::{Rows, Tag};
+use levee_postgres::{Label, type_modifier, type_size};
 use levee_schema::{Field, Result};
 use pgwire::messages::PgWireBackendMessage as Backend;
 use pgwire::messages::data::{FieldDescription, RowDescription};
 use pgwire::messages::extendedquery::PortalSuspended;
 
 use crate::connection::Connection;
-use crate::value::{Format, RowEncoder, oid, prefixed, type_modifier, type_size};
+use crate::value::{Format, RowEncoder, prefixed};
 
 /// A result that is partly sent.
 pub(crate) struct Sending {
@@ -28,17 +29,11 @@ impl Sending {
 
 /// Columns past the end of `formats` are text.
 pub(crate) fn row_description(columns: &[Field], formats: &[Format]) -> Backend {
-    let field = |(index, Field { name, data_type, .. }): (usize, &Field)| {
-        let binary = formats.get(index) == Some(&Format::Binary);
-        FieldDescription::new(
-            name.clone(),
-            0,
-            0,
-            oid(data_type),
-            type_size(data_type),
-            type_modifier(data_type),
-            binary.into(),
-        )
+    let field = |(index, column): (usize, &Field)| {
+        let (binary, Label { type_oid, table, number }) =
+            (formats.get(index) == Some(&Format::Binary), Label::of(column));
+        let (size, modifier) = (type_size(type_oid), type_modifier(&column.data_type));
+        FieldDescription::new(column.name.clone(), table.cast_signed(), number, type_oid, size, modifier, binary.into())
     };
     Backend::RowDescription(RowDescription::new(columns.iter().enumerate().map(field).collect()))
 }

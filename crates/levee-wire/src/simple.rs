@@ -1,9 +1,8 @@
 //! The simple query protocol, and running one statement for either protocol.
 
-use arrow::array::ArrayRef;
-use levee_engine::{Outcome, Rows, Sequence};
+use levee_engine::{Outcome, Request, Rows, Sequence};
 use levee_schema::{Result, refuse};
-use levee_sql::{Control, Parsed, Statement};
+use levee_sql::{Control, Statement};
 use pgwire::messages::PgWireBackendMessage as Backend;
 use pgwire::messages::response::EmptyQueryResponse;
 
@@ -19,7 +18,7 @@ impl Connection<'_> {
         }
         for (index, parsed) in statements.iter().enumerate() {
             let sequence = if index + 1 == statements.len() { Sequence::Last } else { Sequence::More };
-            if let Some(rows) = self.execute(parsed, &[], sequence).await? {
+            if let Some(rows) = self.execute(Request { parsed, parameters: &[], described: None, sequence }).await? {
                 let formats = vec![Format::Text; rows.columns.len()];
                 self.socket.send(row_description(&rows.columns, &formats))?;
                 self.send_rows(&mut Sending::new(rows, formats), usize::MAX).await?;
@@ -29,17 +28,13 @@ impl Connection<'_> {
     }
 
     /// Runs a statement to its CommandComplete, unless it has rows, which are the caller's to send.
-    pub(crate) async fn execute(
-        &mut self,
-        parsed: &Parsed,
-        parameters: &[ArrayRef],
-        sequence: Sequence,
-    ) -> Result<Option<Rows>> {
-        self.session.arm();
+    pub(crate) async fn execute(&mut self, request: Request<'_>) -> Result<Option<Rows>> {
+        let Request { parsed, sequence, .. } = request;
+        self.session.start(parsed);
         if let Statement::CopyFrom { options, .. } = &parsed.statement {
             return self.copy_in(parsed, options, sequence).await.map(|()| None);
         }
-        match self.session.execute(parsed, parameters, sequence).await? {
+        match self.session.execute(request).await? {
             Outcome::Done(tag) => self.forget(&parsed.statement).and_then(|()| self.complete(tag)).map(|()| None),
             Outcome::Rows(rows) => Ok(Some(rows)),
             Outcome::Copy(rows, options) => self.copy_out(rows, &options).await.map(|()| None),

@@ -19,6 +19,7 @@ pub(crate) struct Socket {
     input: BytesMut,
     pub output: BytesMut,
     pub stage: DecodeContext,
+    pub peer: levee_postgres::Peer,
 }
 
 fn lost(cause: std::io::Error) -> Error {
@@ -29,6 +30,7 @@ impl Socket {
     pub(crate) fn new(stream: TcpStream) -> Self {
         stream.set_nodelay(true).ok();
         Self {
+            peer: stream.peer_addr().ok(),
             stream,
             input: BytesMut::new(),
             output: BytesMut::new(),

@@ -20,20 +20,20 @@ const LOGIN_TIME: Duration = Duration::from_secs(60);
 const PROTOCOL_OPTION: &str = "_pq_.";
 
 /// Serves one client to the end.
-pub(crate) async fn greet(server: Arc<Server>, stream: TcpStream, id: i32) {
+pub(crate) async fn greet(server: Arc<Server>, stream: TcpStream) {
     let mut socket = Socket::new(stream);
-    let key = (id, uuid::Uuid::new_v4().as_fields().0.cast_signed());
+
     let outcome = async {
         let slow = |_| error!(ProtocolViolation, "The client did not log in within {} seconds.", LOGIN_TIME.as_secs());
         let login = server.stopping.run_until_cancelled(tokio::time::timeout(LOGIN_TIME, log_in(&server, &mut socket)));
         let Some(session) = login.await.transpose().map_err(slow)?.transpose()?.flatten() else { return Ok(()) };
-        server.interrupts.lock().insert(key, session.interrupt());
+        let backend = session.backend();
         socket.send(Backend::Authentication(Authentication::Ok))?;
-        socket.send(Backend::BackendKeyData(BackendKeyData::new(key.0, SecretKey::I32(key.1))))?;
+        socket.send(Backend::BackendKeyData(BackendKeyData::new(backend.pid, SecretKey::I32(backend.secret))))?;
         Connection::new(&mut socket, session).run(&server.stopping).await
     };
     let outcome: Result<()> = outcome.await;
-    server.interrupts.lock().remove(&key);
+
     if let Some(cause) = outcome.err().filter(|cause| cause.class != Class::ConnectionLost) {
         tracing::info!(cause = ?cause.message, "ending the connection");
         if socket.send_error("FATAL", &cause).is_ok() {
@@ -54,10 +54,11 @@ async fn log_in(server: &Server, socket: &mut Socket) -> Result<Option<Session>>
             }
             Frontend::SslNegotiation(_) => socket.stage.awaiting_frontend_ssl = false,
             Frontend::CancelRequest(request) => {
-                let key = request.secret_key.as_i32().map(|secret| (request.pid, secret));
-                key.and_then(|key| server.interrupts.lock().get(&key).cloned())
+                let backend = server.engine.backends.find(request.pid);
+                backend
                     .iter()
-                    .for_each(|running| running.cancel());
+                    .filter(|backend| request.secret_key.as_i32() == Some(backend.secret))
+                    .for_each(|backend| backend.cancel());
                 return Ok(None);
             }
             Frontend::Startup(startup) => return open(server, socket, &startup).await.map(Some),
@@ -81,7 +82,7 @@ async fn open(server: &Server, socket: &mut Socket, startup: &Startup) -> Result
     let is_setting =
         |name: &str| !["user", "database", "options"].contains(&name) && !name.starts_with(PROTOCOL_OPTION);
     settings.extend(startup.parameters.clone().into_iter().filter(|(name, _)| is_setting(name)));
-    Session::open(server.engine.clone(), user, database, &settings).await
+    Session::open(server.engine.clone(), user, socket.peer, database, &settings).await
 }
 
 /// The settings in libpq's `options`: `-c name=value --name=value`, where a backslash keeps a space.

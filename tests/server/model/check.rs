@@ -64,6 +64,9 @@ async fn compare_with_kernel(location: &Path, table: &Table) -> u64 {
             Type::Leaf("DECIMAL(24,4)" | "TIMESTAMP_NTZ") => {
                 !(name == "p" && failure.contains("failed to parse value"))
             }
+            _ if failure.contains("nested reorder of list") => {
+                !["ARRAY<MAP<", "ARRAY<ARRAY<"].iter().any(|nested| column.sql().contains(nested))
+            }
             _ => !(column.sql().contains("MAP<") && failure.contains("non-nullable")),
         });
         assert!(columns.len() < names.len(), "{failure}");

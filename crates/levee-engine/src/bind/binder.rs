@@ -1,6 +1,6 @@
 //! Planning a statement's queries and expressions.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::ops::ControlFlow;
 use std::sync::Arc;
 
@@ -8,11 +8,13 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::Schema;
 use datafusion::common::{DFSchema, DataFusionError};
 use datafusion::logical_expr::expr_rewriter::normalize_col_with_schemas_and_ambiguity_check;
-use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, TableSource};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ScalarUDF, TableSource};
 use datafusion::sql::planner::{PlannerContext, SqlToRel};
-use levee_exec::{Executor, Planned};
+use levee_catalog::{Oid, View};
+use levee_exec::{Executor, HIDDEN, Planned};
+use levee_postgres::{needs_showing, shown};
 use levee_rows::{batch_of, column_type};
-use levee_schema::{Class, DataType, Field, Result, error, refuse};
+use levee_schema::{Class, DataType, Error, Field, Result, error, refuse};
 use levee_sql::tree::{self, Query, VisitMut};
 
 use super::intrinsic::Intrinsics;
@@ -41,33 +43,53 @@ pub(crate) struct Binder {
     pub(super) qualifiers: HashSet<String>,
     /// The folded aliases that one select list gives to several columns.
     pub(super) repeated: HashSet<String>,
-    /// By folded name. A failure counts only if the name turns out not to be a WITH query's.
-    pub(super) relations: HashMap<Vec<String>, Result<Relation>>,
+    /// By folded name.
+    pub(super) relations: HashMap<Vec<String>, Relation>,
+    /// The functions that were made for this statement.
+    pub(super) functions: HashMap<String, Arc<ScalarUDF>>,
+    /// The table or view that each name has meant.
+    pub sources: BTreeMap<Vec<String>, Oid>,
+    /// The view whose query this is.
+    pub view: Option<Arc<View>>,
 }
 
 pub(crate) struct PlannedQuery {
     pub plan: LogicalPlan,
-    /// Each column's name, and its type unless no table can hold that.
-    pub(super) columns: Vec<(String, Result<DataType>)>,
+    /// Each column as a client gets it, and why no table can hold it if none can.
+    pub(super) columns: Vec<(Field, Option<Error>)>,
 }
 
 impl PlannedQuery {
-    /// The columns as a client gets them: a time or an interval as text.
+    /// A time or an interval is text.
     pub(crate) fn result_columns(&self) -> Vec<Field> {
-        self.columns
-            .iter()
-            .map(|(name, data_type)| Field::new(name, data_type.clone().unwrap_or(DataType::String)))
-            .collect()
+        self.columns.iter().map(|(column, _)| column.clone()).collect()
     }
 
     /// The columns as a table gets them. One without a name is called by its position, as in VALUES.
     pub(crate) fn stored_columns(&self) -> Result<Vec<Field>> {
-        let column = |(index, (name, data_type)): (usize, &(String, Result<DataType>))| {
+        let column = |(index, (Field { name, data_type, .. }, unstorable)): (usize, &(Field, Option<Error>))| {
             let name = if name == super::select_list::UNNAMED { format!("col{}", index + 1) } else { name.clone() };
-            Ok(Field::new(name, data_type.clone()?))
+            let data_type = if data_type.contains(&|inner| *inner == DataType::Oid) {
+                data_type.plain()
+            } else {
+                data_type.clone()
+            };
+            unstorable.clone().map_or(Ok(Field::new(name, data_type)), Err)
         };
         self.columns.iter().enumerate().map(column).collect()
     }
+}
+
+/// A plan whose columns hold nothing that only a query can.
+fn presented(plan: &LogicalPlan) -> Result<LogicalPlan> {
+    if !plan.schema().fields().iter().any(|field| needs_showing(field.data_type())) {
+        return Ok(plan.clone());
+    }
+    let columns = plan.schema().iter().map(|(table, field)| match Expr::Column((table, field).into()) {
+        column if needs_showing(field.data_type()) => shown(column).alias_qualified(table.cloned(), field.name()),
+        column => column,
+    });
+    LogicalPlanBuilder::from(plan.clone()).project(columns).and_then(LogicalPlanBuilder::build).classified()
 }
 
 /// Whether an expression is the word `DEFAULT`.
@@ -77,7 +99,7 @@ pub(crate) fn is_default(expression: &tree::Expr) -> bool {
 
 impl Binder {
     pub(crate) fn new(executor: &Executor, parameters: Parameters) -> Self {
-        let (spellings, positions, qualifiers, repeated, relations) = Default::default();
+        let (spellings, positions, qualifiers, repeated, relations, functions, sources) = Default::default();
         Self {
             intrinsics: Arc::new(Intrinsics::new(executor.zone.clone(), parameters)),
             spellings,
@@ -85,7 +107,17 @@ impl Binder {
             qualifiers,
             repeated,
             relations,
+            functions,
+            sources,
+            view: None,
         }
+    }
+
+    /// Lets queries read rows that are in no table, under a name that no client can write.
+    pub(crate) fn lend(&mut self, source: Arc<dyn TableSource>, columns: Vec<Field>) -> String {
+        let name = format!("{HIDDEN}lent{}", self.relations.len());
+        self.relations.insert(vec![name.clone()], (source, columns));
+        name
     }
 
     pub(crate) fn parameter_types(&self) -> Vec<Option<DataType>> {
@@ -127,8 +159,9 @@ impl Context<'_> {
         let statement = tree::Statement::Query(Box::new(query));
         let plan = self.binder.located(SqlToRel::new(&provider).sql_statement_to_plan(statement))?;
         super::relations::check_recursion(&plan)?;
-        let columns = self.binder.columns(&plan, self.executor.analyze(plan.clone())?.schema());
-        Ok(PlannedQuery { plan, columns })
+        let presented = presented(&plan)?;
+        let columns = self.binder.columns(&plan, self.executor.analyze(presented.clone())?.schema());
+        Ok(PlannedQuery { plan: presented, columns })
     }
 
     /// Plans an expression over the columns of `schema`.
@@ -139,7 +172,9 @@ impl Context<'_> {
         let planned = SqlToRel::new(&provider).sql_to_expr(expression, schema, &mut PlannerContext::new());
         let qualified =
             planned.and_then(|planned| normalize_col_with_schemas_and_ambiguity_check(planned, &[&[schema]], &[]));
-        self.binder.located(qualified.and_then(|planned| planned.get_type(schema).map(|_| planned)))
+        let (data_type, planned) =
+            self.binder.located(qualified.and_then(|planned| Ok((planned.get_type(schema)?, planned))))?;
+        Ok(if needs_showing(&data_type) { shown(planned) } else { planned })
     }
 
     pub(crate) async fn plan_condition(&mut self, condition: &tree::Expr, schema: &DFSchema) -> Result<Expr> {
@@ -176,8 +211,7 @@ impl Context<'_> {
                 1,
             )?);
         }
-        let plan =
-            datafusion::logical_expr::LogicalPlanBuilder::empty(true).project([constant]).and_then(|plan| plan.build());
+        let plan = LogicalPlanBuilder::empty(true).project([constant]).and_then(|plan| plan.build());
         let batches: Vec<RecordBatch> = self.executor.run(&plan.classified()?).await?.try_collect().await?;
         match batches.iter().find(|batch| batch.num_rows() > 0) {
             Some(batch) => Ok(batch.column(0).clone()),
@@ -189,12 +223,18 @@ impl Context<'_> {
         self.binder.note_qualifiers(tree);
         let now =
             self.executor.state.execution_props().query_execution_start_time.map_or(0, |now| now.timestamp_micros());
-        let mut rewriter = Rewriter { binder: &mut self.binder, settings: self.settings, now, wanted: Vec::new() };
+        let mut rewriter = Rewriter::new(&mut self.binder, self.settings, now);
         if let ControlFlow::Break(refusal) = VisitMut::visit(tree, &mut rewriter) {
             return Err(refusal);
         }
-        for wanted in rewriter.wanted {
-            self.load(wanted).await;
+        let Rewriter { wanted, called, .. } = rewriter;
+        for name in called {
+            if let Some(function) = self.session_function(&name) {
+                self.binder.functions.insert(name, Arc::new(function));
+            }
+        }
+        for wanted in wanted {
+            self.load(wanted).await?;
         }
         Ok(())
     }

@@ -2,9 +2,10 @@
 
 use datafusion::common::ScalarValue;
 use levee_exec::functions::OnFailure;
+use levee_postgres::SYSTEM_SCHEMAS;
 use levee_schema::{DataType, Result, fold, refuse};
 use levee_sql::tree::{
-    BinaryOperator, CastKind, DataType as SqlType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
+    CastKind, DataType as SqlType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
     FunctionArguments, Ident, ObjectName, Value, WindowType,
 };
 
@@ -28,12 +29,12 @@ fn arguments(function: &Function) -> &[FunctionArg] {
 pub(super) fn function_name(function: &Function) -> Option<String> {
     match &function.name.0.iter().map(|part| Some(fold(&part.as_ident()?.value))).collect::<Option<Vec<_>>>()?[..] {
         [name] => Some(name.clone()),
-        [schema, name] if schema == "pg_catalog" => Some(name.clone()),
+        [schema, name] if SYSTEM_SCHEMAS.iter().any(|(system, _)| system == schema) => Some(name.clone()),
         _ => None,
     }
 }
 
-fn call(name: &str, arguments: Vec<Expr>) -> Expr {
+pub(super) fn call(name: &str, arguments: Vec<Expr>) -> Expr {
     let args = arguments.into_iter().map(|argument| FunctionArg::Unnamed(FunctionArgExpr::Expr(argument))).collect();
     Expr::Function(Function {
         name: ObjectName::from(vec![Ident::new(name)]),
@@ -62,6 +63,13 @@ fn named_struct(values: Vec<Expr>) -> Expr {
     call("named_struct", values.into_iter().enumerate().flat_map(pair).collect())
 }
 
+/// A function that is called without parentheses, and that sqlparser takes for a column.
+pub(super) fn bare_function(word: &Ident) -> Option<&'static str> {
+    ["current_schema", "current_role"]
+        .into_iter()
+        .find(|name| word.quote_style.is_none() && word.value.eq_ignore_ascii_case(name))
+}
+
 /// `date(x)` and its like are casts.
 fn cast_function(name: &str) -> Option<SqlType> {
     Some(match name {
@@ -79,13 +87,8 @@ fn cast_function(name: &str) -> Option<SqlType> {
 impl Rewriter<'_> {
     /// The value of a call such as `current_user` or `now()`, which is the same throughout a statement.
     pub(super) fn constant_call(&mut self, expression: &Expr) -> Result<Option<Expr>> {
-        let (name, arguments) = match expression {
-            Expr::Function(function) => (function_name(function).unwrap_or_default(), arguments(function)),
-            Expr::Identifier(word) if word.quote_style.is_none() && fold(&word.value) == "current_schema" => {
-                (fold(&word.value), &[][..])
-            }
-            _ => return Ok(None),
-        };
+        let Expr::Function(function) = expression else { return Ok(None) };
+        let (name, arguments) = (function_name(function).unwrap_or_default(), arguments(function));
         let (settings, intrinsics) = (self.settings, &self.binder.intrinsics);
         let now_as = |to| {
             let now = ScalarValue::TimestampMicrosecond(Some(self.now), Some(settings.zone().label()));
@@ -95,9 +98,9 @@ impl Rewriter<'_> {
             ("now" | "current_timestamp" | "statement_timestamp", []) => now_as(DataType::Timestamp),
             ("localtimestamp", []) => now_as(DataType::TimestampNtz),
             ("current_date" | "today", []) => now_as(DataType::Date),
-            ("current_user" | "session_user" | "user", []) => text(&settings.user),
+            ("current_user" | "session_user" | "current_role" | "user", []) => text(&settings.user),
             ("current_catalog" | "current_database", []) => text(&settings.catalog),
-            ("current_schema", []) => text(&settings.search_path()[0]),
+
             ("current_timezone", []) => text(&settings.zone().label()),
             ("version", []) => text(&format!("PostgreSQL {SERVER_VERSION}")),
             ("map", []) => {
@@ -109,12 +112,6 @@ impl Rewriter<'_> {
                 intrinsics
                     .node(Intrinsic::Literal(ScalarValue::Map(levee_rows::Arrow::or_internal(empty)?.into())), null())
             }
-            ("current_setting", [setting]) => match unnamed(setting)? {
-                Expr::Value(value) if let Some(setting) = value.value.clone().into_string() => {
-                    text(settings.get(&setting)?)
-                }
-                other => refuse!(Unsupported, "current_setting takes a string literal, not {other}."),
-            },
             _ => return Ok(None),
         }))
     }
@@ -123,9 +120,7 @@ impl Rewriter<'_> {
         match expression {
             Expr::Array(array) => *expression = call("make_array", std::mem::take(&mut array.elem)),
             Expr::Struct { values, fields } if fields.is_empty() => *expression = named_struct(std::mem::take(values)),
-            Expr::BinaryOp { op: BinaryOperator::PGCustomBinaryOperator(name), .. } => {
-                refuse!(Unsupported, "Levee does not support OPERATOR({}).", name.join("."))
-            }
+
             Expr::Function(function) => {
                 if let Some(WindowType::WindowSpec(window)) = &mut function.over {
                     keep_frame(window);
@@ -136,8 +131,9 @@ impl Rewriter<'_> {
                     *expression = Expr::Cast { kind: CastKind::Cast, expr, data_type, array: false, format: None };
                     return Ok(());
                 }
-                if matches!(function.args, FunctionArguments::Subquery(_)) {
-                    refuse!(Unsupported, "Levee does not support {name}(subquery); use array_agg in a subquery.");
+                if let Some(rows) = super::generators::in_select_list(&name, arguments(function))? {
+                    *expression = rows;
+                    return Ok(());
                 }
                 if let ("count_if", FunctionArguments::List(list)) = (name.as_str(), &mut function.args) {
                     for argument in &mut list.args {
@@ -154,6 +150,7 @@ impl Rewriter<'_> {
                     "map" => levee_exec::functions::MAP,
                     other => other,
                 };
+                self.called.insert(name.to_owned());
                 function.name = ObjectName::from(vec![Ident::new(name)]);
             }
             _ => {}

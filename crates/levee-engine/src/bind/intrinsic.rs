@@ -10,14 +10,16 @@ use datafusion::common::metadata::FieldMetadata;
 use datafusion::common::{Column, DFSchema, ScalarValue, TableReference};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr};
 use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, lit};
-use levee_exec::functions::{OnFailure, StructField, cast_to, map_value};
+use levee_exec::functions::{OnFailure, StructField, array_of_rows, cast_to, element_at, from_literal, is_zero_based};
 use levee_exec::{HIDDEN, Planned};
+use levee_postgres::{needs_showing, shown};
 use levee_rows::{Zone, arrow_type};
 use levee_schema::{DataType, Field, Result, fold, refuse};
 use levee_sql::tree::{self, BinaryOperator, Value};
 use parking_lot::Mutex;
 
 use super::Parameters;
+use super::refine::comparable;
 use super::rewrite::null;
 
 type Planning<T> = datafusion::common::Result<PlannerResult<T>>;
@@ -31,6 +33,12 @@ pub(super) enum Intrinsic {
     UntypedParameter(usize),
     Cast(DataType, OnFailure),
     AtTimeZone(Zone),
+    /// `ARRAY(subquery)`
+    ArrayOfRows,
+    /// The operand as it is compared: a `regclass` as its OID.
+    Comparable,
+    /// The array of `x = ANY (…)`, with `x` as a second operand to give it a type.
+    ArrayLike,
     /// The operand as DataFusion planned it, then passed through [`Intrinsics::refine`].
     Refine,
 }
@@ -54,11 +62,15 @@ impl Intrinsics {
     }
 
     pub(super) fn node(&self, intrinsic: Intrinsic, operand: tree::Expr) -> tree::Expr {
+        self.node_of_two(intrinsic, operand, null())
+    }
+
+    pub(super) fn node_of_two(&self, intrinsic: Intrinsic, operand: tree::Expr, second: tree::Expr) -> tree::Expr {
         let mut table = self.table.lock();
         let op = BinaryOperator::Custom(format!("{HIDDEN}{}", table.len()));
         table.push(intrinsic);
         // In parentheses, since DataFusion expects no bare operator in some places.
-        tree::Expr::Nested(Box::new(tree::Expr::BinaryOp { left: Box::new(operand), op, right: Box::new(null()) }))
+        tree::Expr::Nested(Box::new(tree::Expr::BinaryOp { left: Box::new(operand), op, right: Box::new(second) }))
     }
 
     /// A parameter is planned as the literal that it is bound to, or as a NULL of its type.
@@ -100,7 +112,8 @@ impl Intrinsics {
         if let (Parameters::Declared(types), Some(index)) = (&mut *self.parameters.lock(), index)
             && let Some(unknown @ None) = types.get_mut(index).filter(|_| *data_type != DataType::Void)
         {
-            *unknown = Some(data_type.plain());
+            let holds_oids = data_type.contains(&|inner| *inner == DataType::Oid);
+            *unknown = Some(if holds_oids { data_type.clone() } else { data_type.plain() });
         }
     }
 
@@ -119,7 +132,8 @@ impl Intrinsics {
         cast_to(value, to, &self.zone, OnFailure::Refuse)
     }
 
-    fn plan(&self, intrinsic: Intrinsic, operand: Expr, schema: &DFSchema) -> datafusion::common::Result<Expr> {
+    fn plan(&self, intrinsic: Intrinsic, raw: RawBinaryExpr, schema: &DFSchema) -> datafusion::common::Result<Expr> {
+        let operand = raw.left;
         Ok(match intrinsic {
             Intrinsic::Literal(value) => lit(value),
             Intrinsic::UntypedParameter(index) => {
@@ -128,8 +142,19 @@ impl Intrinsics {
             }
             Intrinsic::Cast(to, on_failure) => {
                 self.infer(&operand, &to);
-                cast_to(operand, &to, &self.zone, on_failure)
+                match operand.get_type(schema) {
+                    Ok(from) if to.is_text() && needs_showing(&from) => shown(operand),
+                    Ok(from)
+                        if from.is_string() && matches!(to, DataType::Array(_)) && on_failure == OnFailure::Refuse =>
+                    {
+                        from_literal(operand, &to, &self.zone)
+                    }
+                    _ => cast_to(comparable(operand, schema), &to, &self.zone, on_failure),
+                }
             }
+            Intrinsic::ArrayOfRows => array_of_rows(operand),
+            Intrinsic::Comparable => comparable(operand, schema),
+            Intrinsic::ArrayLike => self.array_like(comparable(operand, schema), &raw.right, schema),
             // An instant becomes the wall clock there, and a wall clock the instant.
             Intrinsic::AtTimeZone(zone) => {
                 let is_wall_clock = matches!(operand.get_type(schema)?, ArrowType::Timestamp(_, None));
@@ -147,7 +172,7 @@ impl ExprPlanner for Intrinsics {
         let number = if let BinaryOperator::Custom(name) = &raw.op { name.strip_prefix(HIDDEN) } else { None };
         let intrinsic = number.and_then(|number| self.table.lock().get(number.parse::<usize>().ok()?).cloned());
         match intrinsic {
-            Some(intrinsic) => self.plan(intrinsic, raw.left, schema).map(PlannerResult::Planned),
+            Some(intrinsic) => self.plan(intrinsic, raw, schema).map(PlannerResult::Planned),
             None => Ok(self.refine_operator(raw, schema)),
         }
     }
@@ -155,8 +180,11 @@ impl ExprPlanner for Intrinsics {
     fn plan_field_access(&self, raw: RawFieldAccessExpr, schema: &DFSchema) -> Planning<RawFieldAccessExpr> {
         let is_map = matches!(raw.expr.get_type(schema), Ok(ArrowType::Map(..)));
         Ok(PlannerResult::Planned(match raw.field_access {
-            GetFieldAccess::NamedStructField { name } if is_map => map_value(raw.expr, lit(name)),
-            GetFieldAccess::ListIndex { key } if is_map => map_value(raw.expr, *key),
+            GetFieldAccess::NamedStructField { name } if is_map => element_at(raw.expr, lit(name)),
+            GetFieldAccess::ListIndex { key } if is_map => element_at(raw.expr, *key),
+            GetFieldAccess::ListIndex { key } if raw.expr.get_type(schema).is_ok_and(|array| is_zero_based(&array)) => {
+                element_at(raw.expr, *key + lit(1))
+            }
             GetFieldAccess::NamedStructField { name } => StructField::call(raw.expr, &name.to_string()),
             _ => return Ok(PlannerResult::Original(raw)),
         }))

@@ -9,14 +9,18 @@
 
 mod binder;
 mod calls;
+mod generators;
 mod intrinsic;
 mod literal;
 mod origin;
+mod postgres;
 mod provider;
 mod refine;
 mod relations;
 mod rewrite;
 mod select_list;
+mod session_functions;
 mod tables;
+mod views;
 
 pub(crate) use binder::{Binder, Parameters, is_default};

@@ -1,10 +1,11 @@
 //! A query's columns as users know them: each is followed back to the alias or the table that spelled it.
 
 use datafusion::common::DFSchema;
-use datafusion::logical_expr::{Distinct, Expr, LogicalPlan};
+use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, TableScan};
 use levee_exec::HIDDEN;
+use levee_postgres::Label;
 use levee_rows::column_type;
-use levee_schema::{DataType, Field, Result, find_field};
+use levee_schema::{DataType, Error, Field, find_field};
 
 use super::Binder;
 
@@ -12,15 +13,19 @@ use super::Binder;
 type Origin<'a> = (String, Option<&'a Field>);
 
 impl Binder {
-    pub(super) fn columns(&self, plan: &LogicalPlan, coerced: &DFSchema) -> Vec<(String, Result<DataType>)> {
+    pub(super) fn columns(&self, plan: &LogicalPlan, coerced: &DFSchema) -> Vec<(Field, Option<Error>)> {
         let column = |(index, field): (usize, &arrow::datatypes::FieldRef)| {
             let (name, source) = self.origin(plan, index).unwrap_or_else(|| (self.spelled(field.name()), None));
-            // Only the table knows that a string is a VARCHAR(n).
-            let declared = source.map(|source| source.data_type.clone()).filter(DataType::is_text);
-            (
-                name,
-                column_type(field.data_type()).map(|planned| declared.filter(|_| planned.is_text()).unwrap_or(planned)),
-            )
+            let planned = column_type(field.data_type());
+            let mut column = Field::new(name, planned.clone().unwrap_or(DataType::String));
+            if let Some(source) = source {
+                // Only the table knows that a string is a VARCHAR(n).
+                if source.data_type.is_text() && column.data_type.is_text() {
+                    column.data_type = source.data_type.clone();
+                }
+                column = Label::copy(source, column);
+            }
+            (column, planned.err())
         };
         coerced.fields().iter().enumerate().map(column).collect()
     }
@@ -33,11 +38,14 @@ impl Binder {
     fn origin(&self, plan: &LogicalPlan, index: usize) -> Option<Origin<'_>> {
         let name = plan.schema().fields().get(index)?.name();
         match plan {
-            LogicalPlan::TableScan(scan) => {
-                let (_, columns) = self.relations.get(&scan.table_name.to_vec())?.as_ref().ok()?;
-                let column = &columns[find_field(columns, name)?];
-                Some((column.name.clone(), Some(column)))
+            LogicalPlan::TableScan(TableScan { table_name: table, .. }) => self.column_of(&table.to_vec(), name),
+            LogicalPlan::SubqueryAlias(view) if view.alias.table().starts_with(HIDDEN) => {
+                self.column_of(&view.alias.to_vec(), name).or_else(|| self.origin(&view.input, index))
             }
+            // It has the types of its first term, though not its lengths.
+            LogicalPlan::RecursiveQuery(query) => self
+                .origin(&query.static_term, index)
+                .map(|(name, source)| (name, source.filter(|source| source.data_type == DataType::String))),
             LogicalPlan::Projection(projection) => self.follow(projection.expr.get(index)?, &projection.input),
             LogicalPlan::Distinct(Distinct::On(distinct)) => {
                 self.follow(distinct.select_expr.get(index)?, &distinct.input)
@@ -52,6 +60,12 @@ impl Binder {
                     .find_map(|input| self.origin(input, input.schema().maybe_index_of_column(&column)?))
             }
         }
+    }
+
+    fn column_of(&self, table: &[String], name: &str) -> Option<Origin<'_>> {
+        let (_, columns) = self.relations.get(table)?;
+        let column = &columns[find_field(columns, name)?];
+        Some((column.name.clone(), Some(column)))
     }
 
     fn follow(&self, expression: &Expr, input: &LogicalPlan) -> Option<Origin<'_>> {

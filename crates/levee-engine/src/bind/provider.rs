@@ -31,9 +31,8 @@ impl<'a> Provider<'a> {
 
 impl ContextProvider for Provider<'_> {
     fn get_table_source(&self, name: TableReference) -> Result<Arc<dyn TableSource>> {
-        let relation = self.binder.relations.get(&name.to_vec()).cloned();
-        let relation = relation.unwrap_or_else(|| Err(error!(TableNotFound, "There is no table {name}.")));
-        relation.map(|(source, _)| source).map_err(external)
+        let source = self.binder.relations.get(&name.to_vec()).map(|(source, _)| source.clone());
+        source.ok_or_else(|| external(error!(TableNotFound, "There is no table {name}.")))
     }
 
     fn get_table_function_source(&self, name: &str, arguments: Vec<Expr>) -> Result<Arc<dyn TableSource>> {
@@ -41,7 +40,7 @@ impl ContextProvider for Provider<'_> {
         let function =
             function.ok_or_else(|| external(error!(UnresolvedRoutine, "There is no table function `{name}`.")))?;
         let constant = |argument| match self.executor.simplify(argument, &DFSchema::empty()).map_err(external)? {
-            Expr::Literal(value, _) if value.data_type().is_integer() => {
+            Expr::Literal(value, _) if value.data_type().is_integer() || value.is_null() => {
                 value.cast_to(&DataType::Int64).map(datafusion::prelude::lit)
             }
             other => Ok(other),
@@ -64,10 +63,7 @@ impl ContextProvider for Provider<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        match name {
-            "pg_sleep" => Some(Arc::new(self.executor.sleep_function())),
-            _ => self.executor.state.scalar_functions().get(name).cloned(),
-        }
+        self.binder.functions.get(name).or_else(|| self.executor.state.scalar_functions().get(name)).cloned()
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {

@@ -4,8 +4,9 @@ use arrow::datatypes::DataType as ArrowType;
 use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::functions::expr_fn::rtrim;
 use datafusion::logical_expr::planner::{PlannerResult, RawBinaryExpr};
-use datafusion::logical_expr::{Expr, ExprSchemable, cast, lit};
-use levee_exec::functions::{Arithmetic, MAP, checked, decimal_arithmetic, interval_length};
+use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlanBuilder, cast, lit};
+use levee_exec::functions::{Arithmetic, MAP, checked, decimal_arithmetic, from_literal, interval_length};
+use levee_postgres::{as_oid, is_alias, shown};
 use levee_rows::column_type;
 use levee_schema::{DataType, common_type};
 use levee_sql::tree::BinaryOperator;
@@ -15,6 +16,22 @@ use super::intrinsic::Intrinsics;
 /// Nothing where a name is not resolved yet, or the type is one that only DataFusion has.
 fn type_of(expression: &Expr, schema: &DFSchema) -> Option<DataType> {
     column_type(&expression.get_type(schema).ok()?).ok()
+}
+
+/// A `regclass` or its like compares as its OID.
+pub(super) fn comparable(value: Expr, schema: &DFSchema) -> Expr {
+    if value.get_type(schema).is_ok_and(|of| is_alias(&of)) { as_oid(value) } else { value }
+}
+
+/// In text it stands as its name.
+fn show(value: &mut Expr, schema: &DFSchema) {
+    if value.get_type(schema).is_ok_and(|of| is_alias(&of)) {
+        *value = shown(value.clone());
+    }
+}
+
+fn is_string(value: &Expr) -> bool {
+    matches!(value, Expr::Literal(ScalarValue::Utf8(Some(_)), _))
 }
 
 fn is_interval(expression: &Expr, schema: &DFSchema) -> bool {
@@ -35,7 +52,7 @@ fn digits(number: &Expr, schema: &DFSchema) -> Option<(u8, u8)> {
 impl Intrinsics {
     pub(super) fn refine_operator(&self, mut raw: RawBinaryExpr, schema: &DFSchema) -> PlannerResult<RawBinaryExpr> {
         use BinaryOperator::*;
-        let operands = vec![&mut raw.left, &mut raw.right];
+        let mut operands = vec![&mut raw.left, &mut raw.right];
         let arithmetic = match raw.op {
             Eq | NotEq | Lt | LtEq | Gt | GtEq | Spaceship => {
                 self.compare(operands, schema);
@@ -46,6 +63,10 @@ impl Intrinsics {
             Multiply => Some(Arithmetic::Multiply),
             Divide => Some(Arithmetic::Divide),
             Modulo => None,
+            StringConcat => {
+                operands.into_iter().for_each(|operand| show(operand, schema));
+                return PlannerResult::Original(raw);
+            }
             _ => return PlannerResult::Original(raw),
         };
         if operands.iter().any(|operand| is_interval(operand, schema)) {
@@ -53,6 +74,17 @@ impl Intrinsics {
             let dates = operands.into_iter().filter(|operand| type_of(operand, schema) == Some(DataType::Date));
             self.convert(dates.collect(), &DataType::TimestampNtz, schema);
             return PlannerResult::Original(raw);
+        }
+        // In `n + '1'` the string is a number of the other side's type.
+        if let Some(text) = operands.iter().position(|operand| is_string(operand))
+            && let Some(number) = type_of(operands[1 - text], schema).filter(DataType::is_number)
+        {
+            let to = if let DataType::Decimal(..) = number {
+                DataType::Decimal(DataType::MAX_PRECISION, 18)
+            } else {
+                number
+            };
+            *operands[text] = self.cast(operands[text].clone(), &to);
         }
         let common = self.common(&operands, schema).filter(DataType::is_number);
         let is_decimal = operands.iter().any(|operand| matches!(type_of(operand, schema), Some(DataType::Decimal(..))));
@@ -74,6 +106,18 @@ impl Intrinsics {
     pub(super) fn refine(&self, mut expression: Expr, schema: &DFSchema) -> Result<Expr> {
         match &mut expression {
             Expr::InList(list) => self.compare([&mut *list.expr].into_iter().chain(&mut list.list).collect(), schema),
+            Expr::InSubquery(test) => {
+                *test.expr = comparable((*test.expr).clone(), schema);
+                let rows = &test.subquery.subquery;
+                if rows.schema().fields().iter().any(|field| is_alias(field.data_type())) {
+                    let oids = rows
+                        .schema()
+                        .columns()
+                        .into_iter()
+                        .map(|column| comparable(Expr::Column(column), rows.schema()));
+                    test.subquery.subquery = LogicalPlanBuilder::from(rows.clone()).project(oids)?.build()?.into();
+                }
+            }
             Expr::Between(between) => {
                 self.compare(vec![&mut between.expr, &mut between.low, &mut between.high], schema)
             }
@@ -94,9 +138,7 @@ impl Intrinsics {
                 "if" => self.unify(call.args.iter_mut().skip(1).collect(), schema),
                 "to_timestamp" => return Ok(self.cast(expression, &DataType::Timestamp)),
                 "power" | "log" => self.convert(call.args.iter_mut().collect(), &DataType::Double, schema),
-                "array_has" if let [array, item] = &call.args[..] => {
-                    type_of(item, schema).into_iter().for_each(|item| self.infer(array, &DataType::array(item)));
-                }
+                "concat" | "concat_ws" | "format" => call.args.iter_mut().for_each(|value| show(value, schema)),
                 MAP => (0..2).for_each(|side| self.unify(call.args.iter_mut().skip(side).step_by(2).collect(), schema)),
                 _ => {}
             },
@@ -111,6 +153,18 @@ impl Intrinsics {
             _ => {}
         }
         Ok(expression)
+    }
+
+    /// The array that an item is looked for in. A parameter or a string becomes an array of the item's type.
+    pub(super) fn array_like(&self, array: Expr, item: &Expr, schema: &DFSchema) -> Expr {
+        let wanted =
+            DataType::array(type_of(item, schema).filter(|item| *item != DataType::Void).unwrap_or(DataType::String));
+        self.infer(&array, &wanted);
+        match type_of(&array, schema) {
+            Some(DataType::String) => from_literal(array, &wanted, &self.zone),
+            Some(DataType::Void) => self.cast(array, &wanted),
+            _ => array,
+        }
     }
 
     /// The type that holds all these values. It also becomes the type of any untyped parameter among them.
@@ -145,7 +199,7 @@ impl Intrinsics {
         if values.iter().any(|value| is_interval(value, schema)) {
             return values.into_iter().for_each(|value| *value = interval_length(value.clone()));
         }
-        let is_string = |value: &Expr| matches!(value, Expr::Literal(ScalarValue::Utf8(Some(_)), _));
+        values.iter_mut().for_each(|value| **value = comparable((**value).clone(), schema));
         let length = values.iter().find_map(|value| *self.padding.lock().get(&value.try_as_col()?.name)?);
         // Against literals alone the column can stay as it is, so that its statistics still skip files.
         let computed = values.iter().filter(|value| !is_string(value)).count();
@@ -166,7 +220,12 @@ impl Intrinsics {
             Some(common) if common == DataType::Double || common.is_temporal() => {
                 self.convert(typed.into_iter().chain(strings).collect(), &common, schema);
             }
-            Some(common @ (DataType::Boolean | DataType::Binary)) => self.convert(strings, &common, schema),
+            Some(common @ (DataType::Boolean | DataType::Binary | DataType::Oid)) => {
+                self.convert(strings, &common, schema)
+            }
+            Some(array @ DataType::Array(_)) => {
+                strings.into_iter().for_each(|text| *text = from_literal(text.clone(), &array, &self.zone));
+            }
             _ => {}
         }
     }

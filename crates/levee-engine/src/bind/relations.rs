@@ -112,6 +112,9 @@ impl Intrinsics {
         let pairs = side.schema().iter().zip(other.schema().fields());
         let columns = pairs.map(|((table, field), other)| {
             let column = Expr::Column((table, field).into());
+            if levee_postgres::is_alias(field.data_type()) && other.data_type().is_integer() {
+                return levee_postgres::as_oid(column).alias_qualified(table.cloned(), field.name());
+            }
             let types = column_type(field.data_type()).ok().zip(column_type(other.data_type()).ok());
             match types.and_then(|(own, other)| common_type(&own, &other).filter(|common| *common != own)) {
                 Some(common) => self.cast(column, &common).alias_qualified(table.cloned(), field.name()),

@@ -1,6 +1,7 @@
 //! The pass over a tree before DataFusion sees it. It folds names, types literals, takes out time travel, and refuses
 //! each clause that DataFusion would drop in silence.
 
+use std::collections::HashSet;
 use std::ops::ControlFlow;
 
 use levee_exec::HIDDEN;
@@ -21,6 +22,16 @@ pub(super) struct Rewriter<'a> {
     /// When the statement began, in microseconds.
     pub now: i64,
     pub wanted: Vec<Wanted>,
+    /// The names of the functions that are called.
+    pub called: HashSet<String>,
+    /// For each query around this place, the names of its WITH queries and how many of them are in force yet.
+    scopes: Vec<(Vec<String>, usize)>,
+}
+
+impl<'a> Rewriter<'a> {
+    pub(super) fn new(binder: &'a mut Binder, settings: &'a Settings, now: i64) -> Self {
+        Self { binder, settings, now, wanted: Vec::new(), called: HashSet::new(), scopes: Vec::new() }
+    }
 }
 
 fn flow(outcome: Result<()>) -> ControlFlow<Error> {
@@ -58,6 +69,9 @@ impl VisitorMut for Rewriter<'_> {
     }
 
     fn post_visit_query(&mut self, query: &mut Query) -> ControlFlow<Error> {
+        self.scopes.pop();
+        // A query's WITH queries are the first to be visited inside it, in their order.
+        self.scopes.last_mut().into_iter().for_each(|(_, in_force)| *in_force += 1);
         flow(super::relations::set_aside(query))
     }
 
@@ -116,6 +130,10 @@ impl Rewriter<'_> {
             keys.iter_mut().for_each(|key| keep_as_written(&mut key.expr));
         }
         query.with.iter_mut().flat_map(|with| &mut with.cte_tables).for_each(|cte| self.fold_alias(&mut cte.alias));
+        let names: Vec<_> =
+            query.with.iter().flat_map(|with| &with.cte_tables).map(|cte| cte.alias.name.value.clone()).collect();
+        let in_force = if query.with.as_ref().is_some_and(|with| with.recursive) { names.len() } else { 0 };
+        self.scopes.push((names, in_force));
         Ok(())
     }
 
@@ -149,6 +167,7 @@ impl Rewriter<'_> {
     }
 
     fn enter_factor(&mut self, factor: &mut TableFactor) -> Result<()> {
+        super::generators::in_from(factor)?;
         let alias = match factor {
             TableFactor::Table {
                 name, alias, args, version, sample, with_ordinality, with_hints, partitions, ..
@@ -168,7 +187,12 @@ impl Rewriter<'_> {
                 enter_joins(table_with_joins)?;
                 alias
             }
-            TableFactor::UNNEST { alias, .. } | TableFactor::Function { alias, .. } => alias,
+            TableFactor::Function { alias, args, .. } => {
+                for argument in args.iter().filter_map(|argument| super::calls::unnamed(argument).ok()) {
+                    self.binder.intrinsics.infer_written(&argument, &levee_schema::DataType::Long);
+                }
+                alias
+            }
             _ => return Ok(()),
         };
         alias.iter_mut().for_each(|alias| self.fold_alias(alias));
@@ -186,14 +210,16 @@ impl Rewriter<'_> {
         let name = Name::of(object.0.iter().filter_map(ObjectNamePart::as_ident));
         let position = position(object.span());
         fold_object(object);
-        let view = match (arguments.take_if(|_| name.0 == ["table_changes"]), version) {
-            (Some(arguments), None) => {
+        let is_with_query = |(names, in_force): &(Vec<String>, usize)| {
+            names.iter().take(*in_force).any(|own| name.folded() == [own.as_str()])
+        };
+        let view = match (arguments.take(), version) {
+            (None, None) if self.scopes.iter().any(is_with_query) => return Ok(()),
+            (Some(arguments), None) if name.last() == "pg_get_keywords" && arguments.args.is_empty() => View::Current,
+            (Some(arguments), None) if name.last() == "table_changes" => {
                 View::Changes(arguments.args.iter().map(super::calls::unnamed).collect::<Result<_>>()?)
             }
-            (None, None) if arguments.is_some() => {
-                name_series(&name, alias);
-                return Ok(());
-            }
+
             (None, None) => View::Current,
             (None, Some(TableVersion::VersionAsOf(version))) => View::At(Moment::Version(version).into()),
             (None, Some(TableVersion::TimestampAsOf(time) | TableVersion::ForSystemTimeAsOf(time))) => {
@@ -201,7 +227,7 @@ impl Rewriter<'_> {
             }
             _ => refuse!(Unsupported, "Time travel is written t VERSION AS OF n or t TIMESTAMP AS OF time."),
         };
-        let mut key: Vec<_> = name.0.iter().map(|part| fold(part)).collect();
+        let mut key = name.folded();
         if !matches!(view, View::Current) {
             key = vec![format!("{HIDDEN}{}", self.binder.relations.len() + self.wanted.len())];
             *object = ObjectName::from(vec![Ident::new(&key[0])]);
@@ -217,6 +243,12 @@ impl Rewriter<'_> {
     }
 
     fn enter_expression(&mut self, expression: &mut Expr) -> Result<()> {
+        super::postgres::respell(expression)?;
+        if let Expr::Identifier(word) = expression
+            && let Some(name) = super::calls::bare_function(word)
+        {
+            *expression = super::calls::call(name, Vec::new());
+        }
         if let Some(replacement) = self.constant_call(expression)? {
             *expression = replacement;
         } else if let Some(value) = number(expression)? {
@@ -236,7 +268,7 @@ impl Rewriter<'_> {
             }
             Expr::Interval(interval) => as_text(&mut interval.value),
             Expr::SimilarTo { .. } => refuse!(Unsupported, "Levee does not support SIMILAR TO; use LIKE or ~."),
-            Expr::Collate { .. } => refuse!(Unsupported, "Levee does not support COLLATE: text sorts by its bytes."),
+
             Expr::Value(ValueWithSpan { value: Value::Placeholder(name), .. }) => {
                 *expression = self.binder.intrinsics.parameter(name)?;
             }
@@ -275,9 +307,19 @@ impl Rewriter<'_> {
             }
             // DataFusion reads a minus before a number as part of it.
             Expr::UnaryOp { expr, .. } if matches!(**expr, Expr::Value(_)) => return Ok(()),
-            Expr::AnyOp { right, .. } if matches!(**right, Expr::Subquery(_)) => return Ok(()),
+            Expr::AnyOp { left, right, .. } | Expr::AllOp { left, right, .. } => {
+                if !matches!(**right, Expr::Subquery(_)) {
+                    **left = self.binder.intrinsics.node(Intrinsic::Comparable, (**left).clone());
+                    **right =
+                        self.binder.intrinsics.node_of_two(Intrinsic::ArrayLike, (**right).clone(), (**left).clone());
+                }
+                return Ok(());
+            }
+            Expr::Function(Function { args: FunctionArguments::Subquery(query), .. }) => {
+                (Intrinsic::ArrayOfRows, Expr::Subquery(query.clone()))
+            }
             Expr::InList { .. }
-            | Expr::AnyOp { .. }
+            | Expr::InSubquery { .. }
             | Expr::Between { .. }
             | Expr::Case { .. }
             | Expr::Function(_)
@@ -290,16 +332,6 @@ impl Rewriter<'_> {
         };
         *expression = self.binder.intrinsics.node(intrinsic, operand);
         Ok(())
-    }
-}
-
-/// The column of `generate_series(…) g` is `g`, as in Postgres, and that of `range(…)` is `id`, as on Databricks.
-fn name_series(function: &Name, alias: &mut Option<TableAlias>) {
-    let name = Ident::new(function.last());
-    let alias = alias.get_or_insert(TableAlias { explicit: true, name, columns: Vec::new(), at: None });
-    if alias.columns.is_empty() {
-        let name = if function.last() == "range" { Ident::new("id") } else { alias.name.clone() };
-        alias.columns.push(TableAliasColumnDef { name, data_type: None });
     }
 }
 

@@ -29,7 +29,17 @@ fn default_name(expression: &Expr) -> String {
                 .find_map(|step| if let AccessExpr::Dot(name) = step { Some(name) } else { None });
             default_name(member.unwrap_or(root))
         }
-        Expr::Cast { expr, .. } | Expr::Nested(expr) => default_name(expr),
+        Expr::Cast { expr, .. } | Expr::Nested(expr) | Expr::Collate { expr, .. } => default_name(expr),
+        Expr::Subquery(query)
+            if let SetExpr::Select(select) = &*query.body
+                && let [only] = &select.projection[..] =>
+        {
+            match only {
+                SelectItem::UnnamedExpr(expr) => default_name(expr),
+                SelectItem::ExprWithAlias { alias, .. } => alias.value.clone(),
+                _ => UNNAMED.to_owned(),
+            }
+        }
         Expr::Function(function) if let Some(name) = function_name(function) => name,
         Expr::Case { .. } => "case".to_owned(),
         Expr::Array(_) => "array".to_owned(),
@@ -49,9 +59,11 @@ impl Binder {
                 use TableFactor::*;
                 let name = match factor {
                     Table { name, alias: None, .. } => name.0.last().and_then(ObjectNamePart::as_ident),
-                    Table { alias, .. } | Derived { alias, .. } | UNNEST { alias, .. } | NestedJoin { alias, .. } => {
-                        alias.as_ref().map(|alias| &alias.name)
-                    }
+                    Table { alias, .. }
+                    | Function { alias, .. }
+                    | Derived { alias, .. }
+                    | UNNEST { alias, .. }
+                    | NestedJoin { alias, .. } => alias.as_ref().map(|alias| &alias.name),
                     _ => None,
                 };
                 self.0.extend(name.map(|name| fold(&name.value)));
@@ -64,7 +76,7 @@ impl Binder {
     /// Whether an expression is a table's column, which brings its own name.
     fn is_column(&self, expression: &Expr) -> bool {
         match expression {
-            Expr::Identifier(name) => name.quote_style.is_some() || fold(&name.value) != "current_schema",
+            Expr::Identifier(name) => super::calls::bare_function(name).is_none(),
             Expr::CompoundIdentifier(names) => {
                 matches!(&names[..], [.., table, _] if self.qualifiers.contains(&fold(&table.value)))
             }

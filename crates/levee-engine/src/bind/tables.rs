@@ -6,9 +6,10 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use levee_catalog::TableName;
+use levee_catalog::{TableEntry, TableName};
 use levee_exec::{DeltaTable, change_feed};
 use levee_log::{AsOf, Log, Snapshot, Version};
+use levee_postgres::{Label, SystemTable};
 use levee_rows::{arrow_type, cast};
 use levee_schema::{DataType, Result, error, refuse};
 use levee_sql::tree::Expr;
@@ -17,6 +18,9 @@ use levee_sql::{Moment, Name};
 use super::binder::Relation;
 use crate::context::Context;
 use crate::outcome::moment_cell;
+
+/// The functions in FROM that stand for a table.
+pub(super) const FUNCTIONS: [&str; 2] = ["table_changes", "pg_get_keywords"];
 
 pub(super) struct Wanted {
     /// The name under which the rewritten tree refers to it.
@@ -42,14 +46,14 @@ enum Point {
 
 impl Context<'_> {
     /// Boxed, since a moment is an expression, which may name tables in turn.
-    pub(super) fn load(&mut self, wanted: Wanted) -> BoxFuture<'_, ()> {
+    pub(super) fn load(&mut self, wanted: Wanted) -> BoxFuture<'_, Result<()>> {
         async move {
-            if self.binder.relations.contains_key(&wanted.key) {
-                return;
+            if !self.binder.relations.contains_key(&wanted.key) {
+                let relation = self.relation(&wanted).await.map_err(|cause| cause.at(wanted.position))?;
+                self.binder.intrinsics.note_columns(&relation.1);
+                self.binder.relations.insert(wanted.key, relation);
             }
-            let relation = self.relation(&wanted).await.map_err(|cause| cause.at(wanted.position));
-            relation.iter().for_each(|(_, columns)| self.binder.intrinsics.note_columns(columns));
-            self.binder.relations.insert(wanted.key, relation);
+            Ok(())
         }
         .boxed()
     }
@@ -60,11 +64,19 @@ impl Context<'_> {
     }
 
     async fn relation(&mut self, wanted: &Wanted) -> Result<Relation> {
+        if let View::Changes(arguments) = &wanted.view {
+            return self.changes(arguments).await;
+        }
+        let name = self.table_name(&wanted.name)?;
+        if let (Some(system), View::Current) = (SystemTable::find(&name.schema.name, &name.name), &wanted.view) {
+            return Ok((self.catalog().source(system), system.definition.columns.clone()));
+        }
+        let entry = self.source(&wanted.name, &name)?;
         let table = match &wanted.view {
-            View::Changes(arguments) => return self.changes(arguments).await,
-            View::Current => self.current(&self.table_name(&wanted.name)?).await?,
+            View::Current if let Some(view) = entry.view() => return self.view_relation(&entry, view).await,
+            View::Current | View::Changes(_) => self.current(&name).await?,
             View::At(moment) => {
-                let (log, snapshot) = self.snapshot_at(&self.table_name(&wanted.name)?, moment).await?;
+                let (log, snapshot) = self.snapshot_at(&name, moment).await?;
                 let (executor, files) = (self.executor.clone(), snapshot.files().into());
                 DeltaTable {
                     executor,
@@ -76,16 +88,28 @@ impl Context<'_> {
                 }
             }
         };
-        let columns = table.definition.columns.clone();
+        let now = matches!(wanted.view, View::Current);
+        let columns =
+            if now { Label::mark(entry.oid, &table.definition.columns) } else { table.definition.columns.clone() };
         Ok((table.into_source(), columns))
+    }
+
+    /// Notes what a name in the query means.
+    fn source(&mut self, written: &Name, name: &TableName) -> Result<TableEntry> {
+        let entry = self.transaction.entry(name)?.clone();
+        self.binder.sources.insert(written.folded(), entry.oid);
+        Ok(entry)
     }
 
     /// A table's log, and the version that the transaction has pinned.
     pub(crate) async fn committed(&mut self, table: &TableName) -> Result<(Log, Arc<Snapshot>)> {
         let participant = self.transaction.table(table).await?;
         let pinned = participant.draft.base().cloned();
-        let pinned =
-            pinned.ok_or_else(|| error!(VersionNotFound, "{table} has no version until this transaction commits."))?;
+        let pinned = pinned.ok_or_else(|| {
+            let until =
+                if table.schema.is_temporary() { "as it is temporary" } else { "until this transaction commits" };
+            error!(VersionNotFound, "{table} has no version {until}.")
+        })?;
         Ok((participant.table.log.clone(), pinned))
     }
 
@@ -130,7 +154,8 @@ impl Context<'_> {
                 "table_changes takes a table's name as a string, a first version or time, and perhaps a last."
             )
         };
-        let table = self.table_name(&levee_sql::parse_name(&table.value.clone().into_string().unwrap_or_default())?)?;
+        let written = levee_sql::parse_name(&table.value.clone().into_string().unwrap_or_default())?;
+        let table = self.source(&written, &self.table_name(&written)?)?.name;
         let (log, latest) = self.committed(&table).await?;
         self.draft(&table).await?.reads.record_everything();
         let first = match self.point(from, None).await? {

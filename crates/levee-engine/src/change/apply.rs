@@ -6,6 +6,7 @@ use arrow::array::{Array, AsArray, BooleanArray, RecordBatch, new_null_array};
 use arrow::compute::{filter_record_batch, partition};
 use arrow::datatypes::{Int64Type, SchemaRef};
 use futures::TryStreamExt;
+use levee_exec::Interrupt;
 use levee_log::{
     ChangeType, ChangeWriter, DataChange, DataFile, Draft, FileReader, FileWriter, Scratch, deleted_rows,
     write_deletion_vectors,
@@ -19,6 +20,7 @@ use super::assign::Effect;
 use super::cursor::Cursor;
 use super::plan::{ChangePlan, FILE, FIRST_VALUE, ROW, RULE, Repeats};
 use crate::context::Context;
+use crate::returning::Returned;
 use crate::write::Checks;
 
 #[derive(Default)]
@@ -57,6 +59,8 @@ struct Applier<'a> {
     /// The files that stay, each with all its deleted rows and its row count.
     marked: Vec<(Arc<DataFile>, RoaringTreemap, u64)>,
     counts: Counts,
+    returned: Option<Returned>,
+    watcher: Interrupt,
 }
 
 impl Context<'_> {
@@ -64,6 +68,7 @@ impl Context<'_> {
     pub(super) async fn apply(&mut self, plan: ChangePlan) -> Result<Counts> {
         let (checks, zone) = (self.checks(&plan.change.new).await?, self.executor.zone.clone());
         let mut changes = self.executor.run(&plan.query()?).await?;
+        let (returned, watcher) = (self.returned.clone(), self.executor.interrupt.clone());
         let draft = self.draft(&plan.change.table).await?;
         draft.reads.record(plan.reads.clone());
         let (definition, scratch) = (draft.definition(), draft.scratch.clone());
@@ -82,6 +87,8 @@ impl Context<'_> {
             removed: Vec::new(),
             marked: Vec::new(),
             counts: Counts::default(),
+            returned,
+            watcher,
         };
         while let Some(batch) = changes.try_next().await? {
             for run in partition(&batch.columns()[FILE..=FILE]).or_internal()?.ranges() {
@@ -129,10 +136,13 @@ impl Applier<'_> {
         let rows = old.num_rows();
         if matches!(effect, Effect::Delete) {
             self.counts.deleted += rows as u64;
+            self.returned.iter().try_for_each(|returned| returned.keep(old))?;
             return self.tell(old, ChangeType::Delete).await;
         }
         let new = self.checks.admit(effect.build(old, values)?, rows)?;
         self.writer.write(&new).await?;
+        self.watcher.count_written(&new);
+        self.returned.iter().try_for_each(|returned| returned.keep(&new))?;
         if when == When::NotMatched {
             self.counts.inserted += rows as u64;
             return self.tell(&new, ChangeType::Insert).await;
@@ -168,8 +178,10 @@ impl Applier<'_> {
         }
         self.close_file().await?;
         let width = self.schema.fields().len();
-        let reads =
-            self.rewrites || self.feed.is_some() || self.plan.rules.iter().any(|rule| rule.effect.needs_old_row(width));
+        let reads = self.rewrites
+            || self.feed.is_some()
+            || self.returned.is_some()
+            || self.plan.rules.iter().any(|rule| rule.effect.needs_old_row(width));
         let cursor = if reads {
             Some(Cursor::new(self.reader.read(&self.plan.target.table.files[number]).await?))
         } else {

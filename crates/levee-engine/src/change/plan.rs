@@ -103,6 +103,9 @@ impl Context<'_> {
         let alias = fold(target.alias.as_deref().unwrap_or(&change.table.name));
         let reference = match target.alias {
             Some(_) => TableReference::bare(alias.clone()),
+            None if change.table.schema.is_temporary() => {
+                TableReference::partial(change.table.schema.name.clone(), alias.clone())
+            }
             None => {
                 TableReference::full(fold(&change.table.schema.catalog), fold(&change.table.schema.name), alias.clone())
             }

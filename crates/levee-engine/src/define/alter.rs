@@ -25,7 +25,12 @@ impl Context<'_> {
             Statement::AlterTable { alterations, .. } => matches!(alterations[..], [Alteration::TableComment(_)]),
             _ => true,
         };
-        if let Some((change, alterations)) =
+        let (table, alterations) = self.alterations(statement)?;
+        if let Some(entry) = self.transaction.find(&self.table_name(&table)?).cloned()
+            && let Some(view) = entry.view().map(|view| (**view).clone())
+        {
+            self.alter_view(entry, view, &alterations)?;
+        } else if let Some((change, alterations)) =
             self.plan_alter(statement).await?.filter(|(change, _)| change.old != change.new)
         {
             self.redefine(&change).await?;
@@ -46,30 +51,36 @@ impl Context<'_> {
         &mut self,
         statement: &Statement,
     ) -> Result<Option<(Redefinition, Vec<Alteration>)>> {
-        let (table, alterations) = match statement {
-            Statement::AlterTable { table, if_exists: true, .. }
-                if !self.transaction.exists(&self.table_name(table)?) =>
-            {
-                self.notices.push(Notice::new(format!("There is no table {}. Skipped.", self.table_name(table)?)));
-                return Ok(None);
-            }
-            Statement::AlterTable { table, alterations, .. } => (table.clone(), alterations.clone()),
-            Statement::CommentOnColumn { names, comment } => {
-                let (table, path) = self.split_column_name(names)?;
-                (table, vec![Alteration::Comment(path, comment.clone())])
-            }
-            _ => refuse!(Internal, "Not an ALTER TABLE."),
-        };
+        let (table, mut alterations) = self.alterations(statement)?;
+        if matches!(statement, Statement::AlterTable { if_exists: true, .. })
+            && !self.transaction.exists(&self.table_name(&table)?)
+        {
+            self.notices.push(Notice::new(format!("There is no table {}. Skipped.", self.table_name(&table)?)));
+            return Ok(None);
+        }
         let mut change = self.target(&table).await?;
-        let name = change.table.to_string();
-        for alteration in &alterations {
+        let (name, oid) = (change.table.to_string(), self.transaction.entry(&change.table)?.oid);
+        for alteration in &mut alterations {
+            if let Alteration::AddKey(key) = alteration {
+                *key = self.resolved(key, (&change.table, oid), &change.new).await?;
+            }
             change.new = Arc::new(change.new.altered(alteration, &dependencies(&change.new)?, &name, self.notices)?);
         }
         // A constraint that cannot be run must not stand in the way of dropping it.
-        if !alterations.iter().all(|alteration| matches!(alteration, Alteration::DropCheck { .. })) {
+        if !alterations.iter().all(|alteration| matches!(alteration, Alteration::DropConstraint { .. })) {
             self.validate_expressions(&change.new).await?;
         }
         Ok(Some((change, alterations)))
+    }
+
+    fn alterations(&self, statement: &Statement) -> Result<(Name, Vec<Alteration>)> {
+        match statement {
+            Statement::AlterTable { table, alterations, .. } => Ok((table.clone(), alterations.clone())),
+            Statement::CommentOnColumn { names, comment } => self
+                .split_column_name(names)
+                .map(|(table, path)| (table, vec![Alteration::Comment(path, comment.clone())])),
+            _ => refuse!(Internal, "Not an ALTER TABLE."),
+        }
     }
 
     /// The longest start of `catalog.schema.table.column.field` that names a table, and the rest.
@@ -146,7 +157,8 @@ fn operation(alteration: &Alteration, changes: &[String]) -> Operation {
         Alteration::AddCheck { name, expression } => {
             Operation::new("ADD CONSTRAINT").with("name", name).with("expr", expression)
         }
-        Alteration::DropCheck { name, .. } => Operation::new("DROP CONSTRAINT").with("name", name),
+        Alteration::AddKey(key) => Operation::new("ADD CONSTRAINT").with("name", &key.name),
+        Alteration::DropConstraint { name, .. } => Operation::new("DROP CONSTRAINT").with("name", name),
         Alteration::SetProperties(pairs) => {
             Operation::new("SET TBLPROPERTIES").with("properties", pairs.iter().cloned().collect::<serde_json::Value>())
         }

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use levee_catalog::TableName;
+use levee_catalog::TableEntry;
 use levee_log::{Log, Operation};
-use levee_schema::{Alteration, Class, Definition, Field, Notice, Result, error, refuse, same_name};
-use levee_sql::{CreateTable, IfExists};
+use levee_schema::{Alteration, Class, Definition, Field, KeyKind, Notice, Result, error, refuse, same_name};
+use levee_sql::{CreateTable, IfExists, Lifetime};
 use levee_store::Folder;
 
 use crate::context::{Context, Redefinition};
@@ -18,9 +18,9 @@ pub(crate) struct Creation {
 }
 
 enum Kind {
-    New(Option<Folder>),
+    New(TableEntry),
     /// Gives a name to the Delta table that is there.
-    Register(Folder),
+    Register(TableEntry),
     Replace,
 }
 
@@ -28,19 +28,23 @@ impl Context<'_> {
     /// Returns the command tag.
     pub(crate) async fn create_table(&mut self, create: &CreateTable) -> Result<String> {
         let Some(Creation { change, kind, input }) = self.plan_create(create).await? else {
-            self.notices
-                .push(Notice::new(format!("The table {} already exists. Skipped.", self.table_name(&create.table)?)));
+            self.notices.push(Notice::new(format!(
+                "The table {} already exists. Skipped.",
+                self.new_name(&create.table, create.lifetime)?
+            )));
             return Ok("CREATE TABLE".to_owned());
         };
         let draft = match &kind {
-            Kind::Register(folder) => {
-                return self
-                    .transaction
-                    .create_table(&change.table, Some(folder))
-                    .await
-                    .map(|_| "CREATE TABLE".to_owned());
+            Kind::Register(entry) => {
+                return self.transaction.create_table(entry.clone()).await.map(|_| "CREATE TABLE".to_owned());
             }
-            Kind::New(folder) => &mut self.transaction.create_table(&change.table, folder.as_ref()).await?.draft,
+            Kind::New(entry) => {
+                self.transaction
+                    .temporary
+                    .on_commit_drop
+                    .extend((create.lifetime == Lifetime::Transaction).then_some(entry.oid));
+                &mut self.transaction.create_table(entry.clone()).await?.draft
+            }
             Kind::Replace => self.draft(&change.table).await?,
         };
         if matches!(kind, Kind::Replace) {
@@ -68,9 +72,17 @@ impl Context<'_> {
 
     /// Nothing if the table exists and may stay.
     pub(crate) async fn plan_create(&mut self, create: &CreateTable) -> Result<Option<Creation>> {
-        let table = self.table_name(&create.table)?;
+        let table = self.new_name(&create.table, create.lifetime)?;
         let folder =
             create.location.as_deref().map(|location| self.engine.warehouse.external_folder(location)).transpose()?;
+        let storage = match &folder {
+            Some(_) if table.schema.is_temporary() => refuse!(Unsupported, "A temporary table has no LOCATION."),
+            Some(folder) => levee_catalog::Kind::External(folder.url().to_string()),
+            None if table.schema.is_temporary() => levee_catalog::Kind::Temporary,
+            None => levee_catalog::Kind::Managed,
+        };
+        let entry = TableEntry::new(self.transaction.names().free_oid(), table.clone(), storage);
+        let oid = self.transaction.find(&table).unwrap_or(&entry).oid;
         let (kind, old) = match (self.transaction.exists(&table), create.if_exists) {
             (true, IfExists::Skip) => return Ok(None),
             (true, IfExists::Refuse) => refuse!(TableExists, "The table {table} already exists."),
@@ -79,17 +91,19 @@ impl Context<'_> {
                 if folder.is_some_and(|folder| folder.url() != present.url()) {
                     refuse!(Unsupported, "OR REPLACE cannot move {table} from {}.", present.location());
                 }
-                (Kind::Replace, self.target(&create.table).await?.old)
+                let draft = self.draft(&table).await?;
+                draft.check_writable()?;
+                (Kind::Replace, draft.definition())
             }
             (false, _) => match folder {
                 Some(folder) if let Some(found) = Log::new(folder.clone())?.load().await? => {
-                    return register(create, table, folder, found.definition).map(Some);
+                    return register(create, entry, &folder, found.definition).map(Some);
                 }
                 Some(folder) if create.columns.is_empty() && create.query.is_none() => {
                     return Err(error!(NoLog, "There is no Delta table at {}.", folder.location())
                         .with_hint("To create one there, give its columns."));
                 }
-                folder => (Kind::New(folder), Arc::default()),
+                _ => (Kind::New(entry), Arc::default()),
             },
         };
         let (mut definition, mut input) = (self.declared(create)?, None);
@@ -101,6 +115,13 @@ impl Context<'_> {
         let mut new = old.replaced_by(definition, &name)?;
         for (constraint, expression) in create.checks.iter().cloned() {
             new = new.altered(&Alteration::AddCheck { name: constraint, expression }, &[], &name, self.notices)?;
+        }
+        // A foreign key may refer to this table's own primary key.
+        let (foreign, unique): (Vec<_>, Vec<_>) =
+            create.keys.iter().partition(|key| matches!(key.kind, KeyKind::Foreign(_)));
+        for key in unique.into_iter().chain(foreign) {
+            let key = self.resolved(key, (&table, oid), &new).await?;
+            new = new.altered(&Alteration::AddKey(key), &[], &name, self.notices)?;
         }
         let new = Arc::new(new);
         self.validate_expressions(&new).await?;
@@ -118,7 +139,7 @@ impl Context<'_> {
 }
 
 /// Registering changes nothing in the table, so whatever the statement says of it must be so already.
-fn register(create: &CreateTable, table: TableName, folder: Folder, found: Arc<Definition>) -> Result<Creation> {
+fn register(create: &CreateTable, entry: TableEntry, folder: &Folder, found: Arc<Definition>) -> Result<Creation> {
     let location = folder.location();
     if create.query.is_some() || create.if_exists == IfExists::Replace {
         return Err(error!(LocationNotEmpty, "There is already a Delta table at {location}.")
@@ -140,6 +161,7 @@ fn register(create: &CreateTable, table: TableName, folder: Folder, found: Arc<D
         (
             "constraints or defaults",
             !create.checks.is_empty()
+                || !create.keys.is_empty()
                 || create
                     .columns
                     .iter()
@@ -161,8 +183,8 @@ fn register(create: &CreateTable, table: TableName, folder: Folder, found: Arc<D
         .with_hint("Leave them out, and the table's own are used."));
     }
     Ok(Creation {
-        change: Redefinition { table, old: found.clone(), new: found },
-        kind: Kind::Register(folder),
+        change: Redefinition { table: entry.name.clone(), old: found.clone(), new: found },
+        kind: Kind::Register(entry),
         input: None,
     })
 }

@@ -1,5 +1,7 @@
-//! DDL: creating and altering tables, and changing the catalog's names.
+//! DDL: creating and altering tables and views, and changing the catalog's names.
 
 mod alter;
 mod create;
+mod keys;
 mod naming;
+mod view;

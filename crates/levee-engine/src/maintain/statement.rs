@@ -25,6 +25,9 @@ pub(crate) fn heading(task: &Maintenance) -> &'static Heading {
 impl Context<'_> {
     pub(crate) async fn maintain(&mut self, table: &Name, task: &Maintenance) -> Result<Outcome> {
         let table = self.target(table).await?.table;
+        if table.schema.is_temporary() {
+            refuse!(WrongObjectType, "{table} is temporary, and has no versions or files to maintain.");
+        }
         let counted = |(removed, added): (usize, usize)| vec![vec![cell(removed), cell(added)]];
         let (tag, rows) = match task {
             Maintenance::Optimize { condition, zorder } => {

@@ -1,5 +1,6 @@
 //! `COPY … FROM STDIN`: an INSERT with a column list, whose rows the wire decodes.
 
+use futures::{StreamExt, TryStreamExt};
 use levee_exec::RowStream;
 use levee_log::Operation;
 use levee_schema::{Error, Evolution, Field, Matching, Result, find_field, fit_insert, refuse};
@@ -16,6 +17,8 @@ impl Context<'_> {
 
     pub(crate) async fn copy_in(&mut self, statement: &Statement, rows: RowStream<'_>) -> Result<u64> {
         let (_, load) = self.plan_copy(statement).await?;
+        let watcher = self.executor.interrupt.clone();
+        let rows = rows.inspect_ok(move |rows| watcher.count_read(rows)).boxed();
         let (rows, _) = self.conform(&load, Input::Rows(rows)).await?;
         let count = self.append(&load.change, rows).await?;
         let operation = Operation::new("WRITE").with("mode", "Append").counting("numOutputRows", count);

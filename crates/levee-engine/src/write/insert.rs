@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::ArrayRef;
+use futures::StreamExt;
 use levee_log::Operation;
 use levee_rows::column_type;
 use levee_schema::{
@@ -27,6 +28,11 @@ impl Context<'_> {
         let InsertPlan { load, input, replaced } = self.plan_insert(insert).await?;
         self.evolve(&load.change).await?;
         let (rows, checks) = self.conform(&load, input).await?;
+        // Taken, so that the rows which REPLACE WHERE deletes are not returned too.
+        let rows = match self.returned.take() {
+            Some(returned) => rows.map(move |rows| rows.and_then(|rows| returned.keep(&rows).map(|()| rows))).boxed(),
+            None => rows,
+        };
         let count = match &replaced {
             None => self.append(&load.change, rows).await?,
             Some(replaced) => self.overwrite(&load.change, replaced, rows, checks).await?,

@@ -83,7 +83,7 @@ impl Context<'_> {
             Input::Query(plan) => self.executor.run(&plan).await?,
             Input::Rows(rows) => rows,
         };
-        let (constants, admitting) = (load.constants.clone(), checks.clone());
+        let (constants, admitting, watcher) = (load.constants.clone(), checks.clone(), self.executor.interrupt.clone());
         let conform = move |batch: RecordBatch| {
             let (rows, mut given) = (batch.num_rows(), batch.columns().to_vec());
             for constant in &constants {
@@ -96,7 +96,7 @@ impl Context<'_> {
             let columns = columns
                 .collect::<Result<_>>()
                 .map_err(|bad| bad.reclassify(Class::CastOverflow, Class::CastOverflowInInsert));
-            admitting.admit(columns?, rows)
+            admitting.admit(columns?, rows).inspect(|rows| watcher.count_written(rows))
         };
         Ok((rows.map(move |batch| conform(batch?)).boxed(), checks))
     }

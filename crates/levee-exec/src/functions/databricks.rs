@@ -11,9 +11,10 @@ use levee_schema::{Result, error, refuse};
 use regex::Regex;
 
 use super::kernel::kernel;
-use super::nested::{element_at, map};
+use super::nested::{element_function, map};
 
-const ALIASES: [(&str, &str); 12] = [
+const ALIASES: [(&str, &str); 13] = [
+    ("array_size", "array_length"),
     ("iff", "if"),
     ("gen_random_uuid", "uuid"),
     ("sequence", "generate_series"),
@@ -42,14 +43,16 @@ pub(crate) fn register(state: &mut SessionState) -> datafusion::common::Result<(
     for (alias, name) in ALIASES {
         state.register_udf(Arc::new((*state.udf(name)?).clone().with_aliases([alias])))?;
     }
-    let own = [map(), element_at(), type_of(), to_json(), split()];
+    let own = [map(), element_function(), type_of(), to_json(), split()];
     own.into_iter()
         .chain(super::time::functions())
+        .chain(super::arrays::functions())
+        .chain(super::text::functions())
         .try_for_each(|function| state.register_udf(function.into()).map(drop))
 }
 
 /// The typing of a function that takes so many arguments, and casts them as it needs.
-pub(super) fn taking(count: usize, result: DataType) -> impl Fn(&[DataType]) -> Result<DataType> {
+pub fn taking(count: usize, result: DataType) -> impl Fn(&[DataType]) -> Result<DataType> {
     move |arguments| match arguments.len() {
         given if given == count => Ok(result.clone()),
         given => refuse!(TypeMismatch, "The function takes {count} arguments, and gets {given}."),

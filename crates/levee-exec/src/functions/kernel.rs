@@ -6,7 +6,9 @@ use std::hash::{Hash, Hasher};
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility};
+use datafusion::logical_expr::{
+    ColumnarValue, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, TypeSignature, Volatility,
+};
 use levee_schema::Result;
 
 use crate::external;
@@ -22,13 +24,28 @@ struct Kernel {
 }
 
 /// `typing` also refuses wrong arguments, so that `body` can rely on them. Two kernels of one name are one function.
-pub(crate) fn kernel(
+pub fn kernel(
     name: impl Into<String>,
     typing: impl Fn(&[DataType]) -> Result<DataType> + Send + Sync + 'static,
     body: impl Fn(&[ArrayRef], &DataType) -> Result<ArrayRef> + Send + Sync + 'static,
 ) -> ScalarUDF {
-    let signature = Signature::variadic_any(Volatility::Immutable);
-    Kernel { name: name.into(), signature, typing: Box::new(typing), body: Box::new(body) }.into()
+    Kernel::build(name.into(), Volatility::Immutable, Box::new(typing), Box::new(body))
+}
+
+/// A kernel that does something, and so is called only where the query reaches it.
+pub fn effect(
+    name: impl Into<String>,
+    typing: impl Fn(&[DataType]) -> Result<DataType> + Send + Sync + 'static,
+    body: impl Fn(&[ArrayRef], &DataType) -> Result<ArrayRef> + Send + Sync + 'static,
+) -> ScalarUDF {
+    Kernel::build(name.into(), Volatility::Volatile, Box::new(typing), Box::new(body))
+}
+
+impl Kernel {
+    fn build(name: String, volatility: Volatility, typing: Box<Typing>, body: Box<Body>) -> ScalarUDF {
+        let signature = Signature::one_of(vec![TypeSignature::VariadicAny, TypeSignature::Nullary], volatility);
+        Self { name, signature, typing, body }.into()
+    }
 }
 
 /// Runs a body on arrays, also where DataFusion passes constants.

@@ -119,7 +119,7 @@ fn build_map(arguments: &[ArrayRef], to: &ArrowType) -> Result<ArrayRef> {
 }
 
 /// `element_at(map, key)`, or `element_at(array, n)` from 1 and backwards from -1. What is not there is NULL.
-pub(super) fn element_at() -> ScalarUDF {
+pub(super) fn element_function() -> ScalarUDF {
     let typing = |arguments: &[ArrowType]| match arguments {
         [ArrowType::List(item), index] if index.is_integer() || index.is_null() => Ok(item.data_type().clone()),
         [ArrowType::Map(entry, _), _] if let ArrowType::Struct(pair) = entry.data_type() => {
@@ -151,9 +151,8 @@ pub(super) fn element_at() -> ScalarUDF {
     kernel("element_at", typing, body)
 }
 
-/// `m[key]`
-pub fn map_value(map: Expr, key: Expr) -> Expr {
-    element_at().call(vec![map, key])
+pub fn element_at(collection: Expr, key: Expr) -> Expr {
+    element_function().call(vec![collection, key])
 }
 
 /// The one element of an array that gathers a scalar subquery's rows.

@@ -9,6 +9,7 @@ use arrow::compute::concat;
 use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, Rows, SortField};
 use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::utils::SingleRowListArrayBuilder;
 use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::logical_expr::expr::SetQuantifier;
 use datafusion::logical_expr::expr_rewriter::NamePreserver;
@@ -28,6 +29,8 @@ const MAX_REMEMBERED: usize = 10_000;
 #[derive(Clone, Copy)]
 enum Question {
     Value,
+    /// All its values, in their order.
+    Array,
     Exists,
     /// Whether the operand stands in this relation to any row.
     Any(Operator),
@@ -66,6 +69,9 @@ pub(super) fn dependent(expression: Expr, outer: &DFSchema, executor: &Executor)
     static CALLS: AtomicU64 = AtomicU64::new(0);
     let (subquery, question, operand, negated) = match expression {
         Expr::ScalarSubquery(subquery) => (subquery, Question::Value, lit(true), false),
+        Expr::ScalarFunction(ref call) if let [Expr::ScalarSubquery(subquery)] = &call.args[..] => {
+            (subquery.clone(), Question::Array, lit(true), false)
+        }
         Expr::Exists(test) => (test.subquery, Question::Exists, lit(true), test.negated),
         Expr::InSubquery(test) => (test.subquery, Question::Any(Operator::Eq), *test.expr, test.negated),
         // `x > ALL (…)` is `NOT (x <= ANY (…))`.
@@ -87,9 +93,13 @@ pub(super) fn dependent(expression: Expr, outer: &DFSchema, executor: &Executor)
     let returned = plan.schema().fields().first().map_or(DataType::Null, |field| field.data_type().clone());
     let values = match question {
         Question::Any(_) => compared_as(&operand.get_type(outer)?, &returned, executor).map_err(external)?,
-        Question::Value | Question::Exists => returned,
+        Question::Value | Question::Array | Question::Exists => returned,
     };
-    let result = if matches!(question, Question::Value) { values.clone() } else { DataType::Boolean };
+    let result = match question {
+        Question::Value => values.clone(),
+        Question::Array => DataType::new_list(values.clone(), true),
+        Question::Exists | Question::Any(_) => DataType::Boolean,
+    };
     let (columns, arguments): (_, Vec<_>) = references.into_iter().unzip();
     let function = Dependent { executor: executor.clone(), plan, question, columns, values, answers: Mutex::default() };
     let name = format!("subquery_{}", CALLS.fetch_add(1, Ordering::Relaxed));
@@ -178,13 +188,17 @@ impl Dependent {
             self.columns.iter().position(|known| known == column).map_or(reference.clone(), |at| lit(outer[at].clone()))
         };
         let plan = LogicalPlanBuilder::from(map_outer(self.plan.clone(), &DFSchema::empty(), &mut bind).classified()?);
-        let plan = if matches!(self.question, Question::Any(_)) { Ok(plan) } else { plan.limit(0, Some(2)) };
+        let needs_all = matches!(self.question, Question::Any(_) | Question::Array);
+        let plan = if needs_all { Ok(plan) } else { plan.limit(0, Some(2)) };
         let mut batches = self.executor.run(&plan.and_then(LogicalPlanBuilder::build).classified()?).await?;
-        let (mut count, mut first, mut values, mut has_null) = (0, None, BTreeSet::new(), false);
+        let (mut count, mut parts, mut values, mut has_null) =
+            (0, vec![new_empty_array(&self.values)], BTreeSet::new(), false);
         while let Some(batch) = batches.try_next().await? {
             count += batch.num_rows();
             let Some(column) = batch.columns().first().filter(|column| !column.is_empty()) else { continue };
-            first.get_or_insert_with(|| column.clone());
+            if matches!(self.question, Question::Value | Question::Array) {
+                parts.push(cast(column, &self.values)?);
+            }
             if matches!(self.question, Question::Any(_)) {
                 let (rows, nulls) = (self.sortable(column)?, column.logical_nulls());
                 let valid =
@@ -197,7 +211,11 @@ impl Dependent {
             Question::Exists => Answer::One(Arc::new(BooleanArray::from(vec![count > 0]))),
             Question::Any(_) => Answer::Many(values, has_null),
             Question::Value if count > 1 => return Err(crate::failure::too_many_rows()),
-            Question::Value => Answer::One(cast(&first.unwrap_or(new_null_array(&self.values, 1)), &self.values)?),
+            Question::Value => Answer::One(parts.get(1).cloned().unwrap_or_else(|| new_null_array(&self.values, 1))),
+            Question::Array => {
+                let items = concat(&parts.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>()).or_internal()?;
+                Answer::One(Arc::new(SingleRowListArrayBuilder::new(items).build_list_array()))
+            }
         })
     }
 }

@@ -6,6 +6,8 @@
 //! for each distinct set of outer values.
 
 mod dependent;
+mod lateral;
 mod shape;
 
+pub(crate) use lateral::flatten_laterals;
 pub(crate) use shape::settle;

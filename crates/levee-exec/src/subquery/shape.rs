@@ -11,7 +11,7 @@ use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, LogicalPlanBuilder
 
 use super::dependent::{dependent, subquery_of};
 use crate::Executor;
-use crate::functions::{is_subquery, only_element};
+use crate::functions::{ARRAY_OF_ROWS, is_subquery, only_element};
 
 /// Where an expression stands.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,11 +43,14 @@ pub(crate) fn settle(plan: LogicalPlan, executor: &Executor) -> Result<LogicalPl
     Ok(settled?.data)
 }
 
-fn holds_subquery(expression: &Expr) -> bool {
+pub(super) fn holds_subquery(expression: &Expr) -> bool {
     expression.exists(|part| Ok(is_subquery(part))).unwrap_or(true)
 }
 
 fn settle_expression(expression: Expr, place: Place, outer: &DFSchema, executor: &Executor) -> Result<Expr> {
+    if matches!(&expression, Expr::ScalarFunction(call) if call.name() == ARRAY_OF_ROWS) {
+        return dependent(expression, outer, executor);
+    }
     let is_and = matches!(&expression, Expr::BinaryExpr(BinaryExpr { op: Operator::And, .. }));
     let inside = if is_and { place } else { place.min(Place::InsideWhere) };
     let settle_part = |part| settle_expression(part, inside, outer, executor).map(Transformed::yes);

@@ -3,7 +3,8 @@
 use levee_schema::{Alteration, ColumnPath, NewColumn, Position, Result, error};
 
 use super::Cursor;
-use crate::{Name, Naming, Statement};
+use super::keys::Constraint;
+use crate::{Level, Name, Naming, Statement};
 
 /// What can start an action, to tell the comma between two actions from one inside a list.
 const ACTIONS: &[&str] =
@@ -11,12 +12,18 @@ const ACTIONS: &[&str] =
 
 impl Cursor {
     pub(super) fn alter(&mut self) -> Result<Statement> {
-        self.expect("TABLE")?;
+        let level = if self.eat("VIEW") { Level::View } else { self.expect("TABLE").map(|()| Level::Table)? };
         let if_exists = self.eat("IF EXISTS");
         self.eat_before_name("ONLY");
         let table = self.name()?;
-        if self.eat("RENAME TO") {
-            return Ok(Statement::Naming(Naming::RenameTable { table, if_exists, new: self.name()? }));
+        let moved = |cursor: &mut Self| Ok(Name([cursor.name()?.0, vec![table.last().to_owned()]].concat()));
+        if let Some(new) = self.after("RENAME TO", Self::name)?.or(self.after("SET SCHEMA", moved)?) {
+            return Ok(Statement::Naming(Naming::Rename { level, table, if_exists, new }));
+        }
+        if level == Level::View {
+            return Err(self
+                .expected("RENAME TO or SET SCHEMA")
+                .with_hint("CREATE OR REPLACE VIEW changes its query."));
         }
         let alterations = self.separated(",", |cursor| cursor.action(&table))?.concat();
         Ok(Statement::AlterTable { table, if_exists, alterations })
@@ -27,17 +34,16 @@ impl Cursor {
             "CLUSTER BY",
             "OWNER TO",
             "SET LOCATION",
-            "SET SCHEMA",
             "DROP FEATURE",
             "ADD PARTITION",
             "DROP PARTITION",
         ])?;
         Ok(vec![if self.eat("ADD") {
-            self.add(table)?
+            return self.add(table);
         } else if self.eat("DROP CONSTRAINT") {
             let (if_exists, name) = (self.eat("IF EXISTS"), self.word()?);
             self.eat("RESTRICT");
-            Alteration::DropCheck { name, if_exists }
+            Alteration::DropConstraint { name, if_exists }
         } else if self.eat("DROP") {
             self.eat_any(&["COLUMNS", "COLUMN"]);
             let (if_exists, paths) = (self.eat("IF EXISTS"), self.items(Self::path)?);
@@ -76,19 +82,28 @@ impl Cursor {
         Ok(items)
     }
 
-    fn add(&mut self, table: &Name) -> Result<Alteration> {
+    fn add(&mut self, table: &Name) -> Result<Vec<Alteration>> {
+        let adding = |constraint, owner: &str| match constraint {
+            Constraint::Key(key) => Alteration::AddKey(key.named_after(table.last())),
+            Constraint::Check(name, expression) => {
+                Alteration::AddCheck { name: name.unwrap_or(format!("{owner}_check")), expression }
+            }
+        };
         if self.sees_constraint() {
-            let (name, expression) = self.check()?;
-            return Ok(Alteration::AddCheck { name: name.unwrap_or(format!("{}_check", table.last())), expression });
+            return Ok(vec![adding(self.constraint(None)?, table.last())]);
         }
         self.eat_any(&["COLUMNS", "COLUMN"]);
-        let if_not_exists = self.eat("IF NOT EXISTS");
+        let (if_not_exists, mut constraints) = (self.eat("IF NOT EXISTS"), Vec::new());
         let columns = self.items(|cursor| {
             let path = cursor.path()?;
-            let field = cursor.column(path.name().to_owned())?;
+            let mut field = cursor.column(path.name().to_owned())?;
+            if path.0.len() == 1 {
+                let owner = format!("{}_{}", table.last(), field.name);
+                constraints.extend(cursor.column_constraints(&mut field)?.into_iter().map(|own| adding(own, &owner)));
+            }
             Ok(NewColumn { parent: path.parent(), field, position: cursor.position()?.unwrap_or(Position::Last) })
         })?;
-        Ok(Alteration::Add { columns, if_not_exists })
+        Ok([vec![Alteration::Add { columns, if_not_exists }], constraints].concat())
     }
 
     fn position(&mut self) -> Result<Option<Position>> {
@@ -142,8 +157,8 @@ impl Cursor {
     pub(super) fn comment_on(&mut self) -> Result<Statement> {
         self.expect("ON")?;
         let column = self.eat("COLUMN");
-        if !column && !self.eat("TABLE") {
-            return Err(self.expected("TABLE or COLUMN"));
+        if !column && !self.eat_any(&["TABLE", "VIEW"]) {
+            return Err(self.expected("TABLE, VIEW or COLUMN"));
         }
         let names = self.dotted()?;
         self.expect("IS")?;

@@ -11,9 +11,6 @@ use crate::types::resolve;
 
 const MAX_TYPE_DEPTH: usize = 32;
 
-/// Constraints that Levee could neither enforce nor, as yet, record.
-pub(super) const UNENFORCED: &[&str] = &["PRIMARY KEY", "UNIQUE", "FOREIGN KEY", "REFERENCES"];
-
 impl Cursor {
     pub(super) fn data_type(&mut self) -> Result<DataType> {
         let data_type = self.nested_type(0)?;
@@ -78,7 +75,6 @@ impl Cursor {
 
     pub(super) fn column_attributes(&mut self, column: &mut Field) -> Result<()> {
         loop {
-            self.refuse_any(UNENFORCED)?;
             self.refuse_any(&["GENERATED", "COLLATE", "MASK"])?;
             if self.eat("DEFAULT") {
                 column.set_default(Some(&self.default_expression()?));
@@ -91,20 +87,5 @@ impl Cursor {
     /// Stops before `NOT NULL`, which sqlparser would read as `IS NOT NULL`.
     pub(super) fn default_expression(&mut self) -> Result<String> {
         self.parser.parse_subexpr(Levee::Statement.prec_value(Precedence::Is)).syntax().map(to_stored)
-    }
-
-    /// `[CONSTRAINT name] CHECK (expression)`
-    pub(super) fn check(&mut self) -> Result<(Option<String>, String)> {
-        let name = self.after("CONSTRAINT", Self::word)?;
-        self.refuse_any(UNENFORCED)?;
-        self.expect("CHECK")?;
-        let expression = self.enclosed(Self::expression)?;
-        self.eat("ENFORCED");
-        self.refuse_any(&["NOT VALID", "NOT ENFORCED"])?;
-        Ok((name, to_stored(expression)))
-    }
-
-    pub(super) fn sees_constraint(&self) -> bool {
-        ["CONSTRAINT", "CHECK (", "PRIMARY KEY", "UNIQUE (", "FOREIGN KEY"].iter().any(|start| self.sees(start))
     }
 }

@@ -24,6 +24,8 @@ impl Cursor {
             Control::Release(self.savepoint()?)
         } else if self.eat("SET TRANSACTION") {
             Control::SetTransaction(self.modes()?)
+        } else if self.eat("SET SESSION CHARACTERISTICS AS TRANSACTION") {
+            Control::SetDefaultModes(self.modes()?)
         } else if self.eat("SET") {
             self.set()?
         } else if self.eat("RESET") {
@@ -36,7 +38,9 @@ impl Cursor {
             self.eat_before_name("PREPARE");
             Control::Deallocate((!self.eat("ALL")).then(|| self.name()).transpose()?.map(|name| name.last().to_owned()))
         } else if self.eat("FETCH") {
-            self.fetch()?
+            self.fetch().map(|(cursor, rows)| Control::Fetch { cursor, rows })?
+        } else if self.eat("MOVE") {
+            self.fetch().map(|(cursor, rows)| Control::Move { cursor, rows })?
         } else if self.eat("CLOSE") {
             Control::Close((!self.eat("ALL")).then(|| self.cursor_name()).transpose()?)
         } else if self.eat("DISCARD ALL") {
@@ -55,13 +59,12 @@ impl Cursor {
         self.refuse_any(&["BINARY", "SCROLL"])?;
         self.eat("NO SCROLL");
         self.expect("CURSOR")?;
-        self.refuse_any(&["WITH HOLD"])?;
-        self.eat("WITHOUT HOLD");
+        let hold = !self.eat("WITHOUT HOLD") && self.eat("WITH HOLD");
         self.expect("FOR")?;
-        Ok(Statement::Declare { cursor, query: self.query()? })
+        Ok(Statement::Declare { cursor, hold, query: self.query()? })
     }
 
-    fn fetch(&mut self) -> Result<Control> {
+    fn fetch(&mut self) -> Result<(String, u64)> {
         self.refuse_any(&["BACKWARD", "PRIOR", "FIRST", "LAST", "ABSOLUTE", "RELATIVE", "0", "FORWARD 0"])?;
         self.eat_any(&["FORWARD", "NEXT"]);
         let rows = match self.peek() {
@@ -71,7 +74,7 @@ impl Cursor {
         };
         self.eat("ALL");
         self.eat_any(&["FROM", "IN"]);
-        Ok(Control::Fetch { cursor: self.cursor_name()?, rows })
+        Ok((self.cursor_name()?, rows))
     }
 
     fn savepoint(&mut self) -> Result<String> {
@@ -102,9 +105,9 @@ impl Cursor {
     }
 
     fn set(&mut self) -> Result<Control> {
-        self.refuse_any(&["SESSION CHARACTERISTICS", "SESSION AUTHORIZATION", "ROLE"])?;
+        self.refuse_any(&["SESSION AUTHORIZATION", "ROLE"])?;
         let local = !self.eat_before_name("SESSION") && self.eat_before_name("LOCAL");
-        let spelled_out = self.sees("TIME ZONE") || self.sees("NAMES");
+        let spelled_out = ["TIME ZONE", "NAMES", "SCHEMA"].iter().any(|phrase| self.sees(phrase));
         let name = self.setting()?;
         if !spelled_out && self.at_end() {
             return Ok(Control::Show(Some(name)));
@@ -120,6 +123,8 @@ impl Cursor {
         let phrases = [
             ("TIME ZONE", "TimeZone"),
             ("NAMES", "client_encoding"),
+            ("SCHEMA", "search_path"),
+            ("SESSION AUTHORIZATION", "session_authorization"),
             ("TRANSACTION ISOLATION LEVEL", "transaction_isolation"),
         ];
         match phrases.iter().find(|(phrase, _)| self.eat(phrase)) {

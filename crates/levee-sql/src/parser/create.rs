@@ -3,13 +3,14 @@
 use levee_schema::{Result, error};
 
 use super::Cursor;
-use crate::{CreateTable, IfExists, Level, Naming, Statement};
+use super::keys::Constraint;
+use crate::{CreateTable, CreateView, IfExists, Level, Lifetime, Name, Naming, Statement};
 
 const OTHER_OBJECTS: &[&str] = &[
-    "VIEW",
     "MATERIALIZED VIEW",
-    "TEMPORARY",
-    "TEMP",
+    "RECURSIVE VIEW",
+    "UNLOGGED",
+    "EXTENSION",
     "INDEX",
     "UNIQUE INDEX",
     "SEQUENCE",
@@ -24,44 +25,40 @@ impl Cursor {
         self.refuse_any(OTHER_OBJECTS)?;
         if self.eat_any(&["TABLE", "EXTERNAL TABLE"]) {
             Ok(Level::Table)
+        } else if self.eat("VIEW") {
+            Ok(Level::View)
         } else if self.eat("SCHEMA") {
             Ok(Level::Schema)
         } else if self.eat_any(&["CATALOG", "DATABASE"]) {
             Ok(Level::Catalog)
         } else {
-            Err(self.expected("TABLE, SCHEMA or CATALOG"))
+            Err(self.expected("TABLE, VIEW, SCHEMA or CATALOG"))
         }
     }
 
     pub(super) fn create(&mut self) -> Result<Statement> {
         let replace = self.eat("OR REPLACE");
+        let temporary = self.eat_any(&["TEMPORARY", "TEMP", "LOCAL TEMPORARY", "LOCAL TEMP"]);
+        let lifetime = if temporary { Lifetime::Connection } else { Lifetime::Lasting };
         let external = self.sees("EXTERNAL");
         let level = self.level()?;
         let if_not_exists = self.eat("IF NOT EXISTS");
-        if replace && (if_not_exists || level != Level::Table) {
-            return Err(self.here(error!(Syntax, "OR REPLACE is for a table, and without IF NOT EXISTS.")));
+        if (replace && if_not_exists) || ((replace || temporary) && !matches!(level, Level::Table | Level::View)) {
+            let rule = "OR REPLACE and TEMPORARY are for a table or a view, and OR REPLACE goes without IF NOT EXISTS.";
+            return Err(self.here(error!(Syntax, "{rule}")));
         }
         let name = self.name()?;
         let if_exists = match level {
             Level::Catalog => return Ok(Statement::Naming(Naming::CreateCatalog { name, if_not_exists })),
             Level::Schema => return Ok(Statement::Naming(Naming::CreateSchema { name, if_not_exists })),
-            Level::Table if replace => IfExists::Replace,
-            Level::Table if if_not_exists => IfExists::Skip,
-            Level::Table => IfExists::Refuse,
+            _ if replace => IfExists::Replace,
+            _ if if_not_exists => IfExists::Skip,
+            _ => IfExists::Refuse,
         };
-        let (columns, checks, partition_columns, properties) = Default::default();
-        let (comment, location, query) = (None, None, None);
-        let mut create = CreateTable {
-            table: name,
-            if_exists,
-            columns,
-            checks,
-            partition_columns,
-            comment,
-            properties,
-            location,
-            query,
-        };
+        if level == Level::View {
+            return self.create_view(name, if_exists, lifetime);
+        }
+        let mut create = CreateTable { table: name, if_exists, lifetime, ..CreateTable::default() };
         if self.sees("(") {
             self.list(|cursor| cursor.table_element(&mut create))?;
         }
@@ -76,20 +73,36 @@ impl Cursor {
         Ok(Statement::CreateTable(Box::new(create)))
     }
 
+    fn create_view(&mut self, view: Name, if_exists: IfExists, lifetime: Lifetime) -> Result<Statement> {
+        let column = |cursor: &mut Self| Ok((cursor.word()?, cursor.after("COMMENT", Self::string)?));
+        let columns = if self.sees("(") { self.list(column)? } else { Vec::new() };
+        let comment = self.after("COMMENT", Self::string)?;
+        self.refuse_any(&["WITH", "TBLPROPERTIES"])?;
+        self.expect("AS")?;
+        let (query, text) = self.query_as_written()?;
+        Ok(Statement::CreateView(Box::new(CreateView { view, if_exists, lifetime, columns, comment, query, text })))
+    }
+
     fn table_element(&mut self, create: &mut CreateTable) -> Result<()> {
         self.refuse_any(&["LIKE"])?;
-        let mut unnamed = format!("{}_check", create.table.last());
-        if !self.sees_constraint() {
-            let name = self.word()?;
-            unnamed = format!("{}_{name}_check", create.table.last());
-            create.columns.push(self.column(name)?);
-        }
-        while self.sees_constraint() {
-            let (name, expression) = self.check()?;
-            let taken = create.checks.iter().filter(|(name, _)| name.starts_with(&unnamed)).count();
-            let numbered = if taken == 0 { unnamed.clone() } else { format!("{unnamed}{taken}") };
-            create.checks.push((name.unwrap_or(numbered), expression));
-            create.columns.last_mut().map_or(Ok(()), |column| self.column_attributes(column))?;
+        let table = create.table.last();
+        let (unnamed, constraints) = if self.sees_constraint() {
+            (format!("{table}_check"), vec![self.constraint(None)?])
+        } else {
+            let mut column = self.word().and_then(|name| self.column(name))?;
+            let own = (format!("{table}_{}_check", column.name), self.column_constraints(&mut column)?);
+            create.columns.push(column);
+            own
+        };
+        for constraint in constraints {
+            match constraint {
+                Constraint::Key(key) => create.keys.push(key.named_after(table)),
+                Constraint::Check(name, expression) => {
+                    let taken = create.checks.iter().filter(|(name, _)| name.starts_with(&unnamed)).count();
+                    let numbered = if taken == 0 { unnamed.clone() } else { format!("{unnamed}{taken}") };
+                    create.checks.push((name.unwrap_or(numbered), expression));
+                }
+            }
         }
         Ok(())
     }
@@ -104,6 +117,7 @@ impl Cursor {
             "DEEP CLONE",
             "CLONE",
             "WITH",
+            "ON COMMIT DELETE ROWS",
         ])?;
         if self.eat("USING") {
             if !self.eat("DELTA") {
@@ -122,6 +136,10 @@ impl Cursor {
             create.comment = Some(self.string()?);
         } else if create.location.is_none() && self.eat("LOCATION") {
             create.location = Some(self.string()?);
+        } else if create.lifetime == Lifetime::Connection && self.eat("ON COMMIT") {
+            if !self.eat("PRESERVE ROWS") {
+                create.lifetime = self.expect("DROP").map(|()| Lifetime::Transaction)?;
+            }
         } else if self.eat("TBLPROPERTIES") {
             create.properties.extend(self.options()?);
         } else {

@@ -9,6 +9,8 @@ use crate::tokens::Syntax;
 use crate::{Name, Options, position};
 
 pub(super) struct Cursor {
+    /// The text that positions count in.
+    pub text: std::sync::Arc<str>,
     pub parser: Parser<'static>,
     pub notices: Vec<Notice>,
     /// Whether the second half of a `>>` has yet to close a type.
@@ -123,6 +125,14 @@ impl Cursor {
 
     pub(super) fn query(&mut self) -> Result<Box<Query>> {
         self.parser.parse_query().syntax().map_err(|cause| self.here(cause))
+    }
+
+    /// A query, and its text.
+    pub(super) fn query_as_written(&mut self) -> Result<(Box<Query>, String)> {
+        let start = position(self.parser.peek_token_ref().span).unwrap_or(1);
+        let query = self.query()?;
+        let end = position(self.parser.peek_token_ref().span).unwrap_or(usize::MAX);
+        Ok((query, self.text.chars().take(end - 1).skip(start - 1).collect::<String>().trim_end().to_owned()))
     }
 
     /// Parses an item if these words introduce it.

@@ -30,9 +30,11 @@ impl Cursor {
     }
 
     pub(super) fn show(&mut self) -> Result<Statement> {
-        self.refuse_any(&["CREATE TABLE", "PARTITIONS", "VIEWS", "FUNCTIONS"])?;
+        self.refuse_any(&["CREATE TABLE", "PARTITIONS", "FUNCTIONS"])?;
         let level = if self.eat("TABLES") {
             Level::Table
+        } else if self.eat("VIEWS") {
+            Level::View
         } else if self.eat("SCHEMAS") {
             Level::Schema
         } else if self.eat_any(&["CATALOGS", "DATABASES"]) {

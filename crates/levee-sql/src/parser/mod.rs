@@ -6,8 +6,9 @@ mod control;
 mod create;
 mod cursor;
 mod inspect;
+mod keys;
 mod statement;
 mod write;
 
 use cursor::Cursor;
-pub use statement::{parse, parse_name};
+pub use statement::{parse, parse_name, parse_query, parse_type};

@@ -1,13 +1,16 @@
 //! Splitting text into statements, and telling which kind each is.
 
-use levee_schema::{Result, error};
+use std::sync::Arc;
+
+use levee_schema::{DataType, Result, error};
+use sqlparser::ast::Query;
 use sqlparser::parser::Parser;
-use sqlparser::tokenizer::{Token, TokenWithSpan};
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::Cursor;
 use crate::dialect::Levee;
-use crate::tokens::tokenize;
-use crate::{Name, Parsed, Statement};
+use crate::tokens::{Syntax, tokenize};
+use crate::{Name, Parsed, Statement, Verb};
 
 const MAX_NESTING: usize = 200;
 
@@ -16,40 +19,62 @@ pub fn parse(text: &str) -> Result<Vec<Parsed>> {
     let tokens = tokenize(&Levee::Statement, text)?;
     let statements = tokens.split_inclusive(|token| token.token == Token::SemiColon);
     let blank = |token: &TokenWithSpan| matches!(token.token, Token::Whitespace(_) | Token::SemiColon);
-    statements.filter(|tokens| !tokens.iter().all(blank)).map(parse_one).collect()
+    let text = Arc::from(text);
+    statements.filter(|tokens| !tokens.iter().all(blank)).map(|tokens| parse_one(&text, tokens)).collect()
 }
 
-fn parse_one(tokens: &[TokenWithSpan]) -> Result<Parsed> {
+fn parse_one(text: &Arc<str>, tokens: &[TokenWithSpan]) -> Result<Parsed> {
     let number = |token: &TokenWithSpan| match &token.token {
         Token::Placeholder(name) => name.strip_prefix('$')?.parse::<u16>().ok(),
         _ => None,
     };
     let parameters = tokens.iter().filter_map(number).max().unwrap_or(0).into();
-    let mut cursor = Cursor::over(tokens.to_vec());
-    let statement = cursor.statement()?;
+    let mut cursor = Cursor::over(text.clone(), tokens.to_vec());
+    let mut statement = cursor.statement()?;
+    if parameters > 0 && matches!(statement, Statement::CreateView(_)) {
+        return Err(error!(Unsupported, "A view cannot hold a parameter."));
+    }
+    let tells_rows = match &statement {
+        Statement::Modify(modify) => !matches!(modify.verb, Verb::Truncate),
+        other => matches!(other, Statement::Insert(_)),
+    };
+    if tells_rows && cursor.eat("RETURNING") {
+        let items = cursor.parser.parse_comma_separated(Parser::parse_select_item).syntax()?;
+        statement = Statement::Returning { write: Box::new(statement), items };
+    }
     cursor.refuse_any(&["RETURNING", "ON CONFLICT"])?;
     if !cursor.at_end() {
         return Err(cursor.expected("the end of the statement"));
     }
-    Ok(Parsed { statement, notices: cursor.notices, parameters })
+    Ok(Parsed { statement, notices: cursor.notices, parameters, text: cursor.text })
 }
 
-/// Parses a table's name that comes as a string.
+/// Parses a piece of SQL that comes as a string. Its positions would mean nothing in the client's statement.
+fn parse_whole<T>(text: &str, piece: impl FnOnce(&mut Cursor) -> Result<T>) -> Result<T> {
+    let mut tokens = tokenize(&Levee::Statement, text)?;
+    tokens.iter_mut().for_each(|token| token.span = Span::empty());
+    let mut cursor = Cursor::over(text.into(), tokens);
+    let parsed = piece(&mut cursor)?;
+    if *cursor.peek() == Token::EOF { Ok(parsed) } else { Err(cursor.expected("nothing more")) }
+}
+
 pub fn parse_name(text: &str) -> Result<Name> {
-    let name = tokenize(&Levee::Statement, text)
-        .map(Cursor::over)
-        .and_then(|mut cursor| Ok((cursor.name()?, cursor.at_end())));
-    name.ok()
-        .filter(|(_, whole)| *whole)
-        .map(|(name, _)| name)
-        .ok_or_else(|| error!(Syntax, "'{text}' is not a table's name."))
+    parse_whole(text, Cursor::name).map_err(|_| error!(Syntax, "'{text}' is not a name."))
+}
+
+pub fn parse_query(text: &str) -> Result<Box<Query>> {
+    parse_whole(text, Cursor::query)
+}
+
+pub fn parse_type(text: &str) -> Result<DataType> {
+    parse_whole(text, Cursor::data_type)
 }
 
 impl Cursor {
-    fn over(tokens: Vec<TokenWithSpan>) -> Self {
+    fn over(text: Arc<str>, tokens: Vec<TokenWithSpan>) -> Self {
         let parser =
             Parser::new(&Levee::Statement).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
-        Self { parser, notices: Vec::new(), half_closed: false }
+        Self { text, parser, notices: Vec::new(), half_closed: false }
     }
 
     fn statement(&mut self) -> Result<Statement> {

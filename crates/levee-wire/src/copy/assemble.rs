@@ -1,12 +1,12 @@
 //! Records into typed batches, and a message that names the cause when a file is not what its options say.
 
 use arrow::array::{Array, ArrayRef, RecordBatch, StringArray, StringBuilder};
-use levee_rows::{Zone, arrow_schema, batch_of};
+use levee_rows::{Zone, arrow_schema, batch_of, from_text};
 use levee_schema::{Error, Field, Result, error, find_field, quote_name, same_name};
 
 use super::options::{CopyFormat, Header, Kind};
 use super::records::Record;
-use crate::value::{from_text, utf8};
+use crate::value::utf8;
 
 const BATCH_ROWS: usize = 8192;
 const BATCH_BYTES: usize = 32 << 20;

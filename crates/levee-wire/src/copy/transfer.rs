@@ -3,6 +3,7 @@
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
 use levee_engine::{Rows, Sequence};
+use levee_postgres::type_oid;
 use levee_schema::{Result, refuse};
 use levee_sql::{Options, Parsed};
 use pgwire::messages::copy::{CopyDone, CopyInResponse, CopyOutResponse};
@@ -15,7 +16,6 @@ use super::records::Splitter;
 use super::write::CopyWriter;
 use crate::connection::Connection;
 use crate::socket::Socket;
-use crate::value::oid;
 
 enum Cutter {
     Lines(Splitter),
@@ -43,7 +43,9 @@ impl Connection<'_> {
         self.socket.send(Backend::CopyInResponse(CopyInResponse::new(overall, count, each)))?;
         self.socket.flush().await?;
         let cutter = match format.kind {
-            Kind::Binary => Cutter::Binary(Tuples::new(columns.iter().map(|column| oid(&column.data_type)).collect())),
+            Kind::Binary => {
+                Cutter::Binary(Tuples::new(columns.iter().map(|column| type_oid(&column.data_type)).collect()))
+            }
             Kind::Text | Kind::Csv => Cutter::Lines(Splitter::new(format.clone())),
         };
         let assembler = Assembler::new(columns, format, self.session.zone());

@@ -2,9 +2,10 @@
 
 use bytes::Buf;
 use chrono::{DateTime, NaiveDate};
+use levee_postgres::{JSONB, UUID};
 use levee_schema::{DataType, Result, error};
 
-use super::types::{EPOCH_DAYS, EPOCH_MICROS, JSONB, UUID};
+use super::format::{EPOCH_DAYS, EPOCH_MICROS};
 use super::{declared_type, numeric, utf8};
 
 pub(crate) fn binary_to_text(bytes: &[u8], oid: u32) -> Result<String> {
@@ -27,6 +28,7 @@ fn fixed(bytes: &[u8], data_type: &DataType) -> Option<String> {
         DataType::Boolean => (u8::from_be_bytes(bytes.try_into().ok()?) != 0).to_string(),
         DataType::Short => i16::from_be_bytes(bytes.try_into().ok()?).to_string(),
         DataType::Int => i32::from_be_bytes(bytes.try_into().ok()?).to_string(),
+        DataType::Oid => u32::from_be_bytes(bytes.try_into().ok()?).to_string(),
         DataType::Long => i64::from_be_bytes(bytes.try_into().ok()?).to_string(),
         DataType::Float => format!("{:e}", f32::from_be_bytes(bytes.try_into().ok()?)),
         DataType::Double => format!("{:e}", f64::from_be_bytes(bytes.try_into().ok()?)),

@@ -4,11 +4,12 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::*;
 use bytes::{BufMut, BytesMut};
+use levee_postgres::type_oid;
 use levee_rows::{Style, column_type, entries, writer};
 use levee_schema::Result;
 
-use super::types::{EPOCH_DAYS, EPOCH_MICROS};
-use super::{Format, numeric, oid};
+use super::format::{EPOCH_DAYS, EPOCH_MICROS};
+use super::{Format, numeric};
 
 type Encoder = Box<dyn FnMut(usize, &mut BytesMut)>;
 
@@ -83,6 +84,7 @@ fn binary(array: &ArrayRef) -> Result<Encoder> {
         DataType::Int16 => each::<Int16Type>(array, BytesMut::put_i16),
         DataType::Int32 => each::<Int32Type>(array, BytesMut::put_i32),
         DataType::Int64 => each::<Int64Type>(array, BytesMut::put_i64),
+        DataType::UInt32 => each::<UInt32Type>(array, BytesMut::put_u32),
         DataType::Float32 => each::<Float32Type>(array, BytesMut::put_f32),
         DataType::Float64 => each::<Float64Type>(array, BytesMut::put_f64),
         &DataType::Decimal128(_, scale) => {
@@ -108,7 +110,7 @@ fn binary(array: &ArrayRef) -> Result<Encoder> {
 
 fn binary_array(array: &ArrayRef) -> Result<Encoder> {
     let (offsets, items) = entries(array)?;
-    let (element, mut items) = (oid(&column_type(items.data_type())?), Cells::new(&items, Format::Binary)?);
+    let (element, mut items) = (type_oid(&column_type(items.data_type())?), Cells::new(&items, Format::Binary)?);
     Ok(Box::new(move |row, out| {
         let span = offsets[row].as_usize()..offsets[row + 1].as_usize();
         out.put_i32((!span.is_empty()).into());

@@ -2,11 +2,11 @@
 
 mod binary;
 mod encode;
+mod format;
 mod numeric;
-mod text;
-mod types;
+mod parameter;
 
 pub(crate) use binary::binary_to_text;
 pub(crate) use encode::{RowEncoder, prefixed};
-pub(crate) use text::{from_text, parameter, utf8};
-pub(crate) use types::{Format, UNKNOWN, declared_type, oid, type_modifier, type_size};
+pub(crate) use format::{Format, UNKNOWN, declared_type};
+pub(crate) use parameter::{parameter, utf8};

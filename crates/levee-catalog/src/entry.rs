@@ -1,0 +1,166 @@
+//! What the catalog knows of a table or a view.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::Arc;
+
+use levee_schema::{Definition, Field, KeyKind, fold, quote_name};
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+/// The number by which Postgres's clients know a catalog, a schema, a table or a view.
+pub type Oid = u32;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SchemaName {
+    pub catalog: String,
+    pub name: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TableName {
+    pub schema: SchemaName,
+    pub name: String,
+}
+
+pub(crate) type Key = (String, String, String);
+
+impl SchemaName {
+    /// Where a new warehouse, and every connection, starts.
+    pub fn initial() -> Self {
+        Self { catalog: "main".to_owned(), name: "default".to_owned() }
+    }
+
+    /// Where a connection's temporary tables are. It lies in no catalog.
+    pub fn temporary() -> Self {
+        Self { catalog: String::new(), name: "pg_temp".to_owned() }
+    }
+
+    pub fn is_temporary(&self) -> bool {
+        self.catalog.is_empty()
+    }
+
+    pub(crate) fn key(&self) -> (String, String) {
+        (fold(&self.catalog), fold(&self.name))
+    }
+}
+
+impl TableName {
+    pub(crate) fn key(&self) -> Key {
+        (fold(&self.schema.catalog), fold(&self.schema.name), fold(&self.name))
+    }
+}
+
+impl fmt::Display for SchemaName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if !self.is_temporary() {
+            write!(f, "{}.", quote_name(&self.catalog))?;
+        }
+        f.write_str(&quote_name(&self.name))
+    }
+}
+
+impl fmt::Display for TableName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.schema, quote_name(&self.name))
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TableEntry {
+    pub id: Uuid,
+    pub oid: Oid,
+    pub name: TableName,
+    pub kind: Kind,
+    #[serde(default, skip_serializing_if = "Summary::is_empty")]
+    pub summary: Summary,
+}
+
+/// What a listing shows of a table besides its name, copied here so that listing opens no log. The log is the truth:
+/// the copy is made just after a commit, and mended by the next one if that failed.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Summary {
+    pub comment: Option<String>,
+    /// The names of the primary and unique keys, which Postgres's clients look for among the indexes.
+    pub indexes: Vec<String>,
+}
+
+impl Summary {
+    pub fn of(definition: &Definition) -> Self {
+        let unique = definition.properties.keys().filter(|key| !matches!(key.kind, KeyKind::Foreign(_)));
+        Self { comment: definition.comment.clone(), indexes: unique.map(|key| key.name).collect() }
+    }
+
+    fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Kind {
+    /// A Delta table in the warehouse, under its id.
+    Managed,
+    /// A Delta table at this URL.
+    External(String),
+    /// A table that never reaches a log: its connection keeps its draft.
+    Temporary,
+    View(Arc<View>),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct View {
+    /// The query as it was written.
+    pub query: String,
+    /// The table or view that each name in the query meant then, by the name's folded parts.
+    #[serde(with = "pairs")]
+    pub sources: BTreeMap<Vec<String>, Oid>,
+    /// For each of `columns`, the name of the query's column that fills it.
+    pub selected: Vec<String>,
+    #[serde(with = "delta_schema")]
+    pub columns: Vec<Field>,
+    pub comment: Option<String>,
+}
+
+impl TableEntry {
+    pub fn new(oid: Oid, name: TableName, kind: Kind) -> Self {
+        Self { id: Uuid::new_v4(), oid, name, kind, summary: Summary::default() }
+    }
+
+    pub fn view(&self) -> Option<&Arc<View>> {
+        if let Kind::View(view) = &self.kind { Some(view) } else { None }
+    }
+
+    /// The tables and views that a view reads.
+    pub fn sources(&self) -> impl Iterator<Item = Oid> + use<'_> {
+        self.view().into_iter().flat_map(|view| view.sources.values().copied())
+    }
+}
+
+/// JSON has only text for keys.
+mod pairs {
+    use super::*;
+
+    type Sources = BTreeMap<Vec<String>, Oid>;
+
+    pub(super) fn serialize<S: serde::Serializer>(sources: &Sources, out: S) -> Result<S::Ok, S::Error> {
+        out.collect_seq(sources)
+    }
+
+    pub(super) fn deserialize<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Sources, D::Error> {
+        Vec::<(Vec<String>, Oid)>::deserialize(from).map(Sources::from_iter)
+    }
+}
+
+/// Columns as a Delta log spells them.
+mod delta_schema {
+    use super::*;
+
+    pub(super) fn serialize<S: serde::Serializer>(columns: &[Field], out: S) -> Result<S::Ok, S::Error> {
+        out.serialize_str(&levee_schema::schema_to_json(columns))
+    }
+
+    pub(super) fn deserialize<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Vec<Field>, D::Error> {
+        levee_schema::schema_from_json(&String::deserialize(from)?).map_err(serde::de::Error::custom)
+    }
+}

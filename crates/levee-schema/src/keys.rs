@@ -1,0 +1,114 @@
+//! PRIMARY KEY, UNIQUE and FOREIGN KEY. They are recorded for tools to read, as table properties, and not enforced.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Definition, Error, Properties, Result, error, find_field, fold, refuse, same_name};
+
+pub(crate) const KEYS: &str = "levee.keys.";
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Key {
+    /// Empty until [`Key::named_after`] gives it one.
+    pub name: String,
+    pub kind: KeyKind,
+    pub columns: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum KeyKind {
+    Primary,
+    Unique,
+    Foreign(Reference),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Reference {
+    /// The name as it was written. Once the key is recorded only `oid` counts, since that survives a rename.
+    pub table: Vec<String>,
+    pub oid: u32,
+    pub columns: Vec<String>,
+}
+
+impl KeyKind {
+    pub fn keywords(&self) -> &'static str {
+        match self {
+            Self::Primary => "PRIMARY KEY",
+            Self::Unique => "UNIQUE",
+            Self::Foreign(_) => "FOREIGN KEY",
+        }
+    }
+}
+
+impl Key {
+    /// Gives a key without a name the one that Postgres would.
+    pub fn named_after(self, table: &str) -> Self {
+        let name = match self.kind {
+            _ if !self.name.is_empty() => self.name,
+            KeyKind::Primary => format!("{table}_pkey"),
+            KeyKind::Unique => format!("{table}_{}_key", self.columns.join("_")),
+            KeyKind::Foreign(_) => format!("{table}_{}_fkey", self.columns.join("_")),
+        };
+        Self { name, ..self }
+    }
+}
+
+impl Properties {
+    pub fn keys(&self) -> impl Iterator<Item = Key> {
+        let recorded = self.0.iter().filter(|(property, _)| property.starts_with(KEYS));
+        recorded.filter_map(|(_, json)| serde_json::from_str(json).ok())
+    }
+
+    pub fn primary_key(&self) -> Option<Key> {
+        self.keys().find(|key| key.kind == KeyKind::Primary)
+    }
+
+    fn put_key(&mut self, key: &Key) {
+        self.0.insert(format!("{KEYS}{}", fold(&key.name)), serde_json::json!(key).to_string());
+    }
+
+    /// Returns whether there was one.
+    pub(crate) fn remove_key(&mut self, name: &str) -> bool {
+        self.0.remove(&format!("{KEYS}{}", fold(name))).is_some()
+    }
+
+    pub(crate) fn constraint_names(&self) -> impl Iterator<Item = String> {
+        self.checks().map(|(name, _)| name.to_owned()).chain(self.keys().map(|key| key.name))
+    }
+
+    pub(crate) fn rename_key_column(&mut self, old: &str, new: &str) {
+        for mut key in self.keys().collect::<Vec<_>>() {
+            key.columns.iter_mut().filter(|column| same_name(column, old)).for_each(|column| new.clone_into(column));
+            self.put_key(&key);
+        }
+    }
+}
+
+impl Definition {
+    /// Records a key. The columns of a primary key become NOT NULL, which is enforced.
+    pub(crate) fn add_key(&mut self, key: &Key, table: &str) -> Result<()> {
+        if let Some(present) = self.properties.primary_key().filter(|_| key.kind == KeyKind::Primary) {
+            return Err(error!(ConstraintExists, "{table} already has the primary key `{}`.", present.name));
+        }
+        if let Some(name) = crate::types::repeated(key.columns.iter().map(String::as_str)) {
+            refuse!(DuplicateColumns, "The key `{}` lists `{name}` twice.", key.name);
+        }
+        let mut key = key.clone();
+        for name in &mut key.columns {
+            let index = find_field(&self.columns, name).ok_or_else(|| Error::no_column(name, &self.columns, table))?;
+            name.clone_from(&self.columns[index].name);
+            self.columns[index].nullable &= key.kind != KeyKind::Primary;
+        }
+        self.properties.put_key(&key);
+        Ok(())
+    }
+
+    /// A key goes with any of its columns, as in Postgres.
+    pub(crate) fn drop_orphaned_keys(&mut self) {
+        for key in self.properties.keys().collect::<Vec<_>>() {
+            if key.columns.iter().any(|name| find_field(&self.columns, name).is_none()) {
+                self.properties.remove_key(&key.name);
+            }
+        }
+    }
+}
