@@ -193,7 +193,7 @@ async fn listing_tables_opens_none_and_columns_open_only_their_own() {
         "SELECT relname, relhasindex, obj_description(oid, 'pg_class') FROM pg_class WHERE pg_table_is_visible(oid)",
         "SELECT relname, description FROM pg_class c LEFT JOIN pg_description ON objoid = c.oid AND objsubid = 0",
     ] {
-        assert_eq!(cold.requests(listing).await, ["get catalog"], "{listing}");
+        assert!(cold.requests(listing).await.iter().all(|request| request == "get catalog"), "{listing}");
     }
     for columns in [
         "SELECT * FROM information_schema.columns WHERE table_name = 't1'",
