@@ -106,6 +106,18 @@ pub enum Kind {
     /// A table that never reaches a log: its connection keeps its draft.
     Temporary,
     View(Arc<View>),
+    Files(Arc<FileTable>),
+}
+
+/// A table that is whatever CSV, JSON or Parquet files lie at a URL.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileTable {
+    pub url: String,
+    pub format: String,
+    pub options: Vec<(String, String)>,
+    #[serde(with = "delta_schema")]
+    pub columns: Vec<Field>,
+    pub comment: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -129,6 +141,10 @@ impl TableEntry {
 
     pub fn view(&self) -> Option<&Arc<View>> {
         if let Kind::View(view) = &self.kind { Some(view) } else { None }
+    }
+
+    pub fn files(&self) -> Option<&Arc<FileTable>> {
+        if let Kind::Files(files) = &self.kind { Some(files) } else { None }
     }
 
     /// The tables and views that a view reads.

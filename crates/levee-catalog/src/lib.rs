@@ -5,6 +5,7 @@
 
 mod committer;
 mod entry;
+mod follow;
 mod journal;
 mod names;
 mod survey;
@@ -13,7 +14,8 @@ mod temporary;
 mod transaction;
 mod warehouse;
 
-pub use entry::{Kind, Oid, SchemaName, Summary, TableEntry, TableName, View};
+pub use entry::{FileTable, Kind, Oid, SchemaName, Summary, TableEntry, TableName, View};
+pub use follow::{Arrivals, Follower};
 pub use names::{Edit, Names, OID_STRIDE};
 pub use survey::Survey;
 pub use table::Table;

@@ -25,7 +25,7 @@ pub enum Edit {
     /// The id guards against another table that has taken the name.
     Drop(TableName, Uuid),
     Rename(TableName, Uuid, TableName),
-    /// Gives a view another query or comment.
+    /// Gives a view or a table of files another definition.
     Redefine(TableEntry),
     Summarize(Oid, Summary),
     /// A managed table's files may be deleted some time after this moment, in milliseconds.

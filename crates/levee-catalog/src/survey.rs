@@ -62,6 +62,7 @@ impl TableEntry {
     pub fn declared(&self) -> Option<Arc<Definition>> {
         let (columns, comment) = match &self.kind {
             Kind::View(view) => (&view.columns, &view.comment),
+            Kind::Files(files) => (&files.columns, &files.comment),
             Kind::Managed | Kind::External(_) | Kind::Temporary => return None,
         };
         Some(Arc::new(Definition { columns: columns.clone(), comment: comment.clone(), ..Definition::default() }))

@@ -28,6 +28,8 @@ pub struct Table {
     /// Each open transaction block that uses the table holds a clone.
     pub(crate) users: tokio::sync::Mutex<Arc<()>>,
     pub(crate) checkpointing: Arc<tokio::sync::Mutex<()>>,
+    /// Told whenever this server learns of a new version.
+    pub(crate) news: tokio::sync::watch::Sender<()>,
 }
 
 #[derive(Debug)]
@@ -50,6 +52,7 @@ impl Table {
             queue: Mutex::default(),
             users: Default::default(),
             checkpointing: Arc::default(),
+            news: Default::default(),
         })
     }
 
@@ -112,6 +115,7 @@ impl Table {
             .filter(|tip| tip.snapshot.version == before.version && tip.snapshot.id() == before.id())
         {
             tip.snapshot = after.clone();
+            self.news.send_replace(());
             tip.recent.push_back((version, Arc::new(commit)));
             if tip.recent.len() > RECENT_COMMITS {
                 tip.recent.pop_front();

@@ -60,6 +60,15 @@ impl Transaction {
         self.isolation = self.isolation.max(isolation);
     }
 
+    pub fn scope(&self) -> Scope {
+        self.scope
+    }
+
+    /// Whether it has pinned a table or changed a name.
+    pub fn has_begun(&self) -> bool {
+        !self.participants.is_empty() || !self.edits.is_empty()
+    }
+
     /// Starts a statement by catching up with the catalog. A clash with our own edits is left for the commit.
     pub async fn refresh_names(&mut self) -> Result<()> {
         let mut names = self.warehouse.names().await?;

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use levee_log::{Log, now_millis};
-use levee_schema::{Result, error, refuse};
-use levee_store::{Folder, parse_location};
+use levee_schema::{Result, refuse};
+use levee_store::{Fence, Folder, parse_location};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
@@ -25,8 +25,8 @@ const GRACE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 #[derive(Debug)]
 pub struct Warehouse {
     folder: Folder,
-    /// The URLs under which LOCATION may point.
-    allowed: Vec<String>,
+    /// Where LOCATION may point.
+    fence: Arc<Fence>,
     pub(crate) journal: Journal,
     tables: Mutex<HashMap<Uuid, Arc<Table>>>,
 }
@@ -34,12 +34,14 @@ pub struct Warehouse {
 impl Warehouse {
     pub async fn open(folder: Folder, allowed_locations: &[String]) -> Result<Arc<Self>> {
         folder.verify().await?;
-        let mut allowed = vec![folder.child("external")?.url().to_string()];
+        let mut open = vec![folder.child("external")?.url().clone()];
         for location in allowed_locations {
-            allowed.push(parse_location(location)?.into());
+            open.push(parse_location(location)?);
         }
+        let closed = vec![folder.child("tables")?.url().clone(), folder.child("_catalog")?.url().clone()];
+        let fence = Arc::new(Fence { open, closed });
         let journal = Journal::open(folder.child("_catalog")?).await?;
-        Ok(Arc::new(Self { folder, allowed, journal, tables: Mutex::default() }))
+        Ok(Arc::new(Self { folder, fence, journal, tables: Mutex::default() }))
     }
 
     pub async fn names(&self) -> Result<Names> {
@@ -51,14 +53,8 @@ impl Warehouse {
         let absolute = location.starts_with('/') || location.starts_with("file:") || location.contains("://");
         let full = if absolute { location.to_owned() } else { format!("{}/{location}", self.folder.location()) };
         let url = parse_location(&full)?;
-        let own = [self.folder.child("tables")?, self.folder.child("_catalog")?];
-        let overlaps =
-            |own: &Folder| url.as_str().starts_with(own.url().as_str()) || own.url().as_str().starts_with(url.as_str());
-        if own.iter().any(overlaps) || !self.allowed.iter().any(|prefix| url.as_str().starts_with(prefix)) {
-            return Err(error!(InsufficientPermissions, "The location '{location}' is not open to Levee's clients.")
-                .with_hint("Use external/ in the warehouse, or start the server with --allow-location PREFIX."));
-        }
-        self.folder.sibling(url)
+        self.fence.check(&url, &location)?;
+        Ok(self.folder.sibling(url)?.fenced(self.fence.clone()))
     }
 
     fn managed_folder(&self, id: Uuid) -> Result<Folder> {
@@ -71,12 +67,15 @@ impl Warehouse {
             Kind::Managed => self.managed_folder(entry.id)?,
             Kind::External(url) => self.external_folder(url)?,
             Kind::View(_) => refuse!(WrongObjectType, "{} is a view, and this takes a table.", entry.name),
+            Kind::Files(files) => {
+                refuse!(DeltaOnly, "{} is a table of {} files, and this takes a Delta table.", entry.name, files.format)
+            }
             Kind::Temporary => refuse!(Internal, "The temporary table {} has no log.", entry.name),
         };
         Ok(Table::new(Log::new(folder)?, entry.kind != Kind::Managed))
     }
 
-    pub(crate) fn table(&self, entry: &TableEntry) -> Result<Arc<Table>> {
+    pub fn table(&self, entry: &TableEntry) -> Result<Arc<Table>> {
         if let Some(table) = self.tables.lock().get(&entry.id) {
             return Ok(table.clone());
         }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use levee_catalog::{Participant, SchemaName, TableName, Transaction};
-use levee_exec::{DeltaTable, Executor};
+use levee_exec::{DeltaTable, Executor, Extra};
 use levee_log::Draft;
 use levee_postgres::{Backend, Catalog, SystemTable};
 use levee_schema::{Definition, Notice, Result, error, refuse, same_name};
@@ -143,7 +143,7 @@ impl<'a> Context<'a> {
             definition: view.definition.clone(),
             files: view.files().into(),
             reads,
-            row_ids: false,
+            extra: Extra::None,
         })
     }
 }

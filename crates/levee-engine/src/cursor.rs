@@ -14,6 +14,7 @@ pub(crate) struct Cursor {
     columns: Vec<Field>,
     /// Shared with the result of the FETCH that is being sent.
     unread: Arc<Mutex<Unread>>,
+    endless: bool,
     hold: bool,
     committed: bool,
 }
@@ -58,7 +59,10 @@ impl Session {
             refuse!(CursorExists, "The cursor `{name}` already exists.");
         }
         let unread = Arc::new(Mutex::new(Unread { stream: rows.stream.fuse().boxed(), rest: None }));
-        cursors.insert(name.to_owned(), Cursor { columns: rows.columns, unread, hold, committed: false });
+        cursors.insert(
+            name.to_owned(),
+            Cursor { columns: rows.columns, unread, endless: rows.endless, hold, committed: false },
+        );
         Ok(Outcome::Done("DECLARE CURSOR".to_owned()))
     }
 
@@ -71,12 +75,12 @@ impl Session {
     }
 
     pub(crate) fn fetch(&self, name: &str, rows: u64) -> Result<Rows> {
-        let Cursor { columns, unread, .. } = self.cursor(name)?;
+        let Cursor { columns, unread, endless, .. } = self.cursor(name)?;
         let batches = stream::try_unfold((unread.clone(), rows), |(unread, wanted)| async move {
             let batch = if wanted == 0 { None } else { unread.lock().await.take(wanted).await? };
             Ok(batch.map(|batch| (batch.num_rows() as u64, batch)).map(|(got, batch)| (batch, (unread, wanted - got))))
         });
-        Ok(Rows { columns: columns.clone(), stream: batches.boxed(), tag: Tag::Counted("FETCH") })
+        Ok(Rows { columns: columns.clone(), stream: batches.boxed(), tag: Tag::Counted("FETCH"), endless: *endless })
     }
 
     pub(crate) fn skip(&self, name: &str, rows: u64) -> impl Future<Output = Result<Outcome>> + use<> {

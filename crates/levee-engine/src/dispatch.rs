@@ -12,6 +12,7 @@ use levee_sql::tree::Query;
 use crate::context::{Context, Redefinition};
 use crate::inspect::{CHANGE, change_cells};
 use crate::outcome::{cell, columns_of};
+use crate::stream::Destination;
 use crate::{Outcome, Rows, Tag, maintain};
 
 const QUERY_PLAN: [(&str, DataType); 1] = [("QUERY PLAN", DataType::String)];
@@ -47,6 +48,10 @@ impl Context<'_> {
             Statement::Insert(insert) => Outcome::Done(format!("INSERT 0 {}", self.insert(insert).await?)),
             Statement::Merge(merge) => Outcome::Done(format!("MERGE {}", self.merge(merge).await?)),
             Statement::Modify(modify) => Outcome::Done(self.modify(modify).await?),
+            Statement::CopyInto(copy) => self.copy_into(copy).await?,
+            Statement::SyncMetadata(table) => {
+                self.sync_metadata(table).await.map(|()| Outcome::Done("REPAIR TABLE".to_owned()))?
+            }
             Statement::CopyFrom { .. } | Statement::Control(_) => refuse!(Internal, "The session runs this statement."),
         })
     }
@@ -55,13 +60,14 @@ impl Context<'_> {
     pub(crate) async fn result_columns(&mut self, statement: &Statement) -> Result<Option<Vec<Field>>> {
         self.transaction.refresh_names().await?;
         Ok(match statement {
-            Statement::Query(query) => Some(self.plan_query(query).await?.result_columns()),
+            Statement::Query(query) => Some(self.plan_streaming(query, Destination::Client).await?.0.result_columns()),
+            Statement::CopyInto(_) => Some(columns_of(&crate::write::COPY_INTO_COUNTS)),
             Statement::Explain { query, .. } => self.plan_query(query).await.map(|_| Some(columns_of(&QUERY_PLAN)))?,
             Statement::ExplainSchema(statement) => Some(self.explain_schema(statement).await?.columns),
             Statement::Inspect(inspect) => Some(self.inspect(inspect).await?.columns),
             Statement::Maintain { task, .. } => Some(columns_of(maintain::heading(task))),
             Statement::Declare { query, .. } | Statement::CopyTo { query, .. } => {
-                self.plan_query(query).await.map(|_| None)?
+                self.plan_streaming(query, Destination::Client).await.map(|_| None)?
             }
             Statement::Returning { write, items } => match self.redefinition(write).await? {
                 Some(change) => Some(self.returned_columns(write, items, &change.new).await?),
@@ -77,18 +83,22 @@ impl Context<'_> {
     }
 
     pub(crate) async fn query(&mut self, query: &Query) -> Result<Rows> {
-        let planned = self.plan_query(query).await?;
+        let (planned, stream) = self.plan_streaming(query, Destination::Client).await?;
         let columns = planned.result_columns();
         let schema = arrow_schema(&columns, &self.executor.zone);
         let watcher = self.executor.interrupt.clone();
-        let conformed = self.executor.run(&planned.plan).await?.map(move |batch| {
+        let (endless, rows) = match stream {
+            Some(stream) => (stream.is_endless(), stream.rows(planned.plan, query)),
+            None => (false, self.executor.run(&planned.plan).await?),
+        };
+        let conformed = rows.map(move |batch| {
             let batch = batch?;
             watcher.count_written(&batch);
             let arrays =
                 batch.columns().iter().zip(schema.fields()).map(|(array, field)| cast(array, field.data_type()));
             batch_of(schema.clone(), arrays.collect::<Result<_>>()?, batch.num_rows())
         });
-        Ok(Rows { columns, stream: conformed.boxed(), tag: Tag::Counted("SELECT") })
+        Ok(Rows { columns, stream: conformed.boxed(), tag: Tag::Counted("SELECT"), endless })
     }
 
     async fn explain(&mut self, analyze: bool, query: &Query) -> Result<Rows> {
@@ -110,6 +120,7 @@ impl Context<'_> {
     async fn redefinition(&mut self, statement: &Statement) -> Result<Option<Redefinition>> {
         Ok(match statement {
             Statement::Insert(insert) => Some(self.plan_insert(insert).await?.load.change),
+            Statement::CopyInto(copy) => self.plan_copy_into(copy).await?.map(|plan| plan.load.change),
             Statement::Merge(merge) => Some(self.plan_merge(merge).await?.change),
             Statement::Modify(modify) => Some(self.plan_modify(modify).await?.change),
             Statement::CreateTable(create) => self.plan_create(create).await?.map(|creation| creation.change),

@@ -5,6 +5,7 @@
 //! - `bind` turns queries and expressions into DataFusion plans;
 //! - `write` is the one path by which new rows enter a table;
 //! - `change` finds and replaces rows, for MERGE, UPDATE and DELETE;
+//! - `stream` follows a table's commits;
 //! - `define`, `inspect` and `maintain` hold DDL, DESCRIBE and SHOW, and housekeeping.
 
 mod bind;
@@ -22,6 +23,7 @@ mod outcome;
 mod returning;
 mod session;
 mod settings;
+mod stream;
 mod write;
 
 pub use engine::{Config, Engine};

@@ -23,12 +23,14 @@ pub struct Rows {
     /// Batches of exactly the columns' types.
     pub stream: RowStream<'static>,
     pub tag: Tag,
+    /// Whether it may wait any time for a table's next commit.
+    pub endless: bool,
 }
 
 /// The command tag that ends a result.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub enum Tag {
-    Plain(&'static str),
+    Plain(String),
     /// The word, then the number of rows.
     Counted(&'static str),
 }
@@ -84,16 +86,19 @@ impl Rows {
         let (schema, rows) = (arrow_schema(&columns, zone), arrays.first().map_or(0, |array| array.len()));
         let arrays = arrays.iter().zip(schema.fields()).map(|(array, field)| cast(array, field.data_type()));
         let batch = batch_of(schema.clone(), arrays.collect::<Result<_>>()?, rows)?;
-        Ok(Self { columns, stream: stream::iter([Ok(batch)]).boxed(), tag: Tag::Counted("SELECT") })
+        Ok(Self { columns, stream: stream::iter([Ok(batch)]).boxed(), tag: Tag::Counted("SELECT"), endless: false })
     }
 
     /// The same rows, all computed now.
     pub(crate) async fn collected(self) -> Result<Self> {
+        if self.endless {
+            refuse!(Unsupported, "This needs all its rows at once, and a stream has no last one.");
+        }
         let batches: Vec<_> = self.stream.try_collect().await?;
         Ok(Self { stream: stream::iter(batches).map(Ok).boxed(), ..self })
     }
 
-    pub(crate) fn tagged(self, tag: &'static str) -> Outcome {
-        Outcome::Rows(Self { tag: Tag::Plain(tag), ..self })
+    pub(crate) fn tagged(self, tag: &str) -> Outcome {
+        Outcome::Rows(Self { tag: Tag::Plain(tag.to_owned()), ..self })
     }
 }

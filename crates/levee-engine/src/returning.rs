@@ -84,8 +84,7 @@ impl Context<'_> {
         let batches = batches.iter().map(|rows| batch_of(schema.clone(), rows.columns().to_vec(), rows.num_rows()));
         let rows = MemTable::try_new(schema.clone(), vec![batches.collect::<Result<_>>()?]).classified()?;
         let columns = Label::mark(self.table(table).await?.entry.oid, &definition.columns);
-        let mut query =
-            select_columns(&Name(vec![self.binder.lend(provider_as_source(Arc::new(rows)), columns)]), &[])?;
+        let mut query = select_columns(&self.binder.lend((provider_as_source(Arc::new(rows)), columns)), &[])?;
         if let SetExpr::Select(select) = &mut *query.body
             && let TableFactor::Table { alias, .. } = &mut select.from[0].relation
         {

@@ -4,6 +4,7 @@
 mod compute;
 mod failure;
 mod feed;
+mod files;
 pub mod functions;
 mod interrupt;
 mod memory;
@@ -16,7 +17,8 @@ mod table;
 pub use compute::STACK_BYTES;
 pub use failure::{Planned, external};
 pub use feed::change_feed;
+pub use files::{FileSet, METADATA_COLUMN, Provenance};
 pub use interrupt::{Interrupt, Progress};
 pub use pruner::Pruner;
 pub use runtime::{Compiled, Executor, RowStream, Runtime};
-pub use table::{DeltaTable, FILE_COLUMN, HIDDEN, ROW_COLUMN, folded_schema};
+pub use table::{DeltaTable, Extra, FILE_COLUMN, HIDDEN, ROW_COLUMN, VERSION_COLUMN, folded_schema};

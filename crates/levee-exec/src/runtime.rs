@@ -67,6 +67,13 @@ impl Executor {
         self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| {}).classified()
     }
 
+    /// One whose plans run as one task, and so keep the order of their rows.
+    pub fn in_order(&self) -> Self {
+        let mut state = (*self.state).clone();
+        state.config_mut().options_mut().execution.target_partitions = 1;
+        Self { state: Arc::new(state), ..self.clone() }
+    }
+
     fn settled(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         flatten_laterals(plan).and_then(|plan| settle(plan, self)).classified()
     }

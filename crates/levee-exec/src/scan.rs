@@ -29,7 +29,7 @@ use crate::{Interrupt, external};
 
 /// Less than this is read by one task, in the order in which it was written.
 const MIN_BYTES_PER_TASK: u64 = 4 << 20;
-const FILES_OPENED_AHEAD: usize = 8;
+pub(crate) const FILES_OPENED_AHEAD: usize = 8;
 
 #[derive(Debug)]
 pub(crate) struct ScanSpec {
@@ -37,7 +37,7 @@ pub(crate) struct ScanSpec {
     pub definition: Arc<Definition>,
     pub zone: Zone,
     pub schema: SchemaRef,
-    /// Positions among the table's columns. The two past its last are a row's file and position.
+    /// Positions among the table's columns. The two past its last are the number of a row's file, and its position there.
     pub columns: Vec<usize>,
     /// The files to read, each with its number.
     pub files: Vec<(usize, Arc<DataFile>)>,
@@ -47,7 +47,7 @@ pub(crate) struct ScanSpec {
 }
 
 /// A position in [`ScanSpec::files`], and a range of that file's bytes.
-type Part = (usize, Range<u64>);
+pub(crate) type Part = (usize, Range<u64>);
 
 #[derive(Debug)]
 pub(crate) struct DeltaScan {
@@ -70,7 +70,7 @@ impl DeltaScan {
 }
 
 /// Lays the files end to end, and cuts that into equal runs.
-fn divide(sizes: Vec<u64>, max_tasks: usize) -> Vec<Vec<Part>> {
+pub(crate) fn divide(sizes: Vec<u64>, max_tasks: usize) -> Vec<Vec<Part>> {
     let share = sizes.iter().sum::<u64>().div_ceil(max_tasks as u64).max(MIN_BYTES_PER_TASK);
     let (mut tasks, mut task, mut room) = (Vec::new(), Vec::new(), share);
     for (file, size) in sizes.into_iter().enumerate() {

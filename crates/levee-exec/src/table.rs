@@ -23,6 +23,18 @@ pub const HIDDEN: char = '\u{1}';
 pub const FILE_COLUMN: &str = "\u{1}file";
 pub const ROW_COLUMN: &str = "\u{1}row";
 
+pub const VERSION_COLUMN: &str = "_commit_version";
+
+/// The columns that follow a table's own.
+#[derive(Clone, Debug)]
+pub enum Extra {
+    None,
+    /// [`FILE_COLUMN`] and [`ROW_COLUMN`].
+    RowIds,
+    /// [`VERSION_COLUMN`], with a value for each file.
+    Versions(Arc<[usize]>),
+}
+
 /// Columns as DataFusion sees them: it compares names exactly, so it is only ever shown folded ones.
 pub fn folded_schema(columns: &[Field], zone: &Zone) -> SchemaRef {
     let folded = columns.iter().map(|column| Field::new(fold(&column.name), column.data_type.clone()));
@@ -37,11 +49,24 @@ pub struct DeltaTable {
     pub files: Arc<[Arc<DataFile>]>,
     /// Where a transaction records what it reads of its own snapshot. Nothing for an old version.
     pub reads: Option<Reads>,
-    /// Whether [`FILE_COLUMN`] and [`ROW_COLUMN`] follow the table's own.
-    pub row_ids: bool,
+    pub extra: Extra,
 }
 
 impl DeltaTable {
+    pub fn columns(&self) -> Vec<Field> {
+        let extra: &[_] = match self.extra {
+            Extra::None => &[],
+            Extra::RowIds => &[FILE_COLUMN, ROW_COLUMN],
+            Extra::Versions(_) => &[VERSION_COLUMN],
+        };
+        self.definition
+            .columns
+            .iter()
+            .cloned()
+            .chain(extra.iter().map(|name| Field::new(*name, DataType::Long)))
+            .collect()
+    }
+
     pub fn into_source(self) -> Arc<dyn TableSource> {
         provider_as_source(Arc::new(self))
     }
@@ -50,9 +75,7 @@ impl DeltaTable {
 #[async_trait]
 impl TableProvider for DeltaTable {
     fn schema(&self) -> SchemaRef {
-        let ids = [FILE_COLUMN, ROW_COLUMN].map(|name| Field::new(name, DataType::Long));
-        let columns = [&self.definition.columns[..], if self.row_ids { &ids } else { &[] }].concat();
-        folded_schema(&columns, &self.executor.zone)
+        folded_schema(&self.columns(), &self.executor.zone)
     }
 
     fn table_type(&self) -> TableType {
@@ -77,19 +100,15 @@ impl TableProvider for DeltaTable {
         }
         let schema = self.schema();
         let columns = projection.cloned().unwrap_or_else(|| (0..schema.fields().len()).collect());
+        let number = |index: usize| if let Extra::Versions(versions) = &self.extra { versions[index] } else { index };
+        let files = self.files.iter().enumerate().filter(|(_, file)| kept.contains(&Arc::as_ptr(file)));
         let spec = ScanSpec {
             folder: self.folder.clone(),
             definition: self.definition.clone(),
             zone: self.executor.zone.clone(),
             schema: Arc::new(schema.project(&columns)?),
             columns,
-            files: self
-                .files
-                .iter()
-                .cloned()
-                .enumerate()
-                .filter(|(_, file)| kept.contains(&Arc::as_ptr(file)))
-                .collect(),
+            files: files.map(|(index, file)| (number(index), file.clone())).collect(),
             skipped: self.files.len() - kept.len(),
             // An old version's files may be vacuumed, and a count from the log would hide that.
             counts_from_log: self.reads.is_some(),

@@ -38,6 +38,9 @@ impl Draft {
         if winner.metadata.is_some() {
             return Some((Class::MetadataChanged, "changed the schema or properties"));
         }
+        if winner.txns.iter().any(|txn| self.txns.contains_key(&txn.app_id)) {
+            return Some((Class::ConcurrentTransaction, "loaded the same file or stream"));
+        }
         let may_precede = self.isolation == Isolation::WriteSerializable && !self.sets_metadata;
         let added: Vec<_> = winner.adds.iter().filter(|file| file.add.data_change).cloned().collect();
         if !(may_precede && winner.info.is_blind_append()) && self.reads.cover_any(&added) {

@@ -30,6 +30,12 @@ impl DataFile {
         Arc::new(Self { add, statistics: OnceLock::new() })
     }
 
+    /// A Parquet file that no log names.
+    pub fn loose(file: &levee_store::ObjectMeta) -> Arc<Self> {
+        let path = percent_encoding::utf8_percent_encode(file.location.as_ref(), percent_encoding::NON_ALPHANUMERIC);
+        Self::new(Add { path: format!("/{path}"), size: file.size, ..Add::default() })
+    }
+
     pub fn path(&self) -> &str {
         &self.add.path
     }

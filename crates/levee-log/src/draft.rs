@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
+use crate::action::Txn;
 use crate::partition::partition_texts;
 use crate::{
     ChangeType, ChangeWriter, Commit, CommitInfo, DataFile, FileReader, FileWriter, Log, Operation, Scratch, Snapshot,
@@ -76,6 +77,8 @@ pub struct Draft {
     /// Appended rows that are in no file yet.
     held: Vec<RecordBatch>,
     held_bytes: usize,
+    /// How far each application has come with this commit.
+    pub(crate) txns: OrdMap<String, Txn>,
     change_files: Vec<Arc<DataFile>>,
     /// Changes that no change data file tells yet.
     untold: Vec<(Arc<DataFile>, ChangeType)>,
@@ -107,6 +110,7 @@ impl Draft {
             removes: OrdMap::new(),
             held: Vec::new(),
             held_bytes: 0,
+            txns: OrdMap::new(),
             change_files: Vec::new(),
             untold: Vec::new(),
             mixed: false,
@@ -156,6 +160,17 @@ impl Draft {
             && self.adds.is_empty()
             && self.removes.is_empty()
             && self.held.is_empty()
+            && self.txns.is_empty()
+    }
+
+    /// How far an application has written to the table, in its own count.
+    pub fn progress(&self, application: &str) -> Option<i64> {
+        self.txns.get(application).or(self.view.txns.get(application)).map(|txn| txn.version)
+    }
+
+    /// The record has no time, so that no writer's retention expires it.
+    pub fn record_progress(&mut self, application: String, version: i64) {
+        self.txns.insert(application.clone(), Txn { app_id: application, version, last_updated: None });
     }
 
     pub fn is_staged(&self, file: &DataFile) -> bool {
@@ -263,7 +278,11 @@ impl Draft {
 
     /// Whether this is a blind append that has written no file yet.
     pub fn only_holds_rows(&self) -> bool {
-        self.is_blind_append() && !self.sets_metadata && self.adds.is_empty() && self.change_files.is_empty()
+        self.is_blind_append()
+            && !self.sets_metadata
+            && self.adds.is_empty()
+            && self.change_files.is_empty()
+            && self.txns.is_empty()
     }
 
     /// Takes over the rows of another blind append, if the two can share a version and a file.
@@ -317,6 +336,7 @@ impl Draft {
             removes: self.removes.values().map(|(file, changes_data)| file.removal(*changes_data)).collect(),
             adds: self.adds.values().cloned().collect(),
             change_files: self.change_files.clone(),
+            txns: self.txns.values().cloned().collect(),
             ..Commit::default()
         }
     }

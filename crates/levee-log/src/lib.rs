@@ -22,6 +22,7 @@ mod retention;
 mod scratch;
 mod snapshot;
 mod statistics;
+mod streaming;
 mod writer;
 
 pub use action::{Commit, CommitInfo, Operation, Version, now_millis};
@@ -37,4 +38,5 @@ pub use protocol::Protocol;
 pub use reader::{FileReader, Rows};
 pub use scratch::Scratch;
 pub use snapshot::Snapshot;
-pub use writer::FileWriter;
+pub use streaming::{Resumption, Skipping, StreamRules};
+pub use writer::{FileWriter, parquet_options};

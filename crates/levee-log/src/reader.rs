@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures::future::BoxFuture;
 use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt};
-use levee_rows::{Arrow, Zone, arrow_schema, batch_of, read_as, reshape};
+use levee_rows::{Arrow, Zone, arrow_schema, batch_of, column_type, read_as, reshape};
 use levee_schema::{Definition, Error, Field, Result, Shape, error};
 use levee_store::{Folder, Path};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
@@ -108,6 +108,16 @@ impl FileReader {
         }
     }
 
+    /// The columns that a file holds.
+    pub async fn stored_columns(&self, file: &DataFile) -> Result<Vec<Field>> {
+        let (_, footer) = self.open(file).await?;
+        let column = |field: &FieldRef| {
+            let data_type = column_type(field.data_type()).map_err(|cause| cause.in_column(field.name()))?;
+            Ok(Field::new(field.name(), data_type.plain()))
+        };
+        footer.schema().fields().iter().map(column).collect()
+    }
+
     /// Whether a file holds a column or field that the table has dropped.
     pub async fn holds_dropped_data(&self, file: &DataFile) -> Result<bool> {
         let (_, footer) = self.open(file).await?;
@@ -181,7 +191,7 @@ fn in_microseconds(field: &FieldRef) -> FieldRef {
 
 fn unreadable(file: &DataFile, cause: ParquetError) -> Error {
     let own = if let ParquetError::External(inner) = &cause { inner.downcast_ref::<Error>().cloned() } else { None };
-    own.unwrap_or_else(|| error!(Corrupt, "The data file {} is damaged: {cause}.", file.path()))
+    own.unwrap_or_else(|| error!(Corrupt, "The data file {} is damaged: {cause}.", file.key()))
 }
 
 struct StoredFile {

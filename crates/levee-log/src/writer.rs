@@ -42,7 +42,7 @@ struct OpenFile {
     buffered: usize,
 }
 
-pub(crate) fn parquet_options() -> ArrowWriterOptions {
+pub fn parquet_options() -> ArrowWriterOptions {
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
     ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true)
 }

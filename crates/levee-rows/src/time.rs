@@ -53,7 +53,7 @@ pub(crate) fn wall_clock(micros: i64, zone: Option<&Tz>) -> Option<(NaiveDateTim
 
 /// A date with the year first, then perhaps a time, then perhaps a zone. Day-first and month-first dates are
 /// refused, since `01/02/2026` could be either.
-pub(crate) fn parse_moment(text: &str) -> Option<(NaiveDateTime, Option<Tz>)> {
+pub fn parse_moment(text: &str) -> Option<(NaiveDateTime, Option<Tz>)> {
     let (date, rest) = text.split_once([' ', 'T']).unwrap_or((text, ""));
     let rest = rest.trim_start();
     let (time, zone) =

@@ -8,8 +8,8 @@ use crate::{
     find_field, refuse, same_name, suggestion,
 };
 
-const MAX_DEPTH: usize = 32;
-const MAX_FIELDS: usize = 10_000;
+pub const MAX_DEPTH: usize = 32;
+pub const MAX_FIELDS: usize = 10_000;
 const CHANGE_DATA_COLUMNS: [&str; 3] = ["_change_type", "_commit_version", "_commit_timestamp"];
 
 /// Everything about a table but its rows.

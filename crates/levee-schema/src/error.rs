@@ -47,6 +47,12 @@ impl Error {
         if self.class == from { self.with_class(to) } else { self }
     }
 
+    /// Adds a sentence to the message.
+    pub fn adding(mut self, sentence: impl fmt::Display) -> Self {
+        self.0.message = format!("{} {sentence}", self.0.message);
+        self
+    }
+
     /// Adds a line to the DETAIL.
     pub fn with_detail(mut self, line: impl fmt::Display) -> Self {
         self.0.detail = Some(self.0.detail.take().map_or_else(|| line.to_string(), |old| format!("{old}\n{line}")));

@@ -246,7 +246,7 @@ pub fn find_field(fields: &[Field], name: &str) -> Option<usize> {
 }
 
 /// The first name that repeats an earlier one.
-pub(crate) fn repeated<'a>(names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub fn repeated<'a>(names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let mut seen = std::collections::HashSet::new();
     names.into_iter().find(|name| !seen.insert(crate::fold(name)))
 }

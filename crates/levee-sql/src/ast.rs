@@ -81,6 +81,9 @@ pub enum Statement {
         query: Box<Query>,
         options: Options,
     },
+    CopyInto(Box<CopyInto>),
+    /// `REPAIR TABLE … SYNC METADATA`
+    SyncMetadata(Name),
     Inspect(Inspect),
     Maintain {
         table: Name,
@@ -132,7 +135,23 @@ pub struct CreateTable {
     pub comment: Option<String>,
     pub properties: Options,
     pub location: Option<String>,
+    /// What follows USING, unless that is DELTA.
+    pub format: Option<String>,
+    pub format_options: Options,
     pub query: Option<Box<Query>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct CopyInto {
+    pub table: Name,
+    pub location: String,
+    /// The select list over the files, if there is one.
+    pub items: Vec<SelectItem>,
+    pub format: String,
+    pub files: Option<Vec<String>>,
+    pub pattern: Option<String>,
+    pub format_options: Options,
+    pub copy_options: Options,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -13,7 +13,7 @@ mod types;
 
 pub use ast::*;
 pub use build::{select_all, select_columns};
-pub use parser::{parse, parse_name, parse_query, parse_type};
+pub use parser::{parse, parse_columns, parse_name, parse_query, parse_type};
 pub use sqlparser::ast as tree;
 pub use stored::{mentioned_paths, parse_stored};
 pub use tokens::position;

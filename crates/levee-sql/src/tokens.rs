@@ -37,7 +37,35 @@ pub(crate) fn tokenize(dialect: &Levee, text: &str) -> Result<Vec<TokenWithSpan>
         }
     }
     check_depth(&tokens)?;
+    put_aliases_before_options(&mut tokens);
     Ok(tokens)
+}
+
+/// Databricks writes `STREAM(t) WITH (…) AS s`, and sqlparser wants `STREAM(t) AS s WITH (…)`.
+fn put_aliases_before_options(tokens: &mut [TokenWithSpan]) {
+    let is = |token: &Token, word: &str| matches!(token, Token::Word(found) if found.quote_style.is_none() && found.value.eq_ignore_ascii_case(word));
+    for start in 0..tokens.len() {
+        if !is(&tokens[start].token, "STREAM") {
+            continue;
+        }
+        let mut ahead = tokens
+            .iter()
+            .map(|token| &token.token)
+            .enumerate()
+            .skip(start + 1)
+            .filter(|(_, token)| !matches!(token, Token::Whitespace(_)));
+        let mut after_parentheses = || {
+            ahead.next().filter(|(_, token)| **token == Token::LParen)?;
+            ahead.find(|(_, token)| **token == Token::RParen).and(ahead.next())
+        };
+        let Some((options, _)) = after_parentheses().filter(|(_, token)| is(token, "WITH")) else { continue };
+        let (first, last) = match after_parentheses() {
+            Some((at, token)) if is(token, "AS") => (at, ahead.next().map_or(at, |(name, _)| name)),
+            Some((at, Token::Word(name))) if name.keyword == Keyword::NoKeyword => (at, at),
+            _ => continue,
+        };
+        tokens[options..=last].rotate_right(last + 1 - first);
+    }
 }
 
 /// The type of a literal such as `2Y` or `1.5D`, which would otherwise be read as a number and its alias.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
 use levee_schema::{Error, Result, error, refuse};
 use object_store::path::Path;
@@ -12,6 +13,7 @@ use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use url::Url;
 use uuid::Uuid;
 
+use crate::Fence;
 use crate::location::store_for;
 
 const CREATE_ATTEMPTS: u32 = 5;
@@ -21,6 +23,8 @@ pub struct Folder {
     store: Arc<dyn ObjectStore>,
     root: Path,
     url: Url,
+    /// Set for a folder that others write to, where a link may lead anywhere.
+    fence: Option<Arc<Fence>>,
 }
 
 /// Who got a name that only one writer can have.
@@ -47,12 +51,32 @@ impl Folder {
 
     pub fn in_store(store: Arc<dyn ObjectStore>, url: Url) -> Result<Self> {
         let root = Path::from_url_path(url.path()).map_err(|cause| error!(InvalidValue, "{cause}"))?;
-        Ok(Self { store, root, url })
+        Ok(Self { store, root, url, fence: None })
+    }
+
+    pub fn fenced(self, fence: Arc<Fence>) -> Self {
+        Self { fence: Some(fence), ..self }
+    }
+
+    /// Refuses a relative path that leads outside the fence.
+    pub fn check_reach(&self, relative: &str) -> Result<()> {
+        let url = crate::parse_location(&format!("{}/{relative}", self.location()))?;
+        self.fence.iter().try_for_each(|fence| fence.check(&url, &relative))
+    }
+
+    /// The store, if the file does not lie outside the fence by way of a link.
+    fn store_at(&self, path: &Path) -> Result<&dyn ObjectStore> {
+        if let Some(fence) = self.fence.as_ref().filter(|_| self.url.scheme() == "file") {
+            let file = format!("/{path}");
+            fence.check(&crate::parse_location(&file)?, &file)?;
+        }
+        Ok(&*self.store)
     }
 
     /// Another folder, through this one's store if that holds it.
     pub fn sibling(&self, url: Url) -> Result<Self> {
-        if self.holds(&url) { Self::in_store(self.store.clone(), url) } else { Self::open(url) }
+        let sibling = if self.holds(&url) { Self::in_store(self.store.clone(), url) } else { Self::open(url) };
+        Ok(Self { fence: self.fence.clone(), ..sibling? })
     }
 
     fn holds(&self, url: &Url) -> bool {
@@ -72,6 +96,17 @@ impl Folder {
     pub fn location(&self) -> String {
         let local = self.url.to_file_path().ok().filter(|_| self.url.scheme() == "file");
         local.map_or_else(|| self.url.to_string(), |path| path.display().to_string()).trim_end_matches('/').to_owned()
+    }
+
+    /// The same for a file in this folder's store.
+    pub fn location_of(&self, path: &Path) -> String {
+        let local = self.url.scheme() == "file";
+        format!("{}/{path}", if local { "" } else { &self.url[..url::Position::BeforePath] })
+    }
+
+    /// The file that has the folder's own name, if there is one: a location may name either.
+    pub async fn as_file(&self) -> Result<Option<ObjectMeta>> {
+        if self.root.is_root() { Ok(None) } else { self.head(&self.root).await }
     }
 
     /// The file at a relative path of plain names.
@@ -99,7 +134,12 @@ impl Folder {
     }
 
     pub async fn get(&self, path: &Path) -> Result<Bytes> {
-        self.store.get(path).await.map_err(failure)?.bytes().await.map_err(failure)
+        self.store_at(path)?.get(path).await.map_err(failure)?.bytes().await.map_err(failure)
+    }
+
+    /// A file's bytes, a piece at a time.
+    pub async fn stream(&self, path: &Path) -> Result<BoxStream<'static, Result<Bytes>>> {
+        Ok(self.store_at(path)?.get(path).await.map_err(failure)?.into_stream().map_err(failure).boxed())
     }
 
     /// Only "not found" means absent: a refusal or a timeout is an error.
@@ -108,15 +148,15 @@ impl Folder {
     }
 
     pub async fn get_ranges(&self, path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        self.store.get_ranges(path, ranges).await.map_err(failure)
+        self.store_at(path)?.get_ranges(path, ranges).await.map_err(failure)
     }
 
     pub async fn head(&self, path: &Path) -> Result<Option<ObjectMeta>> {
-        absent_as_none(self.store.head(path).await.map_err(failure))
+        absent_as_none(self.store_at(path)?.head(path).await.map_err(failure))
     }
 
     pub async fn put(&self, path: &Path, bytes: Bytes) -> Result<()> {
-        self.store.put(path, bytes.into()).await.map(drop).map_err(failure)
+        self.store_at(path)?.put(path, bytes.into()).await.map(drop).map_err(failure)
     }
 
     /// Writes a file only if it is absent. `bytes` must be unique to this write.
@@ -127,7 +167,8 @@ impl Folder {
     pub async fn create(&self, path: &Path, bytes: Bytes) -> Result<Slot> {
         let mut attempt = 0;
         loop {
-            let Err(cause) = self.store.put_opts(path, bytes.clone().into(), PutMode::Create.into()).await else {
+            let Err(cause) = self.store_at(path)?.put_opts(path, bytes.clone().into(), PutMode::Create.into()).await
+            else {
                 return Ok(Slot::Ours);
             };
             let local = self.url.scheme() == "file";
@@ -163,6 +204,7 @@ impl Folder {
 
     /// Deletes files. One that is already gone is no error.
     pub async fn delete(&self, paths: Vec<Path>) -> Result<()> {
+        paths.iter().try_for_each(|path| self.store_at(path).map(drop))?;
         let mut outcomes = self.store.delete_stream(stream::iter(paths).map(Ok).boxed());
         while let Some(outcome) = outcomes.next().await {
             absent_as_none(outcome.map_err(failure))?;

@@ -4,10 +4,12 @@
 //! stand on it.
 
 mod disk;
+mod fence;
 mod folder;
 mod location;
 
 pub use disk::DurableDisk;
+pub use fence::Fence;
 pub use folder::{Folder, Slot};
 pub use location::parse_location;
 pub use object_store::ObjectMeta;

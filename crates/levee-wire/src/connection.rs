@@ -16,6 +16,7 @@ use crate::socket::Socket;
 pub(crate) struct Connection<'a> {
     pub socket: &'a mut Socket,
     pub session: Session,
+    pub stopping: &'a CancellationToken,
     pub statements: HashMap<String, Arc<Prepared>>,
     pub portals: HashMap<String, Portal>,
     /// The settings as the client last heard them.
@@ -25,10 +26,11 @@ pub(crate) struct Connection<'a> {
 }
 
 impl<'a> Connection<'a> {
-    pub(crate) fn new(socket: &'a mut Socket, session: Session) -> Self {
+    pub(crate) fn new(socket: &'a mut Socket, session: Session, stopping: &'a CancellationToken) -> Self {
         Self {
             socket,
             session,
+            stopping,
             statements: HashMap::new(),
             portals: HashMap::new(),
             reported: Vec::new(),
@@ -37,13 +39,13 @@ impl<'a> Connection<'a> {
     }
 
     /// Returns an error only if the connection cannot go on.
-    pub(crate) async fn run(mut self, stopping: &CancellationToken) -> Result<()> {
+    pub(crate) async fn run(mut self) -> Result<()> {
         self.ready().await?;
         let terminated = self.session.backend().terminated.clone();
         loop {
             let message = tokio::select! {
                 biased;
-                () = stopping.cancelled() => refuse!(Shutdown, "The server is shutting down."),
+                () = self.stopping.cancelled() => refuse!(Shutdown, "The server is shutting down."),
                 () = terminated.cancelled() => refuse!(Shutdown, "The connection was ended by pg_terminate_backend."),
                 message = self.socket.read() => message,
             };
@@ -73,7 +75,7 @@ impl<'a> Connection<'a> {
 
     async fn report(&mut self, cause: Error) -> Result<()> {
         match cause.class {
-            Class::ConnectionLost | Class::ProtocolViolation => return Err(cause),
+            Class::ConnectionLost | Class::ProtocolViolation | Class::Shutdown => return Err(cause),
             Class::Internal | Class::Corrupt | Class::Storage | Class::CommitUnknown => {
                 tracing::error!(cause = ?cause.message)
             }

@@ -5,7 +5,7 @@ use bytes::{BufMut, BytesMut};
 use futures::{StreamExt, TryStreamExt};
 use levee_engine::{Rows, Tag};
 use levee_postgres::{Label, type_modifier, type_size};
-use levee_schema::{Field, Result};
+use levee_schema::{Field, Result, refuse};
 use pgwire::messages::PgWireBackendMessage as Backend;
 use pgwire::messages::data::{FieldDescription, RowDescription};
 use pgwire::messages::extendedquery::PortalSuspended;
@@ -45,17 +45,34 @@ pub(crate) fn message(tag: u8, out: &mut BytesMut, write: impl FnOnce(&mut Bytes
 }
 
 impl Connection<'_> {
+    /// Before it waits for a table's next commit, the client gets all that there is. Its leaving ends the wait.
+    pub(crate) async fn next_batch(&mut self, rows: &mut Rows) -> Result<Option<RecordBatch>> {
+        let interrupt = self.session.interrupt();
+        let watch = async {
+            self.socket.flush().await?;
+            tokio::select! {
+                () = self.stopping.cancelled() => refuse!(Shutdown, "The server is shutting down."),
+                lost = self.socket.closed() => Err(lost),
+            }
+        };
+        tokio::select! {
+            biased;
+            batch = interrupt.guard(rows.stream.try_next()) => batch,
+            ended = watch, if rows.endless => ended,
+        }
+    }
+
     /// Sends up to `limit` rows, and then says whether the result has ended.
     pub(crate) async fn send_rows(&mut self, sending: &mut Sending, limit: usize) -> Result<()> {
         let mut sent = 0;
         while sent < limit {
             let batch = match sending.rest.take() {
                 Some(rest) => Some(rest),
-                None => self.session.interrupt().guard(sending.rows.stream.try_next()).await?,
+                None => self.next_batch(&mut sending.rows).await?,
             };
             let Some(batch) = batch else {
-                return self.complete(match sending.rows.tag {
-                    Tag::Plain(word) => word.to_owned(),
+                return self.complete(match &sending.rows.tag {
+                    Tag::Plain(words) => words.clone(),
                     Tag::Counted(word) => format!("{word} {sent}"),
                 });
             };

@@ -57,6 +57,19 @@ impl Socket {
         }
     }
 
+    /// Waits for the client to leave. What it sends meanwhile is kept for [`Self::read`].
+    pub(crate) async fn closed(&mut self) -> Error {
+        while self.input.len() < BUFFER {
+            self.input.reserve(BUFFER);
+            match self.stream.read_buf(&mut self.input).await {
+                Ok(0) => return error!(ConnectionLost, "The client closed the connection."),
+                Ok(_) => {}
+                Err(cause) => return lost(cause),
+            }
+        }
+        std::future::pending().await
+    }
+
     /// Refuses an oversized message before it arrives, and SQL that is not UTF-8, which pgwire would quietly mend.
     fn screen(&mut self) -> Result<()> {
         let Some((&[tag, a, b, c, d], rest)) = self.input.split_first_chunk() else { return Ok(()) };

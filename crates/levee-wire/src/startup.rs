@@ -30,7 +30,7 @@ pub(crate) async fn greet(server: Arc<Server>, stream: TcpStream) {
         let backend = session.backend();
         socket.send(Backend::Authentication(Authentication::Ok))?;
         socket.send(Backend::BackendKeyData(BackendKeyData::new(backend.pid, SecretKey::I32(backend.secret))))?;
-        Connection::new(&mut socket, session).run(&server.stopping).await
+        Connection::new(&mut socket, session, &server.stopping).run().await
     };
     let outcome: Result<()> = outcome.await;
 

@@ -11,16 +11,18 @@ use datafusion::logical_expr::expr_rewriter::normalize_col_with_schemas_and_ambi
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ScalarUDF, TableSource};
 use datafusion::sql::planner::{PlannerContext, SqlToRel};
 use levee_catalog::{Oid, View};
-use levee_exec::{Executor, HIDDEN, Planned};
+use levee_exec::{Executor, Planned};
 use levee_postgres::{needs_showing, shown};
 use levee_rows::{batch_of, column_type};
 use levee_schema::{Class, DataType, Error, Field, Result, error, refuse};
+use levee_sql::Name;
 use levee_sql::tree::{self, Query, VisitMut};
 
 use super::intrinsic::Intrinsics;
 use super::provider::Provider;
 use super::rewrite::Rewriter;
 use crate::context::Context;
+use crate::stream::{Destination, Stream};
 
 /// The values of `$1`, `$2`, …, or before a statement runs, the types that the client declared.
 #[derive(Clone, Debug)]
@@ -30,15 +32,22 @@ pub(crate) enum Parameters {
 }
 
 /// A table that a query names, with its columns as the table spells them.
-pub(super) type Relation = (Arc<dyn TableSource>, Vec<Field>);
+pub(crate) type Relation = (Arc<dyn TableSource>, Vec<Field>);
+
+pub(crate) const LENT: &str = "\u{1}lent";
 
 /// What is learnt about one statement as its parts are planned.
 pub(crate) struct Binder {
     pub(super) intrinsics: Arc<Intrinsics>,
     /// Each alias as it was written, by its folded name.
     pub(super) spellings: HashMap<String, String>,
-    /// Where each column name first stands in the statement.
-    pub(super) positions: HashMap<String, usize>,
+    /// Each column name, and where it first stands in the client's text.
+    pub(super) positions: HashMap<String, Option<usize>>,
+    /// For some relations, the columns that `*` leaves out.
+    pub(super) unstarred: HashMap<Vec<String>, Vec<String>>,
+    /// Set while a query may still name a stream, and then the stream that it has named.
+    pub stream_to: Option<Destination>,
+    pub stream: Option<Stream>,
     /// The folded names and aliases of all tables, to tell `t.a` from `s.a`.
     pub(super) qualifiers: HashSet<String>,
     /// The folded aliases that one select list gives to several columns.
@@ -110,14 +119,16 @@ impl Binder {
             functions,
             sources,
             view: None,
+            unstarred: HashMap::new(),
+            stream_to: None,
+            stream: None,
         }
     }
 
     /// Lets queries read rows that are in no table, under a name that no client can write.
-    pub(crate) fn lend(&mut self, source: Arc<dyn TableSource>, columns: Vec<Field>) -> String {
-        let name = format!("{HIDDEN}lent{}", self.relations.len());
-        self.relations.insert(vec![name.clone()], (source, columns));
-        name
+    pub(crate) fn lend(&mut self, relation: Relation) -> Name {
+        self.relations.insert(vec![LENT.to_owned()], relation);
+        Name(vec![LENT.to_owned()])
     }
 
     pub(crate) fn parameter_types(&self) -> Vec<Option<DataType>> {
@@ -139,7 +150,7 @@ impl Binder {
             let quoted = cause.message.split('`').nth(1).and_then(|name| name.rsplit('.').next());
             let named =
                 matches!(cause.class, Class::UnresolvedColumn | Class::AmbiguousReference | Class::FieldNotFound);
-            let position = quoted.filter(|_| named).and_then(|name| self.positions.get(name)).copied();
+            let position = quoted.filter(|_| named).and_then(|name| *self.positions.get(name)?);
             match quoted.filter(|name| cause.class == Class::UnresolvedColumn && self.repeated.contains(*name)) {
                 Some(name) => {
                     error!(AmbiguousReference, "The name `{name}` could mean more than one column.").at(position)
@@ -236,6 +247,7 @@ impl Context<'_> {
         for wanted in wanted {
             self.load(wanted).await?;
         }
+        self.binder.hide_from_wildcards(tree);
         Ok(())
     }
 }

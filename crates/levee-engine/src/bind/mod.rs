@@ -20,7 +20,9 @@ mod relations;
 mod rewrite;
 mod select_list;
 mod session_functions;
+mod sources;
 mod tables;
 mod views;
 
-pub(crate) use binder::{Binder, Parameters, is_default};
+pub(crate) use binder::{Binder, LENT, Parameters, PlannedQuery, is_default};
+pub(crate) use sources::option_pair;

@@ -8,12 +8,12 @@ use levee_exec::HIDDEN;
 use levee_exec::functions::OnFailure;
 use levee_schema::{Error, Result, error, fold, refuse};
 use levee_sql::tree::*;
-use levee_sql::{Moment, Name, cast_type, position};
+use levee_sql::{Name, cast_type, position};
 
 use super::Binder;
 use super::intrinsic::Intrinsic;
 use super::literal::{as_text, keep_as_written, number};
-use super::tables::{View, Wanted};
+use super::tables::{Form, View, Wanted};
 use crate::settings::Settings;
 
 pub(super) struct Rewriter<'a> {
@@ -175,9 +175,14 @@ impl Rewriter<'_> {
                 refuse_if([
                     (sample.is_some(), "TABLESAMPLE"),
                     (*with_ordinality, "WITH ORDINALITY"),
-                    (!with_hints.is_empty() || !partitions.is_empty(), "hints or options on a table in FROM"),
+                    (!partitions.is_empty(), "PARTITION on a table in FROM"),
                 ])?;
-                self.enter_table(name, alias, args, version.take())?;
+                let form = Form {
+                    arguments: args.take().map(|call| call.args),
+                    options: std::mem::take(with_hints),
+                    version: version.take(),
+                };
+                self.enter_table(name, alias, form)?;
                 alias
             }
             TableFactor::Derived { alias, sample, .. } => {
@@ -199,34 +204,17 @@ impl Rewriter<'_> {
         Ok(())
     }
 
-    /// Asks for a table to be loaded. An old version or a change feed gets a name of its own.
-    fn enter_table(
-        &mut self,
-        object: &mut ObjectName,
-        alias: &mut Option<TableAlias>,
-        arguments: &mut Option<TableFunctionArgs>,
-        version: Option<TableVersion>,
-    ) -> Result<()> {
-        let name = Name::of(object.0.iter().filter_map(ObjectNamePart::as_ident));
+    /// Asks for a table to be loaded. All but its present rows get a name of their own.
+    fn enter_table(&mut self, object: &mut ObjectName, alias: &mut Option<TableAlias>, form: Form) -> Result<()> {
         let position = position(object.span());
+        let (name, view) = form.meaning(Name::of(object.0.iter().filter_map(ObjectNamePart::as_ident)))?;
         fold_object(object);
         let is_with_query = |(names, in_force): &(Vec<String>, usize)| {
             names.iter().take(*in_force).any(|own| name.folded() == [own.as_str()])
         };
-        let view = match (arguments.take(), version) {
-            (None, None) if self.scopes.iter().any(is_with_query) => return Ok(()),
-            (Some(arguments), None) if name.last() == "pg_get_keywords" && arguments.args.is_empty() => View::Current,
-            (Some(arguments), None) if name.last() == "table_changes" => {
-                View::Changes(arguments.args.iter().map(super::calls::unnamed).collect::<Result<_>>()?)
-            }
-
-            (None, None) => View::Current,
-            (None, Some(TableVersion::VersionAsOf(version))) => View::At(Moment::Version(version).into()),
-            (None, Some(TableVersion::TimestampAsOf(time) | TableVersion::ForSystemTimeAsOf(time))) => {
-                View::At(Moment::Timestamp(time).into())
-            }
-            _ => refuse!(Unsupported, "Time travel is written t VERSION AS OF n or t TIMESTAMP AS OF time."),
-        };
+        if matches!(view, View::Current) && self.scopes.iter().any(is_with_query) {
+            return Ok(());
+        }
         let mut key = name.folded();
         if !matches!(view, View::Current) {
             key = vec![format!("{HIDDEN}{}", self.binder.relations.len() + self.wanted.len())];
@@ -279,9 +267,7 @@ impl Rewriter<'_> {
 
     fn fold_column(&mut self, name: &mut Ident) {
         fold_name(name);
-        if let Some(position) = position(name.span) {
-            self.binder.positions.entry(name.value.clone()).or_insert(position);
-        }
+        self.binder.positions.entry(name.value.clone()).or_insert(position(name.span));
     }
 
     fn leave_expression(&mut self, expression: &mut Expr) -> Result<()> {

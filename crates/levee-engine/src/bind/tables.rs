@@ -7,20 +7,61 @@ use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use levee_catalog::{TableEntry, TableName};
-use levee_exec::{DeltaTable, change_feed};
+use levee_exec::{DeltaTable, Extra, METADATA_COLUMN, change_feed};
 use levee_log::{AsOf, Log, Snapshot, Version};
 use levee_postgres::{Label, SystemTable};
 use levee_rows::{arrow_type, cast};
 use levee_schema::{DataType, Result, error, refuse};
-use levee_sql::tree::Expr;
+use levee_sql::tree::{Expr, FunctionArg, TableVersion};
 use levee_sql::{Moment, Name};
 
 use super::binder::Relation;
+use super::calls::unnamed;
+use super::sources::{named_argument, option_pair};
 use crate::context::Context;
 use crate::outcome::moment_cell;
 
 /// The functions in FROM that stand for a table.
-pub(super) const FUNCTIONS: [&str; 2] = ["table_changes", "pg_get_keywords"];
+pub(super) const FUNCTIONS: [&str; 4] = ["table_changes", "read_files", "stream", "pg_get_keywords"];
+
+/// What follows a name in FROM.
+pub(super) struct Form {
+    pub arguments: Option<Vec<FunctionArg>>,
+    pub options: Vec<Expr>,
+    pub version: Option<TableVersion>,
+}
+
+impl Form {
+    /// The table that is meant, and what of it.
+    pub(super) fn meaning(self, name: Name) -> Result<(Name, View)> {
+        let view = match (name.last(), self.arguments.as_deref(), self.version) {
+            ("stream", Some(arguments), None) => {
+                let table = match &arguments.iter().map(unnamed).collect::<Result<Vec<_>>>()?[..] {
+                    [Expr::Identifier(name)] => Name::of([name]),
+                    [Expr::CompoundIdentifier(names)] => Name::of(names),
+                    _ => refuse!(Syntax, "STREAM takes a table's name."),
+                };
+                return Ok((table, View::Stream(self.options.iter().map(option_pair).collect::<Result<_>>()?)));
+            }
+            _ if !self.options.is_empty() => refuse!(Unsupported, "Only a STREAM takes options in FROM."),
+            ("read_files", Some([path, options @ ..]), None) => {
+                let path = unnamed(path).map(|path| ("path".to_owned(), path));
+                View::Files([path].into_iter().chain(options.iter().map(named_argument)).collect::<Result<_>>()?)
+            }
+            ("table_changes", Some(arguments), None) => {
+                View::Changes(arguments.iter().map(unnamed).collect::<Result<_>>()?)
+            }
+            ("pg_get_keywords", Some([]), None) | (_, None, None) => View::Current,
+            (function, Some(_), None) => refuse!(Syntax, "{function} does not take these arguments."),
+            (_, None, Some(TableVersion::VersionAsOf(version))) => View::At(Moment::Version(version).into()),
+            (_, None, Some(TableVersion::TimestampAsOf(time) | TableVersion::ForSystemTimeAsOf(time))) => {
+                View::At(Moment::Timestamp(time).into())
+            }
+            _ => refuse!(Unsupported, "Time travel is written t VERSION AS OF n or t TIMESTAMP AS OF time."),
+        };
+        Ok((name, view))
+    }
+}
 
 pub(super) struct Wanted {
     /// The name under which the rewritten tree refers to it.
@@ -35,6 +76,9 @@ pub(super) enum View {
     At(Box<Moment>),
     /// The arguments of `table_changes`.
     Changes(Vec<Expr>),
+    /// The options of `read_files`, and of `STREAM`.
+    Files(Vec<(String, Expr)>),
+    Stream(Vec<(String, Expr)>),
 }
 
 /// A point in a table's history.
@@ -64,8 +108,10 @@ impl Context<'_> {
     }
 
     async fn relation(&mut self, wanted: &Wanted) -> Result<Relation> {
-        if let View::Changes(arguments) = &wanted.view {
-            return self.changes(arguments).await;
+        match &wanted.view {
+            View::Changes(arguments) => return self.changes(arguments).await,
+            View::Files(options) => return self.read_files(&wanted.key, options).await,
+            _ => {}
         }
         let name = self.table_name(&wanted.name)?;
         if let (Some(system), View::Current) = (SystemTable::find(&name.schema.name, &name.name), &wanted.view) {
@@ -74,7 +120,25 @@ impl Context<'_> {
         let entry = self.source(&wanted.name, &name)?;
         let table = match &wanted.view {
             View::Current if let Some(view) = entry.view() => return self.view_relation(&entry, view).await,
-            View::Current | View::Changes(_) => self.current(&name).await?,
+            View::Current if let Some(table) = entry.files() => {
+                let (source, metadata) =
+                    (self.files_of(table).await?, self.binder.positions.contains_key(METADATA_COLUMN));
+                return Ok(self.file_relation(
+                    &wanted.key,
+                    source,
+                    Label::mark(entry.oid, &table.columns),
+                    metadata,
+                    &[],
+                ));
+            }
+            View::Current | View::Changes(_) | View::Files(_) => self.current(&name).await?,
+            View::Stream(options) => {
+                let options = self.option_texts(options).await?;
+                let scan = self.open_stream(&wanted.key[0], &name, &options).await?;
+                let extra = scan.columns().split_off(scan.definition.columns.len());
+                self.binder.unstarred.insert(wanted.key.clone(), extra.into_iter().map(|column| column.name).collect());
+                scan
+            }
             View::At(moment) => {
                 let (log, snapshot) = self.snapshot_at(&name, moment).await?;
                 let (executor, files) = (self.executor.clone(), snapshot.files().into());
@@ -84,13 +148,12 @@ impl Context<'_> {
                     definition: snapshot.definition,
                     files,
                     reads: None,
-                    row_ids: false,
+                    extra: Extra::None,
                 }
             }
         };
         let now = matches!(wanted.view, View::Current);
-        let columns =
-            if now { Label::mark(entry.oid, &table.definition.columns) } else { table.definition.columns.clone() };
+        let columns = if now { Label::mark(entry.oid, &table.definition.columns) } else { table.columns() };
         Ok((table.into_source(), columns))
     }
 

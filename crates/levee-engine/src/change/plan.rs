@@ -6,7 +6,7 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, DFSchemaRef, ScalarValue, TableReference};
 use datafusion::logical_expr::{Case, Expr, LogicalPlan, LogicalPlanBuilder, lit, when};
 use levee_exec::functions::is_subquery;
-use levee_exec::{DeltaTable, FILE_COLUMN, HIDDEN, Planned, Pruner, ROW_COLUMN};
+use levee_exec::{DeltaTable, Extra, FILE_COLUMN, HIDDEN, Planned, Pruner, ROW_COLUMN};
 use levee_schema::{Result, fold, refuse};
 use levee_sql::{Target, When};
 
@@ -98,7 +98,7 @@ impl TargetScan {
 impl Context<'_> {
     pub(super) async fn scan_target(&mut self, change: &Redefinition, target: &Target) -> Result<TargetScan> {
         // The statement records its reads by its own condition, whatever the optimizer pushes into this scan.
-        let table = DeltaTable { reads: None, row_ids: true, ..self.current(&change.table).await? };
+        let table = DeltaTable { reads: None, extra: Extra::RowIds, ..self.current(&change.table).await? };
         self.note_target(&table.definition);
         let alias = fold(target.alias.as_deref().unwrap_or(&change.table.name));
         let reference = match target.alias {

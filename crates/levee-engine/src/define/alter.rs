@@ -26,10 +26,15 @@ impl Context<'_> {
             _ => true,
         };
         let (table, alterations) = self.alterations(statement)?;
-        if let Some(entry) = self.transaction.find(&self.table_name(&table)?).cloned()
-            && let Some(view) = entry.view().map(|view| (**view).clone())
+        let entry = self.transaction.find(&self.table_name(&table)?).cloned();
+        if let Some(entry) = &entry
+            && let Some(view) = entry.view()
         {
-            self.alter_view(entry, view, &alterations)?;
+            self.alter_view(entry.clone(), (**view).clone(), &alterations)?;
+        } else if let Some(entry) = &entry
+            && let Some(files) = entry.files()
+        {
+            self.alter_file_table(entry.clone(), (**files).clone(), &alterations)?;
         } else if let Some((change, alterations)) =
             self.plan_alter(statement).await?.filter(|(change, _)| change.old != change.new)
         {

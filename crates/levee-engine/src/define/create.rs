@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use levee_catalog::TableEntry;
+use levee_catalog::{Edit, TableEntry};
 use levee_log::{Log, Operation};
 use levee_schema::{Alteration, Class, Definition, Field, KeyKind, Notice, Result, error, refuse, same_name};
 use levee_sql::{CreateTable, IfExists, Lifetime};
@@ -21,6 +21,8 @@ enum Kind {
     New(TableEntry),
     /// Gives a name to the Delta table that is there.
     Register(TableEntry),
+    /// A table without a log.
+    Files(TableEntry),
     Replace,
 }
 
@@ -37,6 +39,9 @@ impl Context<'_> {
         let draft = match &kind {
             Kind::Register(entry) => {
                 return self.transaction.create_table(entry.clone()).await.map(|_| "CREATE TABLE".to_owned());
+            }
+            Kind::Files(entry) => {
+                return self.transaction.edit(Edit::Create(entry.clone())).map(|()| "CREATE TABLE".to_owned());
             }
             Kind::New(entry) => {
                 self.transaction
@@ -86,6 +91,12 @@ impl Context<'_> {
         let (kind, old) = match (self.transaction.exists(&table), create.if_exists) {
             (true, IfExists::Skip) => return Ok(None),
             (true, IfExists::Refuse) => refuse!(TableExists, "The table {table} already exists."),
+            _ if let Some(format) = &create.format => {
+                let files = self.plan_file_table(create, format, folder.map(|folder| folder.url().to_string())).await?;
+                let entry = TableEntry { kind: levee_catalog::Kind::Files(Arc::new(files)), ..entry };
+                let change = Redefinition { table, old: Arc::default(), new: entry.declared().unwrap_or_default() };
+                return Ok(Some(Creation { change, kind: Kind::Files(entry), input: None }));
+            }
             (true, IfExists::Replace) => {
                 let present = &self.transaction.table(&table).await?.table.log.table;
                 if folder.is_some_and(|folder| folder.url() != present.url()) {

@@ -2,6 +2,7 @@
 
 mod alter;
 mod create;
+mod files;
 mod keys;
 mod naming;
 mod view;

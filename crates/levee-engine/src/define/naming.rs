@@ -1,6 +1,6 @@
 //! Statements that change only the catalog.
 
-use levee_catalog::{Edit, SchemaName, TableName};
+use levee_catalog::{Edit, Participant, SchemaName, TableName};
 use levee_postgres::SYSTEM_SCHEMAS;
 use levee_schema::{Class, Notice, Result, error, refuse, same_name};
 use levee_sql::{Level, Lifetime, Name, Naming};
@@ -64,6 +64,13 @@ impl Context<'_> {
             }
         };
         Ok(tag.to_owned())
+    }
+
+    /// Brings what the catalog has copied of a table up to date with its log.
+    pub(crate) async fn sync_metadata(&mut self, table: &Name) -> Result<()> {
+        let Participant { entry, draft, .. } = self.table(table).await?;
+        let edit = draft.base().and_then(|committed| entry.summarizing(&committed.definition));
+        edit.map_or(Ok(()), |edit| self.transaction.edit(edit))
     }
 
     fn skip_if(&mut self, allowed: bool, class: Class, outcome: Result<()>) -> Result<()> {

@@ -45,6 +45,6 @@ impl Context<'_> {
         }
         let matching = Matching::Columns(Field::names(&columns).map(str::to_owned).collect());
         let sources = fit_insert(&change.old, &name, &columns, 0, &matching, Evolution::Off)?.sources;
-        Ok((columns, Load { change, sources, constants: Vec::new() }))
+        Ok((columns, Load::new(change, sources)))
     }
 }

@@ -4,30 +4,37 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use futures::StreamExt;
+use levee_catalog::{TableEntry, TableName};
 use levee_log::Operation;
 use levee_rows::column_type;
 use levee_schema::{
-    Class, Definition, Error, Field, Matching, Result, error, find_field, fit_insert, refuse, same_name,
+    Class, Definition, Error, Evolution, Field, Matching, Result, error, find_field, fit_insert, refuse, same_name,
 };
 use levee_sql::Insert;
-use levee_sql::tree::Query;
+use levee_sql::tree::{Query, SetExpr};
 
 use super::options::WriteOptions;
 use super::overwrite::Replaced;
 use super::{Input, Load, dependencies};
 use crate::context::{Context, Redefinition};
+use crate::stream::{Destination, Position};
 
 pub(crate) struct InsertPlan {
     pub load: Load,
     input: Input<'static>,
     replaced: Option<Replaced>,
+    /// If the input is a stream.
+    position: Option<Position>,
 }
 
 impl Context<'_> {
     pub(crate) async fn insert(&mut self, insert: &Insert) -> Result<u64> {
-        let InsertPlan { load, input, replaced } = self.plan_insert(insert).await?;
+        let InsertPlan { load, input, replaced, position } = self.plan_insert(insert).await?;
         self.evolve(&load.change).await?;
         let (rows, checks) = self.conform(&load, input).await?;
+        if let Some(files) = self.transaction.find(&load.change.table).and_then(TableEntry::files).cloned() {
+            return self.add_file(&files, rows).await;
+        }
         // Taken, so that the rows which REPLACE WHERE deletes are not returned too.
         let rows = match self.returned.take() {
             Some(returned) => rows.map(move |rows| rows.and_then(|rows| returned.keep(&rows).map(|()| rows))).boxed(),
@@ -42,17 +49,30 @@ impl Context<'_> {
         if let Some(predicate) = &insert.replace_where {
             operation = operation.with("predicate", predicate);
         }
-        self.draft(&load.change.table).await?.record(operation.counting("numOutputRows", count));
+        let draft = self.draft(&load.change.table).await?;
+        draft.record(operation.counting("numOutputRows", count));
+        position.into_iter().for_each(|position| position.record(draft));
         Ok(count)
     }
 
     pub(crate) async fn plan_insert(&mut self, insert: &Insert) -> Result<InsertPlan> {
-        let mut change = self.target(&insert.table).await?;
+        let mut options = WriteOptions::of(insert, self.settings)?;
+        let (mut change, appends_to_log) = match self.file_target(insert)? {
+            Some(change) => {
+                options.evolution = Evolution::Off;
+                (change, false)
+            }
+            None => (self.target(&insert.table).await?, !insert.overwrite && insert.replace_where.is_none()),
+        };
         let (table, name) = (change.old.clone(), change.table.to_string());
-        let options = WriteOptions::of(insert, self.settings)?;
         let (preset, constants) = self.partition_constants(insert, &change).await?;
         let replaced = Replaced::of(insert, options.dynamic, &table, &preset, &constants)?;
-        let (mut columns, input) = self.insert_input(insert, &table, &preset, options.overwrite_schema).await?;
+        let ((mut columns, input), position) = match insert.query.as_deref() {
+            Some(query) if appends_to_log && !super::values::is_bare(query) => {
+                self.appended_query(query, &change.table).await?
+            }
+            _ => (self.insert_input(insert, &table, &preset, options.overwrite_schema).await?, None),
+        };
         if options.overwrite_schema {
             if matches!(insert.matching, Matching::Columns(_)) || !insert.partition.is_empty() {
                 refuse!(
@@ -63,7 +83,7 @@ impl Context<'_> {
             let partition_by = options.partition_by.unwrap_or_default();
             change.new = Arc::new(table.overwritten(&columns, partition_by, &dependencies(&table)?, &name)?);
             self.validate_expressions(&change.new).await?;
-            return Ok(InsertPlan { load: Load::as_it_comes(change), input, replaced });
+            return Ok(InsertPlan { load: Load::as_it_comes(change), input, replaced, position });
         }
         check_partitioning(options.partition_by.as_deref(), &table, &name)?;
         let matching = if insert.query.is_some() { &insert.matching } else { &Matching::Name };
@@ -71,7 +91,9 @@ impl Context<'_> {
         columns.extend(preset);
         let fit =
             fit_insert(&table, &name, &columns, preset_count, matching, options.evolution).map_err(|refusal| {
-                if refusal.class == Class::MetadataMismatch {
+                if refusal.class == Class::MetadataMismatch
+                    && self.transaction.find(&change.table).is_none_or(|entry| entry.files().is_none())
+                {
                     refusal.with_hint(way_out(insert, &table, &name))
                 } else {
                     refusal
@@ -79,7 +101,7 @@ impl Context<'_> {
             })?;
         self.notices.extend(fit.warnings);
         change.new = Arc::new(table.evolved(fit.columns, &dependencies(&table)?, &name)?);
-        Ok(InsertPlan { load: Load { change, sources: fit.sources, constants }, input, replaced })
+        Ok(InsertPlan { load: Load { constants, ..Load::new(change, fit.sources) }, input, replaced, position })
     }
 
     /// The columns and values of `PARTITION (p = v, …)`.
@@ -120,12 +142,34 @@ impl Context<'_> {
             Matching::Name => Vec::new(),
         };
         match insert.query.as_deref() {
-            None => self.values(&[Vec::new()], &targets).await,
-            Some(query) if let Some(rows) = super::values::bare_rows(query) => self.values(&rows, &targets).await,
+            None => self.values(&[&[]], &targets).await,
+            Some(query)
+                if let SetExpr::Values(values) = &*query.body
+                    && super::values::is_bare(query) =>
+            {
+                self.values(&values.rows.iter().map(|row| &row[..]).collect::<Vec<_>>(), &targets).await
+            }
             Some(query) => self.query_input(query).await,
         }
     }
 
+    /// The rows of a query that may read a stream.
+    async fn appended_query(
+        &mut self,
+        query: &Query,
+        table: &TableName,
+    ) -> Result<((Vec<Field>, Input<'static>), Option<Position>)> {
+        let (planned, stream) = self.plan_streaming(query, Destination::Table(table.clone())).await?;
+        let (columns, position) =
+            (planned.stored_columns()?, stream.as_ref().and_then(|stream| stream.position.clone()));
+        let input = match stream {
+            Some(stream) => Input::Rows(stream.rows(planned.plan, query)),
+            None => Input::Query(Box::new(planned.plan)),
+        };
+        Ok(((columns, input), position))
+    }
+
+    /// A query's columns as a table gets them, and its rows.
     pub(crate) async fn query_input(&mut self, query: &Query) -> Result<(Vec<Field>, Input<'static>)> {
         let planned = self.plan_query(query).await?;
         Ok((planned.stored_columns()?, Input::Query(Box::new(planned.plan))))

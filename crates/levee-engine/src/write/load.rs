@@ -2,14 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt32Array};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
 use arrow::compute::take;
+use arrow::datatypes::Int64Type;
 use datafusion::logical_expr::LogicalPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 use levee_exec::RowStream;
+use levee_files::first_failure;
 use levee_log::{DataChange, DataFile, FileWriter};
 use levee_rows::{Arrow, arrow_type, cast, reshape};
-use levee_schema::{ChangeKind, Class, DataType, Notice, Result, Shape, Source, diff};
+use levee_schema::{ChangeKind, Class, DataType, Error, Notice, Result, Shape, Source, diff};
 
 use super::Checks;
 use crate::context::{Context, Redefinition};
@@ -27,13 +29,40 @@ pub(crate) struct Load {
     pub sources: Vec<Source>,
     /// Values that follow the input's own columns in every row.
     pub constants: Vec<ArrayRef>,
+    pub origins: Option<Origins>,
+}
+
+/// For an input whose last two columns are each row's file, as a position in `files`, and its place there.
+#[derive(Clone)]
+pub(crate) struct Origins {
+    pub files: Arc<[String]>,
+    /// What places are counted in.
+    pub unit: &'static str,
+}
+
+impl Origins {
+    /// The refusal of a batch's first bad row, with where that is from.
+    fn blame(&self, batch: &RecordBatch, conform: impl Fn(RecordBatch) -> Result<RecordBatch>) -> Option<Error> {
+        let (row, bad) = first_failure(batch.num_rows(), |rows| conform(batch.slice(rows.start, rows.len())))?;
+        let [file, place] =
+            batch.columns().last_chunk()?.each_ref().map(|numbers| numbers.as_primitive::<Int64Type>().value(row));
+        Some(bad.adding(format_args!(
+            "It is on {} {place}. The file is {}.",
+            self.unit,
+            self.files.get(file as usize)?
+        )))
+    }
 }
 
 impl Load {
+    pub(crate) fn new(change: Redefinition, sources: Vec<Source>) -> Self {
+        Self { change, sources, constants: Vec::new(), origins: None }
+    }
+
     /// For an input whose columns are the table's.
     pub(crate) fn as_it_comes(change: Redefinition) -> Self {
         let sources = (0..change.new.columns.len()).map(|index| Some((index, Shape::Cast))).collect();
-        Self { change, sources, constants: Vec::new() }
+        Self::new(change, sources)
     }
 }
 
@@ -96,9 +125,15 @@ impl Context<'_> {
             let columns = columns
                 .collect::<Result<_>>()
                 .map_err(|bad| bad.reclassify(Class::CastOverflow, Class::CastOverflowInInsert));
-            admitting.admit(columns?, rows).inspect(|rows| watcher.count_written(rows))
+            admitting.admit(columns?, rows)
         };
-        Ok((rows.map(move |batch| conform(batch?)).boxed(), checks))
+        let origins = load.origins.clone();
+        let conformed = rows.map(move |batch| {
+            let batch = batch?;
+            let blamed = |bad| origins.as_ref().and_then(|origins| origins.blame(&batch, &conform)).unwrap_or(bad);
+            conform(batch.clone()).map_err(blamed).inspect(|rows| watcher.count_written(rows))
+        });
+        Ok((conformed.boxed(), checks))
     }
 
     /// Stages conformed rows as an append, and returns how many there were.

@@ -1,13 +1,14 @@
 //! The one path by which new rows enter a table.
 //!
 //! ```text
-//! query, VALUES or COPY ──▶ Load: reshape and cast ──▶ Checks: constraints ──▶ held in the draft, or Parquet files
+//! query, VALUES, COPY or files ──▶ Load: reshape and cast ──▶ Checks: constraints ──▶ held in the draft, or Parquet files
 //! ```
 //!
 //! UPDATE and MERGE build their rows in `change`, and pass them through the same [`Checks`].
 
 mod checks;
 mod copy;
+mod copy_into;
 mod insert;
 mod load;
 mod options;
@@ -15,4 +16,5 @@ mod overwrite;
 mod values;
 
 pub(crate) use checks::{Checks, Filler, dependencies};
+pub(crate) use copy_into::COUNTS as COPY_INTO_COUNTS;
 pub(crate) use load::{Input, Load};

@@ -14,23 +14,20 @@ use super::Input;
 use crate::bind::is_default;
 use crate::context::Context;
 
-/// The rows of a query that is nothing but VALUES.
-pub(super) fn bare_rows(query: &Query) -> Option<Vec<Vec<Expr>>> {
-    let Query { with: None, order_by: None, limit_clause: None, fetch: None, body, locks, .. } = query else {
-        return None;
-    };
-    let SetExpr::Values(values) = &**body else { return None };
-    locks.is_empty().then(|| values.rows.iter().map(|row| row.to_vec()).collect())
+/// Whether a query is nothing but VALUES.
+pub(super) fn is_bare(query: &Query) -> bool {
+    matches!(query, Query { with: None, order_by: None, limit_clause: None, fetch: None, body, locks, .. }
+        if locks.is_empty() && matches!(**body, SetExpr::Values(_)))
 }
 
 impl Context<'_> {
     /// `targets` are the table's columns that the first cells of a row go to.
     pub(super) async fn values(
         &mut self,
-        rows: &[Vec<Expr>],
+        rows: &[&[Expr]],
         targets: &[&Field],
     ) -> Result<(Vec<Field>, Input<'static>)> {
-        let width = rows.first().map_or(0, Vec::len);
+        let width = rows.first().map_or(0, |row| row.len());
         if let Some(row) = rows.iter().position(|row| row.len() != width) {
             refuse!(Syntax, "Row {} of VALUES has {} values, and row 1 has {width}.", row + 1, rows[row].len());
         }

@@ -111,7 +111,6 @@ impl Cursor {
         self.refuse_any(&[
             "CLUSTER BY",
             "CLUSTERED BY",
-            "OPTIONS",
             "LIKE",
             "SHALLOW CLONE",
             "DEEP CLONE",
@@ -120,9 +119,12 @@ impl Cursor {
             "ON COMMIT DELETE ROWS",
         ])?;
         if self.eat("USING") {
-            if !self.eat("DELTA") {
-                return Err(self.here(error!(Unsupported, "Levee's tables are Delta tables, not {}.", self.peek())));
+            create.format = (!self.eat("DELTA")).then(|| self.word()).transpose()?;
+        } else if self.eat("OPTIONS") {
+            if create.format.is_none() {
+                return Err(self.here(error!(Unsupported, "A Delta table takes TBLPROPERTIES, and no OPTIONS.")));
             }
+            create.format_options.extend(self.options()?);
         } else if self.eat("PARTITIONED BY") {
             let names = self.list(|cursor| {
                 let name = cursor.word()?;

@@ -7,8 +7,9 @@ mod create;
 mod cursor;
 mod inspect;
 mod keys;
+mod load;
 mod statement;
 mod write;
 
 use cursor::Cursor;
-pub use statement::{parse, parse_name, parse_query, parse_type};
+pub use statement::{parse, parse_columns, parse_name, parse_query, parse_type};

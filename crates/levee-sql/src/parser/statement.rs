@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use levee_schema::{DataType, Result, error};
+use levee_schema::{DataType, Field, Result, error};
 use sqlparser::ast::Query;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
@@ -66,6 +66,13 @@ pub fn parse_query(text: &str) -> Result<Box<Query>> {
     parse_whole(text, Cursor::query)
 }
 
+/// `id INT, name STRING`
+pub fn parse_columns(text: &str) -> Result<Vec<Field>> {
+    parse_whole(text, |cursor| {
+        cursor.separated(",", |cursor| Ok(Field::new(cursor.word()?, cursor.data_type()?.plain())))
+    })
+}
+
 pub fn parse_type(text: &str) -> Result<DataType> {
     parse_whole(text, Cursor::data_type)
 }
@@ -84,7 +91,7 @@ impl Cursor {
         if let Some(control) = self.control()? {
             return Ok(Statement::Control(control));
         }
-        self.refuse_any(&["GRANT", "REVOKE", "PREPARE", "LISTEN", "LOCK", "CALL", "ANALYZE", "MSCK", "COPY INTO"])?;
+        self.refuse_any(&["GRANT", "REVOKE", "PREPARE", "LISTEN", "LOCK", "CALL", "ANALYZE"])?;
         let unknown = self.expected("a statement");
         match self.parser.next_token().to_string().to_ascii_uppercase().as_str() {
             "DECLARE" => self.declare(),
@@ -98,7 +105,10 @@ impl Cursor {
             "UPDATE" => self.update(),
             "DELETE" => self.delete(),
             "TRUNCATE" => self.truncate(),
+            "COPY" if self.eat("INTO") => self.copy_into(),
             "COPY" => self.copy(),
+            "MSCK" => self.expect("REPAIR").and_then(|()| self.repair()),
+            "REPAIR" => self.repair(),
             "DESCRIBE" | "DESC" => self.describe(),
             "SHOW" => self.show(),
             "OPTIMIZE" => self.optimize(),
@@ -124,6 +134,7 @@ impl Cursor {
                 write @ (Insert(_)
                 | Merge(_)
                 | Modify(_)
+                | CopyInto(_)
                 | CreateTable(_)
                 | AlterTable { .. }
                 | CommentOnColumn { .. }) => Ok(ExplainSchema(Box::new(write))),

@@ -1,31 +1,41 @@
-//! Cutting the binary format into records.
+//! COPY's binary format as typed batches.
 
+use arrow::array::RecordBatch;
 use bytes::{Buf, BytesMut};
-use levee_schema::{Result, refuse};
+use levee_files::{Cells, Spelling};
+use levee_postgres::type_oid;
+use levee_rows::{arrow_schema, batch_of};
+use levee_schema::{Field, Result, refuse};
 
-use super::records::{Record, Sink};
 use crate::value::binary_to_text;
 
 pub(super) const SIGNATURE: &[u8] = b"PGCOPY\n\xFF\r\n\0";
 const MAX_TUPLE: usize = 256 << 20;
+const BATCH_BYTES: usize = 512 << 10;
 
 pub(super) struct Tuples {
-    oids: Vec<u32>,
+    columns: Vec<Field>,
+    spelling: Spelling,
     buffer: BytesMut,
-    record: Record,
+    rows: u64,
     started: bool,
     ended: bool,
 }
 
 impl Tuples {
-    pub(super) fn new(oids: Vec<u32>) -> Self {
-        Self { oids, buffer: BytesMut::new(), record: Record::default(), started: false, ended: false }
+    pub(super) fn new(columns: Vec<Field>, spelling: Spelling) -> Self {
+        Self { columns, spelling, buffer: BytesMut::new(), rows: 0, started: false, ended: false }
     }
 
-    pub(super) fn feed(&mut self, bytes: &[u8], sink: &mut Sink<'_>) -> Result<()> {
-        self.buffer.extend_from_slice(bytes);
+    /// Takes more bytes, or nothing at the end. Returns rows once there are enough.
+    pub(super) fn feed(&mut self, bytes: Option<&[u8]>) -> Result<Option<RecordBatch>> {
+        self.buffer.extend_from_slice(bytes.unwrap_or_default());
+        if bytes.is_some() && self.buffer.len() < BATCH_BYTES {
+            return Ok(None);
+        }
+        let mut cells = Cells::new(self.columns.len());
         while !self.ended
-            && let Some(used) = if self.started { self.tuple(sink)? } else { self.header()? }
+            && let Some(used) = if self.started { self.tuple(&mut cells)? } else { self.header()? }
         {
             self.buffer.advance(used);
             self.started = true;
@@ -33,14 +43,12 @@ impl Tuples {
         if self.buffer.len() > MAX_TUPLE {
             refuse!(LimitExceeded, "A row of the binary data is over {MAX_TUPLE} bytes.");
         }
-        Ok(())
-    }
-
-    pub(super) fn finish(&self) -> Result<()> {
-        if !self.started || !self.buffer.is_empty() {
+        if bytes.is_none() && !(self.started && self.buffer.is_empty()) {
             refuse!(BadCopyData, "The binary data does not end where a row does.");
         }
-        Ok(())
+        let schema = arrow_schema(&self.columns, &self.spelling.zone);
+        let batch = batch_of(schema, cells.parse(&self.columns, &self.spelling)?, cells.lines.len())?;
+        Ok((batch.num_rows() > 0).then_some(batch))
     }
 
     /// The header's length, once it is all there.
@@ -54,17 +62,12 @@ impl Tuples {
     }
 
     /// The next tuple's length, once it is all there.
-    fn tuple(&mut self, sink: &mut Sink<'_>) -> Result<Option<usize>> {
+    fn tuple(&mut self, cells: &mut Cells) -> Result<Option<usize>> {
         let (mut rest, mut fields) = (&self.buffer[..], Vec::new());
         let Ok(count) = rest.try_get_i16() else { return Ok(None) };
         self.ended = count == -1;
-        if !self.ended && usize::try_from(count) != Ok(self.oids.len()) {
-            refuse!(
-                BadCopyData,
-                "Row {} has {count} fields, and {} are expected.",
-                self.record.line + 1,
-                self.oids.len()
-            );
+        if !self.ended && usize::try_from(count) != Ok(self.columns.len()) {
+            refuse!(BadCopyData, "Row {} has {count} fields, and {} are expected.", self.rows + 1, self.columns.len());
         }
         for _ in 0..count {
             let Ok(length) = rest.try_get_i32() else { return Ok(None) };
@@ -74,14 +77,12 @@ impl Tuples {
             }
         }
         if !self.ended {
-            self.record.restart(self.record.line + 1);
-            for (field, oid) in fields.into_iter().zip(&self.oids) {
-                self.record
-                    .bytes
-                    .extend(field.map(|bytes| binary_to_text(bytes, *oid)).transpose()?.unwrap_or_default().bytes());
-                self.record.ends.push((self.record.bytes.len(), field.is_none()));
-            }
-            sink(&self.record)?;
+            let text = |(field, column): (Option<&[u8]>, &Field)| {
+                field.map(|bytes| binary_to_text(bytes, type_oid(&column.data_type))).transpose()
+            };
+            let texts = fields.into_iter().zip(&self.columns).map(text).collect::<Result<Vec<_>>>()?;
+            self.rows += 1;
+            cells.push(self.rows, texts.iter().map(Option::as_deref));
         }
         Ok(Some(self.buffer.len() - rest.len()))
     }

@@ -1,34 +1,20 @@
 //! The COPY sub-protocol, in both directions.
 
-use arrow::array::RecordBatch;
-use futures::{StreamExt, TryStreamExt, stream};
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, future, stream};
 use levee_engine::{Rows, Sequence};
-use levee_postgres::type_oid;
+use levee_files::in_parallel;
 use levee_schema::{Result, refuse};
 use levee_sql::{Options, Parsed};
 use pgwire::messages::copy::{CopyDone, CopyInResponse, CopyOutResponse};
 use pgwire::messages::{PgWireBackendMessage as Backend, PgWireFrontendMessage as Frontend};
 
-use super::assemble::Assembler;
 use super::binary::Tuples;
+use super::lines::Lines;
 use super::options::{CopyFormat, Kind};
-use super::records::Splitter;
 use super::write::CopyWriter;
 use crate::connection::Connection;
 use crate::socket::Socket;
-
-enum Cutter {
-    Lines(Splitter),
-    Binary(Tuples),
-}
-
-/// The rows that a client is sending.
-struct Incoming<'a> {
-    socket: &'a mut Socket,
-    cutter: Cutter,
-    assembler: Assembler,
-    done: bool,
-}
 
 /// The overall format, the column count and each column's format, as both responses give them.
 fn formats(format: &CopyFormat, columns: usize) -> (i8, i16, Vec<i16>) {
@@ -38,28 +24,33 @@ fn formats(format: &CopyFormat, columns: usize) -> (i8, i16, Vec<i16>) {
 
 impl Connection<'_> {
     pub(crate) async fn copy_in(&mut self, parsed: &Parsed, options: &Options, sequence: Sequence) -> Result<()> {
-        let (format, columns) = (CopyFormat::of(options)?, self.session.copy_columns(parsed).await?);
+        let (format, columns) =
+            (CopyFormat::of(options, self.session.zone())?, self.session.copy_columns(parsed).await?);
         let (overall, count, each) = formats(&format, columns.len());
         self.socket.send(Backend::CopyInResponse(CopyInResponse::new(overall, count, each)))?;
         self.socket.flush().await?;
-        let cutter = match format.kind {
-            Kind::Binary => {
-                Cutter::Binary(Tuples::new(columns.iter().map(|column| type_oid(&column.data_type)).collect()))
-            }
-            Kind::Text | Kind::Csv => Cutter::Lines(Splitter::new(format.clone())),
+        let bytes = stream::try_unfold(&mut *self.socket, next_data).boxed();
+        let rows = if format.kind == Kind::Binary {
+            let (mut tuples, pieces) =
+                (Tuples::new(columns, format.spelling), bytes.map_ok(Some).chain(stream::iter([Ok(None)])));
+            pieces.try_filter_map(move |piece| future::ready(tuples.feed(piece.as_deref()))).boxed()
+        } else {
+            let (chunks, lines) = (format.layout.chunks(bytes), Lines { columns, format });
+            in_parallel(chunks, move |chunk| lines.parse(chunk))
         };
-        let assembler = Assembler::new(columns, format, self.session.zone());
-        let rows = stream::try_unfold(Incoming { socket: self.socket, cutter, assembler, done: false }, Incoming::next);
-        let count = self.session.copy_in(parsed, rows.boxed(), sequence).await?;
+        let count = self.session.copy_in(parsed, rows, sequence).await?;
         self.complete(format!("COPY {count}"))
     }
 
     pub(crate) async fn copy_out(&mut self, mut rows: Rows, options: &Options) -> Result<()> {
-        let format = CopyFormat::of(options)?;
+        let format = CopyFormat::of(options, self.session.zone())?;
+        if !format.layout.is_plain() || !format.spelling.is_plain() {
+            refuse!(Unsupported, "COPY TO writes UTF-8 and Postgres's own spellings; those options are for COPY FROM.");
+        }
         let (overall, count, each) = formats(&format, rows.columns.len());
         self.socket.send(Backend::CopyOutResponse(CopyOutResponse::new(overall, count, each)))?;
         let (mut writer, mut count) = (CopyWriter::start(format, &rows.columns, &mut self.socket.output), 0);
-        while let Some(batch) = self.session.interrupt().guard(rows.stream.try_next()).await? {
+        while let Some(batch) = self.next_batch(&mut rows).await? {
             writer.write(&batch, &mut self.socket.output)?;
             count += batch.num_rows();
             self.socket.flush_if_full().await?;
@@ -70,26 +61,15 @@ impl Connection<'_> {
     }
 }
 
-impl Incoming<'_> {
-    async fn next(mut self) -> Result<Option<(RecordBatch, Self)>> {
-        if self.done {
-            return Ok(None);
+async fn next_data(socket: &mut Socket) -> Result<Option<(Bytes, &mut Socket)>> {
+    loop {
+        match socket.read().await? {
+            Frontend::CopyData(message) => return Ok(Some((message.data, socket))),
+            Frontend::CopyDone(_) => return Ok(None),
+            Frontend::CopyFail(fail) => refuse!(Cancelled, "The client gave up the COPY: {}", fail.message),
+            // A driver may have sent these before it knew that the statement was a COPY.
+            Frontend::Flush(_) | Frontend::Sync(_) => {}
+            _ => refuse!(ProtocolViolation, "The client sent a message that is out of place in a COPY."),
         }
-        while !self.done && !self.assembler.is_full() {
-            let message = self.socket.read().await?;
-            self.done = matches!(message, Frontend::CopyDone(_));
-            let sink = &mut |record: &_| self.assembler.push(record);
-            match (message, &mut self.cutter) {
-                (Frontend::CopyData(data), Cutter::Lines(lines)) => lines.feed(&data.data, sink)?,
-                (Frontend::CopyData(data), Cutter::Binary(tuples)) => tuples.feed(&data.data, sink)?,
-                (Frontend::CopyDone(_), Cutter::Lines(lines)) => lines.finish(sink)?,
-                (Frontend::CopyDone(_), Cutter::Binary(tuples)) => tuples.finish()?,
-                (Frontend::CopyFail(fail), _) => refuse!(Cancelled, "The client gave up the COPY: {}", fail.message),
-                // A driver may have sent these before it knew that the statement was a COPY.
-                (Frontend::Flush(_) | Frontend::Sync(_), _) => {}
-                _ => refuse!(ProtocolViolation, "The client sent a message that is out of place in a COPY."),
-            }
-        }
-        Ok(Some((self.assembler.take()?, self)))
     }
 }

@@ -26,7 +26,7 @@ impl CopyWriter {
             format,
         };
         if writer.format.header != Header::Absent {
-            writer.line(columns.len(), out, |index, out| writer.field(&columns[index].name, out));
+            writer.line(columns.len(), out, |index, out| writer.field(Some(&columns[index].name), out));
         }
         writer
     }
@@ -42,11 +42,11 @@ impl CopyWriter {
         let (columns, mut text) = (columns.collect::<Result<Vec<_>>>()?, String::new());
         for row in 0..batch.num_rows() {
             self.line(columns.len(), out, |index, out| match &columns[index] {
-                (Some(nulls), _) if nulls.is_null(row) => out.put_slice(self.format.null.as_bytes()),
+                (Some(nulls), _) if nulls.is_null(row) => self.field(None, out),
                 (_, write) => {
                     text.clear();
                     write(row, &mut text);
-                    self.field(&text, out);
+                    self.field(Some(&text), out);
                 }
             });
         }
@@ -69,35 +69,14 @@ impl CopyWriter {
     fn line(&self, fields: usize, out: &mut BytesMut, mut field: impl FnMut(usize, &mut BytesMut)) {
         message(COPY_DATA, out, |out| {
             for index in 0..fields {
-                out.extend((index > 0).then_some(self.format.delimiter));
+                out.extend((index > 0).then_some(self.format.layout.dialect.delimiter));
                 field(index, out);
             }
             out.put_u8(b'\n');
         });
     }
 
-    fn field(&self, text: &str, out: &mut BytesMut) {
-        let CopyFormat { kind, delimiter, quote, escape, .. } = self.format;
-        let special = |byte: u8| [delimiter, quote, b'\n', b'\r'].contains(&byte);
-        if kind == Kind::Text {
-            for byte in text.bytes() {
-                match byte {
-                    b'\n' => out.put_slice(b"\\n"),
-                    b'\r' => out.put_slice(b"\\r"),
-                    b'\t' => out.put_slice(b"\\t"),
-                    _ if byte == b'\\' || byte == delimiter => out.put_slice(&[b'\\', byte]),
-                    _ => out.put_u8(byte),
-                }
-            }
-        } else if text == self.format.null || text == "\\." || text.bytes().any(special) {
-            out.put_u8(quote);
-            out.extend(
-                text.bytes()
-                    .flat_map(|byte| (byte == quote || byte == escape).then_some(escape).into_iter().chain([byte])),
-            );
-            out.put_u8(quote);
-        } else {
-            out.put_slice(text.as_bytes());
-        }
+    fn field(&self, text: Option<&str>, out: &mut BytesMut) {
+        self.format.layout.dialect.write_field(text, out);
     }
 }

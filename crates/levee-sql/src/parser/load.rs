@@ -1,0 +1,49 @@
+//! COPY INTO, and REPAIR TABLE.
+
+use levee_schema::{Result, refuse};
+use sqlparser::parser::Parser;
+
+use super::cursor::Cursor;
+use crate::tokens::Syntax;
+use crate::{CopyInto, Statement};
+
+impl Cursor {
+    pub(super) fn copy_into(&mut self) -> Result<Statement> {
+        let mut copy = CopyInto { table: self.name()?, ..CopyInto::default() };
+        self.expect("FROM")?;
+        if self.eat("( SELECT") {
+            self.refuse_any(&["DISTINCT"])?;
+            copy.items = self.parser.parse_comma_separated(Parser::parse_select_item).syntax()?;
+            self.expect("FROM")?;
+            copy.location = self.string()?;
+            self.expect(")")?;
+        } else {
+            copy.location = self.string()?;
+        }
+        self.expect("FILEFORMAT")?;
+        self.eat("=");
+        copy.format = self.scalar()?;
+        loop {
+            self.refuse_any(&["VALIDATE"])?;
+            if copy.files.is_none() && self.eat("FILES =") {
+                copy.files = Some(self.list(Self::string)?);
+            } else if copy.pattern.is_none() && self.eat("PATTERN =") {
+                copy.pattern = Some(self.string()?);
+            } else if self.eat("FORMAT_OPTIONS") {
+                copy.format_options.extend(self.options()?);
+            } else if self.eat("COPY_OPTIONS") {
+                copy.copy_options.extend(self.options()?);
+            } else if copy.files.is_some() && copy.pattern.is_some() {
+                refuse!(FilesAndPattern, "COPY INTO takes FILES or PATTERN, and not both.");
+            } else {
+                return Ok(Statement::CopyInto(Box::new(copy)));
+            }
+        }
+    }
+
+    pub(super) fn repair(&mut self) -> Result<Statement> {
+        self.expect("TABLE")?;
+        let table = self.name()?;
+        self.expect("SYNC METADATA").map(|()| Statement::SyncMetadata(table))
+    }
+}
