@@ -67,3 +67,12 @@ def test_cached_statement_follows_new_column(db: Target) -> None:
         expect(dict(wait(connection.fetchrow(select, 1))), {"id": 1, "name": "a"})
         db.sql(f"ALTER TABLE {db.table} ADD COLUMN born date")
         expect(dict(wait(connection.fetchrow(select, 1))), {"id": 1, "name": "a", "born": None})
+
+
+def test_a_pool_resets_its_connections(db: Target) -> None:
+    async def twice() -> list[int]:
+        address = {"host": db.host, "port": db.port, "database": db.database, "user": db.user}
+        async with asyncpg.create_pool(**address, password=db.password, min_size=1, max_size=1) as pool:
+            return [await pool.fetchval("SELECT $1::int", number) for number in (1, 2)]
+
+    expect(asyncio.run(twice()), [1, 2])

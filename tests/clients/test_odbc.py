@@ -68,3 +68,9 @@ def test_transaction_outlives_a_failed_statement(db: Target) -> None:
         cursor.execute(f"INSERT INTO {db.table} VALUES (2, 'after')")
         cursor.commit()
     expect(db.rows(), [(1, "before"), (2, "after")])
+
+
+def test_lists_the_columns_of_a_key(db: Target) -> None:
+    db.create("a integer, b integer, PRIMARY KEY (b, a)")
+    with connect(db) as cursor:
+        expect([row.column_name for row in cursor.statistics(db.table)], ["b", "a"])

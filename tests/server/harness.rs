@@ -63,6 +63,13 @@ impl Server {
         *self = self.twin();
     }
 
+    /// Writes a file under `external/`.
+    pub(crate) fn put(&self, path: &str, bytes: impl AsRef<[u8]>) {
+        let path = self.warehouse.path().join("external").join(path);
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::write(path, bytes).unwrap();
+    }
+
     pub(crate) async fn connect(&self) -> Client {
         connect(self.port).await
     }

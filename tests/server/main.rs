@@ -4,6 +4,7 @@
 
 mod copy;
 mod durability;
+mod files;
 mod foreign;
 mod harness;
 mod kernel;
@@ -13,4 +14,5 @@ mod protocol;
 mod requests;
 mod slt;
 mod startup;
+mod streams;
 mod transcripts;

@@ -38,6 +38,14 @@ impl AsyncDB for Client {
     }
 }
 
+/// The cases find `tests/files/` at `external/`.
+pub(crate) fn copy_fixtures(server: &Server) {
+    let fixtures = repository().join("tests/files");
+    for file in files_under(&fixtures) {
+        server.put(file.strip_prefix(&fixtures).unwrap().to_str().unwrap(), std::fs::read(&file).unwrap());
+    }
+}
+
 #[tokio::test]
 async fn sql_cases() {
     let wanted = std::env::var("SLT").unwrap_or_default();
@@ -48,6 +56,7 @@ async fn sql_cases() {
             continue;
         }
         let (server, text) = (Server::start(), std::fs::read_to_string(&file).unwrap());
+        copy_fixtures(&server);
         let starts: Vec<_> = text.match_indices("# case:").map(|(start, _)| start).chain([text.len()]).collect();
         for case in starts.windows(2) {
             // Blank lines stand in for the earlier cases, so that a failure names the right line.

@@ -124,6 +124,8 @@ impl Table {
 /// The page with each answer as the server gives it.
 async fn replay(page: &str) -> String {
     let (prompt, server) = (Regex::new(r"^(\w+)[=-]\*?> (.*)").unwrap(), Server::start());
+    crate::slt::copy_fixtures(&server);
+    let warehouse = server.warehouse.path().canonicalize().unwrap().display().to_string();
     let (mut connections, mut replayed, mut input, mut inside) = (HashMap::new(), String::new(), String::new(), false);
     for line in page.lines() {
         inside = line == "```psql" || (inside && line != "```");
@@ -140,7 +142,7 @@ async fn replay(page: &str) -> String {
             replayed += &connections.get_mut(&typed[1]).unwrap().answer(&std::mem::take(&mut input)).await;
         }
     }
-    replayed
+    replayed.replace(&warehouse, "/warehouse")
 }
 
 #[tokio::test]

@@ -89,6 +89,11 @@ impl Session {
                 (self.settings, self.cursors) = (self.initial.clone(), Default::default());
                 "DISCARD ALL"
             }
+            Control::DiscardTemporary => {
+                self.open_block().transaction.temporary = Default::default();
+                "DISCARD TEMP"
+            }
+            Control::Undo(tag) => tag,
             Control::Show(name) => return self.show(name.as_deref()),
             Control::Fetch { cursor, rows } => return self.fetch(cursor, *rows).map(Outcome::Rows),
             Control::Move { cursor, rows } => return self.skip(cursor, *rows).await,

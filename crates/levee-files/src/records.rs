@@ -259,7 +259,9 @@ impl<'a> Records<'a> {
         let padding = bytes[closing + 1..].iter().take_while(|byte| **byte == b' ' && self.dialect.delimiter != b' ');
         self.at = closing + 1 + padding.count();
         if let Some(next) = bytes.get(self.at).filter(|next| ![self.dialect.delimiter, b'\n', b'\r'].contains(next)) {
-            let hint = match self.dialect.lookalikes().find(|(other, _)| other.delimiter == *next) {
+            let line = bytes[..self.at].rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
+            let fits = |other: u8| other == *next || line.windows(2).any(|pair| pair == [other, quote]);
+            let hint = match self.dialect.lookalikes().find(|(other, _)| fits(other.delimiter)) {
                 Some((_, spelled)) => {
                     format!("Its values seem to be separated by {spelled}: set the option DELIMITER to {spelled}.")
                 }

@@ -104,7 +104,7 @@ fn find(name: &str) -> Option<Function> {
         "pg_relation_size" | "pg_table_size" | "pg_total_relation_size" => {
             (1, 2, Long, |call| maybe(call.relation().map(|found| call.size(&found)).transpose()?))
         }
-        "pg_indexes_size" => (1, 1, Long, |call| maybe(call.relation().map(|_| 0))),
+        "pg_indexes_size" | "pg_stat_get_numscans" => (1, 1, Long, |call| maybe(call.relation().map(|_| 0))),
         "pg_database_size" => (1, 1, Long, database_size),
         "pg_size_pretty" => (1, 1, Text, |call| maybe(call.number(0).map(pretty_size))),
 
@@ -125,6 +125,18 @@ fn find(name: &str) -> Option<Function> {
         "pg_encoding_to_char" => {
             (1, 1, Text, |call| some(if call.number(0) == Some(crate::contents::UTF8) { "UTF8" } else { "" }))
         }
+        "pg_char_to_encoding" => (1, 1, Int, |call| {
+            some(if call.text(0).is_some_and(|name| name.eq_ignore_ascii_case("UTF8")) {
+                crate::contents::UTF8
+            } else {
+                -1
+            })
+        }),
+        "parse_ident" => (1, 1, DataType::array(Text), |call| {
+            some(serde_json::json!(levee_sql::parse_name(call.text(0).unwrap_or_default())?.0))
+        }),
+        // Pools send this to clean a connection, and none can hold such a lock.
+        "pg_advisory_unlock_all" => (0, 0, Text, |_| some("")),
         "pg_client_encoding" | "getdatabaseencoding" => (0, 0, Text, |_| some("UTF8")),
         "pg_is_in_recovery" => (0, 0, Boolean, |_| some(false)),
         "pg_backend_pid" => (0, 0, Int, |call| some(call.catalog.viewer.pid)),

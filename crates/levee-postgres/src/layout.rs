@@ -9,7 +9,7 @@ use levee_rows::{Zone, arrow_type};
 use levee_schema::{DataType, Definition, Field, same_name};
 use serde_json::{Value, json};
 
-use crate::types::{CHAR, NAME, TYPES};
+use crate::types::{FINER, TYPES};
 use crate::{Alias, Label, declared_type};
 
 pub(crate) const PG_CATALOG: (&str, Oid) = ("pg_catalog", 11);
@@ -42,7 +42,7 @@ fn read(paragraph: &'static str) -> Option<SystemTable> {
         let type_oid = element.map(|element| if element.name == type_name { element.oid } else { element.array });
         let data_type = type_oid.and_then(declared_type).unwrap_or(DataType::String);
         let field = Field { nullable: written == type_name, ..Field::new(name, data_type) };
-        Some((Label::put(field, type_oid.filter(|oid| [CHAR, NAME].contains(oid)), oid, number), type_name))
+        Some((Label::put(field, type_oid.filter(|oid| FINER.contains(oid)), oid, number), type_name))
     };
     let (columns, types) = words.zip(1..).filter_map(column).unzip();
     Some(SystemTable {

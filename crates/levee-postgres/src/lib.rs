@@ -24,4 +24,4 @@ pub use catalog::{Catalog, Viewer};
 pub use functions::is_catalog_function;
 pub use layout::{SYSTEM_SCHEMAS, SystemTable};
 pub use narrow::NarrowByJoins;
-pub use types::{JSON, JSONB, Label, UUID, declared_type, type_modifier, type_oid, type_size};
+pub use types::{INT2_VECTOR, JSON, JSONB, Label, OID_VECTOR, UUID, declared_type, type_modifier, type_oid, type_size};

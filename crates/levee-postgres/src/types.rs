@@ -6,8 +6,10 @@ use levee_catalog::Oid;
 use levee_schema::{DataType, Field, fold};
 use serde_json::json;
 
-pub(crate) const CHAR: Oid = 18;
-pub(crate) const NAME: Oid = 19;
+pub const INT2_VECTOR: Oid = 22;
+pub const OID_VECTOR: Oid = 30;
+/// With `"char"` and `name`, the types of system columns that a result holds as STRING.
+pub(crate) const FINER: [Oid; 4] = [18, 19, INT2_VECTOR, OID_VECTOR];
 pub(crate) const NUMERIC: Oid = 1700;
 pub const JSON: Oid = 114;
 pub const UUID: Oid = 2950;
@@ -145,7 +147,7 @@ impl Label {
     /// Columns that know where they are from.
     pub fn mark(table: Oid, columns: &[Field]) -> Vec<Field> {
         let marked = |(column, number): (&Field, i16)| {
-            let finer = Some(Self::of(column).type_oid).filter(|oid| [CHAR, NAME].contains(oid));
+            let finer = Some(Self::of(column).type_oid).filter(|oid| FINER.contains(oid));
             Self::put(column.clone(), finer, table, number)
         };
         columns.iter().zip(1..=i16::MAX).map(marked).collect()
@@ -157,7 +159,7 @@ impl Label {
         to
     }
 
-    /// `finer` is for `name` and `"char"`, which are STRING within Levee.
+    /// `finer` is one of [`FINER`].
     pub(crate) fn put(mut column: Field, finer: Option<Oid>, table: Oid, number: i16) -> Field {
         column.metadata.insert(LABEL.to_owned(), json!([finer, table, number]));
         column

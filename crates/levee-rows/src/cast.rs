@@ -44,6 +44,7 @@ pub fn read_as(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
 pub(crate) fn standard(array: &ArrayRef) -> Result<ArrayRef> {
     let to = match array.data_type() {
         Timestamp(_, zone) => Timestamp(Microsecond, zone.clone()),
+        DataType::Interval(_) | DataType::Duration(_) => return Ok(Arc::new(crate::interval::interval_texts(array)?)),
         UInt32 => Int64,
         UInt64 => Decimal128(20, 0),
         nested if nested.is_nested() => return Ok(array.clone()),

@@ -6,6 +6,7 @@
 mod assign;
 mod cast;
 mod input;
+mod interval;
 mod limits;
 mod parse;
 mod pattern;
@@ -17,6 +18,7 @@ mod types;
 pub use assign::{keep_unsupplied, set_field};
 pub use cast::{cast, read_as};
 pub use input::from_text;
+pub use interval::{DAY_NANOS, intervals};
 pub use limits::enforce_limits;
 pub use parse::parse_decimal;
 pub use pattern::DatePattern;

@@ -334,4 +334,7 @@ pub enum Control {
     Close(Option<String>),
     Deallocate(Option<String>),
     DiscardAll,
+    DiscardTemporary,
+    /// It takes back what no connection can have, as `UNLISTEN *` does. Pools send these. It holds its command tag.
+    Undo(&'static str),
 }

@@ -78,7 +78,7 @@ impl Connection<'_> {
             };
             let count = batch.num_rows().min(limit - sent);
             sending.rest = (count < batch.num_rows()).then(|| batch.slice(count, batch.num_rows() - count));
-            data_rows(&batch.slice(0, count), &sending.formats, &mut self.socket.output)?;
+            data_rows(&batch.slice(0, count), sending, &mut self.socket.output)?;
             sent += count;
             self.socket.flush_if_full().await?;
         }
@@ -86,8 +86,8 @@ impl Connection<'_> {
     }
 }
 
-fn data_rows(batch: &RecordBatch, formats: &[Format], out: &mut BytesMut) -> Result<()> {
-    let mut encoder = RowEncoder::new(batch, formats)?;
+fn data_rows(batch: &RecordBatch, sending: &Sending, out: &mut BytesMut) -> Result<()> {
+    let mut encoder = RowEncoder::new(batch, &sending.rows.columns, &sending.formats)?;
     (0..batch.num_rows()).for_each(|row| message(b'D', out, |out| encoder.write(row, out)));
     Ok(())
 }

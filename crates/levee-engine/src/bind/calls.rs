@@ -21,7 +21,7 @@ pub(super) fn unnamed(argument: &FunctionArg) -> Result<Expr> {
     }
 }
 
-fn arguments(function: &Function) -> &[FunctionArg] {
+pub(super) fn arguments(function: &Function) -> &[FunctionArg] {
     if let FunctionArguments::List(list) = &function.args { &list.args } else { &[] }
 }
 

@@ -3,9 +3,10 @@
 use levee_exec::HIDDEN;
 use levee_postgres::Alias;
 use levee_schema::{Result, fold, refuse};
+use levee_sql::tree::Value;
 use levee_sql::tree::*;
 
-use super::calls::call;
+use super::calls::{arguments, call, function_name, unnamed};
 
 /// Text sorts by its bytes, which is what all of these mean.
 const COLLATIONS: [&str; 4] = ["default", "c", "posix", "ucs_basic"];
@@ -28,12 +29,27 @@ pub(super) fn respell(expression: &mut Expr) -> Result<()> {
         Expr::Cast { expr, data_type, array: false, .. } if let Some(alias) = alias_name(data_type) => {
             *expression = call(&format!("{HIDDEN}{alias}"), vec![(**expr).clone()]);
         }
+        Expr::Substring { expr, substring_from: Some(pattern), substring_for: None, .. } if is_pattern(pattern) => {
+            let matches = call("regexp_match", vec![(**expr).clone(), (**pattern).clone()]);
+            *expression = call("element_at", vec![matches, Expr::value(Value::Number("1".to_owned(), false))]);
+        }
+        Expr::Function(function)
+            if function_name(function).as_deref() == Some("timezone")
+                && let [zone, moment] = arguments(function) =>
+        {
+            *expression = Expr::AtTimeZone { timestamp: unnamed(moment)?.into(), time_zone: unnamed(zone)?.into() };
+        }
         Expr::TypedString(TypedString { data_type, value, .. }) if let Some(alias) = alias_name(data_type) => {
             *expression = call(&format!("{HIDDEN}{alias}"), vec![Expr::Value(value.clone())]);
         }
         _ => {}
     }
     Ok(())
+}
+
+/// In `substring(s FROM x)`, a string is a regular expression.
+fn is_pattern(from: &Expr) -> bool {
+    matches!(from, Expr::Value(literal) if literal.value.clone().into_string().is_some())
 }
 
 /// `regclass` or one of its kin.

@@ -5,7 +5,9 @@ use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::functions::expr_fn::rtrim;
 use datafusion::logical_expr::planner::{PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlanBuilder, cast, lit};
-use levee_exec::functions::{Arithmetic, MAP, checked, decimal_arithmetic, from_literal, interval_length};
+use levee_exec::functions::{
+    Arithmetic, MAP, checked, decimal_arithmetic, from_literal, interval_length, interval_part,
+};
 use levee_postgres::{as_oid, is_alias, shown};
 use levee_rows::column_type;
 use levee_schema::{DataType, common_type};
@@ -32,6 +34,10 @@ fn show(value: &mut Expr, schema: &DFSchema) {
 
 fn is_string(value: &Expr) -> bool {
     matches!(value, Expr::Literal(ScalarValue::Utf8(Some(_)), _))
+}
+
+fn names_seconds(part: &Expr) -> bool {
+    matches!(part, Expr::Literal(ScalarValue::Utf8(Some(name)), _) if name.to_lowercase().trim_end_matches('s') == "second")
 }
 
 fn is_interval(expression: &Expr, schema: &DFSchema) -> bool {
@@ -136,6 +142,17 @@ impl Intrinsics {
                     self.unify(call.args.iter_mut().collect(), schema)
                 }
                 "if" => self.unify(call.args.iter_mut().skip(1).collect(), schema),
+                "date_part"
+                    if let [part, span] = &call.args[..]
+                        && is_interval(span, schema) =>
+                {
+                    return Ok(interval_part(part.clone(), span.clone()));
+                }
+                // DataFusion would drop the fraction.
+                "date_part" if call.args.first().is_some_and(names_seconds) => {
+                    call.args[0] = lit("microsecond");
+                    return Ok(cast(expression, ArrowType::Float64) / lit(1e6));
+                }
                 "to_timestamp" => return Ok(self.cast(expression, &DataType::Timestamp)),
                 "power" | "log" => self.convert(call.args.iter_mut().collect(), &DataType::Double, schema),
                 "concat" | "concat_ws" | "format" => call.args.iter_mut().for_each(|value| show(value, schema)),

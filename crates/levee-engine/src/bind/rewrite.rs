@@ -139,7 +139,7 @@ impl Rewriter<'_> {
 
     fn enter_select(&mut self, select: &mut Select) -> Result<()> {
         refuse_if([
-            (select.into.is_some(), "SELECT INTO; use CREATE TABLE … AS"),
+            (select.into.is_some(), "INTO here; use CREATE TABLE … AS"),
             (
                 select.prewhere.is_some() || !select.connect_by.is_empty() || !select.distribute_by.is_empty(),
                 "that clause",
@@ -308,6 +308,7 @@ impl Rewriter<'_> {
             | Expr::InSubquery { .. }
             | Expr::Between { .. }
             | Expr::Case { .. }
+            | Expr::Extract { .. }
             | Expr::Function(_)
             | Expr::IsDistinctFrom(..)
             | Expr::IsNotDistinctFrom(..)

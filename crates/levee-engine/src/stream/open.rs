@@ -33,12 +33,16 @@ impl Context<'_> {
         query: &Query,
         to: Destination,
     ) -> Result<(PlannedQuery, Option<Stream>)> {
+        let too_late = matches!(to, Destination::Client) && self.transaction.has_begun();
         self.binder.stream_to = Some(to);
         let planned = self.plan_query(query).await;
         self.binder.stream_to = None;
         let (planned, stream) = (planned?, self.binder.stream.take());
         if stream.as_ref().is_some_and(|stream| !goes_row_by_row(&planned.plan, &stream.key)) {
             return Err(misplaced());
+        }
+        if stream.is_some() && too_late {
+            refuse!(ActiveTransaction, "A stream cannot start in a transaction that has already used a table.");
         }
         Ok((planned, stream))
     }
@@ -61,9 +65,7 @@ impl Context<'_> {
             Destination::Client if given.text("checkpoint").is_some() => {
                 refuse!(IllegalOption, "Only the stream of an INSERT has a `checkpoint`.")
             }
-            Destination::Client if self.transaction.has_begun() => {
-                refuse!(ActiveTransaction, "A stream cannot start in a transaction that has already used a table.")
-            }
+
             Destination::Client if table.schema.is_temporary() => {
                 refuse!(WrongObjectType, "{table} is temporary, and has no commits to follow.")
             }

@@ -1,15 +1,13 @@
-//! Dates and times: their parts, patterns to print and parse them by, and the length of an interval.
+//! Dates and times: their parts, and patterns to print and parse them by.
 
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray, TimestampMicrosecondArray};
 use arrow::compute::{DatePart, date_part};
-use arrow::datatypes::{
-    DataType, Decimal128Type, Int32Type, IntervalMonthDayNanoType, IntervalUnit, TimeUnit, TimestampMicrosecondType,
-};
-use datafusion::logical_expr::{Expr, ScalarUDF};
+use arrow::datatypes::{DataType, Int32Type, TimeUnit, TimestampMicrosecondType};
+use datafusion::logical_expr::ScalarUDF;
 use levee_rows::{Arrow, DatePattern, cast, column_type};
-use levee_schema::{Result, can_cast, error, refuse};
+use levee_schema::{Result, can_cast, refuse};
 
 use super::databricks::taking;
 use super::kernel::kernel;
@@ -33,10 +31,10 @@ pub(super) fn functions() -> impl Iterator<Item = ScalarUDF> {
         parser("to_date", DataType::Date32),
         parser("to_timestamp", NTZ),
     ];
-    parts.into_iter().map(part_of_date).chain(patterned)
+    parts.into_iter().map(part_of_date).chain(patterned).chain([super::interval::age()])
 }
 
-fn wall_clock(values: &ArrayRef) -> Result<ArrayRef> {
+pub(super) fn wall_clock(values: &ArrayRef) -> Result<ArrayRef> {
     match column_type(values.data_type())? {
         from if can_cast(&from, &levee_schema::DataType::TimestampNtz) => cast(values, &NTZ),
         from => refuse!(TypeMismatch, "The function takes a date or timestamp, not {from}."),
@@ -73,23 +71,4 @@ fn parser(name: &str, result: DataType) -> ScalarUDF {
         });
         cast(&(Arc::new(moments.collect::<Result<TimestampMicrosecondArray>>()?) as ArrayRef), to)
     })
-}
-
-/// An interval in nanoseconds, with months of 30 days as in Postgres. Arrow would rank a day above any number of hours.
-pub fn interval_length(interval: Expr) -> Expr {
-    const LENGTH: DataType = DataType::Decimal128(38, 0);
-    let body = |arguments: &[ArrayRef], _: &DataType| {
-        let intervals = arrow::compute::cast_with_options(
-            &arguments[0],
-            &DataType::Interval(IntervalUnit::MonthDayNano),
-            &arrow::compute::CastOptions { safe: false, ..Default::default() },
-        );
-        let intervals = intervals.map_err(|cause| error!(CastInvalidInput, "{cause}"))?;
-        let lengths = intervals.as_primitive::<IntervalMonthDayNanoType>().unary::<_, Decimal128Type>(|interval| {
-            (i128::from(interval.months) * 30 + i128::from(interval.days)) * 86_400_000_000_000
-                + i128::from(interval.nanoseconds)
-        });
-        Ok(Arc::new(lengths.with_data_type(LENGTH)) as ArrayRef)
-    };
-    kernel("interval_length", |_| Ok(LENGTH), body).call(vec![interval])
 }

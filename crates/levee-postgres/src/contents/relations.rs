@@ -3,7 +3,7 @@
 use levee_schema::{Definition, Field, KeyKind};
 use serde_json::{Value, json};
 
-use super::server::{BTREE, DELTA, collation};
+use super::server::{BTREE, DELTA, OPERATOR_CLASS, collation};
 use super::{Contents, each};
 use crate::catalog::{Relation, VIEWER};
 use crate::constraints::{Constraint, Rule, numbers};
@@ -129,7 +129,7 @@ fn indexes(catalog: &Catalog, relation: &Relation, table: &Definition) -> Vec<Va
             "indexrelid": key.oid, "indnatts": count, "indnkeyatts": count, "indkey": numbers(&key.columns, table),
             "indisunique": true, "indisprimary": matches!(key.rule, Rule::Primary), "indimmediate": true,
             "indisvalid": true, "indisready": true, "indislive": true,
-            "indcollation": zeros, "indclass": zeros, "indoption": zeros,
+            "indcollation": zeros, "indclass": vec![OPERATOR_CLASS; count], "indoption": zeros,
         })
     };
     catalog.constraints(relation, table).into_iter().filter(Constraint::has_index).map(row).collect()

@@ -1,17 +1,20 @@
 //! The tables of `pg_catalog` that describe the server: its types, databases, schemas, settings and connections.
 
 use levee_catalog::Oid;
+use levee_schema::DataType;
 use serde_json::{Value, json};
 
 use super::Contents;
 use crate::catalog::VIEWER;
 use crate::layout::PG_CATALOG;
-use crate::types::{ARRAY_FUNCTIONS, TYPES, Type, by_oid, io_functions};
+use crate::types::{ARRAY_FUNCTIONS, INT2_VECTOR, OID_VECTOR, TYPES, Type, by_oid, io_functions, type_oid};
 use crate::{Alias, Backend, Catalog};
 
 /// The access method of every table, under the OID of Postgres's `heap`.
 pub(super) const DELTA: Oid = 2;
 pub(super) const BTREE: Oid = 403;
+/// The one way in which every key orders its values.
+pub(super) const OPERATOR_CLASS: Oid = 10_000;
 pub(crate) const UTF8: i32 = 6;
 const DEFAULT_COLLATION: Oid = 100;
 const TABLESPACE: Oid = 1663;
@@ -35,6 +38,11 @@ pub(super) fn contents(table: &str) -> Option<Contents> {
             ]
         },
         "pg_collation" => |_| [(DEFAULT_COLLATION, "default"), (950, "C"), (951, "POSIX")].map(collation_row).into(),
+        "pg_opclass" => |_| {
+            vec![
+                json!({"oid": OPERATOR_CLASS, "opcname": "default_ops", "opcmethod": BTREE, "opcnamespace": PG_CATALOG.1, "opcdefault": true}),
+            ]
+        },
         "pg_tablespace" => |_| vec![json!({"oid": TABLESPACE, "spcname": "pg_default", "spcowner": VIEWER})],
         "pg_roles" | "pg_authid" | "pg_user" => |catalog| vec![role(catalog)],
         "pg_settings" => |catalog| catalog.viewer.settings.iter().map(setting).collect(),
@@ -67,7 +75,11 @@ fn type_and_array(scalar: &Type) -> [Value; 2] {
         }
         crate::scan::merged(own, &shared)
     };
-    let element = json!({"oid": scalar.oid, "typname": scalar.name, "typlen": scalar.length, "typarray": scalar.array,
+    let item = [(INT2_VECTOR, DataType::Short), (OID_VECTOR, DataType::Oid)]
+        .into_iter()
+        .find(|(vector, _)| *vector == scalar.oid);
+    let element = json!({"oid": scalar.oid, "typelem": item.map_or(0, |(_, item)| type_oid(&item)),
+ "typname": scalar.name, "typlen": scalar.length, "typarray": scalar.array,
         "typbyval": (1..=8).contains(&scalar.length), "typcategory": scalar.category, "typstorage": scalar.storage});
     let array = json!({"oid": scalar.array, "typname": format!("_{}", scalar.name), "typlen": -1, "typelem": scalar.oid,
         "typcategory": "A", "typstorage": "x"});

@@ -33,6 +33,7 @@ impl Cursor {
         self.refuse_any(&[
             "CLUSTER BY",
             "OWNER TO",
+            "RENAME CONSTRAINT",
             "SET LOCATION",
             "DROP FEATURE",
             "ADD PARTITION",

@@ -7,6 +7,15 @@ use super::Cursor;
 use crate::tokens::Syntax;
 use crate::{Control, Level, Modes, Name, Statement};
 
+const UNDOINGS: [(&str, &str); 6] = [
+    ("UNLISTEN *", "UNLISTEN"),
+    ("SET SESSION AUTHORIZATION DEFAULT", "SET"),
+    ("SET ROLE NONE", "SET"),
+    ("RESET ROLE", "RESET"),
+    ("DISCARD SEQUENCES", "DISCARD SEQUENCES"),
+    ("DISCARD PLANS", "DISCARD PLANS"),
+];
+
 impl Cursor {
     pub(super) fn control(&mut self) -> Result<Option<Control>> {
         Ok(Some(if self.eat_any(&["BEGIN", "START TRANSACTION"]) {
@@ -26,6 +35,10 @@ impl Cursor {
             Control::SetTransaction(self.modes()?)
         } else if self.eat("SET SESSION CHARACTERISTICS AS TRANSACTION") {
             Control::SetDefaultModes(self.modes()?)
+        } else if let Some((_, tag)) = UNDOINGS.iter().find(|(words, _)| self.eat(words)) {
+            Control::Undo(tag)
+        } else if self.eat_any(&["DISCARD TEMP", "DISCARD TEMPORARY"]) {
+            Control::DiscardTemporary
         } else if self.eat("SET") {
             self.set()?
         } else if self.eat("RESET") {

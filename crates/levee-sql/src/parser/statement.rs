@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use levee_schema::{DataType, Field, Result, error};
-use sqlparser::ast::Query;
+use sqlparser::ast::{Query, SetExpr};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
 use super::Cursor;
 use crate::dialect::Levee;
 use crate::tokens::{Syntax, tokenize};
-use crate::{Name, Parsed, Statement, Verb};
+use crate::{CreateTable, Lifetime, Name, Parsed, Statement, Verb};
 
 const MAX_NESTING: usize = 200;
 
@@ -47,6 +47,16 @@ fn parse_one(text: &Arc<str>, tokens: &[TokenWithSpan]) -> Result<Parsed> {
         return Err(cursor.expected("the end of the statement"));
     }
     Ok(Parsed { statement, notices: cursor.notices, parameters, text: cursor.text })
+}
+
+/// `SELECT … INTO t` is `CREATE TABLE t AS SELECT …`.
+fn query_or_select_into(mut query: Box<Query>) -> Statement {
+    let into =
+        if let SetExpr::Select(select) = &mut *query.body { select.into.take_if(|into| !into.unlogged) } else { None };
+    let Some(into) = into else { return Statement::Query(query) };
+    let table = Name::of(into.name.0.iter().filter_map(|part| part.as_ident()));
+    let lifetime = if into.temporary { Lifetime::Connection } else { Lifetime::Lasting };
+    Statement::CreateTable(Box::new(CreateTable { table, lifetime, query: Some(query), ..CreateTable::default() }))
 }
 
 /// Parses a piece of SQL that comes as a string. Its positions would mean nothing in the client's statement.
@@ -86,7 +96,7 @@ impl Cursor {
 
     fn statement(&mut self) -> Result<Statement> {
         if self.sees_query() || self.sees("(") {
-            return self.query().map(Statement::Query);
+            return self.query().map(query_or_select_into);
         }
         if let Some(control) = self.control()? {
             return Ok(Statement::Control(control));

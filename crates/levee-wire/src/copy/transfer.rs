@@ -51,7 +51,7 @@ impl Connection<'_> {
         self.socket.send(Backend::CopyOutResponse(CopyOutResponse::new(overall, count, each)))?;
         let (mut writer, mut count) = (CopyWriter::start(format, &rows.columns, &mut self.socket.output), 0);
         while let Some(batch) = self.next_batch(&mut rows).await? {
-            writer.write(&batch, &mut self.socket.output)?;
+            writer.write(&batch, &rows.columns, &mut self.socket.output)?;
             count += batch.num_rows();
             self.socket.flush_if_full().await?;
         }

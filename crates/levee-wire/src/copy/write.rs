@@ -31,9 +31,9 @@ impl CopyWriter {
         writer
     }
 
-    pub(super) fn write(&mut self, batch: &RecordBatch, out: &mut BytesMut) -> Result<()> {
+    pub(super) fn write(&mut self, batch: &RecordBatch, columns: &[Field], out: &mut BytesMut) -> Result<()> {
         if self.format.kind == Kind::Binary {
-            let mut encoder = RowEncoder::new(batch, &vec![Format::Binary; batch.num_columns()])?;
+            let mut encoder = RowEncoder::new(batch, columns, &vec![Format::Binary; batch.num_columns()])?;
             (0..batch.num_rows()).for_each(|row| self.binary(out, |out| encoder.write(row, out)));
             return Ok(());
         }

@@ -4,9 +4,9 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::*;
 use bytes::{BufMut, BytesMut};
-use levee_postgres::type_oid;
-use levee_rows::{Style, column_type, entries, writer};
-use levee_schema::Result;
+use levee_postgres::{INT2_VECTOR, Label, OID_VECTOR, type_oid};
+use levee_rows::{Style, Zone, column_type, entries, from_text, writer};
+use levee_schema::{Field, Result};
 
 use super::format::{EPOCH_DAYS, EPOCH_MICROS};
 use super::{Format, numeric};
@@ -31,14 +31,14 @@ pub(crate) fn prefixed(out: &mut BytesMut, extra: usize, write: impl FnOnce(&mut
 }
 
 impl RowEncoder {
-    pub(crate) fn new(batch: &RecordBatch, formats: &[Format]) -> Result<Self> {
-        batch
-            .columns()
-            .iter()
-            .zip(formats)
-            .map(|(column, format)| Cells::new(column, *format))
-            .collect::<Result<_>>()
-            .map(Self)
+    pub(crate) fn new(batch: &RecordBatch, columns: &[Field], formats: &[Format]) -> Result<Self> {
+        let cells =
+            |((values, column), format): ((&ArrayRef, &Field), &Format)| match (format, Label::of(column).type_oid) {
+                (Format::Binary, INT2_VECTOR) => Cells::new(&vectors(values, levee_schema::DataType::Short)?, *format),
+                (Format::Binary, OID_VECTOR) => Cells::new(&vectors(values, levee_schema::DataType::Oid)?, *format),
+                _ => Cells::new(values, *format),
+            };
+        batch.columns().iter().zip(columns).zip(formats).map(cells).collect::<Result<_>>().map(Self)
     }
 
     pub(crate) fn write(&mut self, row: usize, out: &mut BytesMut) {
@@ -62,6 +62,12 @@ impl Cells {
     fn write(&mut self, row: usize, out: &mut BytesMut) {
         if self.is_null(row) { out.put_i32(-1) } else { prefixed(out, 0, |out| (self.encode)(row, out)) }
     }
+}
+
+/// Numbers with spaces between, as the arrays that they are in binary.
+fn vectors(texts: &ArrayRef, element: levee_schema::DataType) -> Result<ArrayRef> {
+    let literals = texts.as_string::<i32>().iter().map(|text| Some(format!("{{{}}}", text?.replace(' ', ","))));
+    from_text(&literals.collect(), &levee_schema::DataType::array(element), &Zone::utc())
 }
 
 fn text(array: &ArrayRef) -> Result<Encoder> {
