@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
+use levee_catalog::{Role, User};
 use levee_engine::{Config, Engine, Outcome, Request, Sequence, Session};
 use levee_store::Folder;
 use object_store::memory::InMemory;
@@ -101,7 +102,10 @@ impl Rig {
     async fn on(store: Arc<Watched>) -> Self {
         let folder = Folder::in_store(store.clone(), "memory://bucket/warehouse/".parse().unwrap()).unwrap();
         let engine = Engine::open(folder, &Config::default()).await.unwrap();
-        Self(store, Session::open(engine, "ada", None, "main", &[]).await.unwrap())
+        Self(
+            store,
+            Session::open(engine, User { name: "ada".into(), role: Role::Schema }, None, "main", &[]).await.unwrap(),
+        )
     }
 
     /// How many rows the statement returns.
@@ -143,7 +147,7 @@ async fn an_alter_is_one_put_and_touches_no_data_file() {
     ];
     for alteration in alterations {
         let requests = rig.requests(&format!("ALTER TABLE t {alteration}")).await;
-        assert_eq!(requests, ["get catalog", "get log", "get catalog", "put log"], "{alteration}");
+        assert_eq!(requests, ["get catalog", "get log", "put log"], "{alteration}");
     }
     assert_eq!(
         rig.requests("EXPLAIN SCHEMA INSERT WITH SCHEMA EVOLUTION INTO t SELECT *, 1 AS n FROM t").await,

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::sync::Arc;
 
-use crate::harness::{Server, levee_serve, repository};
+use crate::harness::{Server, eventually, levee_serve, repository};
 
 fn failure(command: &mut Command) -> String {
     let output = command.output().unwrap();
@@ -60,11 +60,15 @@ async fn a_flag_beats_a_variable_which_beats_the_file() {
 }
 
 #[tokio::test]
-async fn sigterm_rolls_back_open_transactions_and_exits_cleanly() {
-    let mut server = Server::with_flags(&["--config", repository().join("config/levee.toml").to_str().unwrap()]);
-    let client = server.connect().await;
-    client.run_all(&["CREATE TABLE t AS SELECT 1 AS id", "BEGIN", "INSERT INTO t VALUES (2)"]).await;
+async fn sigterm_lets_a_transaction_finish_and_rolls_back_one_that_does_not() {
+    let example = repository().join("config/levee.toml");
+    let mut server = Server::with_flags(&["--config", example.to_str().unwrap(), "--drain-seconds", "5"]);
+    let (idle, prompt, slow) = (server.connect().await, server.connect().await, server.connect().await);
+    prompt.run_all(&["CREATE TABLE t (id INT)", "BEGIN", "INSERT INTO t VALUES (1)"]).await;
+    slow.run_all(&["BEGIN", "INSERT INTO t VALUES (2)"]).await;
     assert!(Command::new("sh").args(["-c", "kill $0", &server.process.id().to_string()]).status().unwrap().success());
+    eventually("the idle client to be let go", async || idle.inner.is_closed()).await;
+    prompt.run("COMMIT").await;
     assert!(server.process.wait().unwrap().success());
     assert_eq!(server.twin().connect().await.run("SELECT * FROM t").await, ["1"]);
 }

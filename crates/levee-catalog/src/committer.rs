@@ -1,41 +1,73 @@
 //! The one place that writes to a table's log.
 //!
 //! ```text
-//! drafts ──▶ queue ──▶ judge against each commit since its snapshot ──▶ group ──▶ put entry N+1 if absent
-//!                                      ▲                                                  │ taken
-//!                                      └──────────────── the winner ◀─────────────────────┘
+//! drafts ──▶ queue ──▶ group, and write its file ──▶ judge against each commit since ──▶ put entry N+1 if absent
+//!                      (while the last group is put)              ▲                              │ taken
+//!                                                                 └───────── the winner ◀────────┘
 //! ```
 //!
 //! Invariants:
 //! - A draft becomes version N+1 only if it was judged against every commit from its snapshot up to N.
 //! - Every file that an entry names is durable before the entry is put.
 //! - Entry N+1 is not started before N is known, so the log has no holes.
+//! - Nothing follows a pending prepare but its resolution.
 //! - The committer is a task of its own. A client that cancels or vanishes cannot stop a commit half-way.
 
 use std::collections::VecDeque;
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
-use levee_log::{Draft, Snapshot, Version};
+use futures::FutureExt;
+use levee_log::{Commit, Draft, Snapshot, Ticket, Version};
+use levee_metrics::METRICS;
 use levee_schema::{Class, Result, error, refuse};
 use tokio::sync::oneshot;
 
 use crate::Table;
 
-type Reply = oneshot::Sender<Result<Version>>;
-
 #[derive(Debug, Default)]
 pub(crate) struct Queue {
-    waiting: VecDeque<(Draft, Reply)>,
+    waiting: VecDeque<Job>,
     running: bool,
 }
 
+#[derive(Debug)]
+struct Job {
+    draft: Draft,
+    /// Set if the draft is only to be prepared.
+    ticket: Option<Ticket>,
+    replies: Vec<oneshot::Sender<Result<Version>>>,
+}
+
+impl Job {
+    fn answer(self, outcome: &Result<Version>) {
+        self.replies.into_iter().for_each(|reply| drop(reply.send(outcome.clone())));
+    }
+}
+
+impl Queue {
+    /// The first job, joined by every other that can share its version and its file.
+    fn next_group(&mut self) -> Option<Job> {
+        self.running = !self.waiting.is_empty();
+        let mut group = self.waiting.pop_front()?;
+        self.waiting.retain_mut(|other| {
+            let joins = group.ticket.is_none() && other.ticket.is_none() && group.draft.take_in(&other.draft);
+            if joins {
+                group.replies.append(&mut other.replies);
+            }
+            !joins
+        });
+        Some(group)
+    }
+}
+
 impl Table {
-    /// Commits a draft, and returns once it is durable.
-    pub(crate) async fn commit(self: &Arc<Self>, draft: Draft) -> Result<Version> {
+    /// Commits a draft, or under a ticket prepares it, and returns once that is durable.
+    pub(crate) async fn commit(self: &Arc<Self>, draft: Draft, ticket: Option<Ticket>) -> Result<Version> {
         let (reply, outcome) = oneshot::channel();
         {
             let mut queue = self.queue.lock();
-            queue.waiting.push_back((draft, reply));
+            queue.waiting.push_back(Job { draft, ticket, replies: vec![reply] });
             if !std::mem::replace(&mut queue.running, true) {
                 tokio::spawn(self.clone().run());
             }
@@ -50,7 +82,7 @@ impl Table {
         if Arc::strong_count(&users) > 1 {
             return Ok(false);
         }
-        self.commit(draft).await.map(|_| true)
+        self.commit(draft, None).await.map(|_| true)
     }
 
     /// Whether a transaction block on this server has the table pinned.
@@ -60,112 +92,108 @@ impl Table {
 
     async fn run(self: Arc<Self>) {
         loop {
-            let waiting = {
-                let mut queue = self.queue.lock();
-                queue.running = !queue.waiting.is_empty();
-                std::mem::take(&mut queue.waiting)
-            };
-            if waiting.is_empty() {
-                return;
-            }
-            // In a task of its own, so that even a panic leaves the queue served.
-            tokio::spawn(self.clone().commit_all(waiting)).await.ok();
+            let Some(job) = self.queue.lock().next_group() else { return };
+            // Even a panic leaves the queue served.
+            AssertUnwindSafe(self.start(job)).catch_unwind().await.ok();
         }
     }
 
-    async fn commit_all(self: Arc<Self>, mut waiting: VecDeque<(Draft, Reply)>) {
-        while let Some((mut draft, reply)) = waiting.pop_front() {
-            let mut replies = vec![reply];
-            let outcome = async {
-                if draft.base().is_none() {
-                    return self.create(draft).await;
-                }
-                let latest = self.trusted().await?;
-                self.judge(&draft, &latest).await?;
-                for (other, reply) in std::mem::take(&mut waiting) {
-                    if other.only_holds_rows() && self.judge(&other, &latest).await.is_ok() && draft.take_in(&other) {
-                        replies.push(reply);
-                    } else {
-                        waiting.push_back((other, reply));
-                    }
-                }
-                self.append(draft, latest).await
-            };
-            let outcome = outcome.await;
-            for reply in replies {
-                reply.send(outcome.clone()).ok();
+    /// Writes a job's files, and returns as soon as it is the job's turn at the log.
+    async fn start(self: &Arc<Self>, mut job: Job) {
+        if let Err(cause) = job.draft.seal().await {
+            return job.answer(&Err(cause));
+        }
+        let (table, turn) = (self.clone(), self.turn.clone().lock_owned().await);
+        tokio::spawn(async move {
+            let outcome =
+                if job.draft.base().is_some() { table.append(&job).await } else { table.create(&job.draft).await };
+            drop(turn);
+            if let Some(lost) = outcome.as_ref().err().filter(|cause| cause.class.sqlstate() == "40001") {
+                METRICS.conflicts.with_label_values(&[lost.class.name()]).inc();
             }
+            job.answer(&outcome);
+        });
+    }
+
+    async fn create(&self, draft: &Draft) -> Result<Version> {
+        let commit = draft.to_commit(None);
+        match self.put(draft, &commit, &commit, Version(0)).await? {
+            None => Ok(Version(0)),
+            Some(winner) => draft.check_against(Version(0), &winner).map(|()| Version(0)),
         }
     }
 
-    async fn judge(&self, draft: &Draft, latest: &Snapshot) -> Result<()> {
+    async fn append(self: &Arc<Self>, Job { draft, ticket, .. }: &Job) -> Result<Version> {
+        let mut latest = self.trusted().await?;
         let Some(base) = draft.base().filter(|base| base.id() == latest.id() && base.version <= latest.version) else {
             refuse!(MetadataChanged, "The table was replaced after this transaction first used it.")
         };
-        for version in (base.version.0 + 1..=latest.version.0).map(Version) {
-            let Some(winner) = self.commit_at(version).await? else {
-                refuse!(MetadataChanged, "The log was cleaned up past the version that this transaction used.")
-            };
-            draft.check_against(version, &winner)?;
-        }
-        Ok(())
-    }
-
-    async fn create(&self, mut draft: Draft) -> Result<Version> {
-        draft.seal().await?;
-        match self.put(&draft, None).await? {
-            Attempt::Won(_) => Ok(Version(0)),
-            Attempt::Lost(winner) => draft.check_against(Version(0), &winner).map(|()| Version(0)),
-        }
-    }
-
-    async fn append(self: &Arc<Self>, mut draft: Draft, mut latest: Arc<Snapshot>) -> Result<Version> {
-        draft.seal().await?;
+        let mut judged = base.version;
         loop {
-            latest.check_writable()?;
-            match self.put(&draft, Some(&latest)).await? {
-                Attempt::Won(commit) => {
-                    let committed = self.advance(&latest, commit)?;
-                    self.checkpoint_if_due(&committed);
-                    return Ok(committed.version);
-                }
-                Attempt::Lost(winner) => {
-                    let verdict = draft.check_against(latest.version.next(), &winner);
-                    let advanced = self.advance(&latest, winner);
-                    latest = verdict.and(advanced)?;
-                }
+            latest = self.settled(latest).await?;
+            while judged < latest.version {
+                judged = judged.next();
+                let Some(winner) = self.commit_at(judged).await? else {
+                    refuse!(MetadataChanged, "The log was cleaned up past the version that this transaction used.")
+                };
+                draft.check_against(judged, &winner)?;
             }
+            latest.check_writable()?;
+            let staged = draft.to_commit(Some(&latest));
+            let prepare = ticket.map(|ticket| staged.prepare(ticket, &latest)).transpose()?;
+            let Some(winner) =
+                self.put(draft, &staged, prepare.as_ref().unwrap_or(&staged), latest.version.next()).await?
+            else {
+                return self.advance_by_own(&latest, prepare.unwrap_or(staged)).map(|committed| committed.version);
+            };
+            // The verdict comes first, since the winner may have left a table that Levee cannot read.
+            let verdict = draft.check_against(latest.version.next(), &winner);
+            let advanced = self.advance(&latest, winner);
+            latest = verdict.and(advanced)?;
+            judged = latest.version;
         }
     }
 
-    async fn put(&self, draft: &Draft, latest: Option<&Snapshot>) -> Result<Attempt> {
-        let commit = draft.to_commit(latest);
-        let claimed = draft.scratch.claim(&commit);
-        let outcome = self.log.try_commit(latest.map_or(Version(0), |latest| latest.version.next()), &commit).await;
+    /// Puts an entry that is `staged` or holds it. Returns the commit that took the version, if another did.
+    async fn put(&self, draft: &Draft, staged: &Commit, entry: &Commit, version: Version) -> Result<Option<Commit>> {
+        let claimed = draft.scratch.claim(staged);
+        let outcome = self.log.try_commit(version, entry).await;
         let may_have_landed =
             outcome.as_ref().map_or_else(|cause| cause.class == Class::CommitUnknown, Option::is_none);
-        if !may_have_landed {
+        if may_have_landed {
+            METRICS.commits.inc();
+        } else {
             draft.scratch.release(claimed);
         }
-        Ok(outcome?.map_or(Attempt::Won(commit), Attempt::Lost))
+        outcome
+    }
+
+    /// Puts the resolution of a prepare, unless another writer is first. Returns the snapshot one version on.
+    pub(crate) async fn put_resolution(
+        self: &Arc<Self>,
+        latest: &Snapshot,
+        resolution: Commit,
+    ) -> Result<Arc<Snapshot>> {
+        match self.log.try_commit(latest.version.next(), &resolution).await {
+            Ok(None) => self.advance_by_own(latest, resolution).inspect(|_| METRICS.commits.inc()),
+            Ok(Some(winner)) => self.advance(latest, winner),
+            // Whether it landed does not matter to whoever asked, since their own commit has not been tried.
+            Err(cause) => Err(cause.reclassify(Class::CommitUnknown, Class::Storage)),
+        }
     }
 
     /// Checkpoints only speed up loading, so they are written off the commit path, and a failure is only logged.
-    fn checkpoint_if_due(&self, snapshot: &Arc<Snapshot>) {
-        let due = snapshot.version.0.is_multiple_of(snapshot.definition.properties.checkpoint_interval());
-        let Some(turn) = due.then(|| self.checkpointing.clone().try_lock_owned().ok()).flatten() else { return };
-        let (log, snapshot) = (self.log.clone(), snapshot.clone());
-        tokio::spawn(async move {
-            let written = async { log.write_checkpoint(&snapshot).await.and(log.clean_up(&snapshot).await) };
-            if let Err(cause) = written.await {
-                tracing::warn!(table = log.table.location(), %cause, "checkpoint or log clean-up failed");
-            }
-            drop(turn);
-        });
+    fn advance_by_own(&self, before: &Snapshot, commit: Commit) -> Result<Arc<Snapshot>> {
+        let after = self.advance(before, commit)?;
+        let due = after.version.0.is_multiple_of(after.definition.properties.checkpoint_interval());
+        if let Some(mut upkeep) = due.then(|| self.upkeep.clone().try_lock_owned().ok()).flatten() {
+            let (log, snapshot) = (self.log.clone(), after.clone());
+            tokio::spawn(async move {
+                if let Err(cause) = upkeep.run(&log, &snapshot).await {
+                    tracing::warn!(table = log.table.location(), %cause, "checkpoint or log clean-up failed");
+                }
+            });
+        }
+        Ok(after)
     }
-}
-
-enum Attempt {
-    Won(levee_log::Commit),
-    Lost(levee_log::Commit),
 }

@@ -5,6 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use levee_schema::{Definition, Field, KeyKind, fold, quote_name};
+use levee_store::new_id;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -136,7 +137,7 @@ pub struct View {
 
 impl TableEntry {
     pub fn new(oid: Oid, name: TableName, kind: Kind) -> Self {
-        Self { id: Uuid::new_v4(), oid, name, kind, summary: Summary::default() }
+        Self { id: new_id(), oid, name, kind, summary: Summary::default() }
     }
 
     pub fn view(&self) -> Option<&Arc<View>> {

@@ -65,7 +65,7 @@ impl Follower {
         loop {
             // The name first, so that every commit from before a DROP is sent.
             let named = self.warehouse.names().await?.by_oid(self.entry.oid).is_some_and(|now| now.id == self.entry.id);
-            let latest = self.table.latest().await.map(|latest| (latest.version, latest.id() == self.rules.id));
+            let latest = self.table.current().await.map(|latest| (latest.version, latest.id() == self.rules.id));
             match latest {
                 Ok((version, true)) if version >= self.next => return Ok(version),
                 Ok((_, true)) if named => drop(tokio::time::timeout(POLL, news.changed()).await),

@@ -1,10 +1,12 @@
 //! The catalog's log: numbered entries of edits, each written only if absent.
 //!
-//! Entries are never deleted, so a missing next entry always means that the cached names are current. A checkpoint
-//! is an entry whose edits build the whole state.
+//! Entries are never deleted, so a missing next entry always means that the cached names are current, and a decision
+//! is never forgotten. A checkpoint is an entry whose edits build the whole state.
 
+use imbl::OrdMap;
+use levee_log::Ticket;
 use levee_schema::{Class, Error, Result, error, refuse};
-use levee_store::{Folder, Path, Slot};
+use levee_store::{Folder, Path, Slot, new_id};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -17,6 +19,8 @@ const FORMAT: u64 = 1;
 const CHECKPOINT_INTERVAL: u64 = 100;
 const ENTRY: &str = "json";
 const CHECKPOINT: &str = "checkpoint.json";
+/// The decisions of older entries are read from the store.
+const REMEMBERED: u64 = 1000;
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
@@ -24,38 +28,53 @@ struct Entry {
     /// Makes the entry's bytes unique.
     id: Uuid,
     edits: Vec<Edit>,
+    /// A prepared transaction, and whether it commits.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    decides: Option<(Uuid, bool)>,
 }
 
-/// The names after `entries` entries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Decision {
+    /// By this entry.
+    Committed(u64),
+    Aborted,
+}
+
 #[derive(Clone, Debug, Default)]
 struct State {
-    entries: u64,
     names: Names,
+    /// What each entry from `remembered_from` on has decided.
+    decisions: OrdMap<u64, (Uuid, bool)>,
+    remembered_from: u64,
 }
 
 #[derive(Debug)]
 pub(crate) struct Journal {
     folder: Folder,
     state: Mutex<State>,
+    /// This server's writers take turns, rather than race each other.
+    writing: tokio::sync::Mutex<()>,
 }
 
 impl Journal {
     /// Opens the log, and starts it in a new warehouse.
     pub(crate) async fn open(folder: Folder) -> Result<Self> {
         let files = folder.list().await?;
-        let journal = Self { folder, state: Mutex::default() };
+        let journal = Self { folder, state: Mutex::default(), writing: Default::default() };
         let number = |path: &Path| path.filename()?.strip_suffix(CHECKPOINT)?.trim_end_matches('.').parse::<u64>().ok();
         if let Some(last) = files.iter().filter_map(|file| number(&file.location)).max() {
-            let bytes = journal.folder.get(&journal.path(last, CHECKPOINT)).await?;
-            journal.advance(State { entries: last, names: Names::default() }, &bytes)?;
+            let (bytes, mut empty) = (journal.folder.get(&journal.path(last, CHECKPOINT)).await?, State::default());
+            (empty.names.position, empty.remembered_from) = (last, last + 1);
+            journal.advance(empty, &bytes)?;
         }
-        if journal.refresh().await?.entries == 0 {
+        if journal.refresh().await?.names.position == 0 {
             let schema = SchemaName::initial();
-            let first = encode(vec![
+            let first = [
                 Edit::CreateCatalog(schema.catalog.clone(), FIRST_OID),
                 Edit::CreateSchema(schema, FIRST_OID + OID_STRIDE),
-            ])?;
-            journal.folder.create(&journal.path(0, ENTRY), first.into()).await?;
+            ];
+            journal.folder.create(&journal.path(0, ENTRY), encode(&first, None)?.into()).await?;
+            journal.refresh().await?;
         }
         Ok(journal)
     }
@@ -69,58 +88,114 @@ impl Journal {
         Ok(self.refresh().await?.names)
     }
 
+    /// The latest names that this server has seen.
+    pub(crate) fn cached(&self) -> Names {
+        self.state.lock().names.clone()
+    }
+
     async fn refresh(&self) -> Result<State> {
         let mut state = self.state.lock().clone();
-        while let Some(bytes) = self.folder.get_if_present(&self.path(state.entries, ENTRY)).await? {
+        while let Some(bytes) = self.folder.get_if_present(&self.path(state.names.position, ENTRY)).await? {
             state = self.advance(state, &bytes)?;
         }
         Ok(state)
     }
 
     fn advance(&self, mut state: State, entry: &[u8]) -> Result<State> {
-        let damaged =
-            |cause: &dyn std::fmt::Display| error!(Corrupt, "Catalog entry {} is damaged: {cause}", state.entries);
-        let entry: serde_json::Value = serde_json::from_slice(entry).map_err(|cause| damaged(&cause))?;
-        if let Some(format) = entry["format"].as_u64().filter(|format| *format > FORMAT) {
-            refuse!(Unsupported, "The warehouse has format {format}, and this Levee knows {FORMAT}. Upgrade Levee.");
+        let number = state.names.position;
+        let Entry { edits, decides, .. } = decode(number, entry)?;
+        edits.iter().try_for_each(|edit| state.names.apply_in_place(edit)).map_err(|cause| damaged(number, &cause))?;
+        let namings = edits.iter().filter(|edit| matches!(edit, Edit::Create(_) | Edit::Drop(..) | Edit::Rename(..)));
+        if matches!(decides, Some((_, true))) || namings.count() > 1 {
+            state.names.last_compound = number;
         }
-        for edit in Entry::deserialize(entry).map_err(|cause| damaged(&cause))?.edits {
-            state.names.apply_in_place(&edit).map_err(|cause| damaged(&cause))?;
+        state.decisions.extend(decides.map(|decision| (number, decision)));
+        if number >= state.remembered_from + REMEMBERED {
+            state.decisions.remove(&state.remembered_from);
+            state.remembered_from += 1;
         }
-        state.entries += 1;
+        state.names.position += 1;
         let mut shared = self.state.lock();
-        if state.entries > shared.entries {
+        if state.names.position > shared.names.position {
             *shared = state.clone();
         }
         Ok(state)
     }
 
+    /// A transaction's decision, if that is among the entries that this server has seen.
+    pub(crate) async fn decision(&self, ticket: Ticket) -> Result<Option<Decision>> {
+        let state = self.state.lock().clone();
+        self.decision_in(&state, ticket).await
+    }
+
+    async fn decision_in(&self, state: &State, ticket: Ticket) -> Result<Option<Decision>> {
+        let ours = |number, (id, commits)| {
+            (id == ticket.id).then_some(if commits { Decision::Committed(number) } else { Decision::Aborted })
+        };
+        for number in ticket.since..state.remembered_from {
+            let entry = decode(number, &self.folder.get(&self.path(number, ENTRY)).await?)?;
+            if let Some(decision) = entry.decides.and_then(|decides| ours(number, decides)) {
+                return Ok(Some(decision));
+            }
+        }
+        Ok(state.decisions.range(ticket.since..).find_map(|(number, decides)| ours(*number, *decides)))
+    }
+
     /// Makes all the edits visible at once, or none.
-    pub(crate) async fn commit(&self, edits: Vec<Edit>) -> Result<()> {
+    pub(crate) async fn commit(&self, edits: &[Edit]) -> Result<()> {
+        self.append(edits, None).await.map(drop)
+    }
+
+    /// Commits a prepared transaction with its edits, or without any aborts it. An earlier decision stands, and is returned.
+    pub(crate) async fn decide(&self, ticket: Ticket, edits: Option<&[Edit]>) -> Result<Decision> {
+        self.append(edits.unwrap_or_default(), Some((ticket, edits.is_some()))).await
+    }
+
+    async fn append(&self, edits: &[Edit], decides: Option<(Ticket, bool)>) -> Result<Decision> {
+        let bytes = encode(edits, decides.map(|(ticket, commits)| (ticket.id, commits)))?;
+        let turn = self.writing.lock().await;
         let mut state = self.refresh().await?;
-        let bytes = encode(edits.clone())?;
         loop {
+            if let Some((ticket, _)) = decides
+                && let Some(earlier) = self.decision_in(&state, ticket).await?
+            {
+                return Ok(earlier);
+            }
             let mut trial = state.names.clone();
             edits.iter().try_for_each(|edit| trial.apply_in_place(edit)).map_err(overtaken)?;
-            match self.folder.create(&self.path(state.entries, ENTRY), bytes.clone().into()).await? {
+            match self.folder.create(&self.path(state.names.position, ENTRY), bytes.clone().into()).await? {
                 Slot::Theirs(theirs) => state = self.advance(state, &theirs)?,
                 Slot::Ours => break,
             }
         }
-        let number = state.entries;
+        let number = state.names.position;
         let names = self.advance(state, &bytes)?.names;
+        drop(turn);
         if number.is_multiple_of(CHECKPOINT_INTERVAL)
-            && let Err(cause) = self.folder.put(&self.path(number, CHECKPOINT), encode(names.to_edits())?.into()).await
+            && let Err(cause) =
+                self.folder.put(&self.path(number, CHECKPOINT), encode(&names.to_edits(), None)?.into()).await
         {
             tracing::warn!(%cause, "no catalog checkpoint was written");
         }
-        Ok(())
+        Ok(if matches!(decides, Some((_, false))) { Decision::Aborted } else { Decision::Committed(number) })
     }
 }
 
-fn encode(edits: Vec<Edit>) -> Result<Vec<u8>> {
-    serde_json::to_vec(&Entry { format: FORMAT, id: Uuid::new_v4(), edits })
+fn encode(edits: &[Edit], decides: Option<(Uuid, bool)>) -> Result<Vec<u8>> {
+    serde_json::to_vec(&Entry { format: FORMAT, id: new_id(), edits: edits.to_vec(), decides })
         .map_err(|cause| error!(Internal, "{cause}"))
+}
+
+fn decode(number: u64, bytes: &[u8]) -> Result<Entry> {
+    let entry: serde_json::Value = serde_json::from_slice(bytes).map_err(|cause| damaged(number, &cause))?;
+    if let Some(format) = entry["format"].as_u64().filter(|format| *format > FORMAT) {
+        refuse!(Unsupported, "The warehouse has format {format}, and this Levee knows {FORMAT}. Upgrade Levee.");
+    }
+    Entry::deserialize(entry).map_err(|cause| damaged(number, &cause))
+}
+
+fn damaged(number: u64, cause: &dyn std::fmt::Display) -> Error {
+    error!(Corrupt, "Catalog entry {number} is damaged: {cause}")
 }
 
 /// The edits were valid when they were staged, so another transaction got there first.

@@ -2,6 +2,7 @@
 
 use imbl::{OrdMap, OrdSet};
 use levee_schema::{Error, Result, error, fold, refuse, suggestion};
+use levee_store::new_id;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
@@ -28,6 +29,8 @@ pub enum Edit {
     /// Gives a view or a table of files another definition.
     Redefine(TableEntry),
     Summarize(Oid, Summary),
+    /// Changes nothing, but fails unless the table still has this name.
+    Expect(TableName, Uuid),
     /// A managed table's files may be deleted some time after this moment, in milliseconds.
     Retire(Uuid, i64),
     /// A retired table's files are gone.
@@ -36,6 +39,10 @@ pub enum Edit {
 
 #[derive(Clone, Debug, Default)]
 pub struct Names {
+    /// How many entries of the catalog's log these names come from.
+    pub(crate) position: u64,
+    /// The last of those that changed several tables or names at once.
+    pub(crate) last_compound: u64,
     catalogs: OrdMap<String, (String, Oid)>,
     schemas: OrdMap<(String, String), (SchemaName, Oid)>,
     tables: OrdMap<Key, TableEntry>,
@@ -108,7 +115,7 @@ impl Names {
     /// stays below 2^31, where drivers keep it in a signed integer.
     pub fn free_oid(&self) -> Oid {
         loop {
-            let drawn = (Uuid::new_v4().as_fields().0 >> 1) / OID_STRIDE * OID_STRIDE;
+            let drawn = (new_id().as_fields().0 >> 1) / OID_STRIDE * OID_STRIDE;
             if drawn >= FIRST_OID && !self.oids.contains_key(&drawn) {
                 return drawn;
             }
@@ -183,6 +190,10 @@ impl Names {
                     entry.summary = summary.clone();
                 }
             }
+            Edit::Expect(name, id) if self.table(name).is_none_or(|entry| entry.id != *id) => {
+                refuse!(MetadataChanged, "{name} was dropped or renamed after this transaction first used it.")
+            }
+            Edit::Expect(..) => {}
             Edit::Retire(id, at) => drop(self.retired.insert(*id, *at)),
             Edit::Forget(id) => drop(self.retired.remove(id)),
         }

@@ -16,6 +16,7 @@ pub struct Survey {
     pub(crate) temporary: Names,
     /// The tables that the transaction has pinned or staged.
     pub(crate) own: HashMap<Oid, Arc<Snapshot>>,
+    pub(crate) horizon: u64,
     pub(crate) seen: Mutex<HashMap<Oid, Arc<Snapshot>>>,
 }
 
@@ -52,7 +53,8 @@ impl Survey {
         if let Some(seen) = self.own.get(&entry.oid).or(self.seen.lock().get(&entry.oid)) {
             return Ok(seen.clone());
         }
-        let latest = self.warehouse.table(entry)?.latest().await?;
+        let table = self.warehouse.table(entry)?;
+        let latest = table.as_of(table.latest().await?, self.horizon).await?;
         Ok(self.seen.lock().entry(entry.oid).or_insert(latest).clone())
     }
 }

@@ -2,13 +2,14 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
-use levee_log::{Commit, Log, Snapshot, Version};
+use levee_log::{Commit, Log, Snapshot, Upkeep, Version, now_millis};
 use levee_schema::{Result, error};
 use parking_lot::Mutex;
 
 use crate::committer::Queue;
+use crate::journal::Journal;
 
 /// Log clean-up can delete the entry after a tip that has not been seen for long, and then its absence lies.
 /// This is far below [`Log::MIN_ENTRY_AGE`].
@@ -21,13 +22,16 @@ pub struct Table {
     /// VACUUM holds this alone. Compaction and RESTORE share it, since they come to need files that look like garbage.
     pub sweeping: Arc<tokio::sync::RwLock<()>>,
     /// Whether other programs may delete the table and make another in its place.
-    external: bool,
+    pub(crate) external: bool,
+    pub(crate) journal: Arc<Journal>,
     tip: Mutex<Option<Tip>>,
     loading: tokio::sync::Mutex<()>,
     pub(crate) queue: Mutex<Queue>,
+    /// Held by the job whose turn at the log it is.
+    pub(crate) turn: Arc<tokio::sync::Mutex<()>>,
     /// Each open transaction block that uses the table holds a clone.
     pub(crate) users: tokio::sync::Mutex<Arc<()>>,
-    pub(crate) checkpointing: Arc<tokio::sync::Mutex<()>>,
+    pub(crate) upkeep: Arc<tokio::sync::Mutex<Upkeep>>,
     /// Told whenever this server learns of a new version.
     pub(crate) news: tokio::sync::watch::Sender<()>,
 }
@@ -35,14 +39,14 @@ pub struct Table {
 #[derive(Debug)]
 struct Tip {
     snapshot: Arc<Snapshot>,
-    /// When nothing came after it. A wall clock, which unlike a monotonic one runs while the machine sleeps.
-    confirmed: SystemTime,
-    /// The commits up to the snapshot's, for judging drafts.
-    recent: VecDeque<(Version, Arc<Commit>)>,
+    /// When nothing came after it, in milliseconds.
+    confirmed: i64,
+    /// The commits up to the snapshot's, for judging drafts, each with the snapshot before it.
+    recent: VecDeque<(Arc<Snapshot>, Arc<Commit>)>,
 }
 
 impl Table {
-    pub(crate) fn new(log: Log, external: bool) -> Arc<Self> {
+    pub(crate) fn new(log: Log, journal: Arc<Journal>, external: bool) -> Arc<Self> {
         Arc::new(Self {
             log,
             sweeping: Arc::default(),
@@ -51,7 +55,9 @@ impl Table {
             loading: Default::default(),
             queue: Mutex::default(),
             users: Default::default(),
-            checkpointing: Arc::default(),
+            upkeep: Arc::default(),
+            turn: Arc::default(),
+            journal,
             news: Default::default(),
         })
     }
@@ -60,7 +66,7 @@ impl Table {
     pub async fn latest(&self) -> Result<Arc<Snapshot>> {
         let mut snapshot = self.trusted().await?;
         loop {
-            let asked = SystemTime::now();
+            let asked = now_millis();
             let Some(commit) = self.log.commit(snapshot.version.next()).await? else {
                 self.tip.lock().iter_mut().for_each(|tip| tip.confirmed = tip.confirmed.max(asked));
                 return Ok(snapshot);
@@ -78,7 +84,7 @@ impl Table {
             self.tip.lock().take();
         }
         let _one_at_a_time = self.loading.lock().await;
-        let confirmed = SystemTime::now();
+        let confirmed = now_millis();
         let snapshot = match self.cached() {
             Some((snapshot, true)) => return Ok(snapshot),
             Some((snapshot, false)) if self.log.continues_from(&snapshot).await? => return Ok(snapshot),
@@ -101,22 +107,20 @@ impl Table {
         let Tip { snapshot, confirmed, .. } = tip.as_ref()?;
         // Another writer may honour a retention shorter than Levee's own floor.
         let long_retention = snapshot.definition.properties.log_retention() >= Log::MIN_ENTRY_AGE;
-        Some((snapshot.clone(), long_retention && confirmed.elapsed().is_ok_and(|age| age < TRUST)))
+        Some((snapshot.clone(), long_retention && (0..TRUST.as_millis() as i64).contains(&(now_millis() - confirmed))))
     }
 
     /// The snapshot after `before`, which is shared if it is the newest that this server has seen.
     pub(crate) fn advance(&self, before: &Snapshot, commit: Commit) -> Result<Arc<Snapshot>> {
-        let version = before.version.next();
-        let after = Arc::new(before.advanced(version, &commit)?);
+        let after = Arc::new(before.advanced(before.version.next(), &commit)?);
         if let Some(tip) = self
             .tip
             .lock()
             .as_mut()
             .filter(|tip| tip.snapshot.version == before.version && tip.snapshot.id() == before.id())
         {
-            tip.snapshot = after.clone();
+            tip.recent.push_back((std::mem::replace(&mut tip.snapshot, after.clone()), Arc::new(commit)));
             self.news.send_replace(());
-            tip.recent.push_back((version, Arc::new(commit)));
             if tip.recent.len() > RECENT_COMMITS {
                 tip.recent.pop_front();
             }
@@ -124,11 +128,20 @@ impl Table {
         Ok(after)
     }
 
+    fn remembered(&self, is_wanted: impl Fn(Version) -> bool) -> Option<(Arc<Snapshot>, Arc<Commit>)> {
+        self.tip.lock().as_ref()?.recent.iter().rfind(|(before, _)| is_wanted(before.version)).cloned()
+    }
+
+    pub(crate) async fn snapshot_at(&self, version: Version, latest: Version) -> Result<Arc<Snapshot>> {
+        match self.remembered(|at| at == version) {
+            Some((snapshot, _)) => Ok(snapshot),
+            None => self.log.load_version(version, latest).await.map(Arc::new),
+        }
+    }
+
     pub(crate) async fn commit_at(&self, version: Version) -> Result<Option<Arc<Commit>>> {
-        let held = |tip: &Tip| tip.recent.iter().rfind(|(at, _)| *at == version).map(|(_, commit)| commit.clone());
-        let remembered = self.tip.lock().as_ref().and_then(held);
-        match remembered {
-            Some(commit) => Ok(Some(commit)),
+        match self.remembered(|before| before.next() == version) {
+            Some((_, commit)) => Ok(Some(commit)),
             None => Ok(self.log.commit(version).await?.map(Arc::new)),
         }
     }

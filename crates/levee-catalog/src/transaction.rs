@@ -1,22 +1,23 @@
 //! A transaction: pinned snapshots, staged drafts and staged edits of names.
 //!
-//! It becomes visible by exactly one put, which is what makes it atomic:
-//! - changes to one existing table, by that table's next log entry;
-//! - new tables and changes of names, by the catalog's next entry. New tables are written first, under ids that
-//!   nobody else knows.
-//!
-//! Anything that would need two such puts is refused.
+//! Its first pin fixes a *horizon* in the catalog's log. It sees each transaction over several tables that was decided
+//! before that, and no part of any later one.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use levee_log::{Draft, Log, now_millis};
-use levee_schema::{Class, Isolation, Result, error, refuse};
+use futures::FutureExt;
+use futures::future::join_all;
+use levee_log::{Draft, Log, Operation, Snapshot, now_millis};
+use levee_schema::{Isolation, Result, error, refuse};
 use tempfile::TempDir;
 use tokio::sync::OwnedRwLockReadGuard;
+use uuid::Uuid;
 
 use crate::entry::Key;
-use crate::{Edit, Kind, Names, Oid, SchemaName, Survey, Table, TableEntry, TableName, Temporary, Warehouse};
+use crate::{
+    Edit, Kind, Names, Oid, Role, SchemaName, Survey, Table, TableEntry, TableName, Temporary, User, Warehouse,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Scope {
@@ -40,20 +41,26 @@ pub struct Participant {
 /// A clone is a savepoint.
 #[derive(Clone, Debug)]
 pub struct Transaction {
-    warehouse: Arc<Warehouse>,
-    user: String,
-    scope: Scope,
-    isolation: Isolation,
+    pub(crate) warehouse: Arc<Warehouse>,
+    user: Arc<User>,
+    pub(crate) scope: Scope,
+    pub(crate) isolation: Isolation,
     names: Names,
-    edits: Vec<Edit>,
-    participants: BTreeMap<Key, Participant>,
+    horizon: Option<u64>,
+    /// Snapshots that were found fresh at the start of this statement, by table id.
+    probed: Vec<(Uuid, Arc<Snapshot>)>,
+    pub(crate) edits: Vec<Edit>,
+    pub(crate) participants: BTreeMap<Key, Participant>,
+    /// Tables that it has read and then dropped.
+    pub(crate) displaced: Vec<Participant>,
     pub temporary: Temporary,
 }
 
 impl Transaction {
-    pub fn new(warehouse: Arc<Warehouse>, user: &str, scope: Scope, temporary: Temporary) -> Self {
-        let (isolation, names, edits, participants) = Default::default();
-        Self { warehouse, user: user.to_owned(), scope, isolation, names, edits, participants, temporary }
+    pub fn new(warehouse: Arc<Warehouse>, user: Arc<User>, scope: Scope, temporary: Temporary) -> Self {
+        let ((isolation, horizon, probed, edits, participants, displaced), names) =
+            (Default::default(), warehouse.journal.cached());
+        Self { warehouse, user, scope, isolation, names, horizon, probed, edits, participants, displaced, temporary }
     }
 
     pub fn raise_isolation(&mut self, isolation: Isolation) {
@@ -70,9 +77,24 @@ impl Transaction {
     }
 
     /// Starts a statement by catching up with the catalog. A clash with our own edits is left for the commit.
-    pub async fn refresh_names(&mut self) -> Result<()> {
-        let mut names = self.warehouse.names().await?;
-        if self.edits.iter().all(|edit| names.apply_in_place(edit).is_ok()) {
+    ///
+    /// The tables that the statement is `expected` to use are probed at the same time, which saves a round trip.
+    pub async fn refresh_names(&mut self, expected: &[TableName]) -> Result<()> {
+        let (known, lone) = (self.names.position, self.scope == Scope::Statement);
+        let tables = expected.iter().filter(|_| lone).filter_map(|name| self.names.table(name));
+        let tables: Vec<_> = tables.filter_map(|entry| Some((entry.id, self.warehouse.table(entry).ok()?))).collect();
+        let probes = join_all(
+            tables
+                .iter()
+                .map(|(id, table)| table.latest().map(move |latest| Some((*id, latest.ok()?))))
+                .collect::<Vec<_>>(),
+        );
+        let (names, probed) = futures::join!(self.warehouse.names(), probes);
+        let mut names = names?;
+        // A newer catalog may hold a decision whose prepares came after the probes.
+        self.probed = probed.into_iter().flatten().filter(|_| names.position == known).collect();
+        let shows_too_much = self.horizon.is_some_and(|horizon| names.last_compound >= horizon);
+        if !shows_too_much && self.edits.iter().all(|edit| names.apply_in_place(edit).is_ok()) {
             self.names = names;
         }
         Ok(())
@@ -117,6 +139,7 @@ impl Transaction {
             names: self.names.clone(),
             temporary: self.temporary.names.clone(),
             own: own.collect(),
+            horizon: self.horizon.unwrap_or(self.names.position),
             seen: Default::default(),
         }
     }
@@ -127,7 +150,15 @@ impl Transaction {
             let entry = self.entry(name)?.clone();
             let table = self.warehouse.table(&entry)?;
             let in_use = if self.scope == Scope::Block { Some(table.users.lock().await.clone()) } else { None };
-            let draft = Draft::new(&table.log, Some(table.latest().await?), &self.user);
+            let latest = match self.probed.iter().find(|(id, _)| *id == entry.id) {
+                Some((_, probed)) => Ok(probed.clone()),
+                None => table.latest().await,
+            };
+            let horizon = *self.horizon.get_or_insert(self.names.position);
+            let pinned = async { table.as_of(latest?, horizon).await }
+                .await
+                .map_err(|cause| cause.adding(format_args!("The table is {name}.")))?;
+            let draft = Draft::new(&table.log, Some(pinned), &self.user.name);
             self.participants
                 .insert(name.key(), Participant { _in_use: in_use, ..Participant::new(entry, table, draft) });
         }
@@ -143,6 +174,7 @@ impl Transaction {
         {
             return self.temporary.names.apply(&edit);
         }
+        self.user.require(Role::Schema, "creating, dropping, renaming or redefining")?;
         self.names.apply(&edit)?;
         self.edits.push(edit);
         Ok(())
@@ -154,7 +186,7 @@ impl Transaction {
         let (table, temporary_folder) = match entry.kind {
             Kind::Temporary => {
                 let (folder, kept) = crate::temporary::new_folder()?;
-                (Table::new(Log::new(folder)?, false), Some(kept))
+                (Table::new(Log::new(folder)?, self.warehouse.journal.clone(), false), Some(kept))
             }
             _ => (self.warehouse.private_table(&entry)?, None),
         };
@@ -164,7 +196,7 @@ impl Transaction {
             return Err(error!(LocationNotEmpty, "{} holds files, but no Delta log.", table.log.table.location())
                 .with_hint("Use an empty folder: VACUUM would delete files that are not the table's."));
         }
-        let (name, draft) = (entry.name.clone(), Draft::new(&table.log, base, &self.user));
+        let (name, draft) = (entry.name.clone(), Draft::new(&table.log, base, &self.user.name));
         let created = Participant { _temporary_folder: temporary_folder, ..Participant::new(entry, table, draft) };
         Ok(self.participants_of(&name).entry(name.key()).insert_entry(created).into_mut())
     }
@@ -175,10 +207,16 @@ impl Transaction {
         self.edit(Edit::Drop(entry.name, entry.id))?;
         let dropped = self.participants_of(name).remove(&name.key());
         match entry.kind {
-            Kind::External(_) if dropped.is_some_and(|dropped| dropped.changes_existing_table()) => {
+            Kind::External(_) if dropped.as_ref().is_some_and(|dropped| dropped.changes_existing_table()) => {
                 refuse!(Unsupported, "One transaction cannot both change and drop the external table {name}.")
             }
-            Kind::Managed => self.edit(Edit::Retire(entry.id, now_millis())),
+            Kind::Managed => {
+                let cleared = dropped.map(|dropped| Participant { draft: dropped.draft.cleared(), ..dropped });
+                self.displaced.extend(
+                    cleared.filter(Participant::must_hold_still).map(|dropped| dropped.held_still("DROP TABLE")),
+                );
+                self.edit(Edit::Retire(entry.id, now_millis()))
+            }
             _ => Ok(()),
         }
     }
@@ -194,7 +232,9 @@ impl Transaction {
         }
         self.edit(Edit::Rename(entry.name.clone(), entry.id, new.clone()))?;
         let (entry, participants) = (TableEntry { name: new.clone(), ..entry }, self.participants_of(name));
-        let moved = participants.remove(&name.key());
+        let moved = participants
+            .remove(&name.key())
+            .map(|moved| if moved.must_hold_still() { moved.held_still("RENAME TABLE") } else { moved });
         participants.extend(moved.map(|moved| (new.key(), Participant { entry, ..moved })));
         Ok(())
     }
@@ -202,6 +242,7 @@ impl Transaction {
     /// Drops what was staged since a savepoint. Tables that were pinned since then stay pinned.
     pub fn roll_back_to(&mut self, savepoint: &Self) {
         let later = std::mem::replace(self, savepoint.clone());
+        self.horizon = later.horizon;
         let undone = later.edits.get(self.edits.len()..).unwrap_or_default();
         for (key, pinned) in later.participants {
             let named_it = |edit: &Edit| matches!(edit, Edit::Create(TableEntry { id, .. }) | Edit::Rename(_, id, _) if *id == pinned.entry.id);
@@ -211,73 +252,25 @@ impl Transaction {
         }
     }
 
-    /// Refuses what one put could not make visible.
-    pub fn check_atomic(&self) -> Result<()> {
-        let mut changed = self.participants.values().filter(|participant| participant.changes_existing_table());
-        let Some(first) = changed.next() else { return Ok(()) };
-        let other = match changed.next() {
-            Some(second) => format!("change {}", second.entry.name),
-            None if self.edits.is_empty() => return Ok(()),
-            None => "create, drop or rename anything".to_owned(),
-        };
-        Err(error!(Unsupported, "A transaction that changes {} cannot also {other}.", first.entry.name)
-            .with_detail("The two could not be committed at once, and a transaction is never committed in parts.")
-            .with_hint("Use separate transactions. Statements that are sent in one message form one transaction."))
-    }
-
-    /// Commits, and returns the existing managed table that got a new version, if one did.
-    pub async fn commit(self) -> Result<Option<Arc<Table>>> {
-        self.check_atomic()?;
-        let committed = tokio::spawn(async move {
-            if self.edits.is_empty() { self.commit_table().await } else { self.commit_names().await.map(|()| None) }
-        });
-        committed.await.unwrap_or_else(|cause| Err(error!(CommitUnknown, "The commit was interrupted: {cause}")))
-    }
-
-    async fn commit_table(self) -> Result<Option<Arc<Table>>> {
-        let changed = self.participants.into_values().find(Participant::changes_existing_table);
-        let Some(Participant { entry, table, mut draft, _in_use, no_vacuum: _no_vacuum, .. }) = changed else {
-            return Ok(None);
-        };
-        let names = self.warehouse.names().await?;
-        let Some(present) = names.table(&entry.name).filter(|present| present.id == entry.id) else {
-            refuse!(MetadataChanged, "{} was dropped or renamed after this transaction first used it.", entry.name)
-        };
-        let definition = draft.definition();
-        draft.raise_isolation(self.isolation);
-        table.commit(draft).await?;
-        if let Some(edit) = present.summarizing(&definition)
-            && let Err(cause) = self.warehouse.commit(vec![edit]).await
-        {
-            tracing::warn!(table = %entry.name, %cause, "listings show the table's old comment and keys");
+    /// Refuses what could not be committed at once, or what the user may not commit.
+    pub fn check(&self) -> Result<()> {
+        let changed: Vec<_> =
+            self.participants.values().chain(&self.displaced).filter(|table| table.changes_existing_table()).collect();
+        for table in &changed {
+            let needed = if table.draft.redefines() { Role::Schema } else { Role::Write };
+            self.user.require(needed, format_args!("this change of {}", table.entry.name))?;
         }
-        Ok((entry.kind == Kind::Managed).then_some(table))
-    }
-
-    async fn commit_names(mut self) -> Result<()> {
-        let named = self.participants.values().filter(|table| {
-            self.edits.iter().any(|edit| matches!(edit, Edit::Create(created) if created.id == table.entry.id))
-        });
-        let summaries: Vec<_> = named.filter_map(|table| table.entry.summarizing(&table.draft.definition())).collect();
-        self.edits.extend(summaries);
-        let mut new: Vec<_> = self.participants.into_values().filter(|table| table.draft.base().is_none()).collect();
-        // An external log cannot be taken back, so those go last.
-        new.sort_by_key(|table| table.entry.kind != Kind::Managed);
-        let managed: Vec<_> =
-            new.iter().filter(|new| new.entry.kind == Kind::Managed).map(|new| new.entry.id).collect();
-        let outcome = async {
-            for Participant { table, draft, .. } in new {
-                table.commit(draft).await?;
-            }
-            self.warehouse.commit(self.edits).await
-        };
-        let outcome = outcome.await;
-        if outcome.as_ref().is_err_and(|cause| cause.class != Class::CommitUnknown) {
-            for id in managed {
-                self.warehouse.delete_managed(id).await.ok();
-            }
+        let is_alone = changed.is_empty() || (changed.len() == 1 && self.edits.is_empty());
+        let mut written = self.participants.values().filter(|table| !table.draft.is_empty());
+        match written.find(|table| !is_alone && table.entry.kind != Kind::Managed) {
+            None => Ok(()),
+            Some(external) => Err(error!(
+                Unsupported,
+                "A transaction that changes the external table {} can change nothing else.", external.entry.name
+            )
+            .with_detail("Other programs write its log, and would not wait while the transaction is decided.")
+            .with_hint("Use separate transactions. Statements that are sent in one message form one transaction.")),
         }
-        outcome
     }
 }
 
@@ -291,7 +284,24 @@ impl Participant {
         self.no_vacuum = Some(Arc::new(self.table.sweeping.clone().read_owned().await));
     }
 
-    fn changes_existing_table(&self) -> bool {
+    /// Whoever reads a table and then takes its name away means to replace it. A write that came between would be lost.
+    fn must_hold_still(&self) -> bool {
+        self.entry.kind == Kind::Managed
+            && self.draft.base().is_some()
+            && self.draft.has_read()
+            && self.draft.check_writable().is_ok()
+    }
+
+    fn held_still(mut self, operation: &'static str) -> Self {
+        self.draft.restate(Operation::new(operation));
+        self
+    }
+
+    pub(crate) fn summarizing(&self) -> Option<Edit> {
+        self.entry.summarizing(&self.draft.definition())
+    }
+
+    pub(crate) fn changes_existing_table(&self) -> bool {
         self.draft.base().is_some() && !self.draft.is_empty()
     }
 }

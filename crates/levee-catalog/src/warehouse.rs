@@ -27,7 +27,7 @@ pub struct Warehouse {
     folder: Folder,
     /// Where LOCATION may point.
     fence: Arc<Fence>,
-    pub(crate) journal: Journal,
+    pub(crate) journal: Arc<Journal>,
     tables: Mutex<HashMap<Uuid, Arc<Table>>>,
 }
 
@@ -40,7 +40,7 @@ impl Warehouse {
         }
         let closed = vec![folder.child("tables")?.url().clone(), folder.child("_catalog")?.url().clone()];
         let fence = Arc::new(Fence { open, closed });
-        let journal = Journal::open(folder.child("_catalog")?).await?;
+        let journal = Arc::new(Journal::open(folder.child("_catalog")?).await?);
         Ok(Arc::new(Self { folder, fence, journal, tables: Mutex::default() }))
     }
 
@@ -72,7 +72,7 @@ impl Warehouse {
             }
             Kind::Temporary => refuse!(Internal, "The temporary table {} has no log.", entry.name),
         };
-        Ok(Table::new(Log::new(folder)?, entry.kind != Kind::Managed))
+        Ok(Table::new(Log::new(folder)?, self.journal.clone(), entry.kind != Kind::Managed))
     }
 
     pub fn table(&self, entry: &TableEntry) -> Result<Arc<Table>> {
@@ -83,14 +83,12 @@ impl Warehouse {
         Ok(self.tables.lock().entry(entry.id).or_insert(table).clone())
     }
 
-    pub(crate) async fn commit(&self, edits: Vec<Edit>) -> Result<()> {
-        self.journal.commit(edits.clone()).await?;
+    pub(crate) fn forget_dropped(&self, edits: &[Edit]) {
         for edit in edits {
-            if let Edit::Retire(id, _) = edit {
-                self.tables.lock().remove(&id);
+            if let Edit::Drop(_, id) = edit {
+                self.tables.lock().remove(id);
             }
         }
-        Ok(())
     }
 
     pub(crate) async fn delete_managed(&self, id: Uuid) -> Result<()> {
@@ -103,7 +101,7 @@ impl Warehouse {
         let age = |at: i64| Duration::from_millis(u64::try_from(now_millis() - at).unwrap_or(0));
         for (id, _) in self.names().await?.retired.into_iter().filter(|(_, at)| age(*at) >= GRACE) {
             self.delete_managed(id).await?;
-            self.journal.commit(vec![Edit::Forget(id)]).await?;
+            self.journal.commit(&[Edit::Forget(id)]).await?;
         }
         Ok(())
     }

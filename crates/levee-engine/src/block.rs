@@ -28,7 +28,7 @@ pub(crate) struct Savepoint {
 
 impl Session {
     pub(crate) fn begin(&self, scope: Scope) -> Transaction {
-        Transaction::new(self.engine.warehouse.clone(), &self.settings.user, scope, self.temporary.clone())
+        Transaction::new(self.engine.warehouse.clone(), self.settings.user.clone(), scope, self.temporary.clone())
     }
 
     pub(crate) fn open_block(&mut self) -> &mut Block {
@@ -82,9 +82,7 @@ impl Session {
     pub(crate) async fn commit(&mut self, mut transaction: Transaction) -> Result<()> {
         transaction.raise_isolation(self.settings.isolation());
         let temporary = transaction.temporary.clone();
-        if let Some(table) = transaction.commit().await? {
-            self.engine.compactor.consider(table);
-        }
+        transaction.commit().await?.into_iter().for_each(|table| self.engine.compactor.consider(table));
         self.temporary = temporary.committed();
         Ok(())
     }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use levee_catalog::{Participant, SchemaName, TableName, Transaction};
+use levee_catalog::{Participant, Role, SchemaName, TableName, Transaction};
 use levee_exec::{DeltaTable, Executor, Extra};
 use levee_log::Draft;
 use levee_postgres::{Backend, Catalog, SystemTable};
 use levee_schema::{Definition, Notice, Result, error, refuse, same_name};
-use levee_sql::{Lifetime, Name};
+use levee_sql::{Lifetime, Name, Statement};
 use parking_lot::Mutex;
 
 use crate::Engine;
@@ -124,8 +124,25 @@ impl<'a> Context<'a> {
         Ok(&mut self.transaction.table(table).await?.draft)
     }
 
+    /// Refuses early what the commit would. A temporary table is its connection's own.
+    pub(crate) fn require(&self, role: Role, table: &TableName) -> Result<()> {
+        let action = if role == Role::Write { "writing to" } else { "changing the definition of" };
+        if table.schema.is_temporary() {
+            Ok(())
+        } else {
+            self.settings.user.require(role, format_args!("{action} {table}"))
+        }
+    }
+
+    /// Catches up with the catalog, and with the tables that a statement seems to name.
+    pub(crate) async fn refresh(&mut self, statement: &Statement) -> Result<()> {
+        let expected: Vec<_> = statement.tables().iter().filter_map(|name| self.table_name(name).ok()).collect();
+        self.transaction.refresh_names(&expected).await
+    }
+
     /// Starts a statement that writes to a table: as yet, it changes nothing in the definition.
     pub(crate) async fn target(&mut self, name: &Name) -> Result<Redefinition> {
+        self.require(Role::Write, &self.table_name(name)?)?;
         let Participant { entry, draft, .. } = self.table(name).await?;
         draft.check_writable()?;
         Ok(Redefinition { table: entry.name.clone(), old: draft.definition(), new: draft.definition() })

@@ -19,13 +19,13 @@ const QUERY_PLAN: [(&str, DataType); 1] = [("QUERY PLAN", DataType::String)];
 
 impl Context<'_> {
     pub(crate) async fn run(&mut self, statement: &Statement) -> Result<Outcome> {
-        self.transaction.refresh_names().await?;
+        self.refresh(statement).await?;
         let outcome = match self.perform(statement).await? {
             // What `set_config` asks for is known only once every row is.
             Outcome::Rows(rows) if self.assignments.is_some() => Outcome::Rows(rows.collected().await?),
             other => other,
         };
-        self.transaction.check_atomic().map(|()| outcome)
+        self.transaction.check().map(|()| outcome)
     }
 
     pub(crate) async fn perform(&mut self, statement: &Statement) -> Result<Outcome> {
@@ -58,7 +58,10 @@ impl Context<'_> {
 
     /// Plans a statement without running it, and returns the columns of its result if it has one.
     pub(crate) async fn result_columns(&mut self, statement: &Statement) -> Result<Option<Vec<Field>>> {
-        self.transaction.refresh_names().await?;
+        let has_result = !matches!(statement, Statement::Insert(_) | Statement::Merge(_) | Statement::Modify(_));
+        if has_result || self.binder.has_untyped_parameters() {
+            self.refresh(statement).await?;
+        }
         Ok(match statement {
             Statement::Query(query) => Some(self.plan_streaming(query, Destination::Client).await?.0.result_columns()),
             Statement::CopyInto(_) => Some(columns_of(&crate::write::COPY_INTO_COUNTS)),

@@ -52,6 +52,11 @@ impl Engine {
             compactor: Arc::default(),
         }))
     }
+
+    /// Whether the store answers.
+    pub async fn check_health(&self) -> Result<()> {
+        self.warehouse.names().await.map(drop)
+    }
 }
 
 async fn sweep(warehouse: std::sync::Weak<Warehouse>) {

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use arrow::array::ArrayRef;
 use futures::FutureExt;
-use levee_catalog::{Scope, Temporary};
+use levee_catalog::{Scope, Temporary, User};
 use levee_exec::RowStream;
 use levee_postgres::{Backend, Peer, Registration};
 use levee_rows::Zone;
@@ -63,7 +63,7 @@ pub struct Request<'a> {
 impl Session {
     pub async fn open(
         engine: Arc<Engine>,
-        user: &str,
+        user: User,
         peer: Peer,
         database: &str,
         options: &[(String, String)],
@@ -76,7 +76,7 @@ impl Session {
         let mut settings = Settings::new(user, catalog);
         options.iter().try_for_each(|(name, value)| settings.set(name, value))?;
         Ok(Self {
-            registration: engine.backends.register(user, peer),
+            registration: engine.backends.register(&settings.user.name, peer),
             engine,
             initial: settings.clone(),
             settings,
@@ -299,7 +299,7 @@ impl Session {
 
     pub(crate) async fn names(&mut self) -> Result<levee_catalog::Names> {
         let transaction = &mut self.open_block().transaction;
-        transaction.refresh_names().await.map(|()| transaction.names().clone())
+        transaction.refresh_names(&[]).await.map(|()| transaction.names().clone())
     }
 }
 

@@ -1,8 +1,10 @@
 //! A connection's settings: one table behind SET, RESET, SHOW and `current_setting`.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
+use levee_catalog::User;
 use levee_rows::Zone;
 use levee_schema::{Error, Evolution, Isolation, Properties, Result, error, fold, refuse, suggestion};
 use levee_sql::Modes;
@@ -109,7 +111,7 @@ pub(crate) struct Assignment {
 pub(crate) struct Settings {
     /// What BEGIN or SET TRANSACTION has said of the open transaction.
     pub modes: Modes,
-    pub user: String,
+    pub user: Arc<User>,
     pub catalog: String,
     /// What differs from the defaults, by folded name.
     values: BTreeMap<String, String>,
@@ -128,14 +130,14 @@ fn unknown(name: &str) -> Error {
 }
 
 impl Settings {
-    pub(crate) fn new(user: &str, catalog: &str) -> Self {
-        Self { modes: Modes::default(), user: user.to_owned(), catalog: catalog.to_owned(), values: BTreeMap::new() }
+    pub(crate) fn new(user: User, catalog: &str) -> Self {
+        Self { modes: Modes::default(), user: Arc::new(user), catalog: catalog.to_owned(), values: BTreeMap::new() }
     }
 
     pub(crate) fn get(&self, name: &str) -> Result<&str> {
         let key = standard_name(name);
         match key.as_str() {
-            "session_authorization" => return Ok(&self.user),
+            "session_authorization" => return Ok(&self.user.name),
             "transaction_read_only" => return Ok(if self.is_read_only() { "on" } else { "off" }),
             "transaction_isolation" if self.isolation() == Isolation::Serializable => return Ok("serializable"),
             "transaction_isolation" => return Ok("repeatable read"),
@@ -197,7 +199,7 @@ impl Settings {
     /// The schemas in which a bare table name is looked up. Never empty.
     pub(crate) fn search_path(&self) -> Vec<String> {
         let listed = self.value(SEARCH_PATH).split(',').map(|schema| schema.trim().trim_matches('"'));
-        listed.map(|schema| if schema == "$user" { &self.user } else { schema }.to_owned()).collect()
+        listed.map(|schema| if schema == "$user" { &self.user.name } else { schema }.to_owned()).collect()
     }
 
     pub(crate) fn isolation(&self) -> Isolation {

@@ -1,6 +1,6 @@
 //! One schema for many files, and the types that their values are best read as.
 
-use levee_schema::{DataType, Field, Result, common_type, find_field, refuse};
+use levee_schema::{DataType, Field, Result, common_type, find_field, refuse, repeated};
 
 use crate::Format;
 
@@ -11,6 +11,10 @@ pub(crate) fn widen(known: &mut DataType, seen: &DataType) {
 
 /// Adds a file's columns to those of the files before it.
 pub(crate) fn unite(known: &mut Vec<Field>, seen: &[Field], format: Format) -> Result<()> {
+    let structs = Field::walk(seen).into_iter().map(|(_, field)| field.data_type.parts());
+    if let Some(name) = structs.chain([seen]).find_map(|siblings| repeated(Field::names(siblings))) {
+        refuse!(DuplicateColumns, "The name `{name}` is used twice; names do not differ by case alone.");
+    }
     for field in seen {
         match find_field(known, &field.name) {
             Some(index) => merge(&mut known[index].data_type, &field.data_type, &field.name, format)?,
@@ -63,6 +67,11 @@ fn type_to_read(found: &DataType, target: Option<&DataType>, format: Format) -> 
     };
     match target {
         Some(target) if is_unknown || (format != Format::Parquet && parses_as(target)) => target.plain(),
+        // Some of the values may be exact, in a file that has no fraction or in this one.
+        Some(exact @ DataType::Decimal(..)) if *found == DataType::Double => exact.clone(),
+        Some(whole) if *found == DataType::Double && whole.integer_digits().is_some() => {
+            DataType::Decimal(DataType::MAX_PRECISION, 18)
+        }
         None if is_unknown => DataType::String,
         _ => {
             let mut read = found.clone();

@@ -9,7 +9,8 @@ use crate::{Cells, Chunk, Dialect, Reading, Records};
 /// How many records are looked at to tell whether a file is what its options say.
 const SAMPLE: usize = 10;
 const TITLE: &str = "If a title stands above the table, set the option skipRows to its number of lines.";
-const UNEVEN: &str = "Every row needs as many values as the first. Quote any value that holds the delimiter.";
+const UNEVEN: &str =
+    "Every row needs a value for each named column, and no other. Quote any value that holds the delimiter.";
 
 /// The names in a file, from its first chunk. Those past the last named one are left out: Excel writes such columns.
 pub(crate) fn names(first: &Chunk, reading: &Reading) -> Result<Vec<String>> {

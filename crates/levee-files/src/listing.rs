@@ -60,7 +60,7 @@ impl Selection {
                 found.retain(|(path, _)| names.contains(path));
             }
             Self::Pattern(pattern) => {
-                let glob = GlobBuilder::new(pattern).literal_separator(true).build();
+                let glob = GlobBuilder::new(pattern.trim_end_matches('/')).literal_separator(true).build();
                 let glob =
                     glob.map_err(|cause| error!(InvalidValue, "The pattern is unusable: {cause}."))?.compile_matcher();
                 // A folder that matches brings all its files.

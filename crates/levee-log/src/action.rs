@@ -28,10 +28,6 @@ impl fmt::Display for Version {
     }
 }
 
-pub fn now_millis() -> i64 {
-    chrono::Utc::now().timestamp_millis()
-}
-
 pub(crate) type Strings = BTreeMap<String, Option<String>>;
 
 /// An `add` action. A `cdc` action is a subset of it.

@@ -5,38 +5,128 @@
 use std::sync::Arc;
 
 use arrow::datatypes::{DataType, Field, Schema};
+use arrow::error::ArrowError;
 use bytes::Bytes;
-use levee_schema::{Result, error};
+use levee_schema::{Error, Result, error};
 use levee_store::{ObjectMeta, Path};
-use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
+use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
 use parquet::arrow::{ArrowWriter, ProjectionMask};
-use serde_json::{Value, json};
+use serde::Deserialize;
+use serde_json::json;
 
 use crate::action::Metadata;
+use crate::tombstones::Tombstones;
 use crate::writer::parquet_options;
-use crate::{Commit, DataFile, Log, Snapshot, Version, now_millis};
+use crate::{Commit, DataFile, Log, Snapshot, now_millis};
 
 const LAST_CHECKPOINT: &str = "_last_checkpoint";
 const ROWS_AT_ONCE: usize = 4096;
 
-type Failure = Box<dyn std::error::Error + Send + Sync>;
+/// What `_last_checkpoint` says. It is only a hint, so a damaged one means version 0.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub(crate) struct Hint {
+    pub version: u64,
+    /// In actions.
+    pub size: u64,
+}
 
-impl Log {
-    /// Where `_last_checkpoint` says that listing may start. It is only a hint, so a damaged one means version 0.
-    pub(crate) async fn last_checkpoint(&self) -> Result<Version> {
-        let bytes = self.folder.get_if_present(&self.folder.file(LAST_CHECKPOINT)).await?;
-        let hint = bytes.and_then(|bytes| serde_json::from_slice::<Value>(&bytes).ok());
-        Ok(Version(hint.and_then(|hint| hint["version"].as_u64()).unwrap_or(0)))
+/// One file of a checkpoint, or a sidecar.
+pub(crate) struct Part {
+    path: Path,
+    bytes: Bytes,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wanted {
+    Sidecars,
+    Removes,
+    /// All that a snapshot holds.
+    State,
+}
+
+impl Part {
+    /// Hands over the actions, some at a time. Others than the wanted ones may be among them.
+    pub(crate) fn decode(&self, wanted: Wanted, mut take: impl FnMut(Commit) -> Result<()>) -> Result<()> {
+        let mut take_lines = |lines: &[u8]| {
+            let mut actions = Commit::default();
+            actions.read(lines, &self.path).and_then(|()| take(actions))
+        };
+        if self.path.extension() == Some("json") {
+            return take_lines(&self.bytes);
+        }
+        let damaged =
+            |cause: &dyn std::fmt::Display| error!(Corrupt, "The checkpoint {} is damaged: {cause}.", self.path);
+        let mut batches = contained(|| self.batches(wanted)).map_err(|cause| damaged(&cause))?;
+        let mut next_lines = || -> Result<_, ArrowError> {
+            let Some(batch) = batches.as_mut().and_then(Iterator::next) else { return Ok(None) };
+            let mut lines = arrow::json::LineDelimitedWriter::new(Vec::new());
+            lines.write(&batch?).and_then(|()| lines.finish()).map(|()| Some(lines.into_inner()))
+        };
+        while let Some(lines) = contained(&mut next_lines).map_err(|cause| damaged(&cause))? {
+            take_lines(&lines)?;
+        }
+        Ok(())
     }
 
-    pub(crate) async fn read_checkpoint(&self, parts: &[ObjectMeta]) -> Result<Commit> {
-        let mut state = Commit::default();
-        for part in parts {
-            self.read_actions(&part.location, &mut state).await?;
+    /// Nothing if the file has no column that is wanted.
+    fn batches(&self, wanted: Wanted) -> parquet::errors::Result<Option<ParquetRecordBatchReader>> {
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(self.bytes.clone(), options)?;
+        let is_wanted = |path: &[String]| match path.first().map(String::as_str) {
+            Some("remove") => wanted == Wanted::Removes,
+            Some("sidecar") => wanted == Wanted::Sidecars,
+            _ => wanted == Wanted::State,
+        } && !path.iter().any(|name| name == "partitionValues_parsed");
+        let leaves = builder.parquet_schema().columns().iter().enumerate();
+        let leaves: Vec<_> =
+            leaves.filter(|(_, leaf)| is_wanted(leaf.path().parts())).map(|(index, _)| index).collect();
+        let mask = ProjectionMask::leaves(builder.parquet_schema(), leaves.iter().copied());
+        (!leaves.is_empty()).then(|| builder.with_projection(mask).with_batch_size(ROWS_AT_ONCE).build()).transpose()
+    }
+}
+
+/// The Parquet library panics on some damaged files, and that must fail one table and no more.
+fn contained<T, E: ToString>(work: impl FnOnce() -> Result<T, E>) -> Result<T, String> {
+    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
+    outcome.map_err(|_| "it does not decode".to_owned())?.map_err(|cause| cause.to_string())
+}
+
+impl Log {
+    pub(crate) async fn last_checkpoint(&self) -> Result<Hint> {
+        let bytes = self.folder.get_if_present(&self.folder.file(LAST_CHECKPOINT)).await?;
+        Ok(bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default())
+    }
+
+    /// A checkpoint's own files, and the sidecars that they name.
+    pub(crate) async fn checkpoint_parts(&self, files: &[ObjectMeta]) -> Result<Vec<Part>> {
+        let (mut parts, mut sidecars, folder) = (Vec::new(), Vec::new(), self.folder.child("_sidecars")?);
+        for file in files {
+            let part = Part { path: file.location.clone(), bytes: self.folder.get(&file.location).await? };
+            part.decode(Wanted::Sidecars, |actions| {
+                sidecars.extend(actions.sidecars);
+                Ok(())
+            })?;
+            parts.push(part);
         }
-        let sidecars = self.folder.child("_sidecars")?;
-        for sidecar in std::mem::take(&mut state.sidecars) {
-            self.read_actions(&sidecars.resolve(&sidecar.path)?, &mut state).await?;
+        for sidecar in sidecars {
+            let path = folder.resolve(&sidecar.path)?;
+            parts.push(Part { bytes: folder.get(&path).await?, path });
+        }
+        Ok(parts)
+    }
+
+    pub(crate) async fn read_checkpoint(&self, files: &[ObjectMeta]) -> Result<Commit> {
+        let mut state = Commit::default();
+        for part in self.checkpoint_parts(files).await? {
+            part.decode(Wanted::State, |mut actions| {
+                (state.protocol, state.metadata) =
+                    (actions.protocol.or(state.protocol.take()), actions.metadata.or(state.metadata.take()));
+                state.txns.append(&mut actions.txns);
+                state.domains.append(&mut actions.domains);
+                state.adds.append(&mut actions.adds);
+                Ok(())
+            })?;
         }
         // A NULL partition value has lost its key on the way through JSON.
         if let Some(Ok(table)) = state.metadata.as_ref().map(Metadata::definition) {
@@ -52,62 +142,52 @@ impl Log {
         Ok(state)
     }
 
-    async fn read_actions(&self, path: &Path, state: &mut Commit) -> Result<()> {
-        let bytes = self.folder.get(path).await?;
-        if path.extension() == Some("json") {
-            return state.read(&bytes, path);
-        }
-        let lines =
-            to_json_lines(bytes).map_err(|cause| error!(Corrupt, "The checkpoint {path} is damaged: {cause}."))?;
-        state.read(&lines, path)
-    }
-
     /// Writes a classic checkpoint, which the protocol allows on every table.
     pub async fn write_checkpoint(&self, snapshot: &Snapshot) -> Result<()> {
         let retention = i64::try_from(snapshot.definition.properties.file_retention().as_millis()).unwrap_or(i64::MAX);
         let oldest = now_millis().saturating_sub(retention);
-        let recent = snapshot.tombstones.values().filter(|remove| remove.deletion_timestamp.unwrap_or(0) > oldest);
+        let tombstones = self.tombstones(snapshot).await?;
         let state = Commit {
             protocol: Some((*snapshot.protocol).clone()),
             metadata: Some((*snapshot.metadata).clone()),
             txns: snapshot.txns.values().cloned().collect(),
             domains: snapshot.domains.values().filter(|domain| !domain.removed).cloned().collect(),
-            removes: recent.map(|remove| (**remove).clone()).collect(),
+
             adds: snapshot.files.values().cloned().collect(),
             ..Commit::default()
         };
-        let encoded = tokio::task::spawn_blocking(move || to_parquet(&state)).await.unwrap_or_else(|e| Err(e.into()));
-        let (bytes, rows) = encoded.map_err(|cause| error!(Internal, "Cannot encode a checkpoint: {cause}"))?;
+        let encoded = tokio::task::spawn_blocking(move || to_parquet(&state, tombstones, oldest)).await;
+        let (bytes, rows) = encoded.unwrap_or_else(|fault| Err(unwritable(fault)))?;
         self.folder.put(&self.path(snapshot.version, ".checkpoint.parquet"), bytes).await?;
         let hint = json!({"version": snapshot.version.0, "size": rows});
         self.folder.put(&self.folder.file(LAST_CHECKPOINT), hint.to_string().into()).await
     }
 }
 
-fn to_json_lines(parquet: Bytes) -> Result<Vec<u8>, Failure> {
-    let builder = ParquetRecordBatchReaderBuilder::try_new(parquet)?;
-    let leaves = builder.parquet_schema().columns().iter().enumerate();
-    let needed = leaves.filter(|(_, leaf)| !leaf.path().parts().iter().any(|name| name == "partitionValues_parsed"));
-    let mask = ProjectionMask::leaves(builder.parquet_schema(), needed.map(|(index, _)| index));
-    let mut lines = arrow::json::LineDelimitedWriter::new(Vec::new());
-    for batch in builder.with_projection(mask).build()? {
-        lines.write(&batch?)?;
-    }
-    lines.finish()?;
-    Ok(lines.into_inner())
+fn unwritable(cause: impl std::fmt::Display) -> Error {
+    error!(Internal, "Cannot encode a checkpoint: {cause}")
 }
 
-fn to_parquet(state: &Commit) -> Result<(Bytes, usize), Failure> {
-    let schema = Arc::new(schema());
-    let mut decoder = arrow::json::ReaderBuilder::new(schema.clone()).build_decoder()?;
-    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), schema, parquet_options())?;
-    let (mut actions, mut rows) = (state.actions(), 0);
-    loop {
-        decoder.serialize(&actions.by_ref().take(ROWS_AT_ONCE).collect::<Vec<_>>())?;
-        let Some(batch) = decoder.flush()? else { return Ok((writer.into_inner()?.into(), rows)) };
-        writer.write(&batch)?;
-        rows += batch.num_rows();
-    }
+/// The state, and the removals since the time `oldest`. Returns the file and its number of actions.
+fn to_parquet(state: &Commit, tombstones: Tombstones, oldest: i64) -> Result<(Bytes, usize)> {
+    let (schema, mut rows) = (Arc::new(schema()), 0);
+    let mut decoder = arrow::json::ReaderBuilder::new(schema.clone()).build_decoder().map_err(unwritable)?;
+    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), schema, parquet_options()).map_err(unwritable)?;
+    let mut write = |commit: &Commit| {
+        let mut actions = commit.actions();
+        loop {
+            decoder.serialize(&actions.by_ref().take(ROWS_AT_ONCE).collect::<Vec<_>>()).map_err(unwritable)?;
+            let Some(batch) = decoder.flush().map_err(unwritable)? else { return Ok(()) };
+            writer.write(&batch).map_err(unwritable)?;
+            rows += batch.num_rows();
+        }
+    };
+    write(state)?;
+    tombstones.visit(|mut removes| {
+        removes.retain(|remove| remove.deletion_timestamp.unwrap_or(0) > oldest);
+        write(&Commit { removes, ..Commit::default() })
+    })?;
+    Ok((writer.into_inner().map_err(unwritable)?.into(), rows))
 }
 
 fn schema() -> Schema {

@@ -7,7 +7,8 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::action::{Add, DeletionVector, Remove, now_millis};
+use crate::action::{Add, DeletionVector, Remove};
+use crate::now_millis;
 
 #[derive(Debug, Serialize)]
 #[serde(transparent)]

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use levee_schema::{Error, Result, error};
-use levee_store::{Folder, Path};
+use levee_store::{Folder, Path, new_id};
 use roaring::RoaringTreemap;
 use uuid::Uuid;
 
@@ -65,7 +65,7 @@ pub async fn write_deletion_vectors(
     scratch: &Scratch,
     files: Vec<(Arc<DataFile>, RoaringTreemap, u64)>,
 ) -> Result<Vec<Arc<DataFile>>> {
-    let id = Uuid::new_v4();
+    let id = new_id();
     let (mut stored, mut marked) = (vec![FORMAT_VERSION], Vec::new());
     let small = |size: usize| {
         i32::try_from(size).map(i32::cast_unsigned).map_err(|_| error!(LimitExceeded, "Deletion vectors exceed 2 GB."))

@@ -7,16 +7,14 @@ use arrow::array::RecordBatch;
 use imbl::OrdMap;
 use levee_rows::Zone;
 use levee_schema::{Definition, Isolation, Result, refuse};
-use levee_store::Folder;
+use levee_store::{Folder, new_id};
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
-use uuid::Uuid;
 
 use crate::action::Txn;
 use crate::partition::partition_texts;
 use crate::{
     ChangeType, ChangeWriter, Commit, CommitInfo, DataFile, FileReader, FileWriter, Log, Operation, Scratch, Snapshot,
-    now_millis,
 };
 
 /// Rows are held in memory up to this size, so that many small writes can share one file.
@@ -173,12 +171,27 @@ impl Draft {
         self.txns.insert(application.clone(), Txn { app_id: application, version, last_updated: None });
     }
 
+    pub fn redefines(&self) -> bool {
+        self.sets_metadata
+    }
+
+    pub fn has_read(&self) -> bool {
+        !self.reads.0.lock().is_empty()
+    }
+
+    /// Stages nothing but the definition as it is. That conflicts with every write that this has not seen, and every
+    /// later write that has not seen this.
+    pub fn restate(&mut self, operation: Operation) {
+        self.sets_metadata = true;
+        self.record(operation);
+    }
+
     pub fn is_staged(&self, file: &DataFile) -> bool {
         self.adds.contains_key(&file.key())
     }
 
     pub(crate) fn is_blind_append(&self) -> bool {
-        self.reads.0.lock().is_empty() && self.removes.is_empty()
+        !self.has_read() && self.removes.is_empty()
     }
 
     /// Stages a new definition, and the protocol that it needs.
@@ -319,13 +332,7 @@ impl Draft {
 
     /// The commit of a sealed draft, to follow `latest`.
     pub fn to_commit(&self, latest: Option<&Snapshot>) -> Commit {
-        // Strictly later than the last, so that a time names one version.
-        let timestamp = now_millis().max(latest.map_or(0, |latest| latest.timestamp + 1));
         let mut info = self.summary();
-        info["timestamp"] = timestamp.into();
-        if self.view.definition.properties.in_commit_timestamps() {
-            info["inCommitTimestamp"] = timestamp.into();
-        }
         if let Some(base) = &self.base {
             info["readVersion"] = base.version.0.into();
         }
@@ -339,6 +346,7 @@ impl Draft {
             txns: self.txns.values().cloned().collect(),
             ..Commit::default()
         }
+        .dated(latest, self.view.definition.properties.in_commit_timestamps())
     }
 
     fn summary(&self) -> Value {
@@ -361,7 +369,7 @@ impl Draft {
             "isBlindAppend": self.is_blind_append(),
             "engineInfo": concat!("Levee/", env!("CARGO_PKG_VERSION")),
             // Makes the entry's bytes unique, so that a put of unknown outcome can be settled by reading it back.
-            "txnId": Uuid::new_v4(),
+            "txnId": new_id(),
         })
     }
 }

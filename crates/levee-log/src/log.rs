@@ -112,7 +112,7 @@ impl Log {
 
     /// The latest snapshot, or nothing if there is no log.
     pub async fn load(&self) -> Result<Option<Snapshot>> {
-        let hint = self.last_checkpoint().await?;
+        let hint = Version(self.last_checkpoint().await?.version);
         let mut listing = self.list(hint).await?;
         if hint > Version(0) && listing.checkpoints.is_empty() {
             listing = self.list(Version(0)).await?;

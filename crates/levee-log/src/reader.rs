@@ -112,7 +112,11 @@ impl FileReader {
     pub async fn stored_columns(&self, file: &DataFile) -> Result<Vec<Field>> {
         let (_, footer) = self.open(file).await?;
         let column = |field: &FieldRef| {
-            let data_type = column_type(field.data_type()).map_err(|cause| cause.in_column(field.name()))?;
+            let data_type = match field.data_type() {
+                DataType::Time32(_) | DataType::Time64(_) => levee_schema::DataType::String,
+                DataType::UInt64 => levee_schema::DataType::Decimal(20, 0),
+                other => column_type(other).map_err(|cause| cause.in_column(field.name()))?,
+            };
             Ok(Field::new(field.name(), data_type.plain()))
         };
         footer.schema().fields().iter().map(column).collect()
@@ -170,7 +174,9 @@ impl FileReader {
 fn assemble(stored: &RecordBatch, origins: &[Origin], schema: &SchemaRef) -> Result<RecordBatch> {
     let rows = stored.num_rows();
     let column = |(origin, field): (&Origin, &FieldRef)| match origin {
-        Origin::Stored(index, shape) => reshape(stored.column(*index), shape, field.data_type(), read_as),
+        Origin::Stored(index, shape) => {
+            reshape(stored.column(*index), shape, field.data_type(), read_as).map_err(|bad| bad.in_column(field.name()))
+        }
         Origin::Partition(value) => take(value, &UInt32Array::from(vec![0; rows]), None).or_internal(),
         Origin::Missing => Ok(new_null_array(field.data_type(), rows)),
     };

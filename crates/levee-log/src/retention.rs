@@ -7,7 +7,7 @@ use futures::{StreamExt, TryStreamExt};
 use levee_schema::{Result, refuse};
 use levee_store::Path;
 
-use crate::action::DeletionVector;
+use crate::action::{DeletionVector, Remove};
 use crate::changes::CHANGE_DATA_FOLDER;
 use crate::{DataFile, Log, Snapshot, Version, now_millis};
 
@@ -36,12 +36,17 @@ impl Log {
             let removes = self.commits(recent.map(|(version, _)| version.0).collect::<Vec<_>>());
             forgotten = removes.map_ok(|(_, commit)| commit.removes).boxed().try_concat().await?;
         }
-        for remove in latest.tombstones.values().map(|remove| &**remove).chain(&forgotten) {
-            for path in self.paths(&remove.path, &remove.deletion_vector).into_iter().flatten() {
-                let at = removed_at.entry(path).or_default();
-                *at = remove.deletion_timestamp.unwrap_or(0).max(*at);
+        let mut note = |removes: Vec<Remove>| {
+            for remove in removes {
+                for path in self.paths(&remove.path, &remove.deletion_vector).into_iter().flatten() {
+                    let at = removed_at.entry(path).or_default();
+                    *at = remove.deletion_timestamp.unwrap_or(0).max(*at);
+                }
             }
-        }
+            Ok(())
+        };
+        note(forgotten)?;
+        self.tombstones(latest).await?.visit(note)?;
         let files = self.table.list().await?;
         let names: Vec<_> = files.iter().map(|file| self.table.relative(&file.location)).collect();
         let log_in = |path: &[String]| path.iter().position(|name| name == "_delta_log").filter(|depth| *depth > 0);
@@ -74,7 +79,7 @@ impl Log {
     /// the retention can still be rebuilt.
     pub async fn clean_up(&self, latest: &Snapshot) -> Result<()> {
         let properties = &latest.definition.properties;
-        if !properties.log_cleanup() {
+        if !properties.log_cleanup() || latest.pending().is_some() {
             return Ok(());
         }
         let cutoff = millis_ago(properties.log_retention().max(Self::MIN_ENTRY_AGE));

@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 use levee_schema::{Definition, Properties, Result, error, schema_from_json, schema_to_json};
-use uuid::Uuid;
+use levee_store::new_id;
 
-use crate::action::{DeletionVector, Domain, Metadata, Remove, Txn};
+use crate::action::{Domain, Metadata, Txn};
 use crate::data_file::file_key;
 use crate::{Commit, DataFile, Protocol, Version, now_millis};
 
@@ -22,8 +22,7 @@ pub struct Snapshot {
     pub definition: Arc<Definition>,
     pub(crate) metadata: Arc<Metadata>,
     pub(crate) files: OrdMap<String, Arc<DataFile>>,
-    /// Removed files, kept for VACUUM.
-    pub(crate) tombstones: OrdMap<(String, Option<DeletionVector>), Arc<Remove>>,
+
     pub(crate) txns: OrdMap<String, Txn>,
     pub(crate) domains: OrdMap<String, Domain>,
 }
@@ -49,10 +48,8 @@ impl Snapshot {
             if self.files.get(&key).is_some_and(|file| file.add.deletion_vector == remove.deletion_vector) {
                 self.files.remove(&key);
             }
-            self.tombstones.insert((key, remove.deletion_vector.clone()), Arc::new(remove.clone()));
         }
         for file in &commit.adds {
-            self.tombstones.remove(&(file.key(), file.add.deletion_vector.clone()));
             self.files.insert(file.key(), file.clone());
         }
     }
@@ -108,7 +105,7 @@ impl Metadata {
     pub(crate) fn redefined(&self, definition: &Definition) -> Self {
         let new = self.id.is_empty();
         Self {
-            id: if new { Uuid::new_v4().to_string() } else { self.id.clone() },
+            id: if new { new_id().to_string() } else { self.id.clone() },
             created_time: if new { Some(now_millis()) } else { self.created_time },
             description: definition.comment.clone(),
             schema_string: schema_to_json(&definition.columns),

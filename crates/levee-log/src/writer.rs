@@ -8,12 +8,12 @@ use arrow::compute::take_record_batch;
 use arrow::datatypes::{Schema, SchemaRef};
 use levee_rows::{Arrow, batch_of, read_as, reshape};
 use levee_schema::{Definition, Error, Result, Source, error};
+use levee_store::new_id;
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
 use parquet::errors::ParquetError;
 use parquet::file::properties::WriterProperties;
-use uuid::Uuid;
 
 use crate::action::Add;
 use crate::layout::stored_fields;
@@ -142,7 +142,7 @@ impl FileWriter {
         let values: Vec<_> = names.map(str::to_owned).zip(partition).collect();
         let folders: String = values.iter().map(|(name, value)| partition_folder(name, value.as_deref())).collect();
         // The time leads, so that files of one millisecond still sort in the order of their writing.
-        let name = format!("part-{:x}-{}.snappy.parquet", chrono::Utc::now().timestamp_micros(), Uuid::new_v4());
+        let name = format!("part-{:x}-{}.snappy.parquet", levee_store::now_micros(), new_id());
         let add = Add {
             path: format!("{}{folders}{name}", self.prefix),
             partition_values: values.into_iter().collect(),

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use levee_catalog::{OID_STRIDE, Oid, SchemaName, Summary, Survey, TableEntry, TableName};
+use levee_catalog::{OID_STRIDE, Oid, Role, SchemaName, Summary, Survey, TableEntry, TableName};
 use levee_exec::Executor;
 use levee_schema::{Definition, Field, Result, quote_identifier, same_name};
 
@@ -17,12 +17,20 @@ pub(crate) const VIEWER: Oid = 10;
 #[derive(Debug)]
 pub struct Viewer {
     pub user: String,
+    pub role: Role,
     pub catalog: String,
     pub search_path: Vec<String>,
     /// Each setting's name and value.
     pub settings: Vec<(String, String)>,
     pub pid: i32,
     pub backends: Arc<Backends>,
+}
+
+impl Viewer {
+    /// Whether it may see a connection's statement, and stop it.
+    pub(crate) fn oversees(&self, backend: &crate::Backend) -> bool {
+        self.role == Role::Schema || backend.user == self.user
+    }
 }
 
 #[derive(Debug)]

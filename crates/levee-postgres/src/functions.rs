@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, StringArray};
 use arrow::datatypes::DataType as ArrowType;
 use datafusion::logical_expr::ScalarUDF;
-use levee_catalog::{OID_STRIDE, Oid};
+use levee_catalog::{OID_STRIDE, Oid, Role};
 use levee_exec::functions::{OnFailure, effect, kernel, taking};
 use levee_rows::{arrow_type, column_type, from_text};
 use levee_schema::DataType::{self, Boolean, Int, Long, String as Text};
@@ -185,8 +185,13 @@ impl Catalog {
 
     /// Whether the connection has one of Postgres's privileges.
     pub(crate) fn may(&self, privilege: &str, table: Option<&Relation>) -> bool {
-        let reads = ["SELECT", "USAGE", "CONNECT", "EXECUTE", "MEMBER"].contains(&privilege);
-        reads || table.is_none_or(Relation::is_own_table)
+        let needed = match privilege {
+            "SELECT" | "USAGE" | "CONNECT" | "EXECUTE" | "MEMBER" | "TEMP" | "TEMPORARY" => return true,
+            "INSERT" | "UPDATE" | "DELETE" | "TRUNCATE" => Role::Write,
+            _ => Role::Schema,
+        };
+        table.is_some_and(Relation::is_temporary)
+            || (self.viewer.role >= needed && table.is_none_or(Relation::is_own_table))
     }
 }
 
@@ -235,12 +240,13 @@ impl Call<'_> {
     }
 
     fn signal(&self, send: fn(&crate::Backend)) -> Result<Option<String>> {
-        some(
-            self.number(0)
-                .and_then(|pid| self.catalog.viewer.backends.find(pid))
-                .map(|backend| send(&backend))
-                .is_some(),
-        )
+        let viewer = &self.catalog.viewer;
+        match self.number(0).and_then(|pid| viewer.backends.find(pid)) {
+            Some(backend) if !viewer.oversees(&backend) => {
+                refuse!(InsufficientPermissions, "Stopping another user's connection needs the role schema.")
+            }
+            found => some(found.inspect(|backend| send(backend)).is_some()),
+        }
     }
 }
 

@@ -197,6 +197,9 @@ classes! {
 
     // The connection and the server
     ProtocolViolation "08P01" "LEVEE_PROTOCOL_VIOLATION",
+    InvalidPassword "28P01" "LEVEE_INVALID_PASSWORD",
+    TlsRequired "28000" "LEVEE_TLS_REQUIRED",
+    TooManyConnections "53300" "LEVEE_TOO_MANY_CONNECTIONS",
     ConnectionLost "08006" "LEVEE_CONNECTION_LOST",
     UnknownStatement "26000" "LEVEE_UNKNOWN_PREPARED_STATEMENT",
     StatementExists "42P05" "LEVEE_DUPLICATE_PREPARED_STATEMENT",

@@ -8,6 +8,7 @@ mod build;
 mod dialect;
 mod parser;
 mod stored;
+mod tables;
 mod tokens;
 mod types;
 

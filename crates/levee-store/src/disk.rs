@@ -79,6 +79,13 @@ impl ObjectStore for DurableDisk {
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
+        // Most gets probe for a log's next entry, which is absent. That costs less than a change of threads.
+        if let Ok(false) = self.0.path_to_filesystem(location)?.try_exists() {
+            return Err(Error::NotFound {
+                path: location.to_string(),
+                source: io::Error::from(ErrorKind::NotFound).into(),
+            });
+        }
         self.0.get_opts(location, options).await
     }
 

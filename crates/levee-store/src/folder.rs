@@ -7,6 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
+use levee_metrics::METRICS;
 use levee_schema::{Error, Result, error, refuse};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
@@ -17,6 +18,7 @@ use crate::Fence;
 use crate::location::store_for;
 
 const CREATE_ATTEMPTS: u32 = 5;
+const CREATE_PATIENCE: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug)]
 pub struct Folder {
@@ -39,7 +41,10 @@ fn failure(cause: object_store::Error) -> Error {
     match cause {
         object_store::Error::NotFound { path, .. } => error!(FileNotFound, "The file {path} does not exist.")
             .with_detail("VACUUM deletes the files that only old versions need."),
-        other => error!(Storage, "{other}"),
+        other => {
+            METRICS.store_failures.inc();
+            error!(Storage, "The store failed: {}", crate::cloud::redacted(&other))
+        }
     }
 }
 
@@ -64,8 +69,9 @@ impl Folder {
         self.fence.iter().try_for_each(|fence| fence.check(&url, &relative))
     }
 
-    /// The store, if the file does not lie outside the fence by way of a link.
-    fn store_at(&self, path: &Path) -> Result<&dyn ObjectStore> {
+    /// The store for one request, if the file does not lie outside the fence by way of a link.
+    fn store_to(&self, kind: &str, path: &Path) -> Result<&dyn ObjectStore> {
+        METRICS.store_requests.with_label_values(&[kind]).inc();
         if let Some(fence) = self.fence.as_ref().filter(|_| self.url.scheme() == "file") {
             let file = format!("/{path}");
             fence.check(&crate::parse_location(&file)?, &file)?;
@@ -134,12 +140,12 @@ impl Folder {
     }
 
     pub async fn get(&self, path: &Path) -> Result<Bytes> {
-        self.store_at(path)?.get(path).await.map_err(failure)?.bytes().await.map_err(failure)
+        self.store_to("get", path)?.get(path).await.map_err(failure)?.bytes().await.map_err(failure)
     }
 
     /// A file's bytes, a piece at a time.
     pub async fn stream(&self, path: &Path) -> Result<BoxStream<'static, Result<Bytes>>> {
-        Ok(self.store_at(path)?.get(path).await.map_err(failure)?.into_stream().map_err(failure).boxed())
+        Ok(self.store_to("get", path)?.get(path).await.map_err(failure)?.into_stream().map_err(failure).boxed())
     }
 
     /// Only "not found" means absent: a refusal or a timeout is an error.
@@ -148,15 +154,15 @@ impl Folder {
     }
 
     pub async fn get_ranges(&self, path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        self.store_at(path)?.get_ranges(path, ranges).await.map_err(failure)
+        self.store_to("get", path)?.get_ranges(path, ranges).await.map_err(failure)
     }
 
     pub async fn head(&self, path: &Path) -> Result<Option<ObjectMeta>> {
-        absent_as_none(self.store_at(path)?.head(path).await.map_err(failure))
+        absent_as_none(self.store_to("head", path)?.head(path).await.map_err(failure))
     }
 
     pub async fn put(&self, path: &Path, bytes: Bytes) -> Result<()> {
-        self.store_at(path)?.put(path, bytes.into()).await.map(drop).map_err(failure)
+        self.store_to("put", path)?.put(path, bytes.into()).await.map(drop).map_err(failure)
     }
 
     /// Writes a file only if it is absent. `bytes` must be unique to this write.
@@ -165,9 +171,10 @@ impl Folder {
     /// finds "already exists". So every failure is settled by reading the file back. If that settles nothing,
     /// the error is `CommitUnknown`, and the caller must assume that the file may yet appear.
     pub async fn create(&self, path: &Path, bytes: Bytes) -> Result<Slot> {
-        let mut attempt = 0;
+        let (mut attempt, started) = (0, tokio::time::Instant::now());
         loop {
-            let Err(cause) = self.store_at(path)?.put_opts(path, bytes.clone().into(), PutMode::Create.into()).await
+            let Err(cause) =
+                self.store_to("put", path)?.put_opts(path, bytes.clone().into(), PutMode::Create.into()).await
             else {
                 return Ok(Slot::Ours);
             };
@@ -181,8 +188,9 @@ impl Folder {
                 Ok(None) if local => return Err(failure(cause)),
                 Ok(None) | Err(_) => attempt += 1,
             }
-            if attempt >= CREATE_ATTEMPTS {
-                return Err(error!(CommitUnknown, "It is not known whether the commit was stored: {cause}")
+            let cause = failure(cause).message.clone();
+            if attempt >= CREATE_ATTEMPTS || started.elapsed() > CREATE_PATIENCE {
+                return Err(error!(CommitUnknown, "It is not known whether the commit was stored. {cause}")
                     .with_hint("Look at DESCRIBE HISTORY before you run the statement again."));
             }
             tracing::warn!(%path, %cause, "sending a put again");
@@ -196,6 +204,7 @@ impl Folder {
     }
 
     pub async fn list_after(&self, offset: &Path) -> Result<Vec<ObjectMeta>> {
+        METRICS.store_requests.with_label_values(&["list"]).inc();
         let listing = self.store.list_with_offset(Some(&self.root), offset);
         let mut files: Vec<_> = listing.try_collect().await.map_err(failure)?;
         files.sort_by(|a, b| a.location.cmp(&b.location));
@@ -204,7 +213,7 @@ impl Folder {
 
     /// Deletes files. One that is already gone is no error.
     pub async fn delete(&self, paths: Vec<Path>) -> Result<()> {
-        paths.iter().try_for_each(|path| self.store_at(path).map(drop))?;
+        paths.iter().try_for_each(|path| self.store_to("delete", path).map(drop))?;
         let mut outcomes = self.store.delete_stream(stream::iter(paths).map(Ok).boxed());
         while let Some(outcome) = outcomes.next().await {
             absent_as_none(outcome.map_err(failure))?;

@@ -3,11 +3,14 @@
 //! [`Folder::create`], put-if-absent, is the only coordination that Levee uses. The table logs and the catalog both
 //! stand on it.
 
+mod ambient;
+mod cloud;
 mod disk;
 mod fence;
 mod folder;
 mod location;
 
+pub use ambient::{new_id, now_micros, now_millis, simulate};
 pub use disk::DurableDisk;
 pub use fence::Fence;
 pub use folder::{Folder, Slot};

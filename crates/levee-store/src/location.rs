@@ -5,9 +5,6 @@ use std::sync::Arc;
 
 use levee_schema::{Result, error, refuse};
 use object_store::ObjectStore;
-use object_store::aws::AmazonS3Builder;
-use object_store::azure::MicrosoftAzureBuilder;
-use object_store::gcp::GoogleCloudStorageBuilder;
 use url::Url;
 
 use crate::DurableDisk;
@@ -18,6 +15,12 @@ pub fn parse_location(location: &str) -> Result<Url> {
         |cause: &dyn std::fmt::Display| error!(InvalidValue, "The location '{location}' is unusable: {cause}.");
     let local = match Url::parse(location) {
         Ok(url) if url.scheme() == "file" => url.to_file_path().map_err(|()| invalid(&"it names another host"))?,
+        Ok(url) if url.password().is_some() || (url.has_host() && url.query().is_some()) => {
+            refuse!(
+                InvalidValue,
+                "A location holds no password and no `?`; credentials come from the server's variables."
+            )
+        }
         Ok(mut url) if url.has_host() => {
             url.set_path(&format!("{}/", url.path().trim_end_matches('/')));
             return Ok(url);
@@ -39,16 +42,7 @@ pub fn parse_location(location: &str) -> Result<Url> {
 }
 
 pub(crate) fn store_for(url: &Url) -> Result<Arc<dyn ObjectStore>> {
-    let built: object_store::Result<Arc<dyn ObjectStore>> = match url.scheme() {
-        "file" => Ok(Arc::new(DurableDisk::default())),
-        "s3" | "s3a" => AmazonS3Builder::from_env().with_url(url.as_str()).build().map(|s| Arc::new(s) as _),
-        "az" | "abfs" | "abfss" => {
-            MicrosoftAzureBuilder::from_env().with_url(url.as_str()).build().map(|s| Arc::new(s) as _)
-        }
-        "gs" => GoogleCloudStorageBuilder::from_env().with_url(url.as_str()).build().map(|s| Arc::new(s) as _),
-        other => refuse!(Unsupported, "There is no store for {other}://; use a path, s3://, az:// or gs://."),
-    };
-    built.map_err(|cause| error!(Storage, "Cannot reach {url}: {cause}"))
+    if url.scheme() == "file" { Ok(Arc::new(DurableDisk::default())) } else { crate::cloud::client(url) }
 }
 
 #[cfg(test)]

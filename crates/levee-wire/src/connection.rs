@@ -23,6 +23,8 @@ pub(crate) struct Connection<'a> {
     reported: Vec<(&'static str, String)>,
     /// After an error in the extended protocol, everything up to the next Sync is skipped.
     skipping: bool,
+    /// Whether the client is outside any batch or transaction, so that a shutdown takes nothing from it.
+    is_idle: bool,
 }
 
 impl<'a> Connection<'a> {
@@ -35,6 +37,7 @@ impl<'a> Connection<'a> {
             portals: HashMap::new(),
             reported: Vec::new(),
             skipping: false,
+            is_idle: false,
         }
     }
 
@@ -44,11 +47,12 @@ impl<'a> Connection<'a> {
         let terminated = self.session.backend().terminated.clone();
         loop {
             let message = tokio::select! {
-                biased;
-                () = self.stopping.cancelled() => refuse!(Shutdown, "The server is shutting down."),
-                () = terminated.cancelled() => refuse!(Shutdown, "The connection was ended by pg_terminate_backend."),
-                message = self.socket.read() => message,
-            };
+                            biased;
+                            () = self.stopping.cancelled(), if self.is_idle => refuse!(Shutdown, "The server is shutting down."),
+            () = terminated.cancelled() => refuse!(Shutdown, "The connection was ended by pg_terminate_backend, or by a shutdown."),
+                            message = self.socket.read() => message,
+                        };
+            self.is_idle = false;
             let (outcome, ends_batch) = match message {
                 Ok(Frontend::Terminate(_)) => return Ok(()),
                 Ok(Frontend::Sync(_)) => (Ok(()), true),
@@ -102,7 +106,8 @@ impl<'a> Connection<'a> {
             Status::InTransaction => TransactionStatus::Transaction,
             Status::Failed => TransactionStatus::Error,
         };
-        if status == TransactionStatus::Idle {
+        self.is_idle = status == TransactionStatus::Idle;
+        if self.is_idle {
             self.portals.clear();
         }
         self.socket.send(Backend::ReadyForQuery(ReadyForQuery::new(status)))?;

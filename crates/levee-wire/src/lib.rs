@@ -6,11 +6,15 @@
 mod connection;
 mod copy;
 mod extended;
+mod login;
 mod results;
 mod server;
 mod simple;
 mod socket;
 mod startup;
+mod tls;
 mod value;
 
-pub use server::serve;
+pub use login::{Account, Accounts, Verifier};
+pub use server::{Options, serve};
+pub use tls::Tls;

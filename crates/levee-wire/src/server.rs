@@ -3,33 +3,57 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use levee_engine::Engine;
 use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 use tracing::Instrument;
 
-/// How long running statements get to finish at shutdown.
-const DRAIN: Duration = Duration::from_secs(10);
+use crate::{Accounts, Tls};
+
+/// Sockets that may be logging in or cancelling, beyond the sessions. More wait in the listener's queue.
+const LOGINS_AT_ONCE: usize = 1000;
+/// After the drain, the time that connections get to say why they end.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+
+pub struct Options {
+    pub accounts: Accounts,
+    /// With this, no client logs in without TLS.
+    pub tls: Option<Tls>,
+    pub max_connections: usize,
+    pub login_time: Duration,
+    /// How long statements and transactions get to finish at shutdown.
+    pub drain_time: Duration,
+}
 
 pub(crate) struct Server {
     pub engine: Arc<Engine>,
+    pub options: Options,
+    /// A permit for each session.
+    pub places: Semaphore,
     pub stopping: CancellationToken,
 }
 
-/// Serves until `shutdown` completes. Open transactions are then rolled back.
-pub async fn serve(listener: TcpListener, engine: Arc<Engine>, shutdown: impl Future<Output = ()>) {
-    let server = Arc::new(Server { engine, stopping: CancellationToken::new() });
-    let (connections, mut shutdown) = (TaskTracker::new(), std::pin::pin!(shutdown));
+/// Serves until `shutdown` completes, and then until its clients are idle or their time is up.
+pub async fn serve(listener: TcpListener, engine: Arc<Engine>, options: Options, shutdown: impl Future<Output = ()>) {
+    let sessions = options.max_connections.min(Semaphore::MAX_PERMITS - LOGINS_AT_ONCE);
+    let server =
+        Arc::new(Server { engine, options, places: Semaphore::new(sessions), stopping: CancellationToken::new() });
+    let (connections, sockets, mut shutdown) =
+        (TaskTracker::new(), Arc::new(Semaphore::new(sessions + LOGINS_AT_ONCE)), std::pin::pin!(shutdown));
     loop {
-        let accepted = tokio::select! {
-            accepted = listener.accept() => accepted,
+        let next = async { (sockets.clone().acquire_owned().await, listener.accept().await) };
+        let (place, accepted) = tokio::select! {
+            next = next => next,
             () = &mut shutdown => break,
         };
         match accepted {
             Ok((stream, peer)) => {
-                let span = tracing::info_span!("connection", %peer);
-                connections.spawn(crate::startup::greet(server.clone(), stream).instrument(span));
+                let served =
+                    crate::startup::greet(server.clone(), stream).instrument(tracing::info_span!("connection", %peer));
+                connections.spawn(served.map(|()| drop(place)));
             }
             Err(cause) => {
                 // Most often too many open files, which only time can cure.
@@ -41,7 +65,9 @@ pub async fn serve(listener: TcpListener, engine: Arc<Engine>, shutdown: impl Fu
     drop(listener);
     server.stopping.cancel();
     connections.close();
-    if tokio::time::timeout(DRAIN, connections.wait()).await.is_err() {
-        tracing::warn!(running = connections.len(), "stopping with statements still running");
+    if tokio::time::timeout(server.options.drain_time, connections.wait()).await.is_err() {
+        tracing::warn!(open = connections.len(), "ending statements and transactions that did not finish");
+        server.engine.backends.all().iter().for_each(|backend| backend.terminate());
+        tokio::time::timeout(LAST_WORDS, connections.wait()).await.ok();
     }
 }

@@ -1,6 +1,7 @@
 //! The simple query protocol, and running one statement for either protocol.
 
 use levee_engine::{Outcome, Request, Rows, Sequence};
+use levee_metrics::METRICS;
 use levee_schema::{Result, refuse};
 use levee_sql::{Control, Statement};
 use pgwire::messages::PgWireBackendMessage as Backend;
@@ -31,6 +32,8 @@ impl Connection<'_> {
     pub(crate) async fn execute(&mut self, request: Request<'_>) -> Result<Option<Rows>> {
         let Request { parsed, sequence, .. } = request;
         self.session.start(parsed);
+        METRICS.statements.inc();
+        let _timer = METRICS.statement_seconds.start_timer();
         if let Statement::CopyFrom { options, .. } = &parsed.statement {
             return self.copy_in(parsed, options, sequence).await.map(|()| None);
         }

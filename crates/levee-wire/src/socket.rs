@@ -1,21 +1,31 @@
 //! A client's socket, as messages.
 
 use bytes::BytesMut;
+use levee_metrics::METRICS;
 use levee_schema::{Class, Error, Notice, Result, Severity, error, refuse};
 use pgwire::messages::response::{ErrorResponse, NoticeResponse};
 use pgwire::messages::{
     DecodeContext, PgWireBackendMessage as Backend, PgWireFrontendMessage as Frontend, ProtocolVersion,
 };
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
+use tokio_rustls::TlsAcceptor;
 
 const MAX_MESSAGE: usize = 256 << 20;
+/// Until a client has logged in.
+const MAX_LOGIN_MESSAGE: usize = 10_000;
 const BUFFER: usize = 64 << 10;
 /// Messages carry users' values, and a client limits their size.
 const MAX_FIELD_CHARS: usize = 4000;
 
+trait Transport: AsyncRead + AsyncWrite + Send + Unpin {}
+
+impl<T: AsyncRead + AsyncWrite + Send + Unpin> Transport for T {}
+
 pub(crate) struct Socket {
-    stream: TcpStream,
+    stream: Box<dyn Transport>,
+    pub is_secure: bool,
+    max_message: usize,
     input: BytesMut,
     pub output: BytesMut,
     pub stage: DecodeContext,
@@ -31,11 +41,29 @@ impl Socket {
         stream.set_nodelay(true).ok();
         Self {
             peer: stream.peer_addr().ok(),
-            stream,
+            stream: Box::new(stream),
+            is_secure: false,
+            max_message: MAX_LOGIN_MESSAGE,
             input: BytesMut::new(),
             output: BytesMut::new(),
             stage: DecodeContext::new(ProtocolVersion::PROTOCOL3_0),
         }
+    }
+
+    pub(crate) fn trust(&mut self) {
+        self.max_message = MAX_MESSAGE;
+    }
+
+    pub(crate) async fn secure(&mut self, acceptor: &TlsAcceptor) -> Result<()> {
+        // Anyone on the way could have put these bytes there, and they would pass for the client's.
+        if !self.input.is_empty() {
+            refuse!(ProtocolViolation, "The client sent more before TLS had started.");
+        }
+        let plain = std::mem::replace(&mut self.stream, Box::new(tokio::io::empty()));
+        let secured =
+            acceptor.accept(plain).await.map_err(|cause| error!(ProtocolViolation, "TLS did not start: {cause}"))?;
+        (self.stream, self.is_secure) = (Box::new(secured), true);
+        Ok(())
     }
 
     /// The next message. Dropping the future loses nothing.
@@ -74,8 +102,8 @@ impl Socket {
     fn screen(&mut self) -> Result<()> {
         let Some((&[tag, a, b, c, d], rest)) = self.input.split_first_chunk() else { return Ok(()) };
         let length = u32::from_be_bytes([a, b, c, d]) as usize;
-        if length > MAX_MESSAGE {
-            refuse!(ProtocolViolation, "A message of {length} bytes is over the limit of {MAX_MESSAGE}.");
+        if length > self.max_message {
+            refuse!(ProtocolViolation, "A message of {length} bytes is over the limit of {}.", self.max_message);
         }
         let Some(body) = length.checked_sub(4).and_then(|length| rest.get(..length)) else { return Ok(()) };
         let strings = match tag {
@@ -108,7 +136,8 @@ impl Socket {
     }
 
     pub(crate) async fn flush(&mut self) -> Result<()> {
-        self.stream.write_all_buf(&mut self.output).await.map_err(lost)
+        self.stream.write_all_buf(&mut self.output).await.map_err(lost)?;
+        self.stream.flush().await.map_err(lost)
     }
 
     pub(crate) async fn flush_if_full(&mut self) -> Result<()> {
@@ -116,6 +145,7 @@ impl Socket {
     }
 
     pub(crate) fn send_error(&mut self, severity: &str, error: &Error) -> Result<()> {
+        METRICS.errors.with_label_values(&[error.class.sqlstate()]).inc();
         // Drivers go by this routine's name to prepare a statement again.
         let routine = (error.class == Class::StalePlan).then(|| "RevalidateCachedQuery".to_owned());
         let position = error.position.map(|position| position.to_string());

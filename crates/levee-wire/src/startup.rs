@@ -1,10 +1,12 @@
 //! The start of a connection: negotiation, a cancel request, or a login.
 
 use std::sync::Arc;
-use std::time::Duration;
 
+use futures::FutureExt;
 use levee_engine::Session;
+use levee_metrics::METRICS;
 use levee_schema::{Class, Result, error, refuse};
+use pgwire::api::auth::sasl::scram::ScramServerAuth;
 use pgwire::messages::response::{GssEncResponse, SslResponse};
 use pgwire::messages::startup::{Authentication, BackendKeyData, NegotiateProtocolVersion, SecretKey, Startup};
 use pgwire::messages::{
@@ -16,7 +18,6 @@ use crate::connection::Connection;
 use crate::server::Server;
 use crate::socket::Socket;
 
-const LOGIN_TIME: Duration = Duration::from_secs(60);
 const PROTOCOL_OPTION: &str = "_pq_.";
 
 /// Serves one client to the end.
@@ -24,20 +25,26 @@ pub(crate) async fn greet(server: Arc<Server>, stream: TcpStream) {
     let mut socket = Socket::new(stream);
 
     let outcome = async {
-        let slow = |_| error!(ProtocolViolation, "The client did not log in within {} seconds.", LOGIN_TIME.as_secs());
-        let login = server.stopping.run_until_cancelled(tokio::time::timeout(LOGIN_TIME, log_in(&server, &mut socket)));
+        let time = server.options.login_time;
+        let slow = |_| error!(ProtocolViolation, "The client did not log in within {} seconds.", time.as_secs());
+        let login = server.stopping.run_until_cancelled(tokio::time::timeout(time, log_in(&server, &mut socket)));
         let Some(session) = login.await.transpose().map_err(slow)?.transpose()?.flatten() else { return Ok(()) };
-        let backend = session.backend();
+        let full = |_| {
+            error!(TooManyConnections, "The server has its limit of {} connections.", server.options.max_connections)
+        };
+        let (_place, backend) = (server.places.try_acquire().map_err(full)?, session.backend());
+        socket.trust();
         socket.send(Backend::Authentication(Authentication::Ok))?;
         socket.send(Backend::BackendKeyData(BackendKeyData::new(backend.pid, SecretKey::I32(backend.secret))))?;
-        Connection::new(&mut socket, session, &server.stopping).run().await
+        METRICS.connections.inc();
+        Connection::new(&mut socket, session, &server.stopping).run().inspect(|_| METRICS.connections.dec()).await
     };
     let outcome: Result<()> = outcome.await;
 
     if let Some(cause) = outcome.err().filter(|cause| cause.class != Class::ConnectionLost) {
         tracing::info!(cause = ?cause.message, "ending the connection");
         if socket.send_error("FATAL", &cause).is_ok() {
-            socket.flush().await.ok();
+            tokio::time::timeout(server.options.login_time, socket.flush()).await.ok();
         }
     }
 }
@@ -46,6 +53,13 @@ pub(crate) async fn greet(server: Arc<Server>, stream: TcpStream) {
 async fn log_in(server: &Server, socket: &mut Socket) -> Result<Option<Session>> {
     loop {
         match socket.read().await? {
+            Frontend::SslNegotiation(Negotiation::PostgresSsl(_))
+                if let Some(tls) = server.options.tls.as_ref().filter(|_| !socket.is_secure) =>
+            {
+                socket.send(Backend::SslResponse(SslResponse::Accept))?;
+                socket.flush().await?;
+                socket.secure(&tls.acceptor).await?;
+            }
             Frontend::SslNegotiation(Negotiation::PostgresSsl(_)) => {
                 socket.send(Backend::SslResponse(SslResponse::Refuse))?
             }
@@ -77,6 +91,15 @@ async fn open(server: &Server, socket: &mut Socket, startup: &Startup) -> Result
     let Some(user) = startup.parameters.get("user") else {
         refuse!(ProtocolViolation, "The start-up message names no user.")
     };
+    let scram = match &server.options.tls {
+        Some(tls) if socket.is_secure => &tls.scram,
+        Some(_) => {
+            return Err(error!(TlsRequired, "This server takes only connections under TLS.")
+                .with_hint("Connect with sslmode=require."));
+        }
+        None => &ScramServerAuth::new(),
+    };
+    let user = server.options.accounts.log_in(user, scram, socket).await?;
     let database = startup.parameters.get("database").filter(|name| !name.is_empty()).map_or("main", String::as_str);
     let mut settings = command_line(startup.parameters.get("options").map_or("", String::as_str))?;
     let is_setting =

@@ -1,21 +1,37 @@
 //! The server's settings. A flag beats a `LEVEE_*` variable, which beats the configuration file.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
+use levee_catalog::Role;
+use levee_wire::{Account, Accounts, Tls, Verifier};
 use serde::Deserialize;
 
-#[derive(clap::Args, Debug, Default, Deserialize)]
+#[derive(clap::Args, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct Flags {
     /// A folder, or an s3://, az:// or gs:// URL [default: ./warehouse]
     #[arg(long, env = "LEVEE_WAREHOUSE", value_name = "LOCATION")]
     warehouse: Option<String>,
 
-    /// The loopback address and port to listen on [default: 127.0.0.1:5432]
+    /// The address and port to listen on; without users, a loopback one [default: 127.0.0.1:5432]
     #[arg(long, env = "LEVEE_LISTEN", value_name = "ADDRESS")]
     listen: Option<String>,
 
-    /// A prefix under which a table's LOCATION may point; repeatable
+    /// Where to serve /health and /metrics
+    #[arg(long, env = "LEVEE_HTTP", value_name = "ADDRESS")]
+    http: Option<String>,
+
+    /// A PEM certificate chain. With it, clients must use TLS
+    #[arg(long, env = "LEVEE_TLS_CERTIFICATE", value_name = "FILE")]
+    tls_certificate: Option<PathBuf>,
+
+    /// That certificate's PEM key
+    #[arg(long, env = "LEVEE_TLS_KEY", value_name = "FILE")]
+    tls_key: Option<PathBuf>,
+
+    /// A prefix under which clients may name files and tables; repeatable
     #[arg(long, env = "LEVEE_ALLOW_LOCATION", value_name = "PREFIX", value_delimiter = ',')]
     allow_location: Vec<String>,
 
@@ -23,34 +39,82 @@ pub(crate) struct Flags {
     #[arg(long, env = "LEVEE_MEMORY_LIMIT_MB", value_name = "MB")]
     memory_limit_mb: Option<usize>,
 
+    /// How many clients may be logged in [default: 1000]
+    #[arg(long, env = "LEVEE_MAX_CONNECTIONS", value_name = "COUNT")]
+    max_connections: Option<usize>,
+
+    /// How long a client may take to log in [default: 60]
+    #[arg(long, env = "LEVEE_LOGIN_SECONDS", value_name = "SECONDS")]
+    login_seconds: Option<u32>,
+
+    /// How long statements and transactions get to finish at shutdown [default: 10]
+    #[arg(long, env = "LEVEE_DRAIN_SECONDS", value_name = "SECONDS")]
+    drain_seconds: Option<u32>,
+
     /// What to log: error, warn, info, debug, or a tracing filter [default: info]
     #[arg(long, env = "LEVEE_LOG", value_name = "FILTER")]
     log: Option<String>,
 
-    /// A TOML file with any of these settings, and [table_defaults]
+    /// How to log [default: text]
+    #[arg(long, env = "LEVEE_LOG_FORMAT", value_name = "FORMAT")]
+    log_format: Option<LogFormat>,
+
+    /// A TOML file with any of these settings, [users] and [table_defaults]
     #[arg(long, env = "LEVEE_CONFIG", value_name = "FILE")]
     #[serde(skip)]
     config: Option<PathBuf>,
 
     #[arg(skip)]
+    users: BTreeMap<String, UserEntry>,
+
+    #[arg(skip)]
     table_defaults: toml::Table,
+}
+
+#[derive(Clone, Copy, Default, clap::ValueEnum, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum LogFormat {
+    #[default]
+    Text,
+    Json,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct UserEntry {
+    /// Any value, since a complaint about its type would quote it.
+    password: toml::Value,
+    role: Role,
 }
 
 pub(crate) struct Settings {
     pub warehouse: String,
     pub listen: String,
+    pub http: Option<String>,
     pub log: String,
+    pub log_format: LogFormat,
+    pub wire: levee_wire::Options,
     pub engine: levee_engine::Config,
 }
 
 impl Settings {
     pub(crate) fn resolve(flags: Flags) -> Result<Self, String> {
         let file = flags.config.as_deref().map(read).transpose()?.unwrap_or_default();
+        let seconds = |given: Option<u32>, default| Duration::from_secs(given.unwrap_or(default).into());
         let megabytes = flags.memory_limit_mb.or(file.memory_limit_mb);
         Ok(Self {
             warehouse: flags.warehouse.or(file.warehouse).unwrap_or("warehouse".to_owned()),
             listen: flags.listen.or(file.listen).unwrap_or("127.0.0.1:5432".to_owned()),
+            http: flags.http.or(file.http),
             log: flags.log.or(file.log).unwrap_or("info".to_owned()),
+            log_format: flags.log_format.or(file.log_format).unwrap_or_default(),
+            wire: levee_wire::Options {
+                accounts: accounts(file.users)?,
+                tls: tls(flags.tls_certificate.or(file.tls_certificate), flags.tls_key.or(file.tls_key))?,
+                max_connections: flags.max_connections.or(file.max_connections).unwrap_or(1000),
+                login_time: seconds(flags.login_seconds.or(file.login_seconds), 60),
+                drain_time: seconds(flags.drain_seconds.or(file.drain_seconds), 10),
+            },
             engine: levee_engine::Config {
                 allowed_locations: if flags.allow_location.is_empty() {
                     file.allow_location
@@ -69,8 +133,45 @@ fn read(path: &Path) -> Result<Flags, String> {
     let text = std::fs::read_to_string(path).map_err(|cause| format!("cannot read {}: {cause}", path.display()))?;
     toml::from_str(&text).map_err(|cause| {
         let line = cause.span().map_or(1, |span| text[..span.start].matches('\n').count() + 1);
-        format!("{}, line {line}: {}", path.display(), cause.message())
+        // A value may be a password in the wrong place.
+        let what = if cause.message().starts_with("invalid type") {
+            "the value is of the wrong type"
+        } else {
+            cause.message()
+        };
+        format!("{}, line {line}: {what}", path.display())
     })
+}
+
+/// The file's users, and the one of `LEVEE_USER` and `LEVEE_PASSWORD`. That is no flag, since any process can read flags.
+fn accounts(users: BTreeMap<String, UserEntry>) -> Result<Accounts, String> {
+    let mut accounts = BTreeMap::new();
+    for (name, UserEntry { password, role }) in users {
+        let verifier = password.as_str().and_then(Verifier::parse);
+        let verifier = verifier
+            .ok_or_else(|| format!("the password of `{name}` is not a hash; make one with `levee hash-password`"))?;
+        accounts.insert(name, Account { verifier, role });
+    }
+    match (std::env::var("LEVEE_USER").ok(), std::env::var("LEVEE_PASSWORD")) {
+        (None, Err(std::env::VarError::NotPresent)) => {}
+        (name, Ok(password)) if !password.is_empty() => {
+            let verifier = Verifier::parse(&password).unwrap_or_else(|| Verifier::of_password(&password));
+            accounts.insert(name.unwrap_or("levee".to_owned()), Account { verifier, role: Role::Schema });
+        }
+        _ => return Err("LEVEE_PASSWORD must hold a password or its hash".to_owned()),
+    }
+    Ok(Accounts::new(accounts))
+}
+
+fn tls(certificate: Option<PathBuf>, key: Option<PathBuf>) -> Result<Option<Tls>, String> {
+    let read = |path: PathBuf| std::fs::read(&path).map_err(|cause| format!("cannot read {}: {cause}", path.display()));
+    match (certificate, key) {
+        (None, None) => Ok(None),
+        (Some(certificate), Some(key)) => Tls::new(&read(certificate)?, &read(key)?)
+            .map(Some)
+            .map_err(|cause| format!("cannot use TLS: {}", cause.message)),
+        _ => Err("TLS needs both --tls-certificate and --tls-key".to_owned()),
+    }
 }
 
 /// TOML reads `delta.appendOnly = true` as nested tables, and `"delta.appendOnly"` as one key. Both mean the same here.

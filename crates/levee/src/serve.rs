@@ -6,40 +6,57 @@ use levee_engine::{Engine, STACK_BYTES};
 use levee_store::{Folder, parse_location};
 use tokio::net::{TcpListener, lookup_host};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
 use tracing_subscriber::EnvFilter;
 
-use crate::config::Settings;
+use crate::config::{LogFormat, Settings};
 
 /// An error is one line for the user.
 pub(crate) fn run(settings: Settings) -> Result<(), String> {
     let filter = EnvFilter::try_new(&settings.log)
         .map_err(|cause| format!("the log filter '{}' is unusable: {cause}", settings.log))?;
-    tracing_subscriber::fmt()
-        .with_env_filter(filter)
-        .with_writer(std::io::stderr)
-        .with_ansi(std::io::stderr().is_terminal())
-        .init();
+    let logs = tracing_subscriber::fmt().with_env_filter(filter).with_writer(std::io::stderr);
+    match settings.log_format {
+        LogFormat::Text => logs.with_ansi(std::io::stderr().is_terminal()).init(),
+        LogFormat::Json => logs.json().flatten_event(true).init(),
+    }
+    std::panic::set_hook(Box::new(|fault| tracing::error!(%fault, "a task failed")));
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
-    runtime.map_err(|cause| format!("cannot start: {cause}"))?.block_on(serve(settings))
+    let runtime = runtime.map_err(|cause| format!("cannot start: {cause}"))?;
+    let outcome = runtime.block_on(serve(settings));
+    // Whatever still runs was never acknowledged.
+    runtime.shutdown_background();
+    outcome
 }
 
-async fn serve(Settings { warehouse, listen, engine, .. }: Settings) -> Result<(), String> {
+async fn serve(Settings { warehouse, listen, http, wire, engine, .. }: Settings) -> Result<(), String> {
     let cannot_listen =
         |cause: std::io::Error| format!("cannot listen on {listen}: {cause}; choose another address with --listen");
     let addresses: Vec<_> = lookup_host(&listen).await.map_err(cannot_listen)?.collect();
-    if addresses.iter().any(|address| !address.ip().is_loopback()) {
-        return Err(format!("{listen} is not a loopback address, and Levee trusts any user name"));
+    let is_public = addresses.iter().any(|address| !address.ip().is_loopback());
+    if is_public && wire.accounts.is_empty() {
+        return Err(format!(
+            "{listen} is not a loopback address, and there are no users; set LEVEE_PASSWORD, or [users] in --config"
+        ));
+    } else if is_public && wire.tls.is_none() {
+        tracing::warn!("without --tls-certificate, statements and rows cross the network in the clear");
     }
     let listener = TcpListener::bind(&addresses[..]).await.map_err(cannot_listen)?;
     let address = listener.local_addr().map_err(cannot_listen)?;
 
-    let cannot_open = |cause: levee_schema::Error| {
-        format!("cannot open the warehouse {warehouse}: {}", cause.message.replace('\n', " "))
-    };
+    let cannot_open =
+        |cause: levee_schema::Error| format!("cannot open the warehouse: {}", cause.message.replace('\n', " "));
     let folder = parse_location(&warehouse).and_then(Folder::open).map_err(cannot_open)?;
     let location = folder.location();
     let engine = Engine::open(folder, &engine).await.map_err(cannot_open)?;
 
+    let mut monitoring = JoinSet::new();
+    if let Some(http) = http {
+        let listener = TcpListener::bind(&http)
+            .await
+            .map_err(|cause| format!("cannot listen on {http}: {cause}; choose another address with --http"))?;
+        monitoring.spawn(crate::http::serve(listener, engine.clone()));
+    }
     let on = |kind| signal(kind).map_err(|cause| format!("cannot wait for a signal: {cause}"));
     let (mut interrupt, mut terminate) = (on(SignalKind::interrupt())?, on(SignalKind::terminate())?);
     let (host, port) = (address.ip(), address.port());
@@ -48,7 +65,8 @@ async fn serve(Settings { warehouse, listen, engine, .. }: Settings) -> Result<(
     let shutdown = async {
         tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
         tracing::info!("shutting down");
+        monitoring.abort_all();
     };
-    levee_wire::serve(listener, engine, shutdown).await;
+    levee_wire::serve(listener, engine, wire, shutdown).await;
     Ok(())
 }

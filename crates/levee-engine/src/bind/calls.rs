@@ -98,7 +98,7 @@ impl Rewriter<'_> {
             ("now" | "current_timestamp" | "statement_timestamp", []) => now_as(DataType::Timestamp),
             ("localtimestamp", []) => now_as(DataType::TimestampNtz),
             ("current_date" | "today", []) => now_as(DataType::Date),
-            ("current_user" | "session_user" | "current_role" | "user", []) => text(&settings.user),
+            ("current_user" | "session_user" | "current_role" | "user", []) => text(&settings.user.name),
             ("current_catalog" | "current_database", []) => text(&settings.catalog),
 
             ("current_timezone", []) => text(&settings.zone().label()),

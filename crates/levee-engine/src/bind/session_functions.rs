@@ -18,7 +18,8 @@ impl Context<'_> {
     pub(crate) fn catalog(&mut self) -> Arc<Catalog> {
         let make = || {
             let viewer = Viewer {
-                user: self.settings.user.clone(),
+                user: self.settings.user.name.clone(),
+                role: self.settings.user.role,
                 catalog: self.settings.catalog.clone(),
                 search_path: self.settings.search_path(),
                 settings: self

@@ -6,7 +6,7 @@ use datafusion::common::Column;
 use datafusion::functions_aggregate::count::count_all;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use futures::TryStreamExt;
-use levee_catalog::TableName;
+use levee_catalog::{Role, TableName};
 use levee_exec::Planned;
 use levee_exec::functions::StructField;
 use levee_log::Operation;
@@ -63,6 +63,7 @@ impl Context<'_> {
             self.notices.push(Notice::new(format!("There is no table {}. Skipped.", self.table_name(&table)?)));
             return Ok(None);
         }
+        self.require(Role::Schema, &self.table_name(&table)?)?;
         let mut change = self.target(&table).await?;
         let (name, oid) = (change.table.to_string(), self.transaction.entry(&change.table)?.oid);
         for alteration in &mut alterations {

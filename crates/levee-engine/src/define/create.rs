@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use levee_catalog::{Edit, TableEntry};
+use levee_catalog::{Edit, Role, TableEntry};
 use levee_log::{Log, Operation};
 use levee_schema::{Alteration, Class, Definition, Field, KeyKind, Notice, Result, error, refuse, same_name};
 use levee_sql::{CreateTable, IfExists, Lifetime};
@@ -78,6 +78,7 @@ impl Context<'_> {
     /// Nothing if the table exists and may stay.
     pub(crate) async fn plan_create(&mut self, create: &CreateTable) -> Result<Option<Creation>> {
         let table = self.new_name(&create.table, create.lifetime)?;
+        self.require(Role::Schema, &table)?;
         let folder =
             create.location.as_deref().map(|location| self.engine.warehouse.external_folder(location)).transpose()?;
         let storage = match &folder {

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use levee_catalog::{Edit, FileTable, Kind, Scope, TableEntry};
+use levee_catalog::{Edit, FileTable, Kind, Role, Scope, TableEntry};
 use levee_exec::RowStream;
 use levee_files::{Encoder, read_as};
 use levee_rows::arrow_schema;
@@ -94,6 +94,7 @@ impl Context<'_> {
         let Some((table, definition)) = entry.and_then(|entry| Some((entry.name.clone(), entry.declared()?))) else {
             return Ok(None);
         };
+        self.require(Role::Write, &table)?;
         if insert.evolve
             || insert.overwrite
             || insert.replace_where.is_some()

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use levee_catalog::TableName;
+use levee_catalog::{Role, TableName};
 use levee_log::{DataChange, Operation};
 use levee_schema::DataType::{Long, String as Text};
 use levee_schema::{Class, Result, error, refuse};
@@ -28,6 +28,9 @@ impl Context<'_> {
         if table.schema.is_temporary() {
             refuse!(WrongObjectType, "{table} is temporary, and has no versions or files to maintain.");
         }
+        if matches!(task, Maintenance::Vacuum { .. } | Maintenance::Restore(_)) {
+            self.settings.user.require(Role::Schema, "VACUUM or RESTORE")?;
+        }
         let counted = |(removed, added): (usize, usize)| vec![vec![cell(removed), cell(added)]];
         let (tag, rows) = match task {
             Maintenance::Optimize { condition, zorder } => {
@@ -46,7 +49,7 @@ impl Context<'_> {
     async fn vacuum(&mut self, table: &TableName, retain_hours: Option<f64>, dry_run: bool) -> Result<Vec<String>> {
         let handle = self.transaction.table(table).await?.table.clone();
         let _alone = handle.sweeping.write().await;
-        let (log, latest) = (&handle.log, handle.latest().await?);
+        let (log, latest) = (&handle.log, handle.at_rest().await?);
         let least = latest.definition.properties.file_retention();
         let retention = match retain_hours {
             Some(hours) if hours < 0.0 => refuse!(RetentionNegative, "VACUUM cannot retain {hours} hours."),

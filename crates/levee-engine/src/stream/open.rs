@@ -70,7 +70,7 @@ impl Context<'_> {
                 refuse!(WrongObjectType, "{table} is temporary, and has no commits to follow.")
             }
             // It pins nothing, so that it holds up no compaction.
-            Destination::Client => (self.engine.warehouse.table(&entry)?.latest().await?, None),
+            Destination::Client => (self.engine.warehouse.table(&entry)?.current().await?, None),
         };
         let (handle, start) = (self.engine.warehouse.table(&entry)?, latest.version);
         let reached = position.as_ref().and_then(|(_, reached)| *reached);
@@ -107,7 +107,10 @@ impl Context<'_> {
 }
 
 fn misplaced() -> levee_schema::Error {
-    error!(Unsupported, "A query reads one STREAM, by a select list and WHERE alone, for a client or an INSERT INTO.")
+    error!(
+        Unsupported,
+        "A query reads one STREAM, by a select list and WHERE alone, for a client or an INSERT INTO a Delta table."
+    )
 }
 
 /// The first commit to read, or nothing to start with the snapshot. A load never goes back before its position.

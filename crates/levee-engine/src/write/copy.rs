@@ -11,7 +11,7 @@ use crate::context::Context;
 
 impl Context<'_> {
     pub(crate) async fn copy_columns(&mut self, statement: &Statement) -> Result<Vec<Field>> {
-        self.transaction.refresh_names().await?;
+        self.refresh(statement).await?;
         Ok(self.plan_copy(statement).await?.0)
     }
 
@@ -23,7 +23,7 @@ impl Context<'_> {
         let count = self.append(&load.change, rows).await?;
         let operation = Operation::new("WRITE").with("mode", "Append").counting("numOutputRows", count);
         self.draft(&load.change.table).await?.record(operation);
-        self.transaction.check_atomic().map(|()| count)
+        self.transaction.check().map(|()| count)
     }
 
     async fn plan_copy(&mut self, statement: &Statement) -> Result<(Vec<Field>, Load)> {

@@ -3,7 +3,6 @@
 //! Each file's record is a `txn` action in the very commit that holds its rows. So a crash loses both or neither, and
 //! of two loads of one file the second conflicts.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use levee_exec::{FILE_COLUMN, METADATA_COLUMN, Provenance, ROW_COLUMN};
@@ -12,7 +11,7 @@ use levee_log::Operation;
 use levee_schema::{
     Class, DataType, Error, Evolution, Field, Given, Matching, Result, error, fit_insert, refuse, same_name,
 };
-use levee_sql::tree::{Expr, Ident, SelectItem, SetExpr, visit_expressions};
+use levee_sql::tree::{Expr, Ident, SelectItem, SetExpr};
 use levee_sql::{CopyInto, select_columns};
 
 use super::load::Origins;
@@ -65,7 +64,10 @@ impl Context<'_> {
         if found.is_empty() {
             return Ok(None);
         }
-        let columns = read_as(&found, if copy.items.is_empty() { &change.old.columns } else { &[] }, format);
+        // What an expression uses does not go straight into the table.
+        let mut straight = change.old.columns.clone();
+        straight.retain(|column| !computes_with(&copy.items, &column.name));
+        let columns = read_as(&found, &straight, format);
         let headless = format == Format::Csv && !source.reading.header && copy.items.is_empty();
         let (mut selected, input) = self.select_from_files(&copy.items, source, columns).await?;
         selected.truncate(selected.len() - 2);
@@ -111,12 +113,8 @@ impl Context<'_> {
         source: Source,
         columns: Vec<Field>,
     ) -> Result<(Vec<Field>, Input<'static>)> {
-        let names_metadata = |part: &Expr| match part {
-            Expr::Identifier(name) if same_name(&name.value, METADATA_COLUMN) => ControlFlow::Break(()),
-            Expr::CompoundIdentifier(names) if same_name(&names[0].value, METADATA_COLUMN) => ControlFlow::Break(()),
-            _ => ControlFlow::Continue(()),
-        };
-        let metadata = items.iter().any(|item| visit_expressions(item, names_metadata).is_break());
+        let metadata = computes_with(items, METADATA_COLUMN)
+            || items.iter().any(|item| same_name(&item.to_string(), METADATA_COLUMN));
         let relation =
             self.file_relation(&[LENT.to_owned()], source, columns, metadata, &[Provenance::File, Provenance::Line]);
         let mut query = select_columns(&self.binder.lend(relation), &[])?;
@@ -135,6 +133,17 @@ impl Context<'_> {
             _ => cause,
         })
     }
+}
+
+/// Whether a select list does more with a column than pass it on under its name.
+fn computes_with(items: &[SelectItem], column: &str) -> bool {
+    items.iter().any(|item| match item {
+        SelectItem::UnnamedExpr(Expr::Identifier(_)) => false,
+        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => {
+            levee_sql::mentioned_paths(expr).iter().any(|path| same_name(&path.0[0], column))
+        }
+        _ => false,
+    })
 }
 
 fn explained(cause: Error, headless: bool) -> Error {

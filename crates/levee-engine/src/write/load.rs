@@ -7,6 +7,7 @@ use arrow::compute::take;
 use arrow::datatypes::Int64Type;
 use datafusion::logical_expr::LogicalPlan;
 use futures::{StreamExt, TryStreamExt, stream};
+use levee_catalog::Role;
 use levee_exec::RowStream;
 use levee_files::first_failure;
 use levee_log::{DataChange, DataFile, FileWriter};
@@ -72,6 +73,7 @@ impl Context<'_> {
         if change.old == change.new {
             return Ok(());
         }
+        self.require(Role::Schema, &change.table)?;
         self.draft(&change.table).await?.define((*change.new).clone()).await
     }
 

@@ -98,11 +98,11 @@ fn database((name, oid): &(String, Oid)) -> Value {
 
 /// With the columns of all three tables that list roles.
 fn role(catalog: &Catalog) -> Value {
-    let user = &catalog.viewer.user;
+    let (user, creates) = (&catalog.viewer.user, catalog.may("CREATE", None));
     json!({
-        "oid": VIEWER, "rolname": user, "rolsuper": false, "rolinherit": true, "rolcreaterole": false, "rolcreatedb": true,
+        "oid": VIEWER, "rolname": user, "rolsuper": false, "rolinherit": true, "rolcreaterole": false, "rolcreatedb": creates,
         "rolcanlogin": true, "rolreplication": false, "rolconnlimit": -1, "rolbypassrls": false,
-        "usesysid": VIEWER, "usename": user, "usesuper": false, "usecreatedb": true, "userepl": false, "usebypassrls": false,
+        "usesysid": VIEWER, "usename": user, "usesuper": false, "usecreatedb": creates, "userepl": false, "usebypassrls": false,
     })
 }
 
@@ -118,7 +118,7 @@ fn activity(catalog: &Catalog, backend: &Backend) -> Value {
         "datname": activity.catalog, "datid": database.map(|(_, oid)| oid), "application_name": activity.application,
         "client_addr": backend.peer.map(|peer| peer.ip()), "client_port": backend.peer.map(|peer| peer.port()),
         "backend_start": backend.started, "xact_start": activity.transaction_started, "query_start": activity.query_started,
-        "state_change": activity.changed, "state": activity.state, "query": &*activity.query, "backend_type": "client backend",
+        "state_change": activity.changed, "state": activity.state, "query": if catalog.viewer.oversees(backend) { &*activity.query } else { "<insufficient privilege>" }, "backend_type": "client backend",
         "rows_read": progress.read.rows, "bytes_read": progress.read.bytes,
         "rows_written": progress.written.rows, "bytes_written": progress.written.bytes,
     })
