@@ -2,6 +2,7 @@
 
 import pytest
 from server import Server
+
 from target import Target
 
 

@@ -11,10 +11,10 @@ LEVEE = os.environ.get("LEVEE_BIN", REPOSITORY / "target/debug/levee")
 
 
 class Server:
-    def __init__(self, warehouse, *flags, variables=None):
+    def __init__(self, warehouse, *flags, variables=None, log="warn", stderr=None):
         """It gets no variable of whoever runs the tests."""
-        command = [LEVEE, "serve", "--warehouse", warehouse, "--listen", "127.0.0.1:0", "--log", "warn", *flags]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env=variables or {})
+        command = [LEVEE, "serve", "--warehouse", warehouse, "--listen", "127.0.0.1:0", "--log", log, *flags]
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=stderr, text=True, env=variables or {})
         self.process.stdout.readline()
         self.psql = self.process.stdout.readline().split()
         self.port = int(self.psql[self.psql.index("-p") + 1])

@@ -17,7 +17,7 @@ SCALARS = {
     "single": ("real", 1.5),
     "wide": ("double precision", 0.1 + 0.2),
     "amount": ("numeric(20,4)", Decimal("-1234567890123456.0070")),
-    "body": ("text", "it's a \\ \"naïve\" 日本 🌊"),
+    "body": ("text", 'it\'s a \\ "naïve" 日本 🌊'),
     "code": ("varchar(8)", "abc"),
     "raw": ("bytea", b"\x00\xff\\'"),
     "born": ("date", date(1969, 12, 31)),

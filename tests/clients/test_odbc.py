@@ -7,6 +7,7 @@ from decimal import Decimal
 
 import pyodbc
 import pytest
+
 from target import Target, expect
 
 DRIVER = "PostgreSQL Unicode"

@@ -8,7 +8,6 @@ import subprocess
 from target import Target, Wrong, expect, expect_in
 
 
-
 def run(db: Target, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
     command = ["psql", "-X", "-w", "-v", "ON_ERROR_STOP=1", "-d", db.dsn, *arguments]
     environment = os.environ | {"LC_ALL": "C", "PGCLIENTENCODING": "UTF8", "PGTZ": "UTC"}

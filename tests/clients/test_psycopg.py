@@ -1,10 +1,10 @@
 """psycopg 3."""
 
 import psycopg
+import pytest
 from psycopg import errors
 from psycopg.pq import TransactionStatus
 
-import pytest
 from target import NULL_ROW, SCALAR_COLUMNS, SCALAR_ROW, Target, expect
 
 

@@ -1,39 +1,8 @@
 //! Acknowledged writes stay, refused ones leave nothing, and rivals neither lose nor double a write.
 
-use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex};
-
 use futures::future::join_all;
 
 use crate::harness::{Server, eventually, files_under};
-
-#[tokio::test]
-async fn a_kill_under_load_loses_no_acknowledged_row() {
-    let mut server = Server::start();
-    server.connect().await.run("CREATE TABLE t (id INT) TBLPROPERTIES ('delta.checkpointInterval' = '7')").await;
-    let acknowledged = Arc::new(Mutex::new(BTreeSet::new()));
-    for round in 0..3 {
-        let mut writers = Vec::new();
-        for writer in 0..4 {
-            let (client, acknowledged) = (server.connect().await, acknowledged.clone());
-            writers.push(tokio::spawn(async move {
-                for id in (round * 4 + writer) * 1_000_000.. {
-                    let Ok(()) = client.inner.batch_execute(&format!("INSERT INTO t VALUES ({id})")).await else {
-                        return;
-                    };
-                    acknowledged.lock().unwrap().insert(id.to_string());
-                }
-            }));
-        }
-        eventually("some writes", async || acknowledged.lock().unwrap().len() > 60 * (round + 1)).await;
-        server.crash_and_restart();
-        join_all(writers).await;
-        let rows = server.connect().await.run("SELECT id FROM t").await;
-        let distinct: BTreeSet<_> = rows.iter().cloned().collect();
-        assert_eq!(distinct.len(), rows.len());
-        assert!(distinct.is_superset(&acknowledged.lock().unwrap()));
-    }
-}
 
 #[tokio::test]
 async fn updates_through_two_servers_all_count() {

@@ -23,6 +23,10 @@ pub(crate) fn levee_serve() -> Command {
     command
 }
 
+pub(crate) fn free_port() -> u16 {
+    std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
 pub(crate) struct Server {
     pub process: Child,
     pub port: u16,

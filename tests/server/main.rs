@@ -2,12 +2,14 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod bucket;
 mod copy;
 mod durability;
 mod files;
 mod foreign;
 mod harness;
 mod kernel;
+mod kills;
 mod maintenance;
 mod model;
 mod protocol;

@@ -48,6 +48,16 @@ pub(crate) fn copy_fixtures(server: &Server) {
 
 #[tokio::test]
 async fn sql_cases() {
+    run_cases(async |_| {
+        let server = Server::start();
+        copy_fixtures(&server);
+        server
+    })
+    .await;
+}
+
+/// `start` gives a server on a new warehouse for the file of that name.
+pub(crate) async fn run_cases(start: impl AsyncFn(&str) -> Server) {
     let wanted = std::env::var("SLT").unwrap_or_default();
     let (mut passed, mut failures) = (0, Vec::new());
     for file in files_under(&repository().join("tests/sql")) {
@@ -55,8 +65,7 @@ async fn sql_cases() {
         if !name.contains(&wanted) {
             continue;
         }
-        let (server, text) = (Server::start(), std::fs::read_to_string(&file).unwrap());
-        copy_fixtures(&server);
+        let (server, text) = (start(name).await, std::fs::read_to_string(&file).unwrap());
         let starts: Vec<_> = text.match_indices("# case:").map(|(start, _)| start).chain([text.len()]).collect();
         for case in starts.windows(2) {
             // Blank lines stand in for the earlier cases, so that a failure names the right line.

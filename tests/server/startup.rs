@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::harness::{Server, eventually, levee_serve, repository};
 
-fn failure(command: &mut Command) -> String {
+pub(crate) fn failure(command: &mut Command) -> String {
     let output = command.output().unwrap();
     let message = String::from_utf8(output.stderr).unwrap();
     assert!(!output.status.success() && message.lines().count() == 1, "{message}");

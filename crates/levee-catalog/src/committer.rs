@@ -128,7 +128,7 @@ impl Table {
         let Some(base) = draft.base().filter(|base| base.id() == latest.id() && base.version <= latest.version) else {
             refuse!(MetadataChanged, "The table was replaced after this transaction first used it.")
         };
-        let mut judged = base.version;
+        let (mut judged, mut losses) = (base.version, 0);
         loop {
             latest = self.settled(latest).await?;
             while judged < latest.version {
@@ -141,16 +141,23 @@ impl Table {
             latest.check_writable()?;
             let staged = draft.to_commit(Some(&latest));
             let prepare = ticket.map(|ticket| staged.prepare(ticket, &latest)).transpose()?;
+            let start = self.start_put();
             let Some(winner) =
                 self.put(draft, &staged, prepare.as_ref().unwrap_or(&staged), latest.version.next()).await?
             else {
-                return self.advance_by_own(&latest, prepare.unwrap_or(staged)).map(|committed| committed.version);
+                let version = self.advance_by_own(&latest, prepare.unwrap_or(staged))?.version;
+                self.confirm(start, version);
+                return Ok(version);
             };
             // The verdict comes first, since the winner may have left a table that Levee cannot read.
             let verdict = draft.check_against(latest.version.next(), &winner);
             let advanced = self.advance(&latest, winner);
             latest = verdict.and(advanced)?;
-            judged = latest.version;
+            (judged, losses) = (latest.version, losses + 1);
+            // This server may be far behind, and reading entries costs less than losing to each.
+            if losses % 2 == 0 {
+                latest = self.latest().await?;
+            }
         }
     }
 

@@ -95,7 +95,7 @@ impl Journal {
 
     async fn refresh(&self) -> Result<State> {
         let mut state = self.state.lock().clone();
-        while let Some(bytes) = self.folder.get_if_present(&self.path(state.names.position, ENTRY)).await? {
+        while let Some(bytes) = self.folder.probe(&self.path(state.names.position, ENTRY)).await? {
             state = self.advance(state, &bytes)?;
         }
         Ok(state)

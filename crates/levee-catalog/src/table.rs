@@ -2,8 +2,10 @@
 
 use std::collections::VecDeque;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
+use futures::{StreamExt, TryStreamExt};
 use levee_log::{Commit, Log, Snapshot, Upkeep, Version, now_millis};
 use levee_schema::{Result, error};
 use parking_lot::Mutex;
@@ -14,6 +16,8 @@ use crate::journal::Journal;
 /// Log clean-up can delete the entry after a tip that has not been seen for long, and then its absence lies.
 /// This is far below [`Log::MIN_ENTRY_AGE`].
 const TRUST: Duration = Duration::from_secs(5 * 60);
+/// After this many entries, a remote log is listed. One at a time, a reader might never catch up with a busy writer.
+const PROBES: usize = 3;
 const RECENT_COMMITS: usize = 256;
 
 #[derive(Debug)]
@@ -25,6 +29,8 @@ pub struct Table {
     pub(crate) external: bool,
     pub(crate) journal: Arc<Journal>,
     tip: Mutex<Option<Tip>>,
+    /// How many puts of an entry this server has started.
+    puts: AtomicU64,
     loading: tokio::sync::Mutex<()>,
     pub(crate) queue: Mutex<Queue>,
     /// Held by the job whose turn at the log it is.
@@ -41,8 +47,15 @@ struct Tip {
     snapshot: Arc<Snapshot>,
     /// When nothing came after it, in milliseconds.
     confirmed: i64,
+    /// The number of this server's last put that won. When that started, nothing came after the snapshot.
+    last_won: u64,
     /// The commits up to the snapshot's, for judging drafts, each with the snapshot before it.
     recent: VecDeque<(Arc<Snapshot>, Arc<Commit>)>,
+}
+
+pub(crate) struct PutStart {
+    number: u64,
+    at: i64,
 }
 
 impl Table {
@@ -52,6 +65,7 @@ impl Table {
             sweeping: Arc::default(),
             external,
             tip: Mutex::default(),
+            puts: AtomicU64::new(0),
             loading: Default::default(),
             queue: Mutex::default(),
             users: Default::default(),
@@ -64,14 +78,34 @@ impl Table {
 
     /// The snapshot with every commit that was acknowledged before this call, by any writer.
     pub async fn latest(&self) -> Result<Arc<Snapshot>> {
-        let mut snapshot = self.trusted().await?;
-        loop {
+        let (earlier_puts, mut snapshot) = (self.puts.load(Ordering::SeqCst), self.trusted().await?);
+        for _ in 0..if self.log.table.is_local() { usize::MAX } else { PROBES } {
             let asked = now_millis();
             let Some(commit) = self.log.commit(snapshot.version.next()).await? else {
                 self.tip.lock().iter_mut().for_each(|tip| tip.confirmed = tip.confirmed.max(asked));
                 return Ok(snapshot);
             };
             snapshot = self.advance(&snapshot, commit)?;
+            if let Some(tip) = self.tip.lock().as_ref().filter(|tip| tip.last_won > earlier_puts) {
+                return Ok(tip.snapshot.clone());
+            }
+        }
+        let mut commits = self.log.commits_after(snapshot.version).await?.boxed();
+        while let Some((_, commit)) = commits.try_next().await? {
+            snapshot = self.advance(&snapshot, commit)?;
+        }
+        Ok(snapshot)
+    }
+
+    /// Call this just before a put, and [`Self::confirm`] with its result if that wins.
+    pub(crate) fn start_put(&self) -> PutStart {
+        PutStart { number: self.puts.fetch_add(1, Ordering::SeqCst) + 1, at: now_millis() }
+    }
+
+    /// A put that wins tells as much as a probe that finds nothing.
+    pub(crate) fn confirm(&self, start: PutStart, won: Version) {
+        if let Some(tip) = self.tip.lock().as_mut().filter(|tip| tip.snapshot.version >= won) {
+            (tip.last_won, tip.confirmed) = (tip.last_won.max(start.number), tip.confirmed.max(start.at));
         }
     }
 
@@ -92,7 +126,7 @@ impl Table {
         };
         let gone = || error!(FileNotFound, "There is no Delta log at {}.", self.log.table.location());
         let snapshot = Arc::new(snapshot.ok_or_else(gone)?);
-        *self.tip.lock() = Some(Tip { snapshot: snapshot.clone(), confirmed, recent: VecDeque::new() });
+        *self.tip.lock() = Some(Tip { snapshot: snapshot.clone(), confirmed, last_won: 0, recent: VecDeque::new() });
         Ok(snapshot)
     }
 

@@ -6,7 +6,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use futures::FutureExt;
 use futures::future::join_all;
 use levee_log::{Draft, Log, Operation, Snapshot, now_millis};
 use levee_schema::{Isolation, Result, error, refuse};
@@ -54,13 +53,29 @@ pub struct Transaction {
     /// Tables that it has read and then dropped.
     pub(crate) displaced: Vec<Participant>,
     pub temporary: Temporary,
+    /// Whether a lone statement starts from the snapshot that this server has, however old. That is for one that is
+    /// sure to put an entry, which shows what it has missed, and that is run again if it fails.
+    pub is_hasty: bool,
 }
 
 impl Transaction {
     pub fn new(warehouse: Arc<Warehouse>, user: Arc<User>, scope: Scope, temporary: Temporary) -> Self {
         let ((isolation, horizon, probed, edits, participants, displaced), names) =
             (Default::default(), warehouse.journal.cached());
-        Self { warehouse, user, scope, isolation, names, horizon, probed, edits, participants, displaced, temporary }
+        Self {
+            warehouse,
+            user,
+            scope,
+            isolation,
+            names,
+            horizon,
+            probed,
+            edits,
+            participants,
+            displaced,
+            temporary,
+            is_hasty: false,
+        }
     }
 
     pub fn raise_isolation(&mut self, isolation: Isolation) {
@@ -83,12 +98,8 @@ impl Transaction {
         let (known, lone) = (self.names.position, self.scope == Scope::Statement);
         let tables = expected.iter().filter(|_| lone).filter_map(|name| self.names.table(name));
         let tables: Vec<_> = tables.filter_map(|entry| Some((entry.id, self.warehouse.table(entry).ok()?))).collect();
-        let probes = join_all(
-            tables
-                .iter()
-                .map(|(id, table)| table.latest().map(move |latest| Some((*id, latest.ok()?))))
-                .collect::<Vec<_>>(),
-        );
+        let probes =
+            join_all(tables.into_iter().map(|(id, table)| probe(id, table, self.is_hasty)).collect::<Vec<_>>());
         let (names, probed) = futures::join!(self.warehouse.names(), probes);
         let mut names = names?;
         // A newer catalog may hold a decision whose prepares came after the probes.
@@ -272,6 +283,10 @@ impl Transaction {
             .with_hint("Use separate transactions. Statements that are sent in one message form one transaction.")),
         }
     }
+}
+
+async fn probe(id: Uuid, table: Arc<Table>, is_hasty: bool) -> Option<(Uuid, Arc<Snapshot>)> {
+    Some((id, if is_hasty { table.trusted().await } else { table.latest().await }.ok()?))
 }
 
 impl Participant {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, StringArray};
 use futures::{StreamExt, TryStreamExt, stream};
 use levee_exec::RowStream;
-use levee_postgres::{Label, type_modifier};
+use levee_formats::types::{Label, type_modifier};
 use levee_rows::{Zone, arrow_schema, batch_of, cast};
 use levee_schema::{DataType, Field, Result, refuse};
 use levee_sql::Options;

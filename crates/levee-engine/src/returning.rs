@@ -9,7 +9,7 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::logical_expr::LogicalPlan;
 use levee_exec::{Planned, folded_schema};
-use levee_postgres::Label;
+use levee_formats::types::Label;
 use levee_rows::batch_of;
 use levee_schema::{Definition, Field, Result, error, refuse};
 use levee_sql::tree::{Ident, Query, SelectItem, SetExpr, TableAlias, TableFactor};

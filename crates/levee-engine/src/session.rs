@@ -250,15 +250,17 @@ impl Session {
 
     async fn execute_alone(&mut self, request: Request<'_>) -> Result<Outcome> {
         let (mut attempts, earlier_notices) = (1, self.notices.len());
+        if crate::write::appends_literals(&request.parsed.statement) {
+            match self.attempt_alone(request, true).await {
+                Err(cause) if !matches!(cause.class, Class::CommitUnknown | Class::Storage | Class::Cancelled) => {}
+                settled => return settled,
+            }
+            self.notices.truncate(earlier_notices);
+        }
         loop {
-            let (mut transaction, parameters) =
-                (self.begin(Scope::Statement), Parameters::Bound(request.parameters.to_vec()));
-            let backend = &self.registration.backend;
-            let context =
-                Context::new(&self.engine, &mut transaction, &self.settings, &mut self.notices, backend, parameters);
-            let (outcome, assignments) = attempt(context, request).await?;
-            let Err(lost) = self.commit(transaction).await else {
-                return assignments.into_iter().try_for_each(|assignment| self.assign(assignment)).map(|()| outcome);
+            let lost = match self.attempt_alone(request, false).await {
+                Err(lost) if lost.class.sqlstate() == "40001" => lost,
+                settled => return settled,
             };
             self.notices.truncate(earlier_notices);
             if attempts == MAX_ATTEMPTS || !self.may_retry(&request.parsed.statement, &lost) {
@@ -269,6 +271,18 @@ impl Session {
             let jitter = std::time::UNIX_EPOCH.elapsed().map_or(0, |time| time.subsec_micros() % 5000);
             tokio::time::sleep(Duration::from_micros((jitter * attempts).into())).await;
         }
+    }
+
+    async fn attempt_alone(&mut self, request: Request<'_>, is_hasty: bool) -> Result<Outcome> {
+        let (mut transaction, parameters) =
+            (self.begin(Scope::Statement), Parameters::Bound(request.parameters.to_vec()));
+        transaction.is_hasty = is_hasty;
+        let backend = &self.registration.backend;
+        let context =
+            Context::new(&self.engine, &mut transaction, &self.settings, &mut self.notices, backend, parameters);
+        let (outcome, assignments) = attempt(context, request).await?;
+        self.commit(transaction).await?;
+        assignments.into_iter().try_for_each(|assignment| self.assign(assignment)).map(|()| outcome)
     }
 
     fn may_retry(&self, statement: &Statement, lost: &Error) -> bool {

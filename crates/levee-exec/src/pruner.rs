@@ -57,6 +57,10 @@ impl Pruner {
         self.exact
     }
 
+    pub(crate) fn uses_statistics(&self) -> bool {
+        self.on_statistics.is_some()
+    }
+
     /// The files in the partitions that the condition selects.
     pub fn select_partitions(&self, files: &[Arc<DataFile>]) -> Result<Vec<Arc<DataFile>>> {
         let Some(condition) = &self.on_partitions else { return Ok(files.to_vec()) };

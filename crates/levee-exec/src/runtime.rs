@@ -1,6 +1,7 @@
 //! Running plans and single expressions.
 
 use std::sync::Arc;
+use std::sync::OnceLock;
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::datatypes::DataType;
@@ -28,7 +29,7 @@ pub type RowStream<'a> = BoxStream<'a, Result<RecordBatch>>;
 
 /// What all statements share: the functions, and one memory limit that they meet by spilling.
 #[derive(Debug)]
-pub struct Runtime(SessionState);
+pub struct Runtime(Arc<SessionState>);
 
 impl Runtime {
     /// `last_rule` runs after DataFusion's own optimizer rules.
@@ -41,37 +42,45 @@ impl Runtime {
         let builder = SessionStateBuilder::new().with_config(config).with_runtime_env(environment);
         let mut state = builder.with_default_features().with_optimizer_rule(last_rule).build();
         functions::register(&mut state).classified()?;
-        Ok(Self(state))
+        Ok(Self(Arc::new(state)))
     }
 
     /// An executor for one statement.
     pub fn executor(&self, zone: &Zone, interrupt: Interrupt) -> Executor {
-        let mut state = self.0.clone();
-        state.config_mut().options_mut().execution.time_zone = Some(zone.label().to_string());
-        state.mark_start_execution();
-        Executor { state: Arc::new(state), zone: zone.clone(), interrupt }
+        Executor { shared: self.0.clone(), own: Arc::default(), zone: zone.clone(), interrupt }
     }
 }
 
 #[derive(Clone, Debug)]
 pub struct Executor {
-    pub state: Arc<SessionState>,
+    shared: Arc<SessionState>,
+    /// Copied on first use, since that costs more than all the rest of a one-row INSERT.
+    own: Arc<OnceLock<Arc<SessionState>>>,
     pub zone: Zone,
     pub interrupt: Interrupt,
 }
 
 impl Executor {
+    pub fn state(&self) -> &Arc<SessionState> {
+        self.own.get_or_init(|| {
+            let mut state = (*self.shared).clone();
+            state.config_mut().options_mut().execution.time_zone = Some(self.zone.label().to_string());
+            state.mark_start_execution();
+            Arc::new(state)
+        })
+    }
+
     /// Applies DataFusion's coercions, after which a plan's types are final.
     pub fn analyze(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
         let plan = self.settled(plan)?;
-        self.state.analyzer().execute_and_check(plan, self.state.config_options(), |_, _| {}).classified()
+        self.state().analyzer().execute_and_check(plan, self.state().config_options(), |_, _| {}).classified()
     }
 
     /// One whose plans run as one task, and so keep the order of their rows.
     pub fn in_order(&self) -> Self {
-        let mut state = (*self.state).clone();
+        let mut state = (**self.state()).clone();
         state.config_mut().options_mut().execution.target_partitions = 1;
-        Self { state: Arc::new(state), ..self.clone() }
+        Self { own: Arc::new(Arc::new(state).into()), ..self.clone() }
     }
 
     fn settled(&self, plan: LogicalPlan) -> Result<LogicalPlan> {
@@ -84,9 +93,9 @@ impl Executor {
     /// sort-merge joins, which can, and with fewer and smaller batches in flight.
     pub async fn run(&self, plan: &LogicalPlan) -> Result<RowStream<'static>> {
         let plan = self.settled(plan.clone())?;
-        match start(self.state.clone(), plan.clone()).await {
+        match start(self.state().clone(), plan.clone()).await {
             Err(exhausted) if exhausted.class == Class::OutOfMemory => {
-                let mut state = (*self.state).clone();
+                let mut state = (**self.state()).clone();
                 let options = state.config_mut().options_mut();
                 options.optimizer.prefer_hash_join = false;
                 // With only one, DataFusion joins by hash whatever it is asked to prefer.
@@ -110,13 +119,13 @@ impl Executor {
     fn simplifier(&self, schema: &DFSchema) -> ExprSimplifier {
         let context = SimplifyContext::builder()
             .with_schema(Arc::new(schema.clone()))
-            .with_config_options(self.state.config_options().clone())
-            .with_query_execution_start_time(self.state.execution_props().query_execution_start_time);
+            .with_config_options(self.state().config_options().clone())
+            .with_query_execution_start_time(self.state().execution_props().query_execution_start_time);
         ExprSimplifier::new(context.build())
     }
 
     pub fn compile(&self, expression: Expr, schema: &DFSchema) -> Result<Compiled> {
-        self.state.create_physical_expr(self.simplify(expression, schema)?, schema).map(Compiled).classified()
+        self.state().create_physical_expr(self.simplify(expression, schema)?, schema).map(Compiled).classified()
     }
 }
 

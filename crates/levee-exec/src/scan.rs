@@ -20,7 +20,7 @@ use datafusion::physical_plan::{
     DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PhysicalExpr, PlanProperties,
 };
 use futures::{StreamExt, TryStreamExt, stream};
-use levee_log::{DataFile, FileReader, Rows};
+use levee_log::{DataFile, FileFilter, FileReader, Rows};
 use levee_rows::{Zone, batch_of};
 use levee_schema::Definition;
 use levee_store::Folder;
@@ -42,6 +42,8 @@ pub(crate) struct ScanSpec {
     /// The files to read, each with its number.
     pub files: Vec<(usize, Arc<DataFile>)>,
     pub skipped: usize,
+    /// The query's condition, if statistics can judge it.
+    pub filter: Option<Arc<dyn FileFilter>>,
     pub counts_from_log: bool,
     pub interrupt: Interrupt,
 }
@@ -137,6 +139,7 @@ impl ExecutionPlan for DeltaScan {
         let spec = self.spec.clone();
         let columns = spec.columns.iter().filter_map(|&index| spec.definition.columns.get(index).cloned()).collect();
         let reader = FileReader::new(spec.folder.clone(), spec.definition.clone(), columns, spec.zone.clone())
+            .skipping(spec.filter.clone())
             .with_batch_rows(context.session_config().batch_size());
         let open = move |(index, bytes): Part| {
             let (spec, reader) = (spec.clone(), reader.clone());

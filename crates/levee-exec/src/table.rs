@@ -95,6 +95,7 @@ impl TableProvider for DeltaTable {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let pruner = Arc::new(Pruner::new(&self.executor, &self.definition, filters));
         let kept: std::collections::HashSet<_> = pruner.select(self.files.to_vec()).iter().map(Arc::as_ptr).collect();
+        let filter = pruner.uses_statistics().then(|| pruner.clone() as Arc<dyn FileFilter>);
         if let Some(reads) = &self.reads {
             reads.record(pruner);
         }
@@ -110,6 +111,7 @@ impl TableProvider for DeltaTable {
             columns,
             files: files.map(|(index, file)| (number(index), file.clone())).collect(),
             skipped: self.files.len() - kept.len(),
+            filter,
             // An old version's files may be vacuumed, and a count from the log would hide that.
             counts_from_log: self.reads.is_some(),
             interrupt: self.executor.interrupt.clone(),

@@ -15,8 +15,8 @@ use serde::Deserialize;
 use serde_json::json;
 
 use crate::action::Metadata;
+use crate::row_group::parquet_options;
 use crate::tombstones::Tombstones;
-use crate::writer::parquet_options;
 use crate::{Commit, DataFile, Log, Snapshot, now_millis};
 
 const LAST_CHECKPOINT: &str = "_last_checkpoint";

@@ -37,6 +37,12 @@ impl DataFile {
         Self::new(Add { path: format!("/{path}"), size: file.size, ..Add::default() })
     }
 
+    /// Some of the file's rows, with statistics of their own.
+    pub(crate) fn part(&self, statistics: HashMap<Vec<String>, String>) -> Arc<Self> {
+        let add = Add { partition_values: self.add.partition_values.clone(), ..Add::default() };
+        Arc::new(Self { add, statistics: statistics.into() })
+    }
+
     pub fn path(&self) -> &str {
         &self.add.path
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use imbl::OrdMap;
+use levee_rows::Arrow;
 use levee_rows::Zone;
 use levee_schema::{Definition, Isolation, Result, refuse};
 use levee_store::{Folder, new_id};
@@ -230,8 +231,8 @@ impl Draft {
             return Ok(());
         }
         let mut writer = FileWriter::new(self.scratch.clone(), self.definition());
-        for rows in &self.held {
-            writer.write(rows).await?;
+        for run in self.held.chunk_by(|a, b| a.schema() == b.schema()) {
+            writer.write(&arrow::compute::concat_batches(&run[0].schema(), run).or_internal()?).await?;
         }
         let files = writer.finish().await?;
         (self.held, self.held_bytes) = (Vec::new(), 0);

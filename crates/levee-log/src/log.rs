@@ -50,7 +50,7 @@ impl Log {
 
     /// The commit of a version, if it is there.
     pub async fn commit(&self, version: Version) -> Result<Option<Commit>> {
-        let bytes = self.folder.get_if_present(&self.path(version, ".json")).await?;
+        let bytes = self.folder.probe(&self.path(version, ".json")).await?;
         bytes.map(|bytes| self.parse(version, &bytes)).transpose()
     }
 
@@ -75,6 +75,14 @@ impl Log {
             }
         };
         stream::iter(versions).map(Version).map(fetch).buffered(PARALLEL_READS)
+    }
+
+    /// The commits after a version, as far as a listing shows them.
+    pub async fn commits_after(
+        &self,
+        version: Version,
+    ) -> Result<impl Stream<Item = Result<(Version, Commit)>> + Send> {
+        Ok(self.commits(version.next().0..=self.list(version).await?.latest().unwrap_or(version).0))
     }
 
     /// Writes a version if it is free. Otherwise returns the commit that took it.

@@ -1,29 +1,29 @@
 //! Reading a data file under the table's present schema, whatever schema it was written under.
 
+use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array, UInt64Array, new_null_array};
-use arrow::compute::{filter_record_batch, take};
-use arrow::datatypes::{DataType, FieldRef, Schema, SchemaRef, TimeUnit};
-use bytes::Bytes;
-use futures::future::BoxFuture;
+use arrow::array::{AsArray, BooleanBufferBuilder};
+use arrow::compute::FilterBuilder;
+use arrow::compute::take;
+use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use futures::stream::BoxStream;
-use futures::{FutureExt, StreamExt};
+use futures::StreamExt;
 use levee_rows::{Arrow, Zone, arrow_schema, batch_of, column_type, read_as, reshape};
-use levee_schema::{Definition, Error, Field, Result, Shape, error};
-use levee_store::{Folder, Path};
-use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
-use parquet::arrow::async_reader::AsyncFileReader;
+use levee_schema::{Definition, Field, Result, Shape};
+use levee_store::Folder;
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
-use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use roaring::RoaringTreemap;
 
+use crate::FileFilter;
 use crate::layout::{find_stored, holds_more};
+use crate::stored_file::{StoredFile, unreadable};
 use crate::{CHANGE_TYPE, DataFile, change_type_field, deleted_rows, partition_values};
 
 const BATCH_ROWS: usize = 8192;
-const FOOTER_GUESS: usize = 64 << 10;
 
 /// Reads some columns of a table's files.
 #[derive(Clone, Debug)]
@@ -34,6 +34,7 @@ pub struct FileReader {
     zone: Zone,
     schema: SchemaRef,
     batch_rows: usize,
+    filter: Option<Arc<dyn FileFilter>>,
 }
 
 /// Live rows of one file, and where in it each lies.
@@ -51,7 +52,20 @@ enum Origin {
 
 impl FileReader {
     pub fn new(table: Folder, definition: Arc<Definition>, columns: Vec<Field>, zone: Zone) -> Self {
-        Self { schema: arrow_schema(&columns, &zone), table, definition, columns, zone, batch_rows: BATCH_ROWS }
+        Self {
+            schema: arrow_schema(&columns, &zone),
+            table,
+            definition,
+            columns,
+            zone,
+            batch_rows: BATCH_ROWS,
+            filter: None,
+        }
+    }
+
+    /// Leaves out the row groups in which a condition can select nothing.
+    pub fn skipping(self, filter: Option<Arc<dyn FileFilter>>) -> Self {
+        Self { filter, ..self }
     }
 
     pub fn with_batch_rows(self, batch_rows: usize) -> Self {
@@ -68,14 +82,16 @@ impl FileReader {
 
     /// Reads the row groups that start within a range of bytes, so that ranges which tile a file read it once.
     pub async fn read_part(&self, file: &Arc<DataFile>, bytes: Range<u64>) -> Result<BoxStream<'static, Result<Rows>>> {
-        let (source, footer) = self.open(file).await?;
-        let deleted = deleted_rows(&self.table, file).await?;
+        let ((source, footer), deleted) = futures::try_join!(self.open(file), deleted_rows(&self.table, file))?;
         let (origins, roots) = self.origins(file, &footer)?;
+        let skipped = self.skipped_groups(file, &footer);
         let (mut groups, mut spans, mut first) = (Vec::new(), Vec::new(), 0);
         for (index, group) in footer.metadata().row_groups().iter().enumerate() {
             let span = first..first + group.num_rows().unsigned_abs();
             first = span.end;
-            if bytes.contains(&group.columns().first().map_or(0, |column| column.byte_range().0)) {
+            if !skipped.contains(&index)
+                && bytes.contains(&group.columns().first().map_or(0, |column| column.byte_range().0))
+            {
                 groups.push(index);
                 spans.push(span);
             }
@@ -83,19 +99,12 @@ impl FileReader {
         let mask = ProjectionMask::roots(footer.parquet_schema(), roots);
         let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(source, footer);
         let batches = builder.with_projection(mask).with_row_groups(groups).with_batch_size(self.batch_rows).build();
-        let (schema, file, mut positions) = (self.schema.clone(), file.clone(), spans.into_iter().flatten());
+        let (schema, file, mut spans) = (self.schema.clone(), file.clone(), VecDeque::from(spans));
         let batches = batches.map_err(|cause| unreadable(&file, cause))?;
         let rows = batches.map(move |stored| {
             let batch = assemble(&stored.map_err(|cause| unreadable(&file, cause))?, &origins, &schema)?;
-            let positions = positions.by_ref().take(batch.num_rows());
-            if deleted.is_empty() {
-                return Ok(Rows { positions: UInt64Array::from_iter_values(positions), batch });
-            }
-            let positions: Vec<_> = positions.collect();
-            let live = BooleanArray::from_iter(positions.iter().map(|position| Some(!deleted.contains(*position))));
-            let positions = positions.into_iter().zip(live.values()).filter_map(|(at, live)| live.then_some(at));
-            let positions = UInt64Array::from_iter_values(positions);
-            Ok(Rows { batch: filter_record_batch(&batch, &live).or_internal()?, positions })
+            let rows = Rows { positions: next_positions(&mut spans, batch.num_rows()).into(), batch };
+            rows.without(&deleted)
         });
         Ok(rows.boxed())
     }
@@ -132,21 +141,21 @@ impl FileReader {
     }
 
     async fn open(&self, file: &DataFile) -> Result<(StoredFile, ArrowReaderMetadata)> {
-        let path = self.table.resolve(file.path())?;
-        let size = match file.size() {
-            0 => self.table.head(&path).await?.map_or(0, |found| found.size),
-            size => size,
+        let mut source = StoredFile::open(&self.table, file).await?;
+        // With no column to fetch, only the footer shows that VACUUM has left the file.
+        let footer = if self.columns.is_empty() { source.footer(file).await } else { source.cached_footer(file).await };
+        Ok((source, footer?))
+    }
+
+    fn skipped_groups(&self, file: &DataFile, footer: &ArrowReaderMetadata) -> BTreeSet<usize> {
+        let Some(filter) = self.filter.as_ref().filter(|_| footer.metadata().num_row_groups() > 1) else {
+            return BTreeSet::new();
         };
-        let mut source = StoredFile { table: self.table.clone(), path, size };
-        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let footer = ArrowReaderMetadata::load_async(&mut source, options.clone()).await;
-        let footer = footer.map_err(|cause| unreadable(file, cause))?;
-        if footer.parquet_schema().columns().iter().all(|leaf| leaf.physical_type() != parquet::basic::Type::INT96) {
-            return Ok((source, footer));
-        }
-        let schema = Arc::new(Schema::new(footer.schema().fields().iter().map(in_microseconds).collect::<Vec<_>>()));
-        let footer = ArrowReaderMetadata::try_new(footer.metadata().clone(), options.with_schema(schema));
-        Ok((source, footer.map_err(|cause| unreadable(file, cause))?))
+        let stored = |column| find_stored(footer.schema().fields(), column, self.definition.properties.mapping());
+        let columns: Vec<_> = self.columns.iter().filter_map(|column| Some((column, stored(column)?.0))).collect();
+        let groups = crate::group_bounds::row_groups(file, footer, &columns);
+        let kept: BTreeSet<_> = filter.select(groups.clone()).iter().map(Arc::as_ptr).collect();
+        (0..groups.len()).filter(|index| !kept.contains(&Arc::as_ptr(&groups[*index]))).collect()
     }
 
     /// Each wanted column's origin, and the stored columns to decode.
@@ -161,7 +170,7 @@ impl FileReader {
         let mut origins = self.columns.iter().map(origin).collect::<Result<Vec<_>>>()?;
         let stored =
             origins.iter().filter_map(|origin| if let Origin::Stored(index, _) = origin { Some(*index) } else { None });
-        let roots: Vec<_> = stored.collect::<std::collections::BTreeSet<_>>().into_iter().collect();
+        let roots: Vec<_> = stored.collect::<BTreeSet<_>>().into_iter().collect();
         for origin in &mut origins {
             if let Origin::Stored(index, _) = origin {
                 *index = roots.partition_point(|root| root < index);
@@ -183,43 +192,35 @@ fn assemble(stored: &RecordBatch, origins: &[Origin], schema: &SchemaRef) -> Res
     batch_of(schema.clone(), origins.iter().zip(schema.fields()).map(column).collect::<Result<_>>()?, rows)
 }
 
-/// INT96 is read as nanoseconds unless asked otherwise, and those wrap outside the years 1677 to 2262.
-fn in_microseconds(field: &FieldRef) -> FieldRef {
-    let data_type = match field.data_type() {
-        DataType::Timestamp(TimeUnit::Nanosecond, None) => DataType::Timestamp(TimeUnit::Microsecond, None),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(in_microseconds).collect()),
-        DataType::List(item) => DataType::List(in_microseconds(item)),
-        DataType::Map(entry, sorted) => DataType::Map(in_microseconds(entry), *sorted),
-        other => other.clone(),
-    };
-    Arc::new((**field).clone().with_data_type(data_type))
-}
-
-fn unreadable(file: &DataFile, cause: ParquetError) -> Error {
-    let own = if let ParquetError::External(inner) = &cause { inner.downcast_ref::<Error>().cloned() } else { None };
-    own.unwrap_or_else(|| error!(Corrupt, "The data file {} is damaged: {cause}.", file.key()))
-}
-
-struct StoredFile {
-    table: Folder,
-    path: Path,
-    size: u64,
-}
-
-type Fetch<'a, T> = BoxFuture<'a, parquet::errors::Result<T>>;
-
-impl AsyncFileReader for StoredFile {
-    fn get_bytes(&mut self, range: Range<u64>) -> Fetch<'_, Bytes> {
-        self.get_byte_ranges(vec![range]).map(|fetched| Ok(fetched?.pop().unwrap_or_default())).boxed()
+/// Takes the first `count` positions off some spans.
+fn next_positions(spans: &mut VecDeque<Range<u64>>, count: usize) -> Vec<u64> {
+    let mut positions = Vec::with_capacity(count);
+    while positions.len() < count
+        && let Some(span) = spans.pop_front()
+    {
+        let end = span.end.min(span.start + (count - positions.len()) as u64);
+        positions.extend(span.start..end);
+        if end < span.end {
+            spans.push_front(end..span.end);
+        }
     }
+    positions
+}
 
-    fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> Fetch<'_, Vec<Bytes>> {
-        async move { self.table.get_ranges(&self.path, &ranges).await.map_err(|e| ParquetError::External(e.into())) }
-            .boxed()
-    }
-
-    fn get_metadata<'a>(&'a mut self, _: Option<&'a ArrowReaderOptions>) -> Fetch<'a, Arc<ParquetMetaData>> {
-        let (reader, size) = (ParquetMetaDataReader::new().with_prefetch_hint(Some(FOOTER_GUESS)), self.size);
-        async move { reader.load_and_finish(self, size).await.map(Arc::new) }.boxed()
+impl Rows {
+    fn without(self, deleted: &RoaringTreemap) -> Result<Self> {
+        let positions = self.positions.values();
+        let (Some(first), Some(last), false) = (positions.first(), positions.last(), deleted.is_empty()) else {
+            return Ok(self);
+        };
+        let (mut live, mut gone) = (BooleanBufferBuilder::new(positions.len()), deleted.iter());
+        live.append_n(positions.len(), true);
+        gone.advance_to(*first);
+        for position in gone.take_while(|position| position <= last) {
+            positions.binary_search(&position).into_iter().for_each(|row| live.set_bit(row, false));
+        }
+        let live = FilterBuilder::new(&BooleanArray::new(live.finish(), None)).optimize().build();
+        let positions = live.filter(&self.positions).or_internal()?.as_primitive().clone();
+        Ok(Self { batch: live.filter_record_batch(&self.batch).or_internal()?, positions })
     }
 }

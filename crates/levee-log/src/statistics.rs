@@ -54,6 +54,12 @@ impl Collector {
         self.columns.iter_mut().try_for_each(|node| node.observe(&columns[node.index]))
     }
 
+    /// Adds what another collector for the same definition has seen.
+    pub(crate) fn absorb(&mut self, other: Self) {
+        self.rows += other.rows;
+        self.columns.iter_mut().zip(other.columns).for_each(|(node, other)| node.absorb(other));
+    }
+
     /// Written by hand, since a JSON value cannot hold all of a decimal's digits.
     pub(crate) fn to_json(&self) -> String {
         let section =
@@ -93,17 +99,26 @@ fn object(nodes: &[Node], leaf: &dyn Fn(&Node) -> Option<String>) -> Option<Stri
 impl Node {
     fn observe(&mut self, array: &ArrayRef) -> Result<()> {
         self.fields.iter_mut().try_for_each(|field| field.observe(&field_of(array, field.index)?))?;
-        self.nulls += array.logical_null_count();
+        self.include(array.logical_null_count(), range(array));
+        Ok(())
+    }
+
+    fn absorb(&mut self, other: Self) {
+        self.fields.iter_mut().zip(other.fields).for_each(|(field, other)| field.absorb(other));
+        self.include(other.nulls, other.range);
+    }
+
+    fn include(&mut self, nulls: usize, range: Option<(Bound, Bound)>) {
+        self.nulls += nulls;
         // A NaN compares with nothing, so it has to be let in by name, and then it stays.
         let is_nan = |bound: &Bound| matches!(bound, Bound::Float(value) if value.is_nan());
-        self.range = match (self.range.take(), range(array)) {
+        self.range = match (self.range.take(), range) {
             (Some((low, high)), Some((new_low, new_high))) => Some((
                 if new_low < low || is_nan(&new_low) { new_low } else { low },
                 if new_high > high || is_nan(&new_high) { new_high } else { high },
             )),
             (old, new) => old.or(new),
         };
-        Ok(())
     }
 
     /// The two bounds as JSON, where JSON can spell them.

@@ -1,54 +1,72 @@
-//! Writing rows into new data files, one open file for each partition.
+//! Writing rows into new data files, in the order in which they come.
+//!
+//! ```text
+//! rows ──by partition──▶ gathered ──on all cores──▶ row groups ──in order──▶ open files ──meanwhile──▶ store
+//! ```
+//!
+//! Each stage holds a bounded number of bytes. A small write starts no task.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::sync::LazyLock;
 
 use arrow::array::{Array, RecordBatch, UInt64Array};
 use arrow::compute::take_record_batch;
-use arrow::datatypes::{Schema, SchemaRef};
-use levee_rows::{Arrow, batch_of, read_as, reshape};
-use levee_schema::{Definition, Error, Result, Source, error};
+use futures::future::{BoxFuture, OptionFuture};
+use futures::{StreamExt, TryStreamExt, stream};
+use levee_rows::Arrow;
+use levee_schema::{Definition, Result, error};
 use levee_store::new_id;
-use parquet::arrow::ArrowWriter;
-use parquet::arrow::arrow_writer::ArrowWriterOptions;
-use parquet::basic::Compression;
-use parquet::errors::ParquetError;
-use parquet::file::properties::WriterProperties;
+use tokio::task::JoinHandle;
 
 use crate::action::Add;
-use crate::layout::stored_fields;
 use crate::partition::{Partition, partition_folder, partition_texts};
-use crate::statistics::Collector;
+use crate::row_group::{GroupEncoder, OpenFile, RowGroup};
 use crate::{DataFile, Scratch, now_millis};
 
+const GROUP_ROWS: usize = 128 << 10;
+const GROUP_BYTES: usize = 32 << 20;
+/// Past this many bytes of gathered rows, the largest partition's are encoded early.
+const MAX_GATHERED: usize = 128 << 20;
 /// Past this many bytes in open files, the largest is closed early.
-const MAX_BUFFERED: usize = 256 << 20;
+const MAX_OPEN: usize = 192 << 20;
+/// A last row group of fewer bytes is not worth another thread.
+const SMALL_GROUP: usize = 256 << 10;
+/// What an array takes besides its values.
+const ARRAY_BYTES: usize = 256;
+const PUTS_AT_ONCE: usize = 16;
+
+static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 
 pub struct FileWriter {
     scratch: Scratch,
     definition: Arc<Definition>,
     /// The folder that the files go under, ending in `/`, or nothing.
     prefix: String,
-    stored: SchemaRef,
-    sources: Vec<Source>,
+    encoder: Arc<GroupEncoder>,
+    gathered: BTreeMap<Partition, Gathered>,
+    gathered_bytes: usize,
+    encoding: VecDeque<(Partition, JoinHandle<Result<RowGroup>>)>,
     open: BTreeMap<Partition, OpenFile>,
-    buffered: usize,
+    open_bytes: usize,
+    storing: Option<JoinHandle<Result<()>>>,
     written: Vec<Arc<DataFile>>,
 }
 
-struct OpenFile {
-    parquet: ArrowWriter<Vec<u8>>,
-    statistics: Collector,
-    buffered: usize,
+#[derive(Default)]
+struct Gathered {
+    batches: Vec<RecordBatch>,
+    rows: usize,
+    bytes: usize,
 }
 
-pub fn parquet_options() -> ArrowWriterOptions {
-    let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
-    ArrowWriterOptions::new().with_properties(properties).with_skip_arrow_metadata(true)
+async fn outcome<T>(task: JoinHandle<Result<T>>) -> Result<T> {
+    task.await.unwrap_or_else(|fault| Err(error!(Internal, "Cannot write a data file: {fault}")))
 }
 
-fn unwritable(cause: ParquetError) -> Error {
-    error!(Internal, "Cannot encode a Parquet file: {cause}")
+/// Not the size of its buffers, which a slice shares with others.
+fn size_of_rows(batch: &RecordBatch) -> Result<usize> {
+    batch.columns().iter().map(|values| Ok(ARRAY_BYTES + values.to_data().get_slice_memory_size().or_internal()?)).sum()
 }
 
 impl FileWriter {
@@ -57,21 +75,39 @@ impl FileWriter {
     }
 
     pub(crate) fn under(prefix: String, scratch: Scratch, definition: Arc<Definition>) -> Self {
-        let columns = definition.columns.iter().enumerate();
-        let (fields, sources) =
-            stored_fields(columns.filter(|(_, column)| !definition.is_partition_column(&column.name)));
-        let stored = Arc::new(Schema::new(fields));
-        Self { scratch, definition, prefix, stored, sources, open: BTreeMap::new(), buffered: 0, written: Vec::new() }
+        let encoder = Arc::new(GroupEncoder::new(definition.clone()));
+        let (gathered, gathered_bytes, encoding, open, open_bytes, storing, written) = Default::default();
+        Self {
+            scratch,
+            definition,
+            prefix,
+            encoder,
+            gathered,
+            gathered_bytes,
+            encoding,
+            open,
+            open_bytes,
+            storing,
+            written,
+        }
     }
 
     /// Takes rows that have the table's columns and have passed its constraints.
     pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+        let group_bytes = GROUP_BYTES.min(self.file_size());
         for (partition, rows) in self.split(batch)? {
-            if self.append(&partition, &rows)? >= self.definition.properties.target_file_size() {
-                self.close(partition).await?;
+            let (bytes, group) = (size_of_rows(&rows)?, self.gathered.entry(partition.clone()).or_default());
+            self.gathered_bytes += bytes;
+            group.bytes += bytes;
+            group.rows += rows.num_rows();
+            group.batches.push(rows);
+            if group.rows >= GROUP_ROWS || group.bytes >= group_bytes {
+                self.start_encoding(partition).await?;
             }
-            while let Some(largest) = self.overflowing() {
-                self.close(largest).await?;
+            while self.gathered_bytes > MAX_GATHERED
+                && let Some((largest, _)) = self.gathered.iter().max_by_key(|(_, group)| group.bytes)
+            {
+                self.start_encoding(largest.clone()).await?;
             }
         }
         Ok(())
@@ -79,17 +115,22 @@ impl FileWriter {
 
     /// Stores what is still open, and returns every file written.
     pub async fn finish(mut self) -> Result<Vec<Arc<DataFile>>> {
-        let partitions: Vec<_> = self.open.keys().cloned().collect();
-        for partition in partitions {
-            self.close(partition).await?;
+        let large = self.gathered.iter().filter(|(_, group)| group.bytes >= SMALL_GROUP);
+        for partition in large.map(|(partition, _)| partition.clone()).collect::<Vec<_>>() {
+            self.start_encoding(partition).await?;
         }
-        Ok(self.written)
+        self.leave_encoding(0).await?;
+        for (partition, group) in std::mem::take(&mut self.gathered) {
+            self.append(partition, self.encoder.encode(group.batches)?).await?;
+        }
+        let puts = std::mem::take(&mut self.open).into_iter().map(|(partition, file)| self.close(partition, file));
+        let puts = puts.collect::<Result<Vec<_>>>()?;
+        stream::iter(puts).buffer_unordered(PUTS_AT_ONCE).try_collect::<()>().await?;
+        self.wait_for_store().await.map(|()| self.written)
     }
 
-    /// The partition with the largest open file, while the open files hold too much.
-    fn overflowing(&self) -> Option<Partition> {
-        let open = self.open.iter().take_while(|_| self.buffered > MAX_BUFFERED);
-        open.max_by_key(|(_, file)| file.buffered).map(|(partition, _)| partition.clone())
+    fn file_size(&self) -> usize {
+        usize::try_from(self.definition.properties.target_file_size()).unwrap_or(usize::MAX)
     }
 
     fn split(&self, batch: &RecordBatch) -> Result<Vec<(Partition, RecordBatch)>> {
@@ -112,32 +153,57 @@ impl FileWriter {
         rows.into_iter().map(part).collect()
     }
 
-    /// Returns the size that the partition's file has reached.
-    fn append(&mut self, partition: &Partition, rows: &RecordBatch) -> Result<u64> {
-        let columns = self.sources.iter().flatten().zip(self.stored.fields());
-        let columns =
-            columns.map(|((index, shape), field)| reshape(rows.column(*index), shape, field.data_type(), read_as));
-        let stored = batch_of(self.stored.clone(), columns.collect::<Result<_>>()?, rows.num_rows())?;
-        let file = match self.open.entry(partition.clone()) {
-            std::collections::btree_map::Entry::Occupied(open) => open.into_mut(),
-            std::collections::btree_map::Entry::Vacant(slot) => {
-                let parquet = ArrowWriter::try_new_with_options(Vec::new(), self.stored.clone(), parquet_options());
-                let statistics = Collector::new(&self.definition);
-                slot.insert(OpenFile { parquet: parquet.map_err(unwritable)?, statistics, buffered: 0 })
-            }
-        };
-        file.parquet.write(&stored).map_err(unwritable)?;
-        file.statistics.observe(rows.columns(), rows.num_rows())?;
-        self.buffered -= file.buffered;
-        file.buffered = file.parquet.bytes_written() + file.parquet.memory_size();
-        self.buffered += file.buffered;
-        Ok((file.parquet.bytes_written() + file.parquet.in_progress_size()) as u64)
+    async fn start_encoding(&mut self, partition: Partition) -> Result<()> {
+        let (group, encoder) = (self.gathered.remove(&partition).unwrap_or_default(), self.encoder.clone());
+        self.gathered_bytes -= group.bytes;
+        self.encoding.push_back((partition, tokio::task::spawn_blocking(move || encoder.encode(group.batches))));
+        self.leave_encoding(*CORES).await
     }
 
-    async fn close(&mut self, partition: Partition) -> Result<()> {
-        let Some(file) = self.open.remove(&partition) else { return Ok(()) };
-        self.buffered -= file.buffered;
-        let bytes = file.parquet.into_inner().map_err(unwritable)?;
+    /// Waits for the oldest row groups, until at most `count` are left.
+    async fn leave_encoding(&mut self, count: usize) -> Result<()> {
+        while self.encoding.len() > count
+            && let Some((partition, task)) = self.encoding.pop_front()
+        {
+            self.append(partition, outcome(task).await?).await?;
+        }
+        Ok(())
+    }
+
+    async fn append(&mut self, partition: Partition, group: RowGroup) -> Result<()> {
+        let mut file = self.take_open(&partition).map_or_else(|| self.encoder.open_file(), Ok)?;
+        file.append(group)?;
+        if file.size() >= self.file_size() {
+            return self.start_storing(partition, file).await;
+        }
+        self.open_bytes += file.size();
+        self.open.insert(partition, file);
+        while self.open_bytes > MAX_OPEN
+            && let Some(largest) = self.open.iter().max_by_key(|(_, file)| file.size()).map(|(key, _)| key.clone())
+            && let Some(file) = self.take_open(&largest)
+        {
+            self.start_storing(largest, file).await?;
+        }
+        Ok(())
+    }
+
+    fn take_open(&mut self, partition: &Partition) -> Option<OpenFile> {
+        self.open.remove(partition).inspect(|file| self.open_bytes -= file.size())
+    }
+
+    async fn start_storing(&mut self, partition: Partition, file: OpenFile) -> Result<()> {
+        self.wait_for_store().await?;
+        self.storing = Some(tokio::spawn(self.close(partition, file)?));
+        Ok(())
+    }
+
+    async fn wait_for_store(&mut self) -> Result<()> {
+        OptionFuture::from(self.storing.take().map(outcome)).await.unwrap_or(Ok(()))
+    }
+
+    /// Names a file, and returns the put that stores it.
+    fn close(&mut self, partition: Partition, file: OpenFile) -> Result<BoxFuture<'static, Result<()>>> {
+        let (bytes, statistics) = file.finish()?;
         let names = self.definition.partition_indices().into_iter().map(|i| self.definition.columns[i].physical_name());
         let values: Vec<_> = names.map(str::to_owned).zip(partition).collect();
         let folders: String = values.iter().map(|(name, value)| partition_folder(name, value.as_deref())).collect();
@@ -149,11 +215,11 @@ impl FileWriter {
             size: bytes.len() as u64,
             modification_time: now_millis(),
             data_change: self.prefix.is_empty(),
-            stats: self.prefix.is_empty().then(|| file.statistics.to_json()),
+            stats: self.prefix.is_empty().then_some(statistics),
             ..Add::default()
         };
-        self.scratch.put(&add.path, bytes.into()).await?;
+        let (scratch, path) = (self.scratch.clone(), add.path.clone());
         self.written.push(DataFile::new(add));
-        Ok(())
+        Ok(Box::pin(async move { scratch.put(&path, bytes.into()).await }))
     }
 }

@@ -11,13 +11,13 @@ use datafusion::logical_expr::{Expr, ScalarUDF};
 use levee_catalog::Oid;
 use levee_exec::HIDDEN;
 use levee_exec::functions::{OnFailure, is_zero_based, kernel, taking};
+use levee_formats::types::{by_name, format_type, io_functions};
 use levee_rows::{Arrow, Style, cast, entries, field_of, render};
 use levee_schema::{Result, error, fold, quote_identifier, same_name};
 use serde_json::{Value, json};
 
 use crate::Catalog;
 use crate::catalog::VIEWER;
-use crate::types::{by_name, format_type, io_functions};
 
 const NUMBER: &str = "oid";
 

@@ -7,6 +7,7 @@ use arrow::datatypes::DataType as ArrowType;
 use datafusion::logical_expr::ScalarUDF;
 use levee_catalog::{OID_STRIDE, Oid, Role};
 use levee_exec::functions::{OnFailure, effect, kernel, taking};
+use levee_formats::types::{by_oid, format_type, io_functions, type_oid};
 use levee_rows::{arrow_type, column_type, from_text};
 use levee_schema::DataType::{self, Boolean, Int, Long, String as Text};
 use levee_schema::{Result, error, quote_identifier, refuse};
@@ -14,8 +15,7 @@ use levee_schema::{Result, error, quote_identifier, refuse};
 use crate::alias::as_texts;
 use crate::catalog::{Relation, TEMPORARY_SCHEMA, VIEWER};
 use crate::constraints::Constraint;
-use crate::types::{by_oid, format_type, io_functions};
-use crate::{Alias, Catalog, type_oid};
+use crate::{Alias, Catalog};
 
 /// One row's arguments. The first is not NULL.
 struct Call<'a> {

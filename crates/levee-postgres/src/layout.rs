@@ -5,12 +5,12 @@ use std::sync::{Arc, LazyLock};
 use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Schema, SchemaRef};
 use levee_catalog::Oid;
 use levee_exec::functions::ZERO_BASED;
+use levee_formats::types::{FINER, Label, TYPES, declared_type};
 use levee_rows::{Zone, arrow_type};
 use levee_schema::{DataType, Definition, Field, same_name};
 use serde_json::{Value, json};
 
-use crate::types::{FINER, TYPES};
-use crate::{Alias, Label, declared_type};
+use crate::Alias;
 
 pub(crate) const PG_CATALOG: (&str, Oid) = ("pg_catalog", 11);
 pub const SYSTEM_SCHEMAS: [(&str, Oid); 2] = [PG_CATALOG, ("information_schema", 13_000)];

@@ -2,7 +2,7 @@
 //!
 //! `pg_catalog` and `information_schema` are real tables, which any query can join and filter. Their rows are made
 //! when they are scanned, from a statement's [`Catalog`].
-//! - `layout` and `types` say which system tables and types there are; `contents` fills the tables.
+//! - `layout` says which system tables there are, and `contents` fills them.
 //! - `scan` and `narrow` see to it that a query opens only the Delta logs that it needs.
 //! - `functions` and `alias` are the catalog's functions, and `regclass` with its kin.
 //! - `backends` is the list of connections behind `pg_stat_activity`.
@@ -16,7 +16,6 @@ mod functions;
 mod layout;
 mod narrow;
 mod scan;
-mod types;
 
 pub use alias::{Alias, as_oid, is_alias, needs_showing, shown};
 pub use backends::{Backend, Backends, Peer, Registration};
@@ -24,4 +23,3 @@ pub use catalog::{Catalog, Viewer};
 pub use functions::is_catalog_function;
 pub use layout::{SYSTEM_SCHEMAS, SystemTable};
 pub use narrow::NarrowByJoins;
-pub use types::{INT2_VECTOR, JSON, JSONB, Label, OID_VECTOR, UUID, declared_type, type_modifier, type_oid, type_size};

@@ -5,6 +5,7 @@ use std::fmt::{Display, LowerExp, Write};
 use arrow::array::{Array, ArrayRef, AsArray, StringArray, StringBuilder};
 use arrow::datatypes::*;
 use chrono::Timelike;
+use chrono::{Datelike, NaiveDate};
 use levee_schema::Result;
 
 use crate::cast::standard;
@@ -51,19 +52,17 @@ pub fn writer(array: &ArrayRef, style: Style) -> Result<Writer> {
             let words = if style == Style::Postgres { [words[2], words[3]] } else { [words[0], words[1]] };
             return Ok(Box::new(move |row, out| out.push_str(words[usize::from(values.value(row))])));
         }
-        DataType::Int8 => return Ok(each::<Int8Type>(&array, put)),
-        DataType::Int16 => return Ok(each::<Int16Type>(&array, put)),
-        DataType::Int32 => return Ok(each::<Int32Type>(&array, put)),
-        DataType::Int64 => return Ok(each::<Int64Type>(&array, put)),
+        DataType::Int8 => return Ok(each::<Int8Type>(&array, whole)),
+        DataType::Int16 => return Ok(each::<Int16Type>(&array, whole)),
+        DataType::Int32 => return Ok(each::<Int32Type>(&array, whole)),
+        DataType::Int64 => return Ok(each::<Int64Type>(&array, whole)),
         DataType::Float32 => return Ok(each::<Float32Type>(&array, move |v, out| float(v, 6, style, out))),
         DataType::Float64 => return Ok(each::<Float64Type>(&array, move |v, out| float(v, 15, style, out))),
         &DataType::Decimal128(_, scale) => {
-            return Ok(each::<Decimal128Type>(&array, move |v, out| {
-                put(Decimal128Type::format_decimal(v, 39, scale), out)
-            }));
+            return Ok(each::<Decimal128Type>(&array, move |v, out| decimal(v, scale, out)));
         }
         DataType::Date32 => each::<Date32Type>(&array, |days, out| match Date32Type::to_naive_date_opt(days) {
-            Some(date) => put(date, out),
+            Some(day) => date(day, out),
             None => out.push_str(if days < 0 { "-infinity" } else { "infinity" }),
         }),
         DataType::Timestamp(_, zone) => timestamps(&array, zone.as_deref(), style)?,
@@ -88,6 +87,35 @@ pub fn writer(array: &ArrayRef, style: Style) -> Result<Writer> {
 fn put(value: impl Display, out: &mut String) {
     // Writing to a String cannot fail.
     write!(out, "{value}").ok();
+}
+
+fn whole(value: impl itoa::Integer, out: &mut String) {
+    out.push_str(itoa::Buffer::new().format(value));
+}
+
+fn two_digits(before: char, value: u32, out: &mut String) {
+    out.extend([before, char::from(b'0' + (value / 10) as u8), char::from(b'0' + (value % 10) as u8)]);
+}
+
+fn decimal(unscaled: i128, scale: i8, out: &mut String) {
+    let (Ok(small), Ok(places @ 1..)) = (u64::try_from(unscaled.unsigned_abs()), usize::try_from(scale)) else {
+        return out.push_str(&Decimal128Type::format_decimal(unscaled, 39, scale));
+    };
+    let mut buffer = itoa::Buffer::new();
+    let digits = buffer.format(small);
+    let (before, after) = digits.split_at(digits.len().saturating_sub(places));
+    out.extend([if unscaled < 0 { "-" } else { "" }, if before.is_empty() { "0" } else { before }, "."]);
+    out.extend(std::iter::repeat_n('0', places - after.len()));
+    out.push_str(after);
+}
+
+fn date(day: NaiveDate, out: &mut String) {
+    if !(1000..=9999).contains(&day.year()) {
+        return put(day, out);
+    }
+    whole(day.year(), out);
+    two_digits('-', day.month(), out);
+    two_digits('-', day.day(), out);
 }
 
 fn each<T: ArrowPrimitiveType>(array: &ArrayRef, write: impl Fn(T::Native, &mut String) + Send + 'static) -> Writer {
@@ -118,6 +146,9 @@ fn float<F: Into<f64> + Copy + Display + LowerExp>(value: F, digits: i32, style:
         let word = if wide.is_nan() { "NaN" } else { ["Infinity", "-Infinity"][usize::from(wide < 0.0)] };
         return if style == Style::Json { put(format_args!("\"{word}\""), out) } else { out.push_str(word) };
     }
+    if style != Style::Cast && (0.001..100_000.0).contains(&wide.abs()) {
+        return put(value, out);
+    }
     let scientific = format!("{value:e}");
     let (mantissa, exponent) = scientific.split_once('e').unwrap_or((&scientific, "0"));
     let exponent: i32 = exponent.parse().unwrap_or(0);
@@ -137,19 +168,21 @@ fn timestamps(array: &ArrayRef, zone: Option<&str>, style: Style) -> Result<Writ
             return out.push_str(if micros < 0 { "-infinity" } else { "infinity" });
         };
         let separator = if style == Style::Json { 'T' } else { ' ' };
-        let (hour, minute, second) = (local.hour(), local.minute(), local.second());
-        put(format_args!("{}{separator}{hour:02}:{minute:02}:{second:02}", local.date()), out);
+        date(local.date(), out);
+        two_digits(separator, local.hour(), out);
+        two_digits(':', local.minute(), out);
+        two_digits(':', local.second(), out);
         if local.nanosecond() > 0 {
             out.push_str(format!(".{:09}", local.nanosecond()).trim_end_matches('0'));
         }
         if zone.is_some() && style != Style::Cast {
-            let (sign, seconds) = (if offset < 0 { '-' } else { '+' }, offset.abs());
-            put(format_args!("{sign}{:02}", seconds / 3600), out);
+            let (sign, seconds) = (if offset < 0 { '-' } else { '+' }, offset.unsigned_abs());
+            two_digits(sign, seconds / 3600, out);
             if seconds % 3600 != 0 || style == Style::Json {
-                put(format_args!(":{:02}", seconds / 60 % 60), out);
+                two_digits(':', seconds / 60 % 60, out);
             }
             if seconds % 60 != 0 {
-                put(format_args!(":{:02}", seconds % 60), out);
+                two_digits(':', seconds % 60, out);
             }
         }
     }))

@@ -60,6 +60,9 @@ pub fn parse_moment(text: &str) -> Option<(NaiveDateTime, Option<Tz>)> {
         rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != ':' && c != '.').unwrap_or(rest.len()));
     let time = match time {
         "" => NaiveTime::MIN,
+        _ if let Some([hour, minute, second]) = three_numbers(time, 2, b':').filter(|numbers| numbers[2] < 60) => {
+            NaiveTime::from_hms_opt(hour, minute, second)?
+        }
         _ => ["%H:%M:%S%.f", "%H:%M"].iter().find_map(|format| NaiveTime::parse_from_str(time, format).ok())?,
     };
     let zone = match zone.trim() {
@@ -69,7 +72,18 @@ pub fn parse_moment(text: &str) -> Option<(NaiveDateTime, Option<Tz>)> {
     Some((parse_date(date)?.and_time(time), zone))
 }
 
+/// The usual spellings, `2026-01-31` and `17:45:00`, which a pattern takes ten times as long to read.
+fn three_numbers(text: &str, first_digits: usize, separator: u8) -> Option<[u32; 3]> {
+    let (first, &[one, a, b, other, c, d]) = text.as_bytes().split_at_checked(first_digits)? else { return None };
+    let number =
+        |digits: &[u8]| digits.iter().try_fold(0, |value, digit| Some(value * 10 + char::from(*digit).to_digit(10)?));
+    ([one, other] == [separator; 2]).then_some([number(first)?, number(&[a, b])?, number(&[c, d])?])
+}
+
 fn parse_date(text: &str) -> Option<NaiveDate> {
+    if let Some([year, month, day]) = three_numbers(text, 4, b'-') {
+        return NaiveDate::from_ymd_opt(year.cast_signed(), month, day);
+    }
     let year_digits = text.trim_start_matches(['+', '-']).bytes().take_while(u8::is_ascii_digit).count();
     let format = match (year_digits, text.len()) {
         (8, 8) => "%Y%m%d",

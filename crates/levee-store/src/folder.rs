@@ -16,6 +16,7 @@ use uuid::Uuid;
 
 use crate::Fence;
 use crate::location::store_for;
+use crate::probe::Probes;
 
 const CREATE_ATTEMPTS: u32 = 5;
 const CREATE_PATIENCE: Duration = Duration::from_secs(15);
@@ -27,6 +28,7 @@ pub struct Folder {
     url: Url,
     /// Set for a folder that others write to, where a link may lead anywhere.
     fence: Option<Arc<Fence>>,
+    probes: Arc<Probes>,
 }
 
 /// Who got a name that only one writer can have.
@@ -56,7 +58,7 @@ impl Folder {
 
     pub fn in_store(store: Arc<dyn ObjectStore>, url: Url) -> Result<Self> {
         let root = Path::from_url_path(url.path()).map_err(|cause| error!(InvalidValue, "{cause}"))?;
-        Ok(Self { store, root, url, fence: None })
+        Ok(Self { store, root, url, fence: None, probes: Arc::default() })
     }
 
     pub fn fenced(self, fence: Arc<Fence>) -> Self {
@@ -72,7 +74,7 @@ impl Folder {
     /// The store for one request, if the file does not lie outside the fence by way of a link.
     fn store_to(&self, kind: &str, path: &Path) -> Result<&dyn ObjectStore> {
         METRICS.store_requests.with_label_values(&[kind]).inc();
-        if let Some(fence) = self.fence.as_ref().filter(|_| self.url.scheme() == "file") {
+        if let Some(fence) = self.fence.as_ref().filter(|_| self.is_local()) {
             let file = format!("/{path}");
             fence.check(&crate::parse_location(&file)?, &file)?;
         }
@@ -94,20 +96,23 @@ impl Folder {
         self.sibling(self.url.join(&format!("{relative}/")).map_err(|cause| error!(InvalidValue, "{cause}"))?)
     }
 
+    pub fn is_local(&self) -> bool {
+        self.url.scheme() == "file"
+    }
+
     pub fn url(&self) -> &Url {
         &self.url
     }
 
     /// The location as other programs take it: a plain path, or a URL.
     pub fn location(&self) -> String {
-        let local = self.url.to_file_path().ok().filter(|_| self.url.scheme() == "file");
+        let local = self.url.to_file_path().ok().filter(|_| self.is_local());
         local.map_or_else(|| self.url.to_string(), |path| path.display().to_string()).trim_end_matches('/').to_owned()
     }
 
     /// The same for a file in this folder's store.
     pub fn location_of(&self, path: &Path) -> String {
-        let local = self.url.scheme() == "file";
-        format!("{}/{path}", if local { "" } else { &self.url[..url::Position::BeforePath] })
+        format!("{}/{path}", if self.is_local() { "" } else { &self.url[..url::Position::BeforePath] })
     }
 
     /// The file that has the folder's own name, if there is one: a location may name either.
@@ -153,6 +158,18 @@ impl Folder {
         absent_as_none(self.get(path).await)
     }
 
+    /// The same for a file that many ask for at once.
+    pub async fn probe(&self, path: &Path) -> Result<Option<Bytes>> {
+        if self.is_local() {
+            return self.get_if_present(path).await;
+        }
+        let request = || {
+            let (folder, path) = (self.clone(), path.clone());
+            Box::pin(async move { folder.get_if_present(&path).await }) as _
+        };
+        self.probes.join(path, request).await
+    }
+
     pub async fn get_ranges(&self, path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         self.store_to("get", path)?.get_ranges(path, ranges).await.map_err(failure)
     }
@@ -178,7 +195,7 @@ impl Folder {
             else {
                 return Ok(Slot::Ours);
             };
-            let local = self.url.scheme() == "file";
+            let local = self.is_local();
             match self.get_if_present(path).await {
                 Ok(Some(found)) if found != bytes => return Ok(Slot::Theirs(found)),
                 // On a disk this means that the last sync failed, so the file may not survive.

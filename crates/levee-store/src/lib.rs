@@ -9,6 +9,7 @@ mod disk;
 mod fence;
 mod folder;
 mod location;
+mod probe;
 
 pub use ambient::{new_id, now_micros, now_millis, simulate};
 pub use disk::DurableDisk;

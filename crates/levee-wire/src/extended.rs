@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use levee_engine::{Description, Request, Sequence};
-use levee_postgres::type_oid;
+use levee_formats::types::type_oid;
+use levee_formats::{Format, UNKNOWN, declared_type, parameter};
 use levee_schema::{Result, error, refuse};
 use levee_sql::Parsed;
 use pgwire::messages::data::{NoData, ParameterDescription};
@@ -17,7 +18,6 @@ use pgwire::messages::{PgWireBackendMessage as Backend, PgWireFrontendMessage as
 
 use crate::connection::Connection;
 use crate::results::{Sending, row_description};
-use crate::value::{Format, UNKNOWN, declared_type, parameter};
 
 const STATEMENT: u8 = b'S';
 

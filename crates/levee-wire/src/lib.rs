@@ -1,7 +1,7 @@
 //! The Postgres protocol, over pgwire's messages.
 //!
 //! [`serve`] gives each client a `Connection`, which reads one message at a time: `simple` and `extended` handle the
-//! two ways of sending a statement, and `copy` the third. `value` turns Arrow arrays into wire formats and back.
+//! two ways of sending a statement, and `copy` the third.
 
 mod connection;
 mod copy;
@@ -13,7 +13,6 @@ mod simple;
 mod socket;
 mod startup;
 mod tls;
-mod value;
 
 pub use login::{Account, Accounts, Verifier};
 pub use server::{Options, serve};

@@ -1,17 +1,17 @@
 //! Streaming a result to the client, one batch at a time.
 
 use arrow::array::RecordBatch;
-use bytes::{BufMut, BytesMut};
+use bytes::BytesMut;
 use futures::{StreamExt, TryStreamExt};
 use levee_engine::{Rows, Tag};
-use levee_postgres::{Label, type_modifier, type_size};
+use levee_formats::types::{Label, type_modifier, type_size};
+use levee_formats::{Format, RowEncoder, message};
 use levee_schema::{Field, Result, refuse};
 use pgwire::messages::PgWireBackendMessage as Backend;
 use pgwire::messages::data::{FieldDescription, RowDescription};
 use pgwire::messages::extendedquery::PortalSuspended;
 
 use crate::connection::Connection;
-use crate::value::{Format, RowEncoder, prefixed};
 
 /// A result that is partly sent.
 pub(crate) struct Sending {
@@ -36,12 +36,6 @@ pub(crate) fn row_description(columns: &[Field], formats: &[Format]) -> Backend 
         FieldDescription::new(column.name.clone(), table.cast_signed(), number, type_oid, size, modifier, binary.into())
     };
     Backend::RowDescription(RowDescription::new(columns.iter().enumerate().map(field).collect()))
-}
-
-/// Appends a message whose body `write` makes, without the copy that pgwire's own types would need.
-pub(crate) fn message(tag: u8, out: &mut BytesMut, write: impl FnOnce(&mut BytesMut)) {
-    out.put_u8(tag);
-    prefixed(out, 4, write);
 }
 
 impl Connection<'_> {

@@ -1,6 +1,7 @@
 //! The simple query protocol, and running one statement for either protocol.
 
 use levee_engine::{Outcome, Request, Rows, Sequence};
+use levee_formats::Format;
 use levee_metrics::METRICS;
 use levee_schema::{Result, refuse};
 use levee_sql::{Control, Statement};
@@ -9,7 +10,6 @@ use pgwire::messages::response::EmptyQueryResponse;
 
 use crate::connection::Connection;
 use crate::results::{Sending, row_description};
-use crate::value::Format;
 
 impl Connection<'_> {
     pub(crate) async fn simple_query(&mut self, text: &str) -> Result<()> {

@@ -233,7 +233,7 @@ impl Context<'_> {
     async fn rewrite(&mut self, tree: &mut (impl VisitMut + tree::Visit + Send)) -> Result<()> {
         self.binder.note_qualifiers(tree);
         let now =
-            self.executor.state.execution_props().query_execution_start_time.map_or(0, |now| now.timestamp_micros());
+            self.executor.state().execution_props().query_execution_start_time.map_or(0, |now| now.timestamp_micros());
         let mut rewriter = Rewriter::new(&mut self.binder, self.settings, now);
         if let ControlFlow::Break(refusal) = VisitMut::visit(tree, &mut rewriter) {
             return Err(refusal);

@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use arrow::array::ArrayRef;
 use arrow::datatypes::{DataType as ArrowType, Field as ArrowField};
 use datafusion::common::metadata::FieldMetadata;
 use datafusion::common::{Column, DFSchema, ScalarValue, TableReference};
@@ -89,6 +90,11 @@ impl Intrinsics {
             _ => refuse!(UnboundParameter, "There is no parameter {name}."),
         };
         Ok(self.node(intrinsic, null()))
+    }
+
+    pub(super) fn bound(&self, name: &str) -> Option<ArrayRef> {
+        let Parameters::Bound(values) = &*self.parameters.lock() else { return None };
+        values.get(parameter_index(name)?).cloned()
     }
 
     pub(super) fn parameter_types(&self) -> Vec<Option<DataType>> {

@@ -1,9 +1,28 @@
-//! The types of number literals: `1` is INT, `1.5` is DECIMAL(2,1) and `1.5e0` is DOUBLE.
+//! Literals, and the types of numbers: `1` is INT, `1.5` is DECIMAL(2,1) and `1.5e0` is DOUBLE.
 
+use arrow::array::ArrayRef;
 use datafusion::common::ScalarValue;
+use levee_exec::Planned;
 use levee_rows::parse_decimal;
 use levee_schema::{DataType, Result, error};
 use levee_sql::tree::{Expr, Interval, UnaryOperator, Value, ValueWithSpan, WindowFrameBound, WindowSpec};
+
+impl super::Binder {
+    /// The value of a literal or a bound parameter, which needs no plan.
+    pub(crate) fn literal(&self, expression: &Expr) -> Result<Option<ArrayRef>> {
+        let value = match expression {
+            Expr::Value(ValueWithSpan { value, .. }) => match value {
+                Value::Placeholder(name) => return Ok(self.intrinsics.bound(name)),
+                Value::SingleQuotedString(text) => Some(text.as_str().into()),
+                Value::Boolean(truth) => Some((*truth).into()),
+                Value::Null => Some(ScalarValue::Null),
+                _ => number(expression)?,
+            },
+            _ => number(expression)?,
+        };
+        value.map(|value| value.to_array().classified()).transpose()
+    }
+}
 
 /// The value of an expression that is a number, with or without a minus.
 pub(super) fn number(expression: &Expr) -> Result<Option<ScalarValue>> {

@@ -3,7 +3,7 @@
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, TableScan};
 use levee_exec::HIDDEN;
-use levee_postgres::Label;
+use levee_formats::types::Label;
 use levee_rows::column_type;
 use levee_schema::{DataType, Error, Field, find_field};
 

@@ -24,7 +24,7 @@ pub(super) struct Provider<'a> {
 impl<'a> Provider<'a> {
     pub(super) fn new(executor: &'a Executor, binder: &'a Binder) -> Self {
         let own: Arc<dyn ExprPlanner> = binder.intrinsics.clone();
-        let expression_planners = [&[own], executor.state.expr_planners()].concat();
+        let expression_planners = [&[own], executor.state().expr_planners()].concat();
         Self { executor, binder, expression_planners, relation_planner: binder.intrinsics.clone() }
     }
 }
@@ -36,7 +36,7 @@ impl ContextProvider for Provider<'_> {
     }
 
     fn get_table_function_source(&self, name: &str, arguments: Vec<Expr>) -> Result<Arc<dyn TableSource>> {
-        let function = self.executor.state.table_functions().get(name);
+        let function = self.executor.state().table_functions().get(name);
         let function =
             function.ok_or_else(|| external(error!(UnresolvedRoutine, "There is no table function `{name}`.")))?;
         let constant = |argument| match self.executor.simplify(argument, &DFSchema::empty()).map_err(external)? {
@@ -46,7 +46,7 @@ impl ContextProvider for Provider<'_> {
             other => Ok(other),
         };
         let arguments = arguments.into_iter().map(constant).collect::<Result<Vec<_>>>()?;
-        let arguments = datafusion::catalog::TableFunctionArgs::new(&arguments, &*self.executor.state);
+        let arguments = datafusion::catalog::TableFunctionArgs::new(&arguments, &**self.executor.state());
         function.create_table_provider_with_args(arguments).map(provider_as_source)
     }
 
@@ -63,19 +63,19 @@ impl ContextProvider for Provider<'_> {
     }
 
     fn get_function_meta(&self, name: &str) -> Option<Arc<ScalarUDF>> {
-        self.binder.functions.get(name).or_else(|| self.executor.state.scalar_functions().get(name)).cloned()
+        self.binder.functions.get(name).or_else(|| self.executor.state().scalar_functions().get(name)).cloned()
     }
 
     fn get_higher_order_meta(&self, name: &str) -> Option<Arc<HigherOrderUDF>> {
-        self.executor.state.higher_order_functions().get(name).cloned()
+        self.executor.state().higher_order_functions().get(name).cloned()
     }
 
     fn get_aggregate_meta(&self, name: &str) -> Option<Arc<AggregateUDF>> {
-        self.executor.state.aggregate_functions().get(name).cloned()
+        self.executor.state().aggregate_functions().get(name).cloned()
     }
 
     fn get_window_meta(&self, name: &str) -> Option<Arc<WindowUDF>> {
-        self.executor.state.window_functions().get(name).cloned()
+        self.executor.state().window_functions().get(name).cloned()
     }
 
     fn get_variable_type(&self, _: &[String]) -> Option<DataType> {
@@ -83,22 +83,22 @@ impl ContextProvider for Provider<'_> {
     }
 
     fn options(&self) -> &ConfigOptions {
-        self.executor.state.config_options()
+        self.executor.state().config_options()
     }
 
     fn udf_names(&self) -> Vec<String> {
-        self.executor.state.scalar_functions().keys().cloned().collect()
+        self.executor.state().scalar_functions().keys().cloned().collect()
     }
 
     fn higher_order_function_names(&self) -> Vec<String> {
-        self.executor.state.higher_order_functions().keys().cloned().collect()
+        self.executor.state().higher_order_functions().keys().cloned().collect()
     }
 
     fn udaf_names(&self) -> Vec<String> {
-        self.executor.state.aggregate_functions().keys().cloned().collect()
+        self.executor.state().aggregate_functions().keys().cloned().collect()
     }
 
     fn udwf_names(&self) -> Vec<String> {
-        self.executor.state.window_functions().keys().cloned().collect()
+        self.executor.state().window_functions().keys().cloned().collect()
     }
 }

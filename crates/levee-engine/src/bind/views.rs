@@ -6,7 +6,7 @@ use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlanBuilder};
 use levee_catalog::{TableEntry, View};
 use levee_exec::{HIDDEN, Planned};
-use levee_postgres::Label;
+use levee_formats::types::Label;
 use levee_rows::column_type;
 use levee_schema::{Field, Result, error, find_field, fold};
 

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use datafusion::common::Column;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use futures::TryStreamExt;
+use futures::{StreamExt, stream};
 use levee_catalog::TableName;
 use levee_exec::functions::{StructField, ZOrder};
 use levee_exec::{DeltaTable, Planned, Pruner};
@@ -15,6 +16,8 @@ use levee_schema::{ColumnPath, Definition, Field, Result, fold, refuse, suggesti
 use levee_sql::tree;
 
 use crate::context::Context;
+
+const FILES_AT_ONCE: usize = 16;
 
 type Files = Vec<Arc<DataFile>>;
 
@@ -35,11 +38,10 @@ pub(super) fn is_small(file: &DataFile, definition: &Definition) -> bool {
 pub(super) async fn rewrite(draft: &mut Draft, files: &[Arc<DataFile>]) -> Result<usize> {
     let reader = FileReader::of_all_columns(draft.scratch.table().clone(), draft.definition(), Zone::utc());
     let mut writer = FileWriter::new(draft.scratch.clone(), draft.definition());
-    for file in files {
-        let mut rows = reader.read(file).await?;
-        while let Some(rows) = rows.try_next().await? {
-            writer.write(&rows.batch).await?;
-        }
+    let opening: Vec<_> = files.iter().map(|file| reader.read(file)).collect();
+    let mut rows = stream::iter(opening).buffered(FILES_AT_ONCE).try_flatten().boxed();
+    while let Some(rows) = rows.try_next().await? {
+        writer.write(&rows.batch).await?;
     }
     replace(draft, files, writer.finish().await?)
 }

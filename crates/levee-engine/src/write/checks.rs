@@ -70,13 +70,15 @@ impl Context<'_> {
     }
 
     pub(crate) async fn checks(&mut self, definition: &Arc<Definition>) -> Result<Checks> {
-        let (schema, mut constraints) = (self.row_schema(definition)?, Vec::new());
+        let (mut planned_for, mut constraints) = (None, Vec::new());
         for (name, text) in definition.properties.checks() {
+            let schema = planned_for.take().map_or_else(|| self.row_schema(definition), Ok)?;
             let compiled =
                 self.plan_check(name, text, &schema).await.and_then(|test| self.executor.compile(test, &schema));
             let test = compiled
                 .map_err(|cause| cause.with_detail(format_args!("In the constraint `{name}`: CHECK ({text}).")))?;
             constraints.push((name.to_owned(), text.to_owned(), test));
+            planned_for = Some(schema);
         }
         Ok(Checks {
             definition: definition.clone(),

@@ -18,3 +18,4 @@ mod values;
 pub(crate) use checks::{Checks, Filler, dependencies};
 pub(crate) use copy_into::COUNTS as COPY_INTO_COUNTS;
 pub(crate) use load::{Input, Load};
+pub(crate) use values::appends_literals;

@@ -8,6 +8,7 @@ use datafusion::common::DFSchema;
 use futures::{StreamExt, stream};
 use levee_rows::{Arrow, arrow_schema, arrow_type, batch_of, cast, column_type, reshape};
 use levee_schema::{Class, DataType, Definition, Evolution, Field, Matching, Result, common_type, fit_insert, refuse};
+use levee_sql::Statement;
 use levee_sql::tree::{Expr, Query, SetExpr};
 
 use super::Input;
@@ -18,6 +19,23 @@ use crate::context::Context;
 pub(super) fn is_bare(query: &Query) -> bool {
     matches!(query, Query { with: None, order_by: None, limit_clause: None, fetch: None, body, locks, .. }
         if locks.is_empty() && matches!(**body, SetExpr::Values(_)))
+}
+
+/// Whether a statement appends rows that are written out in it. It reads nothing, takes no time to run, and always
+/// puts an entry.
+pub(crate) fn appends_literals(statement: &Statement) -> bool {
+    let Statement::Insert(insert) = statement else { return false };
+    let appends = !insert.overwrite && insert.replace_where.is_none() && insert.partition.is_empty();
+    let query = insert.query.as_deref().filter(|query| appends && is_bare(query));
+    let Some(SetExpr::Values(values)) = query.map(|query| &*query.body) else { return false };
+    values.rows.iter().all(|row| row.iter().all(is_literal))
+}
+
+fn is_literal(cell: &Expr) -> bool {
+    match cell {
+        Expr::UnaryOp { expr, .. } | Expr::Cast { expr, .. } | Expr::Nested(expr) => is_literal(expr),
+        other => matches!(other, Expr::Value(_) | Expr::TypedString(_)),
+    }
 }
 
 impl Context<'_> {
@@ -48,7 +66,9 @@ impl Context<'_> {
     }
 
     async fn cell(&mut self, written: &Expr, target: Option<&Field>) -> Result<ArrayRef> {
-        if is_default(written) {
+        if let Some(value) = self.binder.literal(written)? {
+            return Ok(value);
+        } else if is_default(written) {
             let Some(target) = target else {
                 refuse!(InvalidDefault, "DEFAULT stands where no column of the table takes it.")
             };

@@ -1,14 +1,14 @@
 //! The views of `information_schema`.
 
+use levee_formats::types::{Label, by_oid};
 use levee_schema::{DataType, Definition, Field};
 use serde_json::{Value, json};
 
 use super::{Contents, each};
+use crate::Catalog;
 use crate::catalog::Relation;
 use crate::constraints::{Constraint, Rule};
 use crate::scan::merged;
-use crate::types::by_oid;
-use crate::{Catalog, Label};
 
 pub(super) fn contents(table: &str) -> Option<Contents> {
     let of_constraints = |rows| Contents::opening("", constraint_place, rows);

@@ -6,6 +6,7 @@ mod server;
 
 use levee_schema::Definition;
 use serde_json::Value;
+
 pub(crate) use server::UTF8;
 
 use crate::catalog::Relation;

@@ -1,14 +1,14 @@
 //! The tables of `pg_catalog` that describe tables, views and their parts.
 
+use levee_formats::types::{Label, by_oid, type_modifier, type_size};
 use levee_schema::{Definition, Field, KeyKind};
 use serde_json::{Value, json};
 
 use super::server::{BTREE, DELTA, OPERATOR_CLASS, collation};
 use super::{Contents, each};
+use crate::Catalog;
 use crate::catalog::{Relation, VIEWER};
 use crate::constraints::{Constraint, Rule, numbers};
-use crate::types::by_oid;
-use crate::{Catalog, Label, type_modifier, type_size};
 
 const PG_CLASS: u32 = 1259;
 const PG_REWRITE: u32 = 2618;

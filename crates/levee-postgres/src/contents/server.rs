@@ -1,13 +1,13 @@
 //! The tables of `pg_catalog` that describe the server: its types, databases, schemas, settings and connections.
 
 use levee_catalog::Oid;
+use levee_formats::types::{ARRAY_FUNCTIONS, INT2_VECTOR, OID_VECTOR, TYPES, Type, by_oid, io_functions, type_oid};
 use levee_schema::DataType;
 use serde_json::{Value, json};
 
 use super::Contents;
 use crate::catalog::VIEWER;
 use crate::layout::PG_CATALOG;
-use crate::types::{ARRAY_FUNCTIONS, INT2_VECTOR, OID_VECTOR, TYPES, Type, by_oid, io_functions, type_oid};
 use crate::{Alias, Backend, Catalog};
 
 /// The access method of every table, under the OID of Postgres's `heap`.

@@ -12,4 +12,5 @@ mod statement;
 mod write;
 
 use cursor::Cursor;
+
 pub use statement::{parse, parse_columns, parse_name, parse_query, parse_type};

@@ -2,15 +2,16 @@
 
 use std::sync::LazyLock;
 
-use levee_catalog::Oid;
 use levee_schema::{DataType, Field, fold};
 use serde_json::json;
+
+type Oid = u32;
 
 pub const INT2_VECTOR: Oid = 22;
 pub const OID_VECTOR: Oid = 30;
 /// With `"char"` and `name`, the types of system columns that a result holds as STRING.
-pub(crate) const FINER: [Oid; 4] = [18, 19, INT2_VECTOR, OID_VECTOR];
-pub(crate) const NUMERIC: Oid = 1700;
+pub const FINER: [Oid; 4] = [18, 19, INT2_VECTOR, OID_VECTOR];
+pub const NUMERIC: Oid = 1700;
 pub const JSON: Oid = 114;
 pub const UUID: Oid = 2950;
 pub const JSONB: Oid = 3802;
@@ -20,7 +21,7 @@ const LABEL: &str = "postgres";
 
 /// A line of `types.txt`.
 #[derive(Debug)]
-pub(crate) struct Type {
+pub struct Type {
     pub oid: Oid,
     pub array: Oid,
     pub name: &'static str,
@@ -33,11 +34,10 @@ pub(crate) struct Type {
     pub sql: &'static str,
 }
 
-pub(crate) const ARRAY_FUNCTIONS: [(Oid, &str); 4] =
+pub const ARRAY_FUNCTIONS: [(Oid, &str); 4] =
     [(750, "array_in"), (751, "array_out"), (2400, "array_recv"), (2401, "array_send")];
 
-pub(crate) static TYPES: LazyLock<Vec<Type>> =
-    LazyLock::new(|| include_str!("types.txt").lines().filter_map(read).collect());
+pub static TYPES: LazyLock<Vec<Type>> = LazyLock::new(|| include_str!("types.txt").lines().filter_map(read).collect());
 
 fn read(line: &'static str) -> Option<Type> {
     let mut words = line.splitn(12, ' ');
@@ -50,12 +50,12 @@ fn read(line: &'static str) -> Option<Type> {
 }
 
 /// The type with an OID or its element type, and whether the OID is the array's.
-pub(crate) fn by_oid(oid: Oid) -> Option<(&'static Type, bool)> {
+pub fn by_oid(oid: Oid) -> Option<(&'static Type, bool)> {
     TYPES.iter().find(|known| [known.oid, known.array].contains(&oid)).map(|known| (known, known.array == oid))
 }
 
 /// The OID of a type by its `typname`, or by any name that a column's type can have.
-pub(crate) fn by_name(name: &str) -> Option<Oid> {
+pub fn by_name(name: &str) -> Option<Oid> {
     let name = fold(name.trim());
     let name = name.trim_start_matches("pg_catalog.");
     if let Some(element) = name.strip_suffix("[]").or(name.strip_prefix('_')) {
@@ -67,7 +67,7 @@ pub(crate) fn by_name(name: &str) -> Option<Oid> {
     listed.map(|known| known.oid).or_else(|| levee_sql::parse_type(name).ok().map(|parsed| type_oid(&parsed)))
 }
 
-pub(crate) fn io_functions() -> impl Iterator<Item = (Oid, &'static str)> {
+pub fn io_functions() -> impl Iterator<Item = (Oid, &'static str)> {
     TYPES.iter().flat_map(|known| known.functions).chain(ARRAY_FUNCTIONS)
 }
 
@@ -117,7 +117,7 @@ pub fn type_modifier(data_type: &DataType) -> i32 {
     }
 }
 
-pub(crate) fn format_type(oid: Oid, modifier: i32) -> Option<String> {
+pub fn format_type(oid: Oid, modifier: i32) -> Option<String> {
     let (scalar, is_array) = by_oid(oid)?;
     let digits = match modifier.saturating_sub(HEADER) {
         ..0 => String::new(),
@@ -160,7 +160,7 @@ impl Label {
     }
 
     /// `finer` is one of [`FINER`].
-    pub(crate) fn put(mut column: Field, finer: Option<Oid>, table: Oid, number: i16) -> Field {
+    pub fn put(mut column: Field, finer: Option<Oid>, table: Oid, number: i16) -> Field {
         column.metadata.insert(LABEL.to_owned(), json!([finer, table, number]));
         column
     }

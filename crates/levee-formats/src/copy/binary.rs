@@ -3,10 +3,10 @@
 use arrow::array::RecordBatch;
 use bytes::{Buf, BytesMut};
 use levee_files::{Cells, Spelling};
-use levee_postgres::type_oid;
 use levee_rows::{arrow_schema, batch_of};
 use levee_schema::{Field, Result, refuse};
 
+use crate::types::type_oid;
 use crate::value::binary_to_text;
 
 pub(super) const SIGNATURE: &[u8] = b"PGCOPY\n\xFF\r\n\0";

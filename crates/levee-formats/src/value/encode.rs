@@ -4,25 +4,31 @@ use arrow::array::{Array, ArrayRef, AsArray, RecordBatch};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::*;
 use bytes::{BufMut, BytesMut};
-use levee_postgres::{INT2_VECTOR, Label, OID_VECTOR, type_oid};
 use levee_rows::{Style, Zone, column_type, entries, from_text, writer};
 use levee_schema::{Field, Result};
 
 use super::format::{EPOCH_DAYS, EPOCH_MICROS};
 use super::{Format, numeric};
+use crate::types::{INT2_VECTOR, Label, OID_VECTOR, type_oid};
 
 type Encoder = Box<dyn FnMut(usize, &mut BytesMut)>;
 
 /// Writes a count of fields, then each with its length: the body of a DataRow, and a row of a binary COPY.
-pub(crate) struct RowEncoder(Vec<Cells>);
+pub struct RowEncoder(Vec<Cells>);
 
 struct Cells {
     nulls: Option<NullBuffer>,
     encode: Encoder,
 }
 
+/// Appends a message whose body `write` makes in place.
+pub fn message(tag: u8, out: &mut BytesMut, write: impl FnOnce(&mut BytesMut)) {
+    out.put_u8(tag);
+    prefixed(out, 4, write);
+}
+
 /// Appends what `write` makes after its length, which counts `extra` bytes more.
-pub(crate) fn prefixed(out: &mut BytesMut, extra: usize, write: impl FnOnce(&mut BytesMut)) {
+fn prefixed(out: &mut BytesMut, extra: usize, write: impl FnOnce(&mut BytesMut)) {
     let start = out.len();
     out.put_u32(0);
     write(out);
@@ -31,7 +37,7 @@ pub(crate) fn prefixed(out: &mut BytesMut, extra: usize, write: impl FnOnce(&mut
 }
 
 impl RowEncoder {
-    pub(crate) fn new(batch: &RecordBatch, columns: &[Field], formats: &[Format]) -> Result<Self> {
+    pub fn new(batch: &RecordBatch, columns: &[Field], formats: &[Format]) -> Result<Self> {
         let cells =
             |((values, column), format): ((&ArrayRef, &Field), &Format)| match (format, Label::of(column).type_oid) {
                 (Format::Binary, INT2_VECTOR) => Cells::new(&vectors(values, levee_schema::DataType::Short)?, *format),
@@ -41,7 +47,7 @@ impl RowEncoder {
         batch.columns().iter().zip(columns).zip(formats).map(cells).collect::<Result<_>>().map(Self)
     }
 
-    pub(crate) fn write(&mut self, row: usize, out: &mut BytesMut) {
+    pub fn write(&mut self, row: usize, out: &mut BytesMut) {
         out.put_u16(self.0.len() as u16);
         self.0.iter_mut().for_each(|cells| cells.write(row, out));
     }
@@ -71,6 +77,9 @@ fn vectors(texts: &ArrayRef, element: levee_schema::DataType) -> Result<ArrayRef
 }
 
 fn text(array: &ArrayRef) -> Result<Encoder> {
+    if let Some(strings) = array.as_string_opt::<i32>().cloned() {
+        return Ok(Box::new(move |row, out| out.put_slice(strings.value(row).as_bytes())));
+    }
     let (write, mut text) = (writer(array, Style::Postgres)?, String::new());
     Ok(Box::new(move |row, out| {
         text.clear();

@@ -2,11 +2,11 @@
 
 use bytes::Buf;
 use chrono::{DateTime, NaiveDate};
-use levee_postgres::{JSONB, UUID};
 use levee_schema::{DataType, Result, error};
 
 use super::format::{EPOCH_DAYS, EPOCH_MICROS};
 use super::{declared_type, numeric, utf8};
+use crate::types::{JSONB, UUID};
 
 pub(crate) fn binary_to_text(bytes: &[u8], oid: u32) -> Result<String> {
     let text = match declared_type(oid)? {

@@ -6,7 +6,7 @@ use levee_schema::{DataType, Result, error};
 
 use super::{Format, binary_to_text};
 
-pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
+pub(super) fn utf8(bytes: &[u8]) -> Result<&str> {
     let text = std::str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
     text.ok_or_else(|| {
         error!(InvalidEncoding, "A value is not UTF-8 text, or holds a NUL byte.")
@@ -15,7 +15,7 @@ pub(crate) fn utf8(bytes: &[u8]) -> Result<&str> {
 }
 
 /// A bound parameter, as an array of one.
-pub(crate) fn parameter(
+pub fn parameter(
     bytes: Option<&[u8]>,
     format: Format,
     oid: u32,

@@ -20,14 +20,14 @@ const KEYS: [&str; 11] = [
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
+pub enum Kind {
     Text,
     Csv,
     Binary,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Header {
+pub enum Header {
     Absent,
     Present,
     /// Its names must be the columns'.
@@ -35,7 +35,7 @@ pub(super) enum Header {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct CopyFormat {
+pub struct CopyFormat {
     pub kind: Kind,
     pub header: Header,
     pub layout: Layout,
@@ -43,7 +43,7 @@ pub(super) struct CopyFormat {
 }
 
 impl CopyFormat {
-    pub(super) fn of(options: &Options, zone: Zone) -> Result<Self> {
+    pub fn of(options: &Options, zone: Zone) -> Result<Self> {
         let name = Given::new(options, &KEYS, "COPY")?.text("format").map_or("text".to_owned(), fold);
         let (kind, keys) = match name.as_str() {
             "text" => (Kind::Text, &KEYS[..KEYS.len() - 2]),

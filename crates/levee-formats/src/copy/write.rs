@@ -7,20 +7,20 @@ use levee_schema::{Field, Result};
 
 use super::binary::SIGNATURE;
 use super::options::{CopyFormat, Header, Kind};
-use crate::results::message;
+use crate::value::message;
 use crate::value::{Format, RowEncoder};
 
 const COPY_DATA: u8 = b'd';
 
 /// Writes the rows of one COPY.
-pub(super) struct CopyWriter {
+pub struct CopyWriter {
     format: CopyFormat,
     /// The binary header, until the first message takes it: some clients expect the two together.
     pending: Vec<u8>,
 }
 
 impl CopyWriter {
-    pub(super) fn start(format: CopyFormat, columns: &[Field], out: &mut BytesMut) -> Self {
+    pub fn start(format: CopyFormat, columns: &[Field], out: &mut BytesMut) -> Self {
         let writer = Self {
             pending: if format.kind == Kind::Binary { [SIGNATURE, &[0; 8]].concat() } else { Vec::new() },
             format,
@@ -31,7 +31,7 @@ impl CopyWriter {
         writer
     }
 
-    pub(super) fn write(&mut self, batch: &RecordBatch, columns: &[Field], out: &mut BytesMut) -> Result<()> {
+    pub fn write(&mut self, batch: &RecordBatch, columns: &[Field], out: &mut BytesMut) -> Result<()> {
         if self.format.kind == Kind::Binary {
             let mut encoder = RowEncoder::new(batch, columns, &vec![Format::Binary; batch.num_columns()])?;
             (0..batch.num_rows()).for_each(|row| self.binary(out, |out| encoder.write(row, out)));
@@ -53,7 +53,7 @@ impl CopyWriter {
         Ok(())
     }
 
-    pub(super) fn finish(mut self, out: &mut BytesMut) {
+    pub fn finish(mut self, out: &mut BytesMut) {
         if self.format.kind == Kind::Binary {
             self.binary(out, |out| out.put_i16(-1));
         }

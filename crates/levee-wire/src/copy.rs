@@ -1,18 +1,14 @@
 //! The COPY sub-protocol, in both directions.
 
 use bytes::Bytes;
-use futures::{StreamExt, TryStreamExt, future, stream};
+use futures::{StreamExt, stream};
 use levee_engine::{Rows, Sequence};
-use levee_files::in_parallel;
+use levee_formats::{CopyFormat, CopyWriter, Kind};
 use levee_schema::{Result, refuse};
 use levee_sql::{Options, Parsed};
 use pgwire::messages::copy::{CopyDone, CopyInResponse, CopyOutResponse};
 use pgwire::messages::{PgWireBackendMessage as Backend, PgWireFrontendMessage as Frontend};
 
-use super::binary::Tuples;
-use super::lines::Lines;
-use super::options::{CopyFormat, Kind};
-use super::write::CopyWriter;
 use crate::connection::Connection;
 use crate::socket::Socket;
 
@@ -29,15 +25,7 @@ impl Connection<'_> {
         let (overall, count, each) = formats(&format, columns.len());
         self.socket.send(Backend::CopyInResponse(CopyInResponse::new(overall, count, each)))?;
         self.socket.flush().await?;
-        let bytes = stream::try_unfold(&mut *self.socket, next_data).boxed();
-        let rows = if format.kind == Kind::Binary {
-            let (mut tuples, pieces) =
-                (Tuples::new(columns, format.spelling), bytes.map_ok(Some).chain(stream::iter([Ok(None)])));
-            pieces.try_filter_map(move |piece| future::ready(tuples.feed(piece.as_deref()))).boxed()
-        } else {
-            let (chunks, lines) = (format.layout.chunks(bytes), Lines { columns, format });
-            in_parallel(chunks, move |chunk| lines.parse(chunk))
-        };
+        let rows = format.read(columns, stream::try_unfold(&mut *self.socket, next_data).boxed());
         let count = self.session.copy_in(parsed, rows, sequence).await?;
         self.complete(format!("COPY {count}"))
     }

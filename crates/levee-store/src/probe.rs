@@ -1,0 +1,67 @@
+//! Asking a remote store for a log's next entry, once for many statements.
+//!
+//! A caller joins only a request that is not yet sent, so its answer is never older than its question.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::{BoxFuture, Shared, WeakShared};
+use levee_schema::Result;
+use object_store::path::Path;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+/// The least time between two requests for one file.
+const GAP: Duration = Duration::from_millis(4);
+
+type Request = BoxFuture<'static, Result<Option<Bytes>>>;
+
+#[derive(Debug, Default)]
+pub(crate) struct Probes(Mutex<Option<Probe>>);
+
+#[derive(Debug)]
+struct Probe {
+    path: Path,
+    leaves: Instant,
+    answer: Option<WeakShared<Request>>,
+}
+
+impl Probes {
+    pub(crate) fn join(&self, path: &Path, request: impl FnOnce() -> Request) -> Shared<Request> {
+        let (mut last, now) = (self.0.lock(), Instant::now());
+        let same = last.as_ref().filter(|last| last.path == *path);
+        if let Some(waiting) = same.filter(|last| last.leaves > now).and_then(|last| last.answer.as_ref()?.upgrade()) {
+            return waiting;
+        }
+        let is_out = |last: &&Probe| last.answer.as_ref().is_some_and(|answer| answer.upgrade().is_some());
+        let (leaves, request) = (same.filter(is_out).map_or(now, |last| now.max(last.leaves + GAP)), request());
+        let answer =
+            if leaves > now { tokio::time::sleep_until(leaves).then(|()| request).boxed() } else { request }.shared();
+        *last = Some(Probe { path: path.clone(), leaves, answer: answer.downgrade() });
+        answer
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test(start_paused = true)]
+    async fn many_share_a_request_but_none_that_was_sent_before_they_asked() {
+        let (probes, path, started) = (Probes::default(), Path::from("entry"), Instant::now());
+        let request = move || {
+            async move {
+                let sent = started.elapsed().as_millis().to_string();
+                tokio::time::sleep(Duration::from_millis(30)).await;
+                Ok(Some(Bytes::from(sent)))
+            }
+            .boxed()
+        };
+        let ask = async |at| {
+            tokio::time::sleep(Duration::from_millis(at)).await;
+            probes.join(&path, request).await.unwrap().unwrap()
+        };
+        assert_eq!(futures::future::join_all([0, 1, 2, 3, 5, 20].map(ask)).await, ["0", "4", "4", "4", "8", "20"]);
+    }
+}
