@@ -12,7 +12,7 @@ ROLES = ["read", "write", "schema"]
 
 def hashed(password):
     return subprocess.run(
-        [LEVEE, "hash-password"], input=f"{password}\n", text=True, capture_output=True
+        [LEVEE, "hash-password"], input=f"{password}\n", text=True, capture_output=True, check=True
     ).stdout.strip()
 
 
@@ -112,6 +112,8 @@ def test_history_names_the_user(server):
 def test_a_password_in_the_file_is_refused_and_not_repeated(tmp_path):
     for entry in ["password = 'hunter22'\nrole = 'read'", "password = hunter22\nrole = 'read'"]:
         (tmp_path / "levee.toml").write_text(f"[users.ada]\n{entry}\n")
-        ended = subprocess.run([LEVEE, "serve", "--config", "levee.toml"], cwd=tmp_path, capture_output=True, text=True)
+        ended = subprocess.run(
+            [LEVEE, "serve", "--config", "levee.toml"], cwd=tmp_path, capture_output=True, text=True, check=False
+        )
         assert ended.returncode == 1
         assert "hunter22" not in ended.stderr

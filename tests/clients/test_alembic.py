@@ -34,7 +34,7 @@ def test_upgrades_several_tables_whole_or_not_at_all(tmp_path):
         parent = f"r{number - 1}" if number else None
         (tmp_path / f"versions/r{number}.py").write_text(f"{head}down_revision = {parent!r}\ndef upgrade():{body}")
         command = [sys.executable, "-m", "alembic", "upgrade", "head"]
-        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stderr
+        return subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False).stderr
 
     with Server(tmp_path / "warehouse") as server, server.connect() as connection:
         url = f"postgresql+psycopg://ada@127.0.0.1:{server.port}/main"

@@ -44,8 +44,8 @@ def test_health_metrics_and_json_logs(tmp_path):
         wanted |= {'conflicts_total{class="DELTA_METADATA_CHANGED"}': "1", 'errors_total{sqlstate="40001"}': "1"}
         assert {name: metrics[name] for name in wanted} == wanted
         assert int(metrics['store_requests_total{kind="put"}']) >= 3
-        assert subprocess.run([LEVEE, "health", "--http", http]).returncode == 0
-    assert subprocess.run([LEVEE, "health", "--http", http]).returncode == 1
+        assert subprocess.call([LEVEE, "health", "--http", http]) == 0
+    assert subprocess.call([LEVEE, "health", "--http", http]) == 1
     events = [json.loads(line) for line in (tmp_path / "log").read_text().splitlines()]
     assert "DELTA_METADATA_CHANGED" in [event.get("class") for event in events]
 

@@ -11,7 +11,7 @@ from target import Target, Wrong, expect, expect_in
 def run(db: Target, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
     command = ["psql", "-X", "-w", "-v", "ON_ERROR_STOP=1", "-d", db.dsn, *arguments]
     environment = os.environ | {"LC_ALL": "C", "PGCLIENTENCODING": "UTF8", "PGTZ": "UTC"}
-    return subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8", env=environment)
+    return subprocess.run(command, input=stdin, capture_output=True, encoding="utf-8", env=environment, check=False)
 
 
 def output(db: Target, *arguments: str, stdin: str = "") -> str:

@@ -19,7 +19,7 @@ pub(crate) fn repository() -> PathBuf {
 /// `levee serve`, deaf to the variables of whoever runs the tests.
 pub(crate) fn levee_serve() -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_levee"));
-    command.env_clear().arg("serve");
+    command.env_clear().env("LEVEE_CLUSTER_SECRET", "what the tests' servers share").arg("serve");
     command
 }
 
@@ -31,6 +31,8 @@ pub(crate) struct Server {
     pub process: Child,
     pub port: u16,
     pub warehouse: Arc<TempDir>,
+    /// Servers that live as long as this one.
+    pub workers: Vec<Server>,
 }
 
 impl Server {
@@ -47,9 +49,13 @@ impl Server {
         Self::on(self.warehouse.clone(), &[])
     }
 
-    fn on(warehouse: Arc<TempDir>, flags: &[&str]) -> Self {
+    pub(crate) fn on(warehouse: Arc<TempDir>, flags: &[&str]) -> Self {
         let mut command = levee_serve();
-        command.args(["--listen", "127.0.0.1:0", "--log", "warn", "--warehouse"]).arg(warehouse.path()).args(flags);
+        command
+            .env("LEVEE_LOG", "warn")
+            .args(["--listen", "127.0.0.1:0", "--warehouse"])
+            .arg(warehouse.path())
+            .args(flags);
         Self::spawn(&mut command, warehouse)
     }
 
@@ -57,7 +63,7 @@ impl Server {
         let mut process = command.stdout(Stdio::piped()).spawn().unwrap();
         let psql = BufReader::new(process.stdout.take().unwrap()).lines().nth(1).unwrap().unwrap();
         let port = psql.split_whitespace().skip_while(|word| *word != "-p").nth(1).unwrap().parse().unwrap();
-        Self { process, port, warehouse }
+        Self { process, port, warehouse, workers: Vec::new() }
     }
 
     /// `kill -9`, and a new start.

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod bucket;
+mod cluster;
 mod copy;
 mod durability;
 mod files;

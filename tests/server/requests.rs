@@ -101,7 +101,7 @@ impl Rig {
     /// A server with nothing cached.
     async fn on(store: Arc<Watched>) -> Self {
         let folder = Folder::in_store(store.clone(), "memory://bucket/warehouse/".parse().unwrap()).unwrap();
-        let engine = Engine::open(folder, &Config::default()).await.unwrap();
+        let engine = Engine::open(folder, &Config::default(), None).await.unwrap();
         Self(
             store,
             Session::open(engine, User { name: "ada".into(), role: Role::Schema }, None, "main", &[]).await.unwrap(),

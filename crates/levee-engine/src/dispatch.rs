@@ -1,8 +1,10 @@
 //! From a statement to the code that runs it, or that only plans it.
 
 use arrow::array::AsArray;
+use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use futures::{StreamExt, TryStreamExt};
+use levee_exec::Placement;
 use levee_exec::{HIDDEN, Planned};
 use levee_rows::{arrow_schema, batch_of, cast};
 use levee_schema::{DataType, Field, Result, diff, refuse};
@@ -105,13 +107,28 @@ impl Context<'_> {
     }
 
     async fn explain(&mut self, analyze: bool, query: &Query) -> Result<Rows> {
-        let plan = LogicalPlanBuilder::from(self.plan_query(query).await?.plan).explain(false, analyze);
-        let batches: Vec<_> =
-            self.executor.run(&plan.and_then(LogicalPlanBuilder::build).classified()?).await?.try_collect().await?;
+        let plan = self.plan_query(query).await?.plan;
+        let text = match self.executor.placement(&plan, analyze).await? {
+            Placement::Spread(stages) => stages,
+            Placement::Here(None) => self.local_plan(plan, analyze).await?,
+            Placement::Here(Some(reason)) => {
+                format!("On this server alone: {reason}.\n{}", self.local_plan(plan, analyze).await?)
+            }
+        };
+        Rows::of(
+            &QUERY_PLAN,
+            text.lines().map(|line| vec![cell(line.replace(HIDDEN, "#"))]).collect(),
+            &self.executor.zone,
+        )
+    }
+
+    async fn local_plan(&self, plan: LogicalPlan, analyze: bool) -> Result<String> {
+        let plan =
+            LogicalPlanBuilder::from(plan).explain(false, analyze).and_then(LogicalPlanBuilder::build).classified()?;
+        let batches: Vec<_> = self.executor.alone().run(&plan).await?.try_collect().await?;
         // The last row holds the physical plan.
         let text = batches.last().and_then(|batch| batch.column(1).as_string::<i32>().iter().next_back()?);
-        let lines = text.unwrap_or_default().lines().map(|line| vec![cell(line.replace(HIDDEN, "#"))]);
-        Rows::of(&QUERY_PLAN, lines.collect(), &self.executor.zone)
+        Ok(text.unwrap_or_default().to_owned())
     }
 
     async fn explain_schema(&mut self, statement: &Statement) -> Result<Rows> {

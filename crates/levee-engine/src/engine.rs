@@ -39,18 +39,14 @@ pub struct Engine {
 }
 
 impl Engine {
-    pub async fn open(folder: Folder, config: &Config) -> Result<Arc<Self>> {
+    pub async fn open(folder: Folder, config: &Config, cluster: Option<levee_cluster::Options>) -> Result<Arc<Self>> {
         let mut table_defaults = Properties::default();
         config.table_defaults.iter().try_for_each(|(key, value)| table_defaults.set(key, value))?;
-        let warehouse = Warehouse::open(folder, &config.allowed_locations).await?;
+        let warehouse = Warehouse::open(folder.clone(), &config.allowed_locations).await?;
+        let mut runtime = Runtime::new(config.memory_limit, Arc::new(NarrowByJoins))?;
+        cluster.map_or(Ok(()), |cluster| runtime.join(cluster, folder, crate::sink::read))?;
         tokio::spawn(sweep(Arc::downgrade(&warehouse)));
-        Ok(Arc::new(Self {
-            warehouse,
-            runtime: Runtime::new(config.memory_limit, Arc::new(NarrowByJoins))?,
-            backends: Backends::new(),
-            table_defaults,
-            compactor: Arc::default(),
-        }))
+        Ok(Arc::new(Self { warehouse, runtime, backends: Backends::new(), table_defaults, compactor: Arc::default() }))
     }
 
     /// Whether the store answers.

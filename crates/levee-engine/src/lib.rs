@@ -23,6 +23,7 @@ mod outcome;
 mod returning;
 mod session;
 mod settings;
+mod sink;
 mod stream;
 mod write;
 

@@ -8,7 +8,34 @@ use crate::HIDDEN;
 
 /// Carries one of Levee's errors through DataFusion unchanged.
 pub fn external(cause: Error) -> DataFusionError {
-    DataFusionError::External(Box::new(cause))
+    DataFusionError::External(Box::new(Carried(cause)))
+}
+
+/// From a worker only an error's text arrives, so this one's holds all of it.
+#[derive(Debug)]
+struct Carried(Error);
+
+const DETAIL: &str = "\n\u{1}DETAIL: ";
+const HINT: &str = "\n\u{1}HINT: ";
+
+impl std::fmt::Display for Carried {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}", self.0)?;
+        self.0.detail.iter().try_for_each(|detail| write!(f, "{DETAIL}{detail}"))?;
+        self.0.hint.iter().try_for_each(|hint| write!(f, "{HINT}{hint}"))
+    }
+}
+
+impl std::error::Error for Carried {}
+
+impl Carried {
+    fn read(text: &str) -> Option<Error> {
+        let (name, rest) = text.strip_prefix('[')?.split_once("] ")?;
+        let (rest, hint) = rest.rsplit_once(HINT).map_or((rest, None), |(rest, hint)| (rest, Some(hint)));
+        let (message, detail) = rest.split_once(DETAIL).map_or((rest, None), |(rest, detail)| (rest, Some(detail)));
+        let detailed = detail.into_iter().fold(Error::new(Class::named(name)?, message), Error::with_detail);
+        Some(hint.into_iter().fold(detailed, Error::with_hint))
+    }
 }
 
 pub(crate) fn too_many_rows() -> Error {
@@ -67,10 +94,10 @@ fn planning_class(text: &str) -> Class {
 }
 
 fn foreign(cause: &(dyn std::error::Error + 'static)) -> Error {
-    match (cause.downcast_ref::<Error>(), cause.downcast_ref::<DataFusionError>()) {
-        (Some(own), _) => own.clone(),
+    match (cause.downcast_ref::<Carried>(), cause.downcast_ref::<DataFusionError>()) {
+        (Some(own), _) => own.0.clone(),
         (_, Some(inner)) => classify(inner),
-        _ => error!(InvalidValue, "{cause}"),
+        _ => Carried::read(&cause.to_string()).unwrap_or_else(|| error!(InvalidValue, "{cause}")),
     }
 }
 

@@ -7,23 +7,23 @@ use arrow::datatypes::{Int64Type, SchemaRef};
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::provider_as_source;
-use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{Expr, TableSource, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::streaming::{PartitionStream, StreamingTableExec};
-use futures::{StreamExt, TryStreamExt, stream};
+use datafusion::physical_plan::streaming::PartitionStream;
+use futures::StreamExt;
 use levee_files::{FileRows, Source};
 use levee_rows::{Arrow, batch_of};
 use levee_schema::{DataType, Field, Result};
+use serde::{Deserialize, Serialize};
 
-use crate::scan::{FILES_OPENED_AHEAD, Part, divide};
-use crate::{FILE_COLUMN, Interrupt, ROW_COLUMN, external, folded_schema};
+use crate::RowStream;
+use crate::scan::{Part, Scan, Scanned};
+use crate::{FILE_COLUMN, Interrupt, ROW_COLUMN, folded_schema};
 
 pub const METADATA_COLUMN: &str = "_metadata";
 
 /// A column that tells where a row is from.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Provenance {
     /// For users.
     Metadata,
@@ -32,12 +32,13 @@ pub enum Provenance {
     Line,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FileSet {
     pub source: Arc<Source>,
     pub columns: Vec<Field>,
     /// These follow the files' own columns.
     pub provenance: Vec<Provenance>,
+    #[serde(skip)]
     pub interrupt: Interrupt,
 }
 
@@ -81,32 +82,31 @@ impl TableProvider for FileSet {
         session: &dyn Session,
         projection: Option<&Vec<usize>>,
         _: &[Expr],
-        limit: Option<usize>,
+        _limit: Option<usize>,
     ) -> datafusion::common::Result<Arc<dyn ExecutionPlan>> {
         let all = self.schema();
         let wanted = projection.cloned().unwrap_or_else(|| (0..all.fields().len()).collect());
-        let (schema, sizes) = (Arc::new(all.project(&wanted)?), self.source.files.iter().map(|file| file.meta.size));
-        let spec = Arc::new(Spec { table: self.clone(), wanted, schema: schema.clone() });
-        let task = |parts| Arc::new(Task { spec: spec.clone(), parts }) as Arc<dyn PartitionStream>;
-        let tasks = divide(sizes.collect(), session.config().target_partitions()).into_iter().map(task).collect();
-        Ok(Arc::new(StreamingTableExec::try_new(schema, tasks, None, [], false, limit)?))
+        let schema = Arc::new(all.project(&wanted)?);
+        Ok(Scan::plan(Scanned::Files(FileScan { table: self.clone(), wanted, schema }), session.config()))
     }
 }
 
-#[derive(Debug)]
-struct Spec {
-    table: FileSet,
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct FileScan {
+    pub table: FileSet,
     wanted: Vec<usize>,
-    schema: SchemaRef,
+    #[serde(with = "crate::portable::schema")]
+    pub schema: SchemaRef,
 }
 
-#[derive(Debug)]
-struct Task {
-    spec: Arc<Spec>,
-    parts: Vec<Part>,
-}
+impl FileScan {
+    pub(crate) async fn read(&self, (number, bytes): Part) -> Result<RowStream<'static>> {
+        let (FileSet { source, columns, .. }, scan) = (&self.table, self.clone());
+        let own: Vec<_> = self.wanted.iter().copied().filter(|index| *index < columns.len()).collect();
+        let rows = source.read(&source.files[number], bytes, columns, &own).await?;
+        Ok(rows.map(move |rows| scan.output(number, rows?)).boxed())
+    }
 
-impl Spec {
     fn output(&self, number: usize, FileRows { columns, lines }: FileRows) -> Result<RecordBatch> {
         let (file, rows, mut read) = (&self.table.source.files[number], lines.len(), columns.into_iter());
         let repeated = |text: &str| Arc::new(StringArray::new_repeated(text, rows)) as ArrayRef;
@@ -126,26 +126,5 @@ impl Spec {
             }
         }
         batch_of(self.schema.clone(), columns, rows).inspect(|batch| self.table.interrupt.count_read(batch))
-    }
-}
-
-impl PartitionStream for Task {
-    fn schema(&self) -> &SchemaRef {
-        &self.spec.schema
-    }
-
-    fn execute(&self, _: Arc<TaskContext>) -> SendableRecordBatchStream {
-        let spec = self.spec.clone();
-        let open = move |(number, bytes): Part| {
-            let spec = spec.clone();
-            async move {
-                let FileSet { source, columns, .. } = &spec.table;
-                let own: Vec<_> = spec.wanted.iter().copied().filter(|index| *index < columns.len()).collect();
-                let rows = source.read(&source.files[number], bytes, columns, &own).await?;
-                Result::Ok(rows.map(move |rows| spec.output(number, rows?)))
-            }
-        };
-        let batches = stream::iter(self.parts.clone()).map(open).buffered(FILES_OPENED_AHEAD).try_flatten();
-        Box::pin(RecordBatchStreamAdapter::new(self.spec.schema.clone(), batches.map_err(external)))
     }
 }

@@ -109,7 +109,7 @@ fn statistics_test(
     let columns: Vec<_> = leaves.map(|(number, leaf)| Field::new(number.to_string(), leaf.data_type.clone())).collect();
     let schema = folded_schema(&columns, &executor.zone);
     let compiled = executor.compile(numbered, &DFSchema::try_from(schema.clone()).ok()?).ok()?;
-    Some((PruningPredicateBuilder::new().with_file_schema(schema).build(compiled.0)?, paths))
+    Some((PruningPredicateBuilder::new().with_file_schema(schema).build(compiled.tree)?, paths))
 }
 
 /// The fields that lead to what `s.a.b` names.

@@ -1,79 +1,121 @@
-//! The plan node that reads a Delta table's files.
+//! The plan node that reads files: a Delta table's, or loose ones.
 //!
-//! It holds a plain description, and reads through [`FileReader`] like everything else in Levee. So column mapping,
-//! widened types and deletion vectors cannot be lost by a rewrite of the plan.
+//! It holds a plain description, which reads the same on whichever server it runs. So column mapping, widened types
+//! and deletion vectors cannot be lost by a rewrite of the plan, or on the way to a worker.
 
 use std::fmt;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch};
-use arrow::datatypes::{Int64Type, SchemaRef};
+use arrow::datatypes::SchemaRef;
 use datafusion::common::stats::Precision;
 use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{Result, Statistics};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
-use datafusion::physical_expr::EquivalenceProperties;
+use datafusion::physical_expr::{EquivalenceProperties, PhysicalExpr};
 use datafusion::physical_plan::execution_plan::{Boundedness, EmissionType};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
-use datafusion::physical_plan::{
-    DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PhysicalExpr, PlanProperties,
-};
+use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
+use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt, stream};
-use levee_log::{DataFile, FileFilter, FileReader, Rows};
-use levee_rows::{Zone, batch_of};
-use levee_schema::Definition;
+use levee_metrics::METRICS;
 use levee_store::Folder;
+use serde::{Deserialize, Serialize};
 
-use crate::{Interrupt, external};
+use crate::files::FileScan;
+use crate::table_scan::TableScan;
+use crate::{RowStream, external};
 
 /// Less than this is read by one task, in the order in which it was written.
 const MIN_BYTES_PER_TASK: u64 = 4 << 20;
-pub(crate) const FILES_OPENED_AHEAD: usize = 8;
+const FILES_OPENED_AHEAD: usize = 8;
 
-#[derive(Debug)]
-pub(crate) struct ScanSpec {
-    pub folder: Folder,
-    pub definition: Arc<Definition>,
-    pub zone: Zone,
-    pub schema: SchemaRef,
-    /// Positions among the table's columns. The two past its last are the number of a row's file, and its position there.
-    pub columns: Vec<usize>,
-    /// The files to read, each with its number.
-    pub files: Vec<(usize, Arc<DataFile>)>,
-    pub skipped: usize,
-    /// The query's condition, if statistics can judge it.
-    pub filter: Option<Arc<dyn FileFilter>>,
-    pub counts_from_log: bool,
-    pub interrupt: Interrupt,
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Scanned {
+    Table(TableScan),
+    Files(FileScan),
 }
 
-/// A position in [`ScanSpec::files`], and a range of that file's bytes.
+/// A file's position among the scanned ones, and a range of its bytes.
 pub(crate) type Part = (usize, Range<u64>);
 
+/// Among a session's extensions, this says that its plans may be spread. DataFusion takes one partition to be all the
+/// rows, so then no scan may have only one.
+pub(crate) struct AlwaysDivide;
+
 #[derive(Debug)]
-pub(crate) struct DeltaScan {
-    spec: Arc<ScanSpec>,
-    tasks: Vec<Vec<Part>>,
+pub(crate) struct Scan {
+    pub scanned: Arc<Scanned>,
+    pub tasks: Vec<Vec<Part>>,
     properties: Arc<PlanProperties>,
 }
 
-impl DeltaScan {
-    pub(crate) fn new(spec: ScanSpec, max_tasks: usize) -> Self {
-        let tasks = divide(spec.files.iter().map(|(_, file)| file.size().max(1)).collect(), max_tasks);
+impl Scanned {
+    pub(crate) fn folder(&self) -> &Folder {
+        match self {
+            Self::Table(table) => &table.folder,
+            Self::Files(files) => &files.table.source.folder,
+        }
+    }
+
+    pub(crate) fn sizes(&self) -> Vec<u64> {
+        match self {
+            Self::Table(table) => table.files.iter().map(|(_, file)| file.size().max(1)).collect(),
+            Self::Files(files) => files.table.source.files.iter().map(|file| file.meta.size).collect(),
+        }
+    }
+
+    fn schema(&self) -> SchemaRef {
+        match self {
+            Self::Table(table) => table.schema.clone(),
+            Self::Files(files) => files.schema.clone(),
+        }
+    }
+
+    async fn read(&self, part: Part, batch_rows: usize) -> levee_schema::Result<RowStream<'static>> {
+        match self {
+            Self::Table(table) => table.read(part, batch_rows).await,
+            Self::Files(files) => files.read(part).await,
+        }
+    }
+}
+
+impl Scan {
+    pub(crate) fn plan(scanned: Scanned, session: &SessionConfig) -> Arc<dyn ExecutionPlan> {
+        let tasks = match session.get_extension::<AlwaysDivide>() {
+            Some(_) => divide_into(scanned.sizes(), session.target_partitions()),
+            None => divide(scanned.sizes(), session.target_partitions(), MIN_BYTES_PER_TASK),
+        };
+        Self::of(Arc::new(scanned), tasks)
+    }
+
+    pub(crate) fn of(scanned: Arc<Scanned>, tasks: Vec<Vec<Part>>) -> Arc<dyn ExecutionPlan> {
         let properties = PlanProperties::new(
-            EquivalenceProperties::new(spec.schema.clone()),
+            EquivalenceProperties::new(scanned.schema()),
             Partitioning::UnknownPartitioning(tasks.len()),
             EmissionType::Incremental,
             Boundedness::Bounded,
         );
-        Self { spec: Arc::new(spec), tasks, properties: Arc::new(properties) }
+        Arc::new(Self { scanned, tasks, properties: Arc::new(properties) })
+    }
+
+    /// A scan for each of so many workers, which read it all between them. Each knows only its own of a table's files.
+    pub(crate) fn shares(&self, workers: usize) -> Vec<Arc<dyn ExecutionPlan>> {
+        let share = |tasks: &[Vec<Part>]| {
+            let Scanned::Table(table) = &*self.scanned else { return Self::of(self.scanned.clone(), tasks.to_vec()) };
+            let files = || tasks.iter().flatten().map(|(file, _)| *file);
+            let own = files().min().unwrap_or(0)..files().max().map_or(0, |last| last + 1);
+            let renumber =
+                |task: &Vec<Part>| task.iter().map(|(file, bytes)| (file - own.start, bytes.clone())).collect();
+            Self::of(Arc::new(Scanned::Table(table.of_files(own.clone()))), tasks.iter().map(renumber).collect())
+        };
+        divide_into(self.scanned.sizes(), workers * self.tasks.len()).chunks(self.tasks.len()).map(share).collect()
     }
 }
 
 /// Lays the files end to end, and cuts that into equal runs.
-pub(crate) fn divide(sizes: Vec<u64>, max_tasks: usize) -> Vec<Vec<Part>> {
-    let share = sizes.iter().sum::<u64>().div_ceil(max_tasks as u64).max(MIN_BYTES_PER_TASK);
+fn divide(sizes: Vec<u64>, max_tasks: usize, min_bytes: u64) -> Vec<Vec<Part>> {
+    let share = sizes.iter().sum::<u64>().div_ceil(max_tasks as u64).max(min_bytes);
     let (mut tasks, mut task, mut room) = (Vec::new(), Vec::new(), share);
     for (file, size) in sizes.into_iter().enumerate() {
         let mut start = 0;
@@ -89,31 +131,24 @@ pub(crate) fn divide(sizes: Vec<u64>, max_tasks: usize) -> Vec<Vec<Part>> {
     tasks
 }
 
-impl ScanSpec {
-    fn output(&self, number: usize, Rows { batch, positions }: Rows) -> levee_schema::Result<RecordBatch> {
-        let (width, rows) = (self.definition.columns.len(), batch.num_rows());
-        self.interrupt.count_read(&batch);
-        let mut read = batch.columns().iter().cloned();
-        let column = |&index: &usize| -> Option<ArrayRef> {
-            match index.checked_sub(width) {
-                None => read.next(),
-                Some(0) => Some(Arc::new(Int64Array::from_value(number as i64, rows))),
-                Some(_) => Some(Arc::new(positions.unary::<_, Int64Type>(u64::cast_signed))),
-            }
-        };
-        batch_of(self.schema.clone(), self.columns.iter().filter_map(column).collect(), rows)
-    }
+fn divide_into(sizes: Vec<u64>, count: usize) -> Vec<Vec<Part>> {
+    let mut tasks = divide(sizes, count, 1);
+    tasks.resize(count, Vec::new());
+    tasks
 }
 
-impl DisplayAs for DeltaScan {
+impl DisplayAs for Scan {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "DeltaScan: files={}, skipped={}", self.spec.files.len(), self.spec.skipped)
+        match &*self.scanned {
+            Scanned::Table(table) => write!(f, "DeltaScan: files={}, skipped={}", table.files.len(), table.skipped),
+            Scanned::Files(files) => write!(f, "FileScan: files={}", files.table.source.files.len()),
+        }
     }
 }
 
-impl ExecutionPlan for DeltaScan {
+impl ExecutionPlan for Scan {
     fn name(&self) -> &str {
-        "DeltaScan"
+        "Scan"
     }
 
     fn properties(&self) -> &Arc<PlanProperties> {
@@ -136,31 +171,23 @@ impl ExecutionPlan for DeltaScan {
     }
 
     fn execute(&self, task: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let spec = self.spec.clone();
-        let columns = spec.columns.iter().filter_map(|&index| spec.definition.columns.get(index).cloned()).collect();
-        let reader = FileReader::new(spec.folder.clone(), spec.definition.clone(), columns, spec.zone.clone())
-            .skipping(spec.filter.clone())
-            .with_batch_rows(context.session_config().batch_size());
-        let open = move |(index, bytes): Part| {
-            let (spec, reader) = (spec.clone(), reader.clone());
-            async move {
-                let (number, file) = spec.files[index].clone();
-                let rows = reader.read_part(&file, bytes).await?;
-                levee_schema::Result::Ok(rows.map(move |rows| spec.output(number, rows?)))
-            }
+        let (scanned, batch_rows) = (self.scanned.clone(), context.session_config().batch_size());
+        let open = move |part| {
+            let scanned = scanned.clone();
+            async move { scanned.read(part, batch_rows).await }
         };
         let batches = stream::iter(self.tasks[task].clone()).map(open).buffered(FILES_OPENED_AHEAD).try_flatten();
-        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), batches.map_err(external))))
+        let counted = batches.inspect_ok(|batch| METRICS.scanned_rows.inc_by(batch.num_rows() as u64));
+        Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), counted.map_err(external))))
     }
 
     fn partition_statistics(&self, task: Option<usize>) -> Result<Arc<Statistics>> {
         let mut statistics = Statistics::new_unknown(&self.schema());
         if task.is_none() || self.tasks.len() == 1 {
-            let files = || self.spec.files.iter().map(|(_, file)| file);
-            let rows = files().map(|file| usize::try_from(file.live_rows()?).ok()).sum::<Option<usize>>();
-            let precision = if self.spec.counts_from_log { Precision::Exact } else { Precision::Inexact };
-            statistics.num_rows = rows.map_or(Precision::Absent, precision);
-            statistics.total_byte_size = Precision::Inexact(files().map(|file| file.size() as usize).sum());
+            statistics.total_byte_size = Precision::Inexact(self.scanned.sizes().iter().sum::<u64>() as usize);
+            if let Scanned::Table(table) = &*self.scanned {
+                statistics.num_rows = table.row_count();
+            }
         }
         Ok(Arc::new(statistics))
     }

@@ -14,7 +14,8 @@ use levee_rows::{Zone, arrow_schema};
 use levee_schema::{DataType, Definition, Field, fold};
 use levee_store::Folder;
 
-use crate::scan::{DeltaScan, ScanSpec};
+use crate::scan::{Scan, Scanned};
+use crate::table_scan::TableScan;
 use crate::{Executor, Pruner};
 
 /// Marks the names that Levee makes up. No client's name holds it.
@@ -103,7 +104,7 @@ impl TableProvider for DeltaTable {
         let columns = projection.cloned().unwrap_or_else(|| (0..schema.fields().len()).collect());
         let number = |index: usize| if let Extra::Versions(versions) = &self.extra { versions[index] } else { index };
         let files = self.files.iter().enumerate().filter(|(_, file)| kept.contains(&Arc::as_ptr(file)));
-        let spec = ScanSpec {
+        let scan = TableScan {
             folder: self.folder.clone(),
             definition: self.definition.clone(),
             zone: self.executor.zone.clone(),
@@ -116,6 +117,6 @@ impl TableProvider for DeltaTable {
             counts_from_log: self.reads.is_some(),
             interrupt: self.executor.interrupt.clone(),
         };
-        Ok(Arc::new(DeltaScan::new(spec, session.config().target_partitions())))
+        Ok(Scan::plan(Scanned::Table(scan), session.config()))
     }
 }

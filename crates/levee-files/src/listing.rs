@@ -3,10 +3,12 @@
 use globset::GlobBuilder;
 use levee_schema::{Result, error, refuse};
 use levee_store::{Folder, ObjectMeta};
+use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct File {
+    #[serde(with = "path_and_size")]
     pub meta: ObjectMeta,
     /// Its full path or URL.
     pub location: String,
@@ -89,4 +91,21 @@ fn partition(path: &str) -> Vec<(String, Option<String>)> {
             (plain(name), (!["", "__HIVE_DEFAULT_PARTITION__"].contains(&value)).then(|| plain(value)))
         })
         .collect()
+}
+
+/// All that reading a file takes.
+mod path_and_size {
+    use serde::{Deserializer, Serializer};
+
+    use super::*;
+
+    pub(super) fn serialize<S: Serializer>(meta: &ObjectMeta, out: S) -> Result<S::Ok, S::Error> {
+        (meta.location.as_ref(), meta.size).serialize(out)
+    }
+
+    pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<ObjectMeta, D::Error> {
+        let (path, size) = <(String, u64)>::deserialize(from)?;
+        let location = levee_store::Path::parse(path).map_err(serde::de::Error::custom)?;
+        Ok(ObjectMeta { location, size, last_modified: Default::default(), e_tag: None, version: None })
+    }
 }

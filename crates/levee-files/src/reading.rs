@@ -2,10 +2,11 @@
 
 use levee_rows::Zone;
 use levee_schema::{Given, Result, error, fold, refuse};
+use serde::{Deserialize, Serialize};
 
 use crate::{Dialect, Layout, Quoting, Spelling};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Format {
     Csv,
     Json,
@@ -13,7 +14,7 @@ pub enum Format {
 }
 
 /// Who reads the files. That decides some defaults, and what a misfit means.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Purpose {
     CopyInto,
     ReadFiles,
@@ -34,6 +35,21 @@ pub struct Reading {
     pub(crate) infers: bool,
     /// Whether the user named the delimiter, so that no other is suspected.
     pub(crate) knows_delimiter: bool,
+    options: Vec<(String, String)>,
+}
+
+/// As what it was made from.
+impl Serialize for Reading {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        (self.format, &self.options, self.purpose, &self.spelling.zone, self.goes_by_position).serialize(out)
+    }
+}
+
+impl<'de> Deserialize<'de> for Reading {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let (format, options, purpose, zone, goes_by_position): (_, Vec<_>, _, _, _) = Deserialize::deserialize(from)?;
+        Ok(Self { goes_by_position, ..Self::new(format, &options, purpose, zone).map_err(serde::de::Error::custom)? })
+    }
 }
 
 impl Format {
@@ -112,6 +128,7 @@ impl Reading {
             infers: given.flag("inferSchema")?.unwrap_or(purpose == Purpose::ReadFiles),
             knows_delimiter: delimiter.is_some(),
             goes_by_position: false,
+            options: options.to_vec(),
         })
     }
 

@@ -13,6 +13,7 @@ use levee_log::{DataFile, FileReader};
 use levee_rows::Arrow;
 use levee_schema::{DataType, Error, Field, Result, error, fold, same_name};
 use levee_store::Folder;
+use serde::{Deserialize, Serialize};
 
 use crate::columns::unite;
 use crate::{Chunk, File, Format, Reading, csv, in_parallel, json};
@@ -21,9 +22,9 @@ const FILES_AT_ONCE: usize = 8;
 /// This much gzip swells to at most a few megabytes.
 const GZIP_PIECE: usize = 8 << 10;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Source {
-    folder: Folder,
+    pub folder: Folder,
     pub reading: Arc<Reading>,
     /// None is empty.
     pub files: Vec<File>,

@@ -10,7 +10,7 @@ use serde_json::value::RawValue;
 use crate::action::{Add, DeletionVector, Remove};
 use crate::now_millis;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct DataFile {
     pub(crate) add: Add,

@@ -47,6 +47,15 @@ impl Scratch {
         named.filter(|path| unclaimed.remove(path)).collect()
     }
 
+    /// Leaves the files to another scratch, which may be another server's, and must [`Self::adopt`] them.
+    pub fn hand_over(&self) -> Vec<String> {
+        self.0.files.lock().drain().map(String::from).collect()
+    }
+
+    pub fn adopt(&self, files: Vec<String>) {
+        self.0.files.lock().extend(files.into_iter().filter_map(|path| Path::parse(path).ok()));
+    }
+
     pub fn release(&self, claimed: Vec<Path>) {
         self.0.files.lock().extend(claimed);
     }

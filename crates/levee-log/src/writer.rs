@@ -220,6 +220,7 @@ impl FileWriter {
         };
         let (scratch, path) = (self.scratch.clone(), add.path.clone());
         self.written.push(DataFile::new(add));
+        levee_metrics::METRICS.written_files.inc();
         Ok(Box::pin(async move { scratch.put(&path, bytes.into()).await }))
     }
 }

@@ -18,6 +18,11 @@ pub struct Metrics {
     pub conflicts: IntCounterVec,
     pub store_requests: IntCounterVec,
     pub store_failures: IntCounter,
+    pub workers: IntGauge,
+    pub worker_tasks: IntCounter,
+    pub scanned_rows: IntCounter,
+    pub written_files: IntCounter,
+    pub reruns: IntCounter,
 }
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| register().expect("the metrics have distinct, valid names"));
@@ -37,6 +42,11 @@ fn register() -> prometheus::Result<Metrics> {
         conflicts: register_int_counter_vec!("levee_conflicts_total", "Lost races, retried or not", &["class"])?,
         store_requests: register_int_counter_vec!("levee_store_requests_total", "Requests to the store", &["kind"])?,
         store_failures: register_int_counter!("levee_store_failures_total", "Requests that the store failed")?,
+        workers: register_int_gauge!("levee_workers", "Workers that this server can use")?,
+        worker_tasks: register_int_counter!("levee_worker_tasks_total", "Parts of plans that this server was sent")?,
+        scanned_rows: register_int_counter!("levee_scanned_rows_total", "Rows that this server read from files")?,
+        written_files: register_int_counter!("levee_written_files_total", "Data files that this server wrote")?,
+        reruns: register_int_counter!("levee_reruns_total", "Plans that were run again since a worker was lost")?,
     })
 }
 

@@ -6,9 +6,10 @@ use std::sync::Arc;
 use arrow::array::timezone::Tz;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone};
 use levee_schema::{Result, error};
+use serde::{Deserialize, Serialize};
 
 /// A time zone that Arrow knows: an IANA name or an offset such as `+02:00`.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Zone(Arc<str>);
 
 impl Zone {

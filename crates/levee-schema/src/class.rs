@@ -11,6 +11,10 @@ macro_rules! classes {
                 match self { $(Self::$variant => $name,)* }
             }
 
+            pub fn named(name: &str) -> Option<Self> {
+                [$(Self::$variant,)*].into_iter().find(|class| class.name() == name)
+            }
+
             pub fn sqlstate(self) -> &'static str {
                 match self { $(Self::$variant => $state,)* }
             }
@@ -208,6 +212,7 @@ classes! {
     StalePlan "0A000" "LEVEE_RESULT_TYPE_CHANGED",
     Cancelled "57014" "QUERY_CANCELED",
     Shutdown "57P01" "LEVEE_SHUTTING_DOWN",
+    WorkerLost "58000" "LEVEE_WORKER_LOST",
     OutOfMemory "53200" "UNABLE_TO_ACQUIRE_MEMORY",
     Internal "XX000" "INTERNAL_ERROR",
 }

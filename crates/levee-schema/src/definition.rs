@@ -1,5 +1,7 @@
 //! A table's definition, and the checks that every new one passes, however it came about.
 
+use serde::{Deserialize, Serialize};
+
 use crate::mapping::{self, Naming};
 use crate::types::repeated;
 use crate::widen::record_widenings;
@@ -13,7 +15,7 @@ pub const MAX_FIELDS: usize = 10_000;
 const CHANGE_DATA_COLUMNS: [&str; 3] = ["_change_type", "_commit_version", "_commit_timestamp"];
 
 /// Everything about a table but its rows.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Definition {
     pub columns: Vec<Field>,
     pub partition_columns: Vec<String>,

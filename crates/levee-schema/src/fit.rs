@@ -3,6 +3,8 @@
 //! A fit always works out the schema that the rows would need. Enforcement is then one comparison: with evolution
 //! off, that schema must be the table's own.
 
+use serde::{Deserialize, Serialize};
+
 use crate::types::repeated;
 use crate::widen::widens_by_evolution;
 use crate::{
@@ -11,7 +13,7 @@ use crate::{
 };
 
 /// How a value becomes one of the target's type.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Shape {
     /// Cast it whole.
     Cast,

@@ -3,6 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{Mapping, Result, error, fold, refuse, suggestion};
 
 const CONSTRAINTS: &str = "delta.constraints.";
@@ -69,7 +71,7 @@ pub enum Isolation {
     Serializable,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Properties(pub BTreeMap<String, String>);
 
 impl Properties {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use crate::{ColumnPath, quote_name, same_name};
@@ -9,7 +10,7 @@ use crate::{ColumnPath, quote_name, same_name};
 const COMMENT: &str = "comment";
 const DEFAULT: &str = "CURRENT_DEFAULT";
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DataType {
     /// The type of an untyped NULL.
     Void,
@@ -39,7 +40,7 @@ pub enum DataType {
 }
 
 /// A column, a struct's field, or a part of an array or map.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Field {
     pub name: String,
     pub data_type: DataType,

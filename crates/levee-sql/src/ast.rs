@@ -1,6 +1,7 @@
 //! The statements that Levee runs.
 
 use levee_schema::{Alteration, ColumnPath, Field, Isolation, Key, Matching, Notice};
+use serde::{Deserialize, Serialize};
 use sqlparser::ast::{Expr, Ident, Query, SelectItem, TableFactor, TableWithJoins};
 
 /// A statement, with what the parser has to say about it.
@@ -241,7 +242,7 @@ pub struct Merge {
     pub clauses: Vec<Clause>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum When {
     Matched,
     NotMatched,

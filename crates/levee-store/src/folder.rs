@@ -1,5 +1,6 @@
 //! A folder in a store, and the few requests that Levee makes of one.
 
+use serde::de::Error as _;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,6 +12,7 @@ use levee_metrics::METRICS;
 use levee_schema::{Error, Result, error, refuse};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use url::Url;
 use uuid::Uuid;
 
@@ -29,6 +31,25 @@ pub struct Folder {
     /// Set for a folder that others write to, where a link may lead anywhere.
     fence: Option<Arc<Fence>>,
     probes: Arc<Probes>,
+}
+
+/// Another server reaches it with its own credentials, and within the same fence.
+impl Serialize for Folder {
+    fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        let texts = |urls: &[Url]| urls.iter().map(Url::to_string).collect::<Vec<_>>();
+        (self.url.as_str(), self.fence.as_ref().map(|fence| (texts(&fence.open), texts(&fence.closed)))).serialize(out)
+    }
+}
+
+impl<'de> Deserialize<'de> for Folder {
+    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let (url, fence): (String, Option<(Vec<String>, Vec<String>)>) = Deserialize::deserialize(from)?;
+        let parse = |text: &String| Url::parse(text).map_err(D::Error::custom);
+        let all = |texts: &[String]| texts.iter().map(parse).collect::<Result<_, _>>();
+        let folder = Self::open(parse(&url)?).map_err(D::Error::custom)?;
+        let Some((open, closed)) = fence else { return Ok(folder) };
+        Ok(folder.fenced(Arc::new(Fence { open: all(&open)?, closed: all(&closed)? })))
+    }
 }
 
 /// Who got a name that only one writer can have.

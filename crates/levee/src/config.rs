@@ -1,6 +1,7 @@
 //! The server's settings. A flag beats a `LEVEE_*` variable, which beats the configuration file.
 
 use std::collections::BTreeMap;
+use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -51,6 +52,22 @@ pub(crate) struct Flags {
     #[arg(long, env = "LEVEE_DRAIN_SECONDS", value_name = "SECONDS")]
     drain_seconds: Option<u32>,
 
+    /// A worker's host:port, where a name stands for all its addresses; repeatable
+    #[arg(long, env = "LEVEE_CLUSTER_PEER", value_name = "ADDRESS", value_delimiter = ',')]
+    cluster_peer: Vec<String>,
+
+    /// Where this server takes work from others. It needs LEVEE_CLUSTER_SECRET
+    #[arg(long, env = "LEVEE_CLUSTER_LISTEN", value_name = "ADDRESS")]
+    cluster_listen: Option<String>,
+
+    /// The PEM certificates that workers' own are checked against. With it, servers talk under TLS
+    #[arg(long, env = "LEVEE_CLUSTER_CA", value_name = "FILE")]
+    cluster_ca: Option<PathBuf>,
+
+    /// A statement that reads less than this runs on its own server [default: 256]
+    #[arg(long, env = "LEVEE_CLUSTER_THRESHOLD_MB", value_name = "MB")]
+    cluster_threshold_mb: Option<u64>,
+
     /// What to log: error, warn, info, debug, or a tracing filter [default: info]
     #[arg(long, env = "LEVEE_LOG", value_name = "FILTER")]
     log: Option<String>,
@@ -95,6 +112,7 @@ pub(crate) struct Settings {
     pub log_format: LogFormat,
     pub wire: levee_wire::Options,
     pub engine: levee_engine::Config,
+    pub cluster: Option<levee_cluster::Options>,
 }
 
 impl Settings {
@@ -103,6 +121,7 @@ impl Settings {
         let seconds = |given: Option<u32>, default| Duration::from_secs(given.unwrap_or(default).into());
         let megabytes = flags.memory_limit_mb.or(file.memory_limit_mb);
         Ok(Self {
+            cluster: cluster(&flags, &file)?,
             warehouse: flags.warehouse.or(file.warehouse).unwrap_or("warehouse".to_owned()),
             listen: flags.listen.or(file.listen).unwrap_or("127.0.0.1:5432".to_owned()),
             http: flags.http.or(file.http),
@@ -163,11 +182,49 @@ fn accounts(users: BTreeMap<String, UserEntry>) -> Result<Accounts, String> {
     Ok(Accounts::new(accounts))
 }
 
+fn pem(path: impl AsRef<Path>) -> Result<Vec<u8>, String> {
+    std::fs::read(&path).map_err(|cause| format!("cannot read {}: {cause}", path.as_ref().display()))
+}
+
+fn cluster(flags: &Flags, file: &Flags) -> Result<Option<levee_cluster::Options>, String> {
+    const SHORTEST_SECRET: usize = 16;
+    let peers = if flags.cluster_peer.is_empty() { &file.cluster_peer } else { &flags.cluster_peer };
+    let listen = flags.cluster_listen.as_ref().or(file.cluster_listen.as_ref());
+    if peers.is_empty() && listen.is_none() {
+        return Ok(None);
+    } else if let Some(peer) =
+        peers.iter().find(|peer| peer.rsplit_once(':').is_none_or(|(_, port)| port.parse::<u16>().is_err()))
+    {
+        return Err(format!("the peer {peer} has no port; write host:port"));
+    }
+    let secret = std::env::var("LEVEE_CLUSTER_SECRET").ok().filter(|secret| secret.len() >= SHORTEST_SECRET);
+    let secret =
+        secret.ok_or(format!("a cluster needs LEVEE_CLUSTER_SECRET, of {SHORTEST_SECRET} characters or more"))?;
+    let path = |of: fn(&Flags) -> &Option<PathBuf>| of(flags).as_ref().or(of(file).as_ref()).map(pem).transpose();
+    let tls = match (path(|of| &of.cluster_ca)?, path(|of| &of.tls_certificate)?, path(|of| &of.tls_key)?) {
+        (None, ..) => None,
+        (Some(authority), Some(certificate), Some(key)) => Some(levee_cluster::Tls { authority, certificate, key }),
+        _ => return Err("--cluster-ca needs --tls-certificate and --tls-key".to_owned()),
+    };
+    let bind = |address| {
+        TcpListener::bind(address).map_err(|cause| {
+            format!("cannot listen on {address}: {cause}; choose another address with --cluster-listen")
+        })
+    };
+    let least_bytes = flags.cluster_threshold_mb.or(file.cluster_threshold_mb).unwrap_or(256).saturating_mul(1 << 20);
+    Ok(Some(levee_cluster::Options {
+        peers: peers.clone(),
+        listener: listen.map(bind).transpose()?,
+        secret,
+        tls,
+        least_bytes,
+    }))
+}
+
 fn tls(certificate: Option<PathBuf>, key: Option<PathBuf>) -> Result<Option<Tls>, String> {
-    let read = |path: PathBuf| std::fs::read(&path).map_err(|cause| format!("cannot read {}: {cause}", path.display()));
     match (certificate, key) {
         (None, None) => Ok(None),
-        (Some(certificate), Some(key)) => Tls::new(&read(certificate)?, &read(key)?)
+        (Some(certificate), Some(key)) => Tls::new(&pem(certificate)?, &pem(key)?)
             .map(Some)
             .map_err(|cause| format!("cannot use TLS: {}", cause.message)),
         _ => Err("TLS needs both --tls-certificate and --tls-key".to_owned()),

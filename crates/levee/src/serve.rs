@@ -29,7 +29,7 @@ pub(crate) fn run(settings: Settings) -> Result<(), String> {
     outcome
 }
 
-async fn serve(Settings { warehouse, listen, http, wire, engine, .. }: Settings) -> Result<(), String> {
+async fn serve(Settings { warehouse, listen, http, wire, engine, cluster, .. }: Settings) -> Result<(), String> {
     let cannot_listen =
         |cause: std::io::Error| format!("cannot listen on {listen}: {cause}; choose another address with --listen");
     let addresses: Vec<_> = lookup_host(&listen).await.map_err(cannot_listen)?.collect();
@@ -48,7 +48,7 @@ async fn serve(Settings { warehouse, listen, http, wire, engine, .. }: Settings)
         |cause: levee_schema::Error| format!("cannot open the warehouse: {}", cause.message.replace('\n', " "));
     let folder = parse_location(&warehouse).and_then(Folder::open).map_err(cannot_open)?;
     let location = folder.location();
-    let engine = Engine::open(folder, &engine).await.map_err(cannot_open)?;
+    let engine = Engine::open(folder, &engine, cluster).await.map_err(cannot_open)?;
 
     let mut monitoring = JoinSet::new();
     if let Some(http) = http {

@@ -5,35 +5,45 @@ use std::sync::Arc;
 use arrow::array::{Array, AsArray, BooleanArray, RecordBatch, new_null_array};
 use arrow::compute::{filter_record_batch, partition};
 use arrow::datatypes::{Int64Type, SchemaRef};
+use datafusion::logical_expr::LogicalPlanBuilder;
 use futures::TryStreamExt;
+use futures::future::OptionFuture;
+use levee_catalog::TableName;
 use levee_exec::Interrupt;
+use levee_exec::{RowStream, Written};
 use levee_log::{
-    ChangeType, ChangeWriter, DataChange, DataFile, Draft, FileReader, FileWriter, Scratch, deleted_rows,
+    ChangeType, ChangeWriter, DataChange, DataFile, FileReader, FileWriter, Scratch, deleted_rows,
     write_deletion_vectors,
 };
-use levee_rows::{Arrow, arrow_schema, batch_of};
+use levee_rows::Zone;
+use levee_rows::{Arrow, batch_of};
 use levee_schema::{Result, error};
 use levee_sql::When;
 use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
 
 use super::assign::Effect;
 use super::cursor::Cursor;
 use super::plan::{ChangePlan, FILE, FIRST_VALUE, ROW, RULE, Repeats};
+use super::plan::{Rule, grouped, sorted};
 use crate::context::Context;
 use crate::returning::Returned;
+use crate::sink::Writing;
 use crate::write::Checks;
 
-#[derive(Default)]
-pub(super) struct Counts {
-    pub inserted: u64,
-    pub updated: u64,
-    pub deleted: u64,
-}
-
-impl Counts {
-    pub(super) fn total(&self) -> u64 {
-        self.inserted + self.updated + self.deleted
-    }
+/// All that applying a plan's changes takes.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Changer {
+    table: String,
+    files: Arc<[Arc<DataFile>]>,
+    rules: Vec<Rule>,
+    repeats: Repeats,
+    checks: Checks,
+    zone: Zone,
+    #[serde(skip)]
+    returned: Option<Returned>,
+    #[serde(skip)]
+    watcher: Interrupt,
 }
 
 /// The file whose changes are arriving.
@@ -45,8 +55,7 @@ struct Touched {
 }
 
 struct Applier<'a> {
-    plan: &'a ChangePlan,
-    checks: Checks,
+    plan: &'a Changer,
     schema: SchemaRef,
     scratch: Scratch,
     reader: FileReader,
@@ -55,47 +64,81 @@ struct Applier<'a> {
     /// Whether a touched file is rewritten, rather than given a deletion vector.
     rewrites: bool,
     touched: Option<Touched>,
-    removed: Vec<Arc<DataFile>>,
     /// The files that stay, each with all its deleted rows and its row count.
     marked: Vec<(Arc<DataFile>, RoaringTreemap, u64)>,
-    counts: Counts,
-    returned: Option<Returned>,
-    watcher: Interrupt,
+    written: Written,
 }
 
 impl Context<'_> {
     /// Stages the changes of a plan whose definition is already staged.
-    pub(super) async fn apply(&mut self, plan: ChangePlan) -> Result<Counts> {
-        let (checks, zone) = (self.checks(&plan.change.new).await?, self.executor.zone.clone());
-        let mut changes = self.executor.run(&plan.query()?).await?;
-        let (returned, watcher) = (self.returned.clone(), self.executor.interrupt.clone());
-        let draft = self.draft(&plan.change.table).await?;
-        draft.reads.record(plan.reads.clone());
-        let (definition, scratch) = (draft.definition(), draft.scratch.clone());
-        let only_inserts = plan.rules.iter().all(|rule| rule.when == When::NotMatched);
+    pub(super) async fn apply(&mut self, plan: ChangePlan) -> Result<Written> {
+        let (changes, ChangePlan { change, target, rules, repeats, reads, .. }) = (plan.query()?, plan);
+        let (checks, zone) = (self.checks(&change.new).await?, self.executor.zone.clone());
+        let (table, returned, watcher) =
+            (change.table.to_string(), self.returned.clone(), self.executor.interrupt.clone());
+        let changer =
+            Arc::new(Changer { table, files: target.table.files, rules, repeats, checks, zone, returned, watcher });
+        let mut written = self.write_changes(&change.table, changer, changes).await?;
+        let told = match change.new.properties.change_data_feed() && !written.removed.is_empty() {
+            true => DataChange::Rows(std::mem::take(&mut written.change_files)),
+            false => DataChange::WholeFiles,
+        };
+        let draft = self.draft(&change.table).await?;
+        draft.reads.record(reads);
+        draft.swap_files(&written.removed, std::mem::take(&mut written.added), told).map(|()| written)
+    }
+
+    async fn write_changes(
+        &mut self,
+        table: &TableName,
+        changer: Arc<Changer>,
+        changes: LogicalPlanBuilder,
+    ) -> Result<Written> {
+        let (parts, whole) = if changer.only_inserts() {
+            (changes.clone(), changes)
+        } else {
+            (grouped(changes.clone())?, sorted(changes)?)
+        };
+        if let Some(written) = self.write_on_workers(table, parts.plan(), Writing::Change(changer.clone())).await? {
+            return Ok(written);
+        }
+        let changes = self.executor.run(whole.plan()).await?;
+        changer.apply(changes, &self.draft(table).await?.scratch).await
+    }
+}
+
+impl Changer {
+    fn only_inserts(&self) -> bool {
+        self.rules.iter().all(|rule| rule.when == When::NotMatched)
+    }
+
+    /// The columns that the changes must be sorted by.
+    pub(crate) fn order(&self) -> &[usize] {
+        if self.only_inserts() { &[] } else { &[FILE, ROW] }
+    }
+
+    /// Takes all the changes to some of the files.
+    pub(crate) async fn apply(&self, mut changes: RowStream<'_>, scratch: &Scratch) -> Result<Written> {
+        let definition = &self.checks.definition;
         let mut applier = Applier {
-            plan: &plan,
-            checks,
-            schema: arrow_schema(&definition.columns, &zone),
-            reader: FileReader::of_all_columns(scratch.table().clone(), definition.clone(), zone),
+            plan: self,
+            schema: self.checks.schema.clone(),
+            reader: FileReader::of_all_columns(scratch.table().clone(), definition.clone(), self.zone.clone()),
             writer: FileWriter::new(scratch.clone(), definition.clone()),
-            feed: (definition.properties.change_data_feed() && !only_inserts)
-                .then(|| ChangeWriter::new(scratch.clone(), &definition)),
+            feed: (definition.properties.change_data_feed() && !self.only_inserts())
+                .then(|| ChangeWriter::new(scratch.clone(), definition)),
             rewrites: !definition.properties.deletion_vectors(),
-            scratch,
+            scratch: scratch.clone(),
             touched: None,
-            removed: Vec::new(),
             marked: Vec::new(),
-            counts: Counts::default(),
-            returned,
-            watcher,
+            written: Written::default(),
         };
         while let Some(batch) = changes.try_next().await? {
             for run in partition(&batch.columns()[FILE..=FILE]).or_internal()?.ranges() {
                 applier.take(batch.slice(run.start, run.len())).await?;
             }
         }
-        applier.finish(draft).await
+        applier.finish().await
     }
 }
 
@@ -135,19 +178,19 @@ impl Applier<'_> {
     async fn fire(&mut self, when: When, effect: &Effect, old: &RecordBatch, values: &[Arc<dyn Array>]) -> Result<()> {
         let rows = old.num_rows();
         if matches!(effect, Effect::Delete) {
-            self.counts.deleted += rows as u64;
-            self.returned.iter().try_for_each(|returned| returned.keep(old))?;
+            self.written.deleted += rows as u64;
+            self.plan.returned.iter().try_for_each(|returned| returned.keep(old))?;
             return self.tell(old, ChangeType::Delete).await;
         }
-        let new = self.checks.admit(effect.build(old, values)?, rows)?;
+        let new = self.plan.checks.admit(effect.build(old, values)?, rows)?;
         self.writer.write(&new).await?;
-        self.watcher.count_written(&new);
-        self.returned.iter().try_for_each(|returned| returned.keep(&new))?;
+        self.plan.watcher.count_written(&new);
+        self.plan.returned.iter().try_for_each(|returned| returned.keep(&new))?;
         if when == When::NotMatched {
-            self.counts.inserted += rows as u64;
+            self.written.inserted += rows as u64;
             return self.tell(&new, ChangeType::Insert).await;
         }
-        self.counts.updated += rows as u64;
+        self.written.updated += rows as u64;
         self.tell(old, ChangeType::BeforeUpdate).await?;
         self.tell(&new, ChangeType::AfterUpdate).await
     }
@@ -164,7 +207,7 @@ impl Applier<'_> {
         if first.false_count() > 0 && self.plan.repeats == Repeats::Refused {
             return Err(error!(
                 MultipleSourceRows,
-                "Several source rows would change the same row of {}.", self.plan.change.table
+                "Several source rows would change the same row of {}.", self.plan.table
             )
             .with_hint("Reduce the source to one row for each key, for example with DISTINCT ON or row_number()."));
         }
@@ -180,19 +223,15 @@ impl Applier<'_> {
         let width = self.schema.fields().len();
         let reads = self.rewrites
             || self.feed.is_some()
-            || self.returned.is_some()
+            || self.plan.returned.is_some()
             || self.plan.rules.iter().any(|rule| rule.effect.needs_old_row(width));
-        let cursor = if reads {
-            Some(Cursor::new(self.reader.read(&self.plan.target.table.files[number]).await?))
-        } else {
-            None
-        };
+        let cursor = if reads { Some(Cursor::new(self.reader.read(&self.plan.files[number]).await?)) } else { None };
         Ok(Touched { number, rows: RoaringTreemap::new(), cursor })
     }
 
     async fn close_file(&mut self) -> Result<()> {
         let Some(Touched { number, rows, cursor }) = self.touched.take() else { return Ok(()) };
-        let file = self.plan.target.table.files[number].clone();
+        let file = self.plan.files[number].clone();
         if let Some(cursor) = cursor.filter(|_| self.rewrites) {
             cursor.copy_rest(&mut self.writer).await?;
         } else {
@@ -200,19 +239,18 @@ impl Applier<'_> {
                 (deleted_rows(self.scratch.table(), &file).await? | rows, self.reader.stored_rows(&file).await?);
             self.marked.extend((deleted.len() < stored).then(|| (file.clone(), deleted, stored)));
         }
-        self.removed.push(file);
+        self.written.removed.push(file);
         Ok(())
     }
 
-    async fn finish(mut self, draft: &mut Draft) -> Result<Counts> {
+    async fn finish(mut self) -> Result<Written> {
         self.close_file().await?;
-        let mut added = self.writer.finish().await?;
-        added.extend(write_deletion_vectors(&self.scratch, self.marked).await?);
-        let change = match self.feed {
-            Some(feed) if !self.removed.is_empty() => DataChange::Rows(feed.finish().await?),
-            _ => DataChange::WholeFiles,
-        };
-        draft.swap_files(&self.removed, added, change).map(|()| self.counts)
+        let (mut added, marked) =
+            futures::try_join!(self.writer.finish(), write_deletion_vectors(&self.scratch, self.marked))?;
+        added.extend(marked);
+        let change_files =
+            OptionFuture::from(self.feed.map(ChangeWriter::finish)).await.transpose()?.unwrap_or_default();
+        Ok(Written { added, change_files, ..self.written })
     }
 }
 

@@ -10,12 +10,14 @@ use levee_schema::{
     suggestion,
 };
 use levee_sql::{Assignment, tree};
+use serde::{Deserialize, Serialize};
 
 use super::plan::check_not_aggregate;
 use crate::bind::is_default;
 use crate::context::{Context, Redefinition};
 use crate::write::Filler;
 
+#[derive(Serialize, Deserialize)]
 pub(super) enum Effect {
     Nothing,
     Delete,
@@ -23,19 +25,29 @@ pub(super) enum Effect {
     Write(Vec<Step>),
 }
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Step {
     /// The column's position, then each field's.
     path: Vec<usize>,
     value: Value,
 }
 
+#[derive(Serialize, Deserialize)]
 enum Value {
     Filled(Filler),
-    Computed { expression: Expr, shape: Shape, to: ArrowType, unsupplied: Unsupplied },
+    Computed {
+        /// The query computes it, so whoever applies the changes needs only its place.
+        #[serde(skip)]
+        expression: Expr,
+        shape: Shape,
+        #[serde(with = "levee_exec::portable::data_type")]
+        to: ArrowType,
+        unsupplied: Unsupplied,
+    },
 }
 
 /// What becomes of the struct fields that a value lacks.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Unsupplied {
     Null,
     Kept,

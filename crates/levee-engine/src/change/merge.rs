@@ -64,7 +64,7 @@ impl Context<'_> {
             .counting("numTargetRowsUpdated", counts.updated)
             .counting("numTargetRowsDeleted", counts.deleted);
         self.draft(&table).await?.record(operation);
-        Ok(counts.total())
+        Ok(counts.rows())
     }
 
     pub(crate) async fn plan_merge(&mut self, merge: &Merge) -> Result<ChangePlan> {

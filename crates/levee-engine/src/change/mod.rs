@@ -17,4 +17,5 @@ mod merge;
 mod modify;
 mod plan;
 
+pub(crate) use apply::Changer;
 pub(crate) use plan::check_condition;

@@ -42,7 +42,7 @@ impl Context<'_> {
     async fn run_modify(&mut self, modify: &Modify, plan: ChangePlan) -> Result<u64> {
         let needs_rows = matches!(modify.verb, Verb::Update(_)) || self.returned.is_some();
         if needs_rows || !modify.joined.is_empty() || !plan.reads.is_exact() {
-            return Ok(self.apply(plan).await?.total());
+            return Ok(self.apply(plan).await?.rows());
         }
         // Whole partitions go, so no file needs to be read.
         let table = &plan.target.table;

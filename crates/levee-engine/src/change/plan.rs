@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, DFSchemaRef, ScalarValue, TableReference};
+use datafusion::logical_expr::cast;
 use datafusion::logical_expr::{Case, Expr, LogicalPlan, LogicalPlanBuilder, lit, when};
 use levee_exec::functions::is_subquery;
 use levee_exec::{DeltaTable, Extra, FILE_COLUMN, HIDDEN, Planned, Pruner, ROW_COLUMN};
 use levee_schema::{Result, fold, refuse};
 use levee_sql::{Target, When};
+use serde::{Deserialize, Serialize};
 
 use super::assign::Effect;
 use crate::context::{Context, Redefinition};
@@ -19,15 +21,17 @@ pub(super) const FILE: usize = 1;
 pub(super) const ROW: usize = 2;
 pub(super) const FIRST_VALUE: usize = 3;
 
+#[derive(Serialize, Deserialize)]
 pub(super) struct Rule {
     pub when: When,
     /// Where it fires, unless an earlier rule does.
+    #[serde(skip)]
     pub condition: Expr,
     pub effect: Effect,
 }
 
 /// What it means when two source rows fire for one target row.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum Repeats {
     Refused,
     /// The row is deleted either way.
@@ -125,7 +129,7 @@ impl Context<'_> {
 
 impl ChangePlan {
     /// For each row that a rule fires for: the rule's number, the target row's file and position, and the values.
-    pub(super) fn query(&self) -> Result<LogicalPlan> {
+    pub(super) fn query(&self) -> Result<LogicalPlanBuilder> {
         let rule = format!("{HIDDEN}rule");
         let number = |(index, rule): (usize, &Rule)| {
             let fired = if matches!(rule.effect, Effect::Nothing) { None } else { i64::try_from(index).ok() };
@@ -145,15 +149,23 @@ impl ChangePlan {
             };
             output.push(guarded.alias(format!("{HIDDEN}{}", output.len())));
         }
-        let fired = LogicalPlanBuilder::from(self.rows.clone())
+        LogicalPlanBuilder::from(self.rows.clone())
             .project(everything.chain([first_to_fire.alias(&rule)]))
             .and_then(|plan| plan.filter(hidden(&rule).is_not_null()))
-            .and_then(|plan| plan.project(output));
-        let only_inserts = self.rules.iter().all(|rule| rule.when == When::NotMatched);
-        let order = [FILE_COLUMN, ROW_COLUMN].map(|name| hidden(name).sort(true, false));
-        fired
-            .and_then(|plan| if only_inserts { Ok(plan) } else { plan.sort(order) })
-            .and_then(LogicalPlanBuilder::build)
+            .and_then(|plan| plan.project(output))
             .classified()
     }
+}
+
+/// The changes in the order of the rows that they are to.
+pub(super) fn sorted(changes: LogicalPlanBuilder) -> Result<LogicalPlanBuilder> {
+    changes.sort([FILE_COLUMN, ROW_COLUMN].map(|name| hidden(name).sort(true, false))).classified()
+}
+
+/// The changes with a last column in which all those to one file agree. Inserts, which have no file, differ in it.
+pub(super) fn grouped(changes: LogicalPlanBuilder) -> Result<LogicalPlanBuilder> {
+    let lot = cast(datafusion::functions::math::expr_fn::random() * lit(1024.0), arrow::datatypes::DataType::Int64);
+    let group = when(hidden(FILE_COLUMN).is_null(), lot).otherwise(hidden(FILE_COLUMN)).classified()?;
+    let columns = changes.schema().columns().into_iter().map(Expr::Column);
+    changes.project(columns.chain([group.alias(format!("{HIDDEN}group"))])).classified()
 }

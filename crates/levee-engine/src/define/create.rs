@@ -69,8 +69,7 @@ impl Context<'_> {
             draft.record(operation);
             return Ok("CREATE TABLE".to_owned());
         };
-        let (rows, _) = self.conform(&Load::as_it_comes(change.clone()), input).await?;
-        let count = self.append(&change, rows).await?;
+        let count = self.append_input(&Load::as_it_comes(change.clone()), input).await?;
         self.draft(&change.table).await?.record(operation.counting("numOutputRows", count));
         Ok(format!("SELECT {count}"))
     }

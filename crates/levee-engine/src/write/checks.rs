@@ -13,21 +13,25 @@ use levee_exec::{Compiled, Planned, folded_schema};
 use levee_rows::{Arrow, Style, arrow_schema, arrow_type, batch_of, cast, enforce_limits, render};
 use levee_schema::{ColumnPath, DataType, Definition, Dependency, Field, Result, can_cast, error, find_field, refuse};
 use levee_sql::{mentioned_paths, parse_stored};
+use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Checks {
-    definition: Arc<Definition>,
-    schema: SchemaRef,
+    pub definition: Arc<Definition>,
+    #[serde(with = "levee_exec::portable::schema")]
+    pub schema: SchemaRef,
     /// Each CHECK's name, text and test.
     constraints: Vec<(String, String, Compiled)>,
 }
 
 /// A column's DEFAULT, or NULL.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Filler {
     default: Option<Compiled>,
-    to: ArrowType,
+    #[serde(with = "levee_exec::portable::data_type")]
+    pub to: ArrowType,
 }
 
 /// The paths that a table's CHECK constraints mention.

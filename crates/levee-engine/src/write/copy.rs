@@ -19,8 +19,7 @@ impl Context<'_> {
         let (_, load) = self.plan_copy(statement).await?;
         let watcher = self.executor.interrupt.clone();
         let rows = rows.inspect_ok(move |rows| watcher.count_read(rows)).boxed();
-        let (rows, _) = self.conform(&load, Input::Rows(rows)).await?;
-        let count = self.append(&load.change, rows).await?;
+        let count = self.append_input(&load, Input::Rows(rows)).await?;
         let operation = Operation::new("WRITE").with("mode", "Append").counting("numOutputRows", count);
         self.draft(&load.change.table).await?.record(operation);
         self.transaction.check().map(|()| count)

@@ -14,7 +14,7 @@ use levee_schema::{
 use levee_sql::tree::{Expr, Ident, SelectItem, SetExpr};
 use levee_sql::{CopyInto, select_columns};
 
-use super::load::Origins;
+use super::conform::Origins;
 use super::{Input, Load, dependencies};
 use crate::bind::LENT;
 use crate::context::{Context, Redefinition};
@@ -37,8 +37,7 @@ impl Context<'_> {
         let mut count = 0;
         if let Some(CopyPlan { load, input, files }) = self.plan_copy_into(copy).await? {
             self.evolve(&load.change).await?;
-            let (rows, _) = self.conform(&load, input).await?;
-            count = self.append(&load.change, rows).await?;
+            count = self.append_input(&load, input).await?;
             let draft = self.draft(&load.change.table).await?;
             files.iter().for_each(|file| draft.record_progress(file.load_id(), 1));
             let operation = Operation::new("COPY INTO").with("source", &copy.location);
@@ -77,7 +76,7 @@ impl Context<'_> {
         change.new = Arc::new(change.old.evolved(fit.columns, &dependencies(&change.old)?, &name)?);
         let origins = Origins {
             files: files.iter().map(|file| file.location.clone()).collect(),
-            unit: if format == Format::Parquet { "row" } else { "line" },
+            unit: if format == Format::Parquet { "row" } else { "line" }.to_owned(),
         };
         Ok(Some(CopyPlan { load: Load { origins: Some(origins), ..Load::new(change, fit.sources) }, input, files }))
     }

@@ -31,19 +31,11 @@ impl Context<'_> {
     pub(crate) async fn insert(&mut self, insert: &Insert) -> Result<u64> {
         let InsertPlan { load, input, replaced, position } = self.plan_insert(insert).await?;
         self.evolve(&load.change).await?;
-        let (rows, checks) = self.conform(&load, input).await?;
         if let Some(files) = self.transaction.find(&load.change.table).and_then(TableEntry::files).cloned() {
+            let (rows, _) = self.conform(&load, input).await?;
             return self.add_file(&files, rows).await;
         }
-        // Taken, so that the rows which REPLACE WHERE deletes are not returned too.
-        let rows = match self.returned.take() {
-            Some(returned) => rows.map(move |rows| rows.and_then(|rows| returned.keep(&rows).map(|()| rows))).boxed(),
-            None => rows,
-        };
-        let count = match &replaced {
-            None => self.append(&load.change, rows).await?,
-            Some(replaced) => self.overwrite(&load.change, replaced, rows, checks).await?,
-        };
+        let count = self.stage_input(&load, input, replaced.as_ref()).await?;
         let mut operation =
             Operation::new("WRITE").with("mode", if replaced.is_some() { "Overwrite" } else { "Append" });
         if let Some(predicate) = &insert.replace_where {
@@ -53,6 +45,25 @@ impl Context<'_> {
         draft.record(operation.counting("numOutputRows", count));
         position.into_iter().for_each(|position| position.record(draft));
         Ok(count)
+    }
+
+    async fn stage_input(&mut self, load: &Load, input: Input<'_>, replaced: Option<&Replaced>) -> Result<u64> {
+        let (change, checks_each_row) = (&load.change, matches!(replaced, Some(Replaced::Where(_))));
+        match (self.load_on_workers(load, input.plan().filter(|_| !checks_each_row)).await?, replaced) {
+            (Some(written), None) => return self.append_files(change, written).await,
+            (Some(written), Some(replaced)) => return self.overwrite_with_files(change, replaced, written).await,
+            (None, _) => {}
+        }
+        let (rows, checks) = self.conform(load, input).await?;
+        // Taken, so that the rows which REPLACE WHERE deletes are not returned too.
+        let rows = match self.returned.take() {
+            Some(returned) => rows.map(move |rows| rows.and_then(|rows| returned.keep(&rows).map(|()| rows))).boxed(),
+            None => rows,
+        };
+        match replaced {
+            None => self.append(change, rows).await,
+            Some(replaced) => self.overwrite(change, replaced, rows, checks).await,
+        }
     }
 
     pub(crate) async fn plan_insert(&mut self, insert: &Insert) -> Result<InsertPlan> {

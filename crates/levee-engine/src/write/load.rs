@@ -1,26 +1,33 @@
-//! Bringing rows into a table's shape, and staging them.
+//! Staging rows for a table, with the definition that they need.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt32Array};
-use arrow::compute::take;
-use arrow::datatypes::Int64Type;
+use arrow::array::ArrayRef;
 use datafusion::logical_expr::LogicalPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 use levee_catalog::Role;
 use levee_exec::RowStream;
-use levee_files::first_failure;
-use levee_log::{DataChange, DataFile, FileWriter};
-use levee_rows::{Arrow, arrow_type, cast, reshape};
-use levee_schema::{ChangeKind, Class, DataType, Error, Notice, Result, Shape, Source, diff};
+use levee_exec::Written;
+use levee_log::Scratch;
+use levee_log::{DataChange, FileWriter};
+use levee_schema::Definition;
+use levee_schema::{ChangeKind, DataType, Notice, Result, Shape, Source, diff};
 
 use super::Checks;
+use super::conform::Origins;
 use crate::context::{Context, Redefinition};
+use crate::sink::Writing;
 
 /// Rows on their way into a table.
 pub(crate) enum Input<'a> {
     Query(Box<LogicalPlan>),
     Rows(RowStream<'a>),
+}
+
+impl Input<'_> {
+    pub(crate) fn plan(&self) -> Option<&LogicalPlan> {
+        if let Self::Query(plan) = self { Some(plan) } else { None }
+    }
 }
 
 /// How the rows of an [`Input`] become the table's.
@@ -31,28 +38,6 @@ pub(crate) struct Load {
     /// Values that follow the input's own columns in every row.
     pub constants: Vec<ArrayRef>,
     pub origins: Option<Origins>,
-}
-
-/// For an input whose last two columns are each row's file, as a position in `files`, and its place there.
-#[derive(Clone)]
-pub(crate) struct Origins {
-    pub files: Arc<[String]>,
-    /// What places are counted in.
-    pub unit: &'static str,
-}
-
-impl Origins {
-    /// The refusal of a batch's first bad row, with where that is from.
-    fn blame(&self, batch: &RecordBatch, conform: impl Fn(RecordBatch) -> Result<RecordBatch>) -> Option<Error> {
-        let (row, bad) = first_failure(batch.num_rows(), |rows| conform(batch.slice(rows.start, rows.len())))?;
-        let [file, place] =
-            batch.columns().last_chunk()?.each_ref().map(|numbers| numbers.as_primitive::<Int64Type>().value(row));
-        Some(bad.adding(format_args!(
-            "It is on {} {place}. The file is {}.",
-            self.unit,
-            self.files.get(file as usize)?
-        )))
-    }
 }
 
 impl Load {
@@ -99,43 +84,39 @@ impl Context<'_> {
 
     /// The input's rows, reshaped, cast and checked.
     pub(crate) async fn conform<'r>(&mut self, load: &Load, input: Input<'r>) -> Result<(RowStream<'r>, Arc<Checks>)> {
-        let checks = Arc::new(self.checks(&load.change.new).await?);
-        let mut columns = Vec::new();
-        for (column, source) in load.change.new.columns.iter().zip(&load.sources) {
-            let filler = self.filler(column).await?;
-            columns.push((
-                source.clone(),
-                arrow_type(&column.data_type, &self.executor.zone),
-                filler,
-                column.name.clone(),
-            ));
-        }
+        let conformer = self.conformer(load).await?;
         let rows = match input {
             Input::Query(plan) => self.executor.run(&plan).await?,
             Input::Rows(rows) => rows,
         };
-        let (constants, admitting, watcher) = (load.constants.clone(), checks.clone(), self.executor.interrupt.clone());
-        let conform = move |batch: RecordBatch| {
-            let (rows, mut given) = (batch.num_rows(), batch.columns().to_vec());
-            for constant in &constants {
-                given.push(take(constant, &UInt32Array::from_value(0, rows), None).or_internal()?);
-            }
-            let columns = columns.iter().map(|(source, to, filler, name)| match source {
-                Some((index, shape)) => reshape(&given[*index], shape, to, cast).map_err(|bad| bad.in_column(name)),
-                None => filler.fill(rows),
-            });
-            let columns = columns
-                .collect::<Result<_>>()
-                .map_err(|bad| bad.reclassify(Class::CastOverflow, Class::CastOverflowInInsert));
-            admitting.admit(columns?, rows)
-        };
-        let origins = load.origins.clone();
-        let conformed = rows.map(move |batch| {
-            let batch = batch?;
-            let blamed = |bad| origins.as_ref().and_then(|origins| origins.blame(&batch, &conform)).unwrap_or(bad);
-            conform(batch.clone()).map_err(blamed).inspect(|rows| watcher.count_written(rows))
-        });
-        Ok((conformed.boxed(), checks))
+        let (checks, watcher) = (conformer.checks.clone(), self.executor.interrupt.clone());
+        Ok((
+            rows.map(move |batch| conformer.conform(batch?).inspect(|rows| watcher.count_written(rows))).boxed(),
+            checks,
+        ))
+    }
+
+    /// Has the workers conform a plan's rows and write its files, unless that is to be done here.
+    pub(crate) async fn load_on_workers(&mut self, load: &Load, plan: Option<&LogicalPlan>) -> Result<Option<Written>> {
+        let Some(plan) = plan.filter(|_| self.executor.has_peers()) else { return Ok(None) };
+        let writing = Writing::Load(self.conformer(load).await?);
+        self.write_on_workers(&load.change.table, plan, writing).await
+    }
+
+    /// Stages an input as an append, and returns how many rows it had.
+    pub(crate) async fn append_input(&mut self, load: &Load, input: Input<'_>) -> Result<u64> {
+        if let Some(written) = self.load_on_workers(load, input.plan()).await? {
+            return self.append_files(&load.change, written).await;
+        }
+        let (rows, _) = self.conform(load, input).await?;
+        self.append(&load.change, rows).await
+    }
+
+    pub(crate) async fn append_files(&mut self, change: &Redefinition, written: Written) -> Result<u64> {
+        self.draft(&change.table)
+            .await?
+            .swap_files(&[], written.added, DataChange::WholeFiles)
+            .map(|()| written.inserted)
     }
 
     /// Stages conformed rows as an append, and returns how many there were.
@@ -148,23 +129,26 @@ impl Context<'_> {
             return Ok(only.num_rows() as u64);
         }
         let rest = if first.len() < 2 { stream::empty().boxed() } else { rows };
-        let (files, count) = self.write_files(change, stream::iter(first).map(Ok).chain(rest).boxed()).await?;
-        self.draft(&change.table).await?.swap_files(&[], files, DataChange::WholeFiles)?;
-        Ok(count)
+        let written = self.write_files(change, stream::iter(first).map(Ok).chain(rest).boxed()).await?;
+        self.append_files(change, written).await
     }
 
-    /// Writes conformed rows to files that nothing refers to yet.
-    pub(crate) async fn write_files(
-        &mut self,
-        change: &Redefinition,
-        mut rows: RowStream<'_>,
-    ) -> Result<(Vec<Arc<DataFile>>, u64)> {
+    pub(crate) async fn write_files(&mut self, change: &Redefinition, rows: RowStream<'_>) -> Result<Written> {
         let draft = self.draft(&change.table).await?;
-        let (mut writer, mut count) = (FileWriter::new(draft.scratch.clone(), draft.definition()), 0);
-        while let Some(batch) = rows.try_next().await? {
-            writer.write(&batch).await?;
-            count += batch.num_rows() as u64;
-        }
-        Ok((writer.finish().await?, count))
+        write_rows(rows, &draft.scratch, &draft.definition()).await
     }
+}
+
+/// Writes conformed rows to files that nothing refers to yet.
+pub(crate) async fn write_rows(
+    mut rows: RowStream<'_>,
+    scratch: &Scratch,
+    definition: &Arc<Definition>,
+) -> Result<Written> {
+    let (mut writer, mut inserted) = (FileWriter::new(scratch.clone(), definition.clone()), 0);
+    while let Some(batch) = rows.try_next().await? {
+        writer.write(&batch).await?;
+        inserted += batch.num_rows() as u64;
+    }
+    Ok(Written { added: writer.finish().await?, inserted, ..Written::default() })
 }

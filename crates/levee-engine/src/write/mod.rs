@@ -7,6 +7,7 @@
 //! UPDATE and MERGE build their rows in `change`, and pass them through the same [`Checks`].
 
 mod checks;
+mod conform;
 mod copy;
 mod copy_into;
 mod insert;
@@ -16,6 +17,8 @@ mod overwrite;
 mod values;
 
 pub(crate) use checks::{Checks, Filler, dependencies};
+pub(crate) use conform::Conformer;
 pub(crate) use copy_into::COUNTS as COPY_INTO_COUNTS;
+pub(crate) use load::write_rows;
 pub(crate) use load::{Input, Load};
 pub(crate) use values::appends_literals;

@@ -78,8 +78,17 @@ impl Context<'_> {
             self.delete_where(&change.table, predicate).await?;
             return self.append(change, rows).await;
         }
-        let old = self.current(&change.table).await?.files;
-        let (new, count) = self.write_files(change, rows).await?;
+        let written = self.write_files(change, rows).await?;
+        self.overwrite_with_files(change, replaced, written).await
+    }
+
+    pub(super) async fn overwrite_with_files(
+        &mut self,
+        change: &Redefinition,
+        replaced: &Replaced,
+        written: levee_exec::Written,
+    ) -> Result<u64> {
+        let (old, new, count) = (self.current(&change.table).await?.files, written.added, written.inserted);
         let reads = self.draft(&change.table).await?.reads.clone();
         let removed = match replaced {
             Replaced::Written => {

@@ -8,10 +8,12 @@ use arrow::error::ArrowError;
 use datafusion::logical_expr::Expr;
 use levee_rows::{Arrow, Zone, arrow_type, cast, column_type};
 use levee_schema::{DataType, Result, can_cast, error, refuse};
+use serde::{Deserialize, Serialize};
 
+use super::Recipe;
 use super::kernel::kernel;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum OnFailure {
     Refuse,
     /// `TRY_CAST`.
@@ -19,7 +21,7 @@ pub enum OnFailure {
 }
 
 pub fn cast_to(value: Expr, to: &DataType, zone: &Zone, on_failure: OnFailure) -> Expr {
-    let (to, arrow) = (to.clone(), arrow_type(to, zone));
+    let (to, arrow, recipe) = (to.clone(), arrow_type(to, zone), Recipe::Cast(to.clone(), zone.clone(), on_failure));
     let tries = if on_failure == OnFailure::Null { "try_" } else { "" };
     let name = format!("{tries}cast_to_{to}{}", if to == DataType::Timestamp { zone.label() } else { "".into() });
     let typing = move |arguments: &[ArrowType]| match column_type(&arguments[0]) {
@@ -31,7 +33,7 @@ pub fn cast_to(value: Expr, to: &DataType, zone: &Zone, on_failure: OnFailure) -
         Err(_) if on_failure == OnFailure::Null => cast_each(&arguments[0], to),
         outcome => outcome,
     };
-    kernel(name, typing, body).call(vec![value])
+    recipe.making(kernel(name, typing, body)).call(vec![value])
 }
 
 fn cast_each(values: &ArrayRef, to: &ArrowType) -> Result<ArrayRef> {
@@ -40,7 +42,7 @@ fn cast_each(values: &ArrayRef, to: &ArrowType) -> Result<ArrayRef> {
     concat(&singles.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>()).or_internal()
 }
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 pub enum Arithmetic {
     Add,
     Subtract,
@@ -51,7 +53,7 @@ pub enum Arithmetic {
 /// Arithmetic on two integers, in the type `result`.
 pub fn checked(operation: Arithmetic, left: Expr, right: Expr, result: &DataType) -> Expr {
     let (result, arrow) = (result.clone(), arrow_type(result, &Zone::utc()));
-    let name = format!("{operation:?}_{result}").to_lowercase();
+    let (name, recipe) = (format!("{operation:?}_{result}").to_lowercase(), Recipe::Checked(operation, result.clone()));
     let body = move |arguments: &[ArrayRef], to: &ArrowType| {
         let (left, right) = (cast(&arguments[0], to)?, cast(&arguments[1], to)?);
         let outcome = match operation {
@@ -69,7 +71,7 @@ pub fn checked(operation: Arithmetic, left: Expr, right: Expr, result: &DataType
                 .with_hint("Cast an operand to BIGINT or DECIMAL.")
         })
     };
-    kernel(name, move |_| Ok(arrow.clone()), body).call(vec![left, right])
+    recipe.making(kernel(name, move |_| Ok(arrow.clone()), body)).call(vec![left, right])
 }
 
 pub fn is_subquery(expression: &Expr) -> bool {

@@ -36,10 +36,10 @@ pub(super) fn functions() -> [ScalarUDF; 5] {
 /// `'{1,2}'` as an array.
 pub fn from_literal(text: Expr, to: &DataType, zone: &Zone) -> Expr {
     let (to, arrow, zone) = (to.clone(), arrow_type(to, zone), zone.clone());
-    let name = format!("read_{to}");
+    let (name, recipe) = (format!("read_{to}"), super::Recipe::FromLiteral(to.clone(), zone.clone()));
     let body =
         move |texts: &[ArrayRef], _: &ArrowType| from_text(cast(&texts[0], &ArrowType::Utf8)?.as_string(), &to, &zone);
-    kernel(name, move |_| Ok(arrow.clone()), body).call(vec![text])
+    recipe.making(kernel(name, move |_| Ok(arrow.clone()), body)).call(vec![text])
 }
 
 /// Marks a scalar subquery as that of `ARRAY(subquery)`. The call is replaced before the plan runs.

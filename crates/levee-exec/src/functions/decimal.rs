@@ -1,15 +1,18 @@
 //! Decimal arithmetic as Databricks has it: a result that would need more than 38 digits gives up decimal places, down
 //! to six, and is rounded half away from zero. Arrow would cut, or fail on `100::numeric / 3`.
 
+use std::cell::Cell;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, Decimal128Array};
 use arrow::datatypes::{DataType as ArrowType, Decimal128Type, i256};
 use datafusion::logical_expr::Expr;
+use levee_rows::Arrow;
 use levee_rows::cast;
 use levee_schema::{Result, error, refuse};
 
 use super::Arithmetic;
+use super::Recipe;
 use super::kernel::kernel;
 
 const MAX: i32 = 38;
@@ -37,6 +40,18 @@ pub fn decimal_arithmetic(operation: Arithmetic, operands: [Expr; 2], digits: [D
         Arithmetic::Multiply => rounded(a.checked_mul(b)?, ten_to(wanted - scale)?),
         Arithmetic::Divide => rounded(shifted(a, scale + s2 - s1)?, shifted(b, s1 - s2 - scale)?),
     };
+    // Most operands fit in 64 bits. Unless the result is rounded, 128 then hold every step.
+    let factors = [s1, s2].map(|own| 10_i64.checked_pow((wanted - own).unsigned_abs()).filter(|_| wanted == scale));
+    let quick = move |a: i128, b: i128| {
+        let [a, b, left, right] =
+            [a.try_into().ok()?, b.try_into().ok()?, factors[0]?, factors[1]?].map(|small: i64| i128::from(small));
+        match operation {
+            Arithmetic::Add => Some(a * left + b * right),
+            Arithmetic::Subtract => Some(a * left - b * right),
+            Arithmetic::Multiply => Some(a * b),
+            Arithmetic::Divide => None,
+        }
+    };
     let limit = 10_u128.pow(precision.unsigned_abs());
     let value = move |a: i128, b: i128| {
         if b == 0 && matches!(operation, Arithmetic::Divide) {
@@ -50,13 +65,26 @@ pub fn decimal_arithmetic(operation: Arithmetic, operands: [Expr; 2], digits: [D
             cast(&arguments[index], &ArrowType::Decimal128(digits[index].0, digits[index].1.cast_signed()))
         };
         let (left, right) = (side(0)?, side(1)?);
-        let pairs = left.as_primitive::<Decimal128Type>().iter().zip(right.as_primitive::<Decimal128Type>());
-        let values =
-            pairs.map(|(a, b)| a.zip(b).map(|(a, b)| value(a, b)).transpose()).collect::<Result<Decimal128Array>>()?;
+        let (left, right) = (left.as_primitive::<Decimal128Type>(), right.as_primitive::<Decimal128Type>());
+        let all_quick = Cell::new(true);
+        let attempt = |a, b| {
+            quick(a, b)
+                .filter(|result| result.unsigned_abs() < limit)
+                .unwrap_or_else(|| all_quick.replace(false).into())
+        };
+        let mut values: Decimal128Array = arrow::compute::binary(left, right, attempt).or_internal()?;
+        if !all_quick.get() {
+            values = left
+                .iter()
+                .zip(right)
+                .map(|(a, b)| a.zip(b).map(|(a, b)| value(a, b)).transpose())
+                .collect::<Result<_>>()?;
+        }
         Ok(Arc::new(values.with_data_type(to.clone())) as ArrayRef)
     };
     let name = format!("{operation:?}_{p1}_{s1}_{p2}_{s2}").to_lowercase();
-    kernel(name, move |_| Ok(ArrowType::Decimal128(precision as u8, scale as i8)), body).call(operands.into())
+    let function = kernel(name, move |_| Ok(ArrowType::Decimal128(precision as u8, scale as i8)), body);
+    Recipe::Decimal(operation, digits).making(function).call(operands.into())
 }
 
 /// 1 for a power below zero.

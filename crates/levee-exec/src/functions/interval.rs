@@ -9,6 +9,7 @@ use datafusion::logical_expr::{Expr, ScalarUDF};
 use levee_rows::{DAY_NANOS, cast, intervals};
 use levee_schema::{Result, fold, refuse};
 
+use super::Recipe;
 use super::time::wall_clock;
 use super::{kernel, taking};
 
@@ -22,7 +23,7 @@ pub fn interval_length(interval: Expr) -> Expr {
         });
         Ok(Arc::new(lengths.with_data_type(LENGTH)) as ArrayRef)
     };
-    kernel("interval_length", |_| Ok(LENGTH), body).call(vec![interval])
+    Recipe::IntervalLength.making(kernel("interval_length", |_| Ok(LENGTH), body)).call(vec![interval])
 }
 
 pub fn interval_part(part: Expr, interval: Expr) -> Expr {
@@ -32,7 +33,7 @@ pub fn interval_part(part: Expr, interval: Expr) -> Expr {
         let values = pairs.map(|(part, span)| part.zip(span).map(|(part, span)| part_of(part, span)).transpose());
         Ok(Arc::new(values.collect::<Result<Float64Array>>()?) as ArrayRef)
     };
-    kernel("interval_part", |_| Ok(DataType::Float64), body).call(vec![part, interval])
+    Recipe::IntervalPart.making(kernel("interval_part", |_| Ok(DataType::Float64), body)).call(vec![part, interval])
 }
 
 fn part_of(part: &str, IntervalMonthDayNano { months, days, nanoseconds }: IntervalMonthDayNano) -> Result<f64> {

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::hash::{Hash, Hasher};
+use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::datatypes::DataType;
@@ -16,11 +17,13 @@ use crate::external;
 type Typing = dyn Fn(&[DataType]) -> Result<DataType> + Send + Sync;
 type Body = dyn Fn(&[ArrayRef], &DataType) -> Result<ArrayRef> + Send + Sync;
 
-struct Kernel {
+#[derive(Clone)]
+pub(super) struct Kernel {
     name: String,
     signature: Signature,
-    typing: Box<Typing>,
-    body: Box<Body>,
+    typing: Arc<Typing>,
+    body: Arc<Body>,
+    pub recipe: Option<super::Recipe>,
 }
 
 /// `typing` also refuses wrong arguments, so that `body` can rely on them. Two kernels of one name are one function.
@@ -44,7 +47,11 @@ pub fn effect(
 impl Kernel {
     fn build(name: String, volatility: Volatility, typing: Box<Typing>, body: Box<Body>) -> ScalarUDF {
         let signature = Signature::one_of(vec![TypeSignature::VariadicAny, TypeSignature::Nullary], volatility);
-        Self { name, signature, typing, body }.into()
+        Self { name, signature, typing: typing.into(), body: body.into(), recipe: None }.into()
+    }
+
+    pub(super) fn with_recipe(&self, recipe: super::Recipe) -> Self {
+        Self { recipe: Some(recipe), ..self.clone() }
     }
 }
 
@@ -74,7 +81,7 @@ impl ScalarUDFImpl for Kernel {
     }
 
     fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::common::Result<ColumnarValue> {
-        on_arrays(call, &self.body)
+        on_arrays(call, &*self.body)
     }
 }
 

@@ -37,11 +37,15 @@ impl StructField {
     pub(crate) fn of(expression: &Expr) -> Option<(&Expr, &str)> {
         let Expr::ScalarFunction(call) = expression else { return None };
         let function: &dyn Any = call.func.inner().as_ref();
-        Some((call.args.first()?, &function.downcast_ref::<Self>()?.label[1..]))
+        Some((call.args.first()?, function.downcast_ref::<Self>()?.field_name()))
+    }
+
+    pub(super) fn field_name(&self) -> &str {
+        &self.label[1..]
     }
 
     fn locate(&self, parent: &ArrowType) -> Result<(usize, ArrowType)> {
-        let name = &self.label[1..];
+        let name = self.field_name();
         match parent {
             ArrowType::Struct(fields) => match fields.iter().position(|field| same_name(field.name(), name)) {
                 Some(index) => Ok((index, fields[index].data_type().clone())),
@@ -170,5 +174,5 @@ pub(crate) fn only_element(rows: Expr) -> Expr {
         };
         take(&items, &offsets.windows(2).map(only).collect::<Result<UInt64Array>>()?, None).or_internal()
     };
-    kernel("only_element", typing, body).call(vec![rows])
+    super::Recipe::OnlyElement.making(kernel("only_element", typing, body)).call(vec![rows])
 }

@@ -1,0 +1,127 @@
+//! Which peers are workers: those that answer, know the secret, and run this version on this warehouse.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Weak};
+
+use datafusion::execution::SessionStateBuilder;
+use datafusion_distributed::{ChannelResolver, DistributedExt, GetWorkerInfoRequest, WorkerResolver};
+use futures::future::join_all;
+use levee_metrics::METRICS;
+use parking_lot::Mutex;
+use url::{Position, Url};
+
+use crate::Options;
+use crate::channels::{Channels, PATIENCE, PING_INTERVAL};
+
+pub struct Cluster {
+    peers: Vec<String>,
+    /// The version and the warehouse, which all workers must have in common.
+    pub(crate) identity: String,
+    channels: Channels,
+    members: Mutex<Members>,
+    /// Why peers are left out, so that each reason is logged once.
+    complaints: Mutex<BTreeSet<String>>,
+}
+
+/// The workers at one moment, by an id that is new at each start of one.
+#[derive(Clone, Debug, Default)]
+pub struct Members(Arc<BTreeMap<String, Url>>);
+
+impl Members {
+    pub fn count(&self) -> usize {
+        self.0.len()
+    }
+}
+
+impl WorkerResolver for Members {
+    fn get_urls(&self) -> datafusion::common::Result<Vec<Url>> {
+        Ok(self.0.values().cloned().collect())
+    }
+}
+
+impl std::fmt::Debug for Cluster {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.peers.fmt(f)
+    }
+}
+
+impl Cluster {
+    /// Keeps looking for workers until it is dropped.
+    pub fn join(options: &Options, warehouse: &str) -> Arc<Self> {
+        let cluster = Arc::new(Self {
+            peers: options.peers.clone(),
+            identity: format!("Levee {} on {warehouse}", env!("CARGO_PKG_VERSION")),
+            channels: Channels::new(options),
+            members: Mutex::default(),
+            complaints: Mutex::default(),
+        });
+        tokio::spawn(watch(Arc::downgrade(&cluster)));
+        cluster
+    }
+
+    pub fn members(&self) -> Members {
+        self.members.lock().clone()
+    }
+
+    /// Lets a session's plans reach other servers.
+    pub fn connect(&self, session: SessionStateBuilder) -> SessionStateBuilder {
+        session.with_distributed_channel_resolver(self.channels.clone())
+    }
+
+    /// Asks each of these workers, and returns the address of one that is gone or has restarted. Those are members no more.
+    pub async fn find_lost(&self, Members(used): &Members) -> Option<String> {
+        let answers = join_all(used.values().map(|url| self.ask(url))).await;
+        let lost = used.iter().zip(answers).filter(|((id, _), answer)| answer.as_ref() != Ok(id));
+        let lost: BTreeMap<_, _> = lost.map(|(worker, _)| worker).collect();
+        Arc::make_mut(&mut self.members.lock().0).retain(|id, _| !lost.contains_key(id));
+        lost.values().next().map(|url| address(url).to_owned())
+    }
+
+    async fn refresh(&self) {
+        let (mut urls, mut members, mut complaints) = (Vec::new(), BTreeMap::new(), BTreeSet::new());
+        for peer in &self.peers {
+            let name = peer.rsplit_once(':').map_or("", |(host, _)| host.trim_matches(['[', ']']));
+            match tokio::net::lookup_host(peer).await {
+                Ok(found) => urls.extend(found.filter_map(|address| self.channels.url(address, name))),
+                Err(cause) => drop(complaints.insert(format!("{peer}: {cause}"))),
+            }
+        }
+        self.channels.close_all_but(&urls);
+        for (url, answer) in urls.iter().zip(join_all(urls.iter().map(|url| self.ask(url))).await) {
+            match answer {
+                Ok(id) => drop(members.insert(id, url.clone())),
+                Err(cause) => drop(complaints.insert(format!("{}: {cause}", address(url)))),
+            }
+        }
+        let told = std::mem::replace(&mut *self.complaints.lock(), complaints.clone());
+        complaints.difference(&told).for_each(|cause| tracing::warn!(?cause, "a peer is left out"));
+        let count = members.len();
+        if std::mem::replace(&mut *self.members.lock(), Members(members.into())).count() != count {
+            tracing::info!(count, "the number of workers has changed");
+        }
+        METRICS.workers.set(count as i64);
+    }
+
+    /// A worker's id.
+    async fn ask(&self, url: &Url) -> Result<String, String> {
+        let ask = async {
+            self.channels.get_worker_client_for_url(url).await?.get_worker_info(GetWorkerInfoRequest {}).await
+        };
+        let answer = tokio::time::timeout(PATIENCE, ask).await.map_err(|_| "it does not answer")?;
+        match answer.map_err(|cause| cause.message().into_owned())?.version.rsplit_once(' ') {
+            Some((identity, id)) if identity == self.identity => Ok(id.to_owned()),
+            other => Err(format!("it is {}, and this is {}", other.unwrap_or_default().0, self.identity)),
+        }
+    }
+}
+
+fn address(url: &Url) -> &str {
+    &url[Position::BeforeHost..Position::AfterPort]
+}
+
+async fn watch(cluster: Weak<Cluster>) {
+    while let Some(cluster) = cluster.upgrade() {
+        cluster.refresh().await;
+        tokio::time::sleep(PING_INTERVAL).await;
+    }
+}
