@@ -9,7 +9,6 @@ use datafusion::catalog::{Session, TableProvider};
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::{Expr, TableSource, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use datafusion::physical_plan::streaming::PartitionStream;
 use futures::StreamExt;
 use levee_files::{FileRows, Source};
 use levee_rows::{Arrow, batch_of};

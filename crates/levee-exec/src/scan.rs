@@ -120,7 +120,8 @@ fn divide(sizes: Vec<u64>, max_tasks: usize, min_bytes: u64) -> Vec<Vec<Part>> {
     for (file, size) in sizes.into_iter().enumerate() {
         let mut start = 0;
         while size - start > room {
-            task.push((file, start..start + room));
+            // Whoever gets a text file's first byte reads it all, so no part may be empty.
+            task.extend((room > 0).then_some((file, start..start + room)));
             tasks.push(std::mem::take(&mut task));
             (start, room) = (start + room, share);
         }
@@ -190,5 +191,15 @@ impl ExecutionPlan for Scan {
             }
         }
         Ok(Arc::new(statistics))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_that_starts_where_a_share_ends_is_started_once() {
+        assert_eq!(divide(vec![10, 10], 2, 1), [[(0, 0..u64::MAX)], [(1, 0..u64::MAX)]]);
     }
 }

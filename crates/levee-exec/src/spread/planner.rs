@@ -85,8 +85,11 @@ impl Spreader {
             return Ok(Err("fewer than two workers answer".to_owned()));
         }
         let state = divisible(state);
-        let mut plan =
-            state.create_physical_plan(logical).await?.transform_up(|node| stoppable(node, &state, abandoned))?.data;
+        // A fault of the statement's own shows again when it is planned for this server.
+        let Ok(plan) = state.create_physical_plan(logical).await else {
+            return Ok(Err("a subquery of it cannot become a join".to_owned()));
+        };
+        let mut plan = plan.transform_up(|node| stoppable(node, &state, abandoned))?.data;
         if let Some(sink) = sink {
             plan = SinkExec::plan(plan, sink.clone(), state.config().target_partitions())?;
         }

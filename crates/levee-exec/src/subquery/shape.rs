@@ -65,8 +65,12 @@ fn settle_expression(expression: Expr, place: Place, outer: &DFSchema, executor:
         subquery.subquery = Arc::new(settle((*subquery.subquery).clone(), executor)?);
     }
     match expression {
-        Expr::ScalarSubquery(scalar) if is_correlated(&scalar.subquery) && aggregated(&scalar.subquery).is_none() => {
-            gathered(scalar)
+        Expr::ScalarSubquery(ref scalar) if aggregated(&scalar.subquery).is_some() => Ok(expression),
+        Expr::ScalarSubquery(scalar) if is_correlated(&scalar.subquery) => gathered(scalar),
+        // In a plan that is spread this becomes a join too, which would not mind a second row.
+        Expr::ScalarSubquery(scalar) if executor.has_peers() => {
+            let two = LogicalPlanBuilder::from(scalar.subquery.clone()).limit(0, Some(2))?.build()?;
+            gathered(scalar.with_plan(Arc::new(two)))
         }
         other => Ok(other),
     }
