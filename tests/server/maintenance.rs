@@ -154,3 +154,26 @@ async fn vacuum_never_takes_what_compaction_has_just_written() {
     .await;
     assert_eq!(client.run("SELECT sum(id) FROM t").await, ["200"]);
 }
+
+#[tokio::test]
+async fn row_groups_are_skipped_by_their_bounds_and_no_row_is_missed() {
+    let server = Server::start();
+    let client = server.connect().await;
+    let features =
+        "'delta.columnMapping.mode' = 'name', 'delta.enableDeletionVectors' = true, 'delta.enableTypeWidening' = true";
+    let rows = "SELECT n::int AS id, lpad(n::text, 6, '0') AS code, if(n = 200000, NULL, 1) AS rare FROM generate_series(1, 300000) n ORDER BY 1";
+    client.run(&format!("CREATE TABLE t TBLPROPERTIES ({features}) AS {rows}")).await;
+    let changes = ["ALTER TABLE t RENAME COLUMN id TO key", "ALTER TABLE t ALTER COLUMN key TYPE DECIMAL(12,2)"];
+    client.run_all(&changes).await;
+    client.run("DELETE FROM t WHERE key IN (131073, 299999)").await;
+    for (condition, expected) in [
+        ("key BETWEEN 131072 AND 131074", "131072 131074"),
+        ("key > 299997.5", "299998 300000"),
+        ("code IN ('000001', '262145')", "000001 262145"),
+        ("rare IS NULL", "200000"),
+    ] {
+        assert_eq!(client.run(&format!("SELECT code FROM t WHERE {condition} ORDER BY 1")).await.join(" "), expected);
+    }
+    let plan = client.run("EXPLAIN ANALYZE SELECT code FROM t WHERE key > 299997.5").await.join("\n");
+    assert!(plan.contains("(2/37.85 K)"), "{plan}");
+}

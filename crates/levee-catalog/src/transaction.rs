@@ -163,10 +163,10 @@ impl Transaction {
             let in_use = if self.scope == Scope::Block { Some(table.users.lock().await.clone()) } else { None };
             let latest = match self.probed.iter().find(|(id, _)| *id == entry.id) {
                 Some((_, probed)) => Ok(probed.clone()),
-                None => table.latest().await,
+                None => Box::pin(table.latest()).await,
             };
             let horizon = *self.horizon.get_or_insert(self.names.position);
-            let pinned = async { table.as_of(latest?, horizon).await }
+            let pinned = async { Box::pin(table.as_of(latest?, horizon)).await }
                 .await
                 .map_err(|cause| cause.adding(format_args!("The table is {name}.")))?;
             let draft = Draft::new(&table.log, Some(pinned), &self.user.name);

@@ -48,8 +48,8 @@ impl Context<'_> {
             Statement::Returning { write, items } => Outcome::Rows(self.returning(write, items).await?),
             Statement::Naming(naming) => Outcome::Done(self.naming(naming)?),
             Statement::Insert(insert) => Outcome::Done(format!("INSERT 0 {}", self.insert(insert).await?)),
-            Statement::Merge(merge) => Outcome::Done(format!("MERGE {}", self.merge(merge).await?)),
-            Statement::Modify(modify) => Outcome::Done(self.modify(modify).await?),
+            Statement::Merge(merge) => Outcome::Done(format!("MERGE {}", Box::pin(self.merge(merge)).await?)),
+            Statement::Modify(modify) => Outcome::Done(Box::pin(self.modify(modify)).await?),
             Statement::CopyInto(copy) => self.copy_into(copy).await?,
             Statement::SyncMetadata(table) => {
                 self.sync_metadata(table).await.map(|()| Outcome::Done("REPAIR TABLE".to_owned()))?

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use arrow::array::ArrayRef;
 use futures::FutureExt;
+use futures::future::BoxFuture;
 use levee_catalog::{Scope, Temporary, User};
 use levee_exec::RowStream;
 use levee_postgres::{Backend, Peer, Registration};
@@ -43,6 +44,8 @@ pub struct Session {
     pub(crate) settings: Settings,
     /// What RESET goes back to.
     pub(crate) initial: Settings,
+    /// The settings as the client last heard them.
+    reported: Option<Settings>,
     pub(crate) block: Option<Block>,
     pub(crate) temporary: Temporary,
     pub(crate) cursors: HashMap<String, Cursor>,
@@ -79,6 +82,7 @@ impl Session {
             registration: engine.backends.register(&settings.user.name, peer),
             engine,
             initial: settings.clone(),
+            reported: None,
             settings,
             block: None,
             temporary: Temporary::default(),
@@ -108,7 +112,7 @@ impl Session {
             Status::InTransaction => "idle in transaction",
             Status::Failed => "idle in transaction (aborted)",
         };
-        self.backend().rest(state, &self.settings.catalog, self.settings.get("application_name").unwrap_or_default());
+        self.backend().rest(state, &self.settings.catalog, self.settings.value("application_name"));
         self.status()
     }
 
@@ -123,8 +127,16 @@ impl Session {
         self.settings.zone()
     }
 
-    pub fn reported_settings(&self) -> Vec<(&'static str, String)> {
-        REPORTED.iter().map(|name| (*name, self.settings.get(name).unwrap_or_default().to_owned())).collect()
+    /// The settings that the client is to be told of, and has not been.
+    pub fn take_reports(&mut self) -> Vec<(&'static str, String)> {
+        if self.reported.as_ref().is_some_and(|told| told.has_values_of(&self.settings)) {
+            return Vec::new();
+        }
+        let told = self.reported.replace(self.settings.clone());
+        let news = REPORTED
+            .iter()
+            .filter(|name| told.as_ref().is_none_or(|told| told.value(name) != self.settings.value(name)));
+        news.map(|name| (*name, self.settings.value(name).to_owned())).collect()
     }
 
     pub fn take_notices(&mut self) -> Vec<Notice> {
@@ -198,9 +210,11 @@ impl Session {
     /// Writes the rows of that COPY, and returns how many there were.
     pub async fn copy_in(&mut self, parsed: &Parsed, rows: RowStream<'_>, sequence: Sequence) -> Result<u64> {
         let interrupt = self.interrupt();
-        let count =
-            shielded(&interrupt, self.in_block(Parameters::Bound(Vec::new()))?.copy_in(&parsed.statement, rows))
-                .await?;
+        let count = shielded(
+            &interrupt,
+            Box::pin(self.in_block(Parameters::Bound(Vec::new()))?.copy_in(&parsed.statement, rows)),
+        )
+        .await?;
         if sequence == Sequence::Last {
             self.sync().await?;
         }
@@ -232,7 +246,7 @@ impl Session {
         let parameters = Parameters::Declared(declared);
         let mut context =
             Context::new(&self.engine, &mut transaction, &self.settings, &mut notices, self.backend(), parameters);
-        let columns = shielded(&self.interrupt(), context.result_columns(statement)).await?;
+        let columns = shielded(&self.interrupt(), Box::pin(context.result_columns(statement))).await?;
         Ok((context.binder.parameter_types(), columns))
     }
 
@@ -319,7 +333,8 @@ impl Session {
 
 /// Runs a statement up to its commit. Returns what it asks of the settings too.
 async fn attempt(mut context: Context<'_>, request: Request<'_>) -> Result<(Outcome, Vec<Assignment>)> {
-    let outcome = shielded(&context.executor.interrupt.clone(), context.run(&request.parsed.statement)).await?;
+    let outcome =
+        shielded(&context.executor.interrupt.clone(), Box::pin(context.run(&request.parsed.statement))).await?;
     request.described.map_or(Ok(()), |described| described.check(&outcome))?;
     Ok((outcome, context.assignments.map(|asked| asked.lock().clone()).unwrap_or_default()))
 }
@@ -337,7 +352,8 @@ fn writes(statement: &Statement) -> bool {
 }
 
 /// Lets work be cancelled, and keeps a panic in a library from taking the connection with it.
-async fn shielded<T>(interrupt: &Interrupt, work: impl Future<Output = Result<T>>) -> Result<T> {
+/// The work is boxed, since it is large and each wrapper would copy it.
+async fn shielded<T>(interrupt: &Interrupt, work: BoxFuture<'_, Result<T>>) -> Result<T> {
     let outcome = AssertUnwindSafe(interrupt.guard(work)).catch_unwind().await;
     outcome.unwrap_or_else(|_| Err(error!(Internal, "The statement hit a fault in Levee; the server's log has more.")))
 }

@@ -184,8 +184,16 @@ impl Settings {
         Ok(())
     }
 
-    fn value(&self, name: &str) -> &str {
-        self.get(name).unwrap_or_default()
+    pub(crate) fn has_values_of(&self, other: &Self) -> bool {
+        self.values == other.values
+    }
+
+    /// Every statement asks for several, so this is quick for a name as [`KNOWN`] spells it.
+    pub(crate) fn value(&self, name: &str) -> &str {
+        let own = self.values.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str());
+        let is_derived = name.starts_with("transaction_") || name == "session_authorization";
+        let default = || KNOWN.iter().find(|(known, ..)| *known == name).map(|(_, default, _)| *default);
+        own.or_else(default).filter(|_| !is_derived).unwrap_or_else(|| self.get(name).unwrap_or_default())
     }
 
     fn is_on(&self, name: &str) -> bool {

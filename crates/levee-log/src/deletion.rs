@@ -86,7 +86,7 @@ pub async fn write_deletion_vectors(
         marked.push(file.with_deletion_vector(vector, stored_rows));
     }
     if !marked.is_empty() {
-        scratch.put(&file_name(id), stored.into()).await?;
+        scratch.put(&file_name(id), vec![stored.into()]).await?;
     }
     Ok(marked)
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, RecordBatch};
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
+use bytes::Bytes;
 use levee_rows::{Arrow, batch_of, read_as, reshape};
 use levee_schema::{Definition, Error, Result, Source, error};
 use parquet::arrow::ArrowWriter;
@@ -22,6 +23,8 @@ use crate::statistics::Collector;
 const SAMPLE: usize = 1024;
 /// Fewer rows than this never get one.
 const FEW: usize = 64;
+/// What the Parquet writer may hold back.
+const BUFFERED: usize = 8 << 10;
 
 pub(crate) struct GroupEncoder {
     definition: Arc<Definition>,
@@ -37,11 +40,15 @@ pub(crate) struct RowGroup {
 /// A file in memory, which takes row groups.
 pub(crate) struct OpenFile {
     parquet: SerializedFileWriter<Vec<u8>>,
+    /// What was taken out of `parquet`, so that no buffer is copied as it grows.
+    pieces: Vec<Bytes>,
     statistics: Collector,
 }
 
 fn properties() -> WriterPropertiesBuilder {
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).set_write_batch_size(8192);
+    // Room for the 32 characters that the log keeps of a bound, and for the one after them.
+    let properties = properties.set_statistics_truncate_length(Some(33 * 4 + 4));
     properties.set_statistics_enabled(EnabledStatistics::Chunk).set_offset_index_disabled(true)
 }
 
@@ -76,7 +83,7 @@ impl GroupEncoder {
     pub(crate) fn open_file(&self) -> Result<OpenFile> {
         let writer = ArrowWriter::try_new_with_options(Vec::new(), self.stored.clone(), parquet_options());
         let (parquet, _) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(unwritable)?;
-        Ok(OpenFile { parquet, statistics: Collector::new(&self.definition) })
+        Ok(OpenFile { parquet, pieces: Vec::new(), statistics: Collector::new(&self.definition) })
     }
 
     /// Takes rows that have the table's columns.
@@ -98,7 +105,9 @@ impl GroupEncoder {
                     .map_err(unwritable)?;
             }
         }
-        let chunks = columns.into_iter().map(|column| column.close().map_err(unwritable)).collect::<Result<_>>()?;
+        let chunks =
+            columns.into_iter().map(|column| column.close().map_err(unwritable)).collect::<Result<Vec<_>>>()?;
+        chunks.iter().try_for_each(|chunk| statistics.observe_chunk(&chunk.close().metadata))?;
         Ok(RowGroup { chunks, statistics })
     }
 
@@ -125,9 +134,15 @@ impl GroupEncoder {
 impl OpenFile {
     pub(crate) fn append(&mut self, RowGroup { chunks, statistics }: RowGroup) -> Result<()> {
         self.statistics.absorb(statistics);
+        let size: i64 = chunks.iter().map(|chunk| chunk.close().metadata.compressed_size()).sum();
+        self.parquet.inner_mut().reserve_exact(size.unsigned_abs() as usize + BUFFERED);
         let mut group = self.parquet.next_row_group().map_err(unwritable)?;
         chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group)).map_err(unwritable)?;
-        group.close().map(drop).map_err(unwritable)
+        group.close().map_err(unwritable)?;
+        if self.parquet.inner().len() > BUFFERED {
+            self.pieces.push(std::mem::take(self.parquet.inner_mut()).into());
+        }
+        Ok(())
     }
 
     pub(crate) fn size(&self) -> usize {
@@ -135,7 +150,8 @@ impl OpenFile {
     }
 
     /// The file's bytes, and its statistics as the log spells them.
-    pub(crate) fn finish(self) -> Result<(Vec<u8>, String)> {
-        Ok((self.parquet.into_inner().map_err(unwritable)?, self.statistics.to_json()))
+    pub(crate) fn finish(mut self) -> Result<(Vec<Bytes>, String)> {
+        self.pieces.push(self.parquet.into_inner().map_err(unwritable)?.into());
+        Ok((self.pieces, self.statistics.to_json()))
     }
 }

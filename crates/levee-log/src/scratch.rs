@@ -30,10 +30,10 @@ impl Scratch {
         &self.0.table
     }
 
-    pub(crate) async fn put(&self, uri: &str, bytes: Bytes) -> Result<()> {
+    pub(crate) async fn put(&self, uri: &str, pieces: Vec<Bytes>) -> Result<()> {
         let path = self.0.table.resolve(uri)?;
         self.0.files.lock().insert(path.clone());
-        self.0.table.put(&path, bytes).await
+        self.0.table.put_new(&path, pieces).await
     }
 
     /// Spares the files that a commit names. Call this before the commit can land, and [`Self::release`] the result

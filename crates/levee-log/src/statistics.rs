@@ -5,7 +5,11 @@ use arrow::compute::{max, max_string, min, min_string};
 use arrow::datatypes::*;
 use chrono::{DateTime, Datelike};
 use levee_rows::field_of;
+use levee_schema::error;
 use levee_schema::{ColumnPath, DataType as Type, Definition, Field as Column, Result, fold};
+use parquet::data_type::ByteArray;
+use parquet::file::metadata::ColumnChunkMetaData;
+use parquet::file::statistics::Statistics;
 use serde_json::Value;
 
 /// Longer strings are cut, so that the log stays small.
@@ -51,7 +55,28 @@ impl Collector {
 
     pub(crate) fn observe(&mut self, columns: &[ArrayRef], rows: usize) -> Result<()> {
         self.rows += rows;
-        self.columns.iter_mut().try_for_each(|node| node.observe(&columns[node.index]))
+        self.columns.iter_mut().try_for_each(|node| match &columns[node.index] {
+            texts if *texts.data_type() == DataType::Utf8 => {
+                node.include(texts.logical_null_count(), None);
+                Ok(())
+            }
+            other => node.observe(other),
+        })
+    }
+
+    /// Comparing strings is slow, so a text column's bounds are those that Parquet has found for the observed rows.
+    pub(crate) fn observe_chunk(&mut self, chunk: &ColumnChunkMetaData) -> Result<()> {
+        let (Some(Statistics::ByteArray(bounds)), [name]) = (chunk.statistics(), chunk.column_path().parts()) else {
+            return Ok(());
+        };
+        let node = self.columns.iter_mut().find(|node| node.name == *name && node.data_type.is_text());
+        if let (Some(node), Some(low), Some(high)) = (node, bounds.min_opt(), bounds.max_opt()) {
+            let text = |bound: &ByteArray| {
+                bound.as_utf8().map(|text| Bound::Text(text.to_owned())).map_err(|cause| error!(Internal, "{cause}"))
+            };
+            node.include(0, Some((text(low)?, text(high)?)));
+        }
+        Ok(())
     }
 
     /// Adds what another collector for the same definition has seen.

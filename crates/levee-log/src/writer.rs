@@ -203,7 +203,7 @@ impl FileWriter {
 
     /// Names a file, and returns the put that stores it.
     fn close(&mut self, partition: Partition, file: OpenFile) -> Result<BoxFuture<'static, Result<()>>> {
-        let (bytes, statistics) = file.finish()?;
+        let (pieces, statistics) = file.finish()?;
         let names = self.definition.partition_indices().into_iter().map(|i| self.definition.columns[i].physical_name());
         let values: Vec<_> = names.map(str::to_owned).zip(partition).collect();
         let folders: String = values.iter().map(|(name, value)| partition_folder(name, value.as_deref())).collect();
@@ -212,7 +212,7 @@ impl FileWriter {
         let add = Add {
             path: format!("{}{folders}{name}", self.prefix),
             partition_values: values.into_iter().collect(),
-            size: bytes.len() as u64,
+            size: pieces.iter().map(|piece| piece.len() as u64).sum(),
             modification_time: now_millis(),
             data_change: self.prefix.is_empty(),
             stats: self.prefix.is_empty().then_some(statistics),
@@ -221,6 +221,6 @@ impl FileWriter {
         let (scratch, path) = (self.scratch.clone(), add.path.clone());
         self.written.push(DataFile::new(add));
         levee_metrics::METRICS.written_files.inc();
-        Ok(Box::pin(async move { scratch.put(&path, bytes.into()).await }))
+        Ok(Box::pin(async move { scratch.put(&path, pieces).await }))
     }
 }

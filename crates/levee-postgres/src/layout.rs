@@ -57,7 +57,7 @@ fn read(paragraph: &'static str) -> Option<SystemTable> {
 
 impl SystemTable {
     pub fn find(schema: &str, name: &str) -> Option<&'static Self> {
-        TABLES.iter().find(|table| same_name(table.name, name) && same_name(table.schema.0, schema))
+        TABLES.iter().find(|table| table.name.eq_ignore_ascii_case(name) && same_name(table.schema.0, schema))
     }
 
     /// The columns as a query works with them.

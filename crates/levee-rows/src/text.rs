@@ -61,7 +61,7 @@ pub fn writer(array: &ArrayRef, style: Style) -> Result<Writer> {
         &DataType::Decimal128(_, scale) => {
             return Ok(each::<Decimal128Type>(&array, move |v, out| decimal(v, scale, out)));
         }
-        DataType::Date32 => each::<Date32Type>(&array, |days, out| match Date32Type::to_naive_date_opt(days) {
+        DataType::Date32 => each::<Date32Type>(&array, |days, out| match NaiveDate::from_epoch_days(days) {
             Some(day) => date(day, out),
             None => out.push_str(if days < 0 { "-infinity" } else { "infinity" }),
         }),
@@ -94,7 +94,9 @@ fn whole(value: impl itoa::Integer, out: &mut String) {
 }
 
 fn two_digits(before: char, value: u32, out: &mut String) {
-    out.extend([before, char::from(b'0' + (value / 10) as u8), char::from(b'0' + (value % 10) as u8)]);
+    out.push(before);
+    out.push(char::from(b'0' + (value / 10 % 10) as u8));
+    out.push(char::from(b'0' + (value % 10) as u8));
 }
 
 fn decimal(unscaled: i128, scale: i8, out: &mut String) {
@@ -104,8 +106,12 @@ fn decimal(unscaled: i128, scale: i8, out: &mut String) {
     let mut buffer = itoa::Buffer::new();
     let digits = buffer.format(small);
     let (before, after) = digits.split_at(digits.len().saturating_sub(places));
-    out.extend([if unscaled < 0 { "-" } else { "" }, if before.is_empty() { "0" } else { before }, "."]);
-    out.extend(std::iter::repeat_n('0', places - after.len()));
+    if unscaled < 0 {
+        out.push('-');
+    }
+    out.push_str(if before.is_empty() { "0" } else { before });
+    out.push('.');
+    (after.len()..places).for_each(|_| out.push('0'));
     out.push_str(after);
 }
 

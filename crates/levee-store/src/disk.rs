@@ -27,14 +27,26 @@ impl std::fmt::Display for DurableDisk {
     }
 }
 
-fn write_durably(path: &std::path::Path, payload: &PutPayload, mode: &PutMode) -> io::Result<()> {
-    let directory = path.parent().ok_or(ErrorKind::InvalidInput)?;
+/// Among a put's extensions, this says that nobody looks for the file until the put has returned. It is then written
+/// under its own name, which saves the file system one commit of its journal.
+#[derive(Clone)]
+pub(crate) struct Unawaited;
+
+fn write_new(path: &std::path::Path, payload: &PutPayload) -> io::Result<()> {
+    let mut file = File::create_new(path)?;
+    payload.iter().try_for_each(|chunk| file.write_all(chunk))?;
+    file.sync_all()
+}
+
+fn write_durably(path: &std::path::Path, payload: &PutPayload, options: &PutOptions) -> io::Result<()> {
+    let (directory, mode) = (path.parent().ok_or(ErrorKind::InvalidInput)?, &options.mode);
     create_directory(directory)?;
+    if options.extensions.get::<Unawaited>().is_some() {
+        return write_new(path, payload).and_then(|()| File::open(directory)?.sync_all());
+    }
     // `LocalFileSystem` leaves names that end in `#<digits>` out of listings.
     let staging = directory.join(format!(".{}#1", Uuid::new_v4()));
-    let published = File::create_new(&staging).and_then(|mut file| {
-        payload.iter().try_for_each(|chunk| file.write_all(chunk))?;
-        file.sync_all()?;
+    let published = write_new(&staging, payload).and_then(|()| {
         if *mode == PutMode::Create { fs::hard_link(&staging, path) } else { fs::rename(&staging, path) }
     });
     fs::remove_file(&staging).ok();
@@ -61,7 +73,7 @@ impl ObjectStore for DurableDisk {
             return Err(unsupported("a conditional update"));
         }
         let path = self.0.path_to_filesystem(location)?;
-        match tokio::task::spawn_blocking(move || write_durably(&path, &payload, &options.mode)).await? {
+        match tokio::task::spawn_blocking(move || write_durably(&path, &payload, &options)).await? {
             Ok(()) => Ok(PutResult { e_tag: None, version: None }),
             Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
                 Err(Error::AlreadyExists { path: location.to_string(), source: cause.into() })

@@ -1,7 +1,6 @@
 //! Where the locations that clients name may lie.
 
 use levee_schema::{Result, error};
-
 use url::Url;
 
 /// Folders as URLs from [`crate::parse_location`], so that `..` and links are already resolved.

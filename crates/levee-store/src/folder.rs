@@ -1,6 +1,5 @@
 //! A folder in a store, and the few requests that Levee makes of one.
 
-use serde::de::Error as _;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +11,7 @@ use levee_metrics::METRICS;
 use levee_schema::{Error, Result, error, refuse};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use url::Url;
 use uuid::Uuid;
@@ -43,11 +43,11 @@ impl Serialize for Folder {
 
 impl<'de> Deserialize<'de> for Folder {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let (url, fence): (String, Option<(Vec<String>, Vec<String>)>) = Deserialize::deserialize(from)?;
+        let (url, fence): (String, Option<[Vec<String>; 2]>) = Deserialize::deserialize(from)?;
         let parse = |text: &String| Url::parse(text).map_err(D::Error::custom);
         let all = |texts: &[String]| texts.iter().map(parse).collect::<Result<_, _>>();
         let folder = Self::open(parse(&url)?).map_err(D::Error::custom)?;
-        let Some((open, closed)) = fence else { return Ok(folder) };
+        let Some([open, closed]) = fence else { return Ok(folder) };
         Ok(folder.fenced(Arc::new(Fence { open: all(&open)?, closed: all(&closed)? })))
     }
 }
@@ -201,6 +201,17 @@ impl Folder {
 
     pub async fn put(&self, path: &Path, bytes: Bytes) -> Result<()> {
         self.store_to("put", path)?.put(path, bytes.into()).await.map(drop).map_err(failure)
+    }
+
+    /// Writes a file of a new name, which nothing refers to yet. A crash may leave a part of it.
+    pub async fn put_new(&self, path: &Path, pieces: Vec<Bytes>) -> Result<()> {
+        let mut options = object_store::PutOptions::default();
+        options.extensions.insert(crate::disk::Unawaited);
+        self.store_to("put", path)?
+            .put_opts(path, pieces.into_iter().collect(), options)
+            .await
+            .map(drop)
+            .map_err(failure)
     }
 
     /// Writes a file only if it is absent. `bytes` must be unique to this write.

@@ -19,8 +19,7 @@ pub(crate) struct Connection<'a> {
     pub stopping: &'a CancellationToken,
     pub statements: HashMap<String, Arc<Prepared>>,
     pub portals: HashMap<String, Portal>,
-    /// The settings as the client last heard them.
-    reported: Vec<(&'static str, String)>,
+
     /// After an error in the extended protocol, everything up to the next Sync is skipped.
     skipping: bool,
     /// Whether the client is outside any batch or transaction, so that a shutdown takes nothing from it.
@@ -35,7 +34,7 @@ impl<'a> Connection<'a> {
             stopping,
             statements: HashMap::new(),
             portals: HashMap::new(),
-            reported: Vec::new(),
+
             skipping: false,
             is_idle: false,
         }
@@ -95,12 +94,10 @@ impl<'a> Connection<'a> {
 
     async fn ready(&mut self) -> Result<()> {
         self.skipping = false;
-        let settings = self.session.reported_settings();
-        for (name, value) in settings.iter().filter(|setting| !self.reported.contains(setting)) {
+        for (name, value) in self.session.take_reports() {
             self.socket
-                .send(Backend::ParameterStatus(ParameterStatus::new((*name).to_owned(), value.replace('\0', ""))))?;
+                .send(Backend::ParameterStatus(ParameterStatus::new(name.to_owned(), value.replace('\0', ""))))?;
         }
-        self.reported = settings;
         let status = match self.session.rest() {
             Status::Idle => TransactionStatus::Idle,
             Status::InTransaction => TransactionStatus::Transaction,

@@ -6,12 +6,16 @@ use futures::{StreamExt, TryStreamExt};
 use levee_engine::{Rows, Tag};
 use levee_formats::types::{Label, type_modifier, type_size};
 use levee_formats::{Format, RowEncoder, message};
+use levee_schema::error;
 use levee_schema::{Field, Result, refuse};
 use pgwire::messages::PgWireBackendMessage as Backend;
 use pgwire::messages::data::{FieldDescription, RowDescription};
 use pgwire::messages::extendedquery::PortalSuspended;
 
 use crate::connection::Connection;
+
+/// In rows.
+const WORTH_A_THREAD: usize = 2048;
 
 /// A result that is partly sent.
 pub(crate) struct Sending {
@@ -72,16 +76,34 @@ impl Connection<'_> {
             };
             let count = batch.num_rows().min(limit - sent);
             sending.rest = (count < batch.num_rows()).then(|| batch.slice(count, batch.num_rows() - count));
-            data_rows(&batch.slice(0, count), sending, &mut self.socket.output)?;
+            self.send_batch(batch.slice(0, count), sending).await?;
             sent += count;
             self.socket.flush_if_full().await?;
         }
         self.socket.send(Backend::PortalSuspended(PortalSuspended::new()))
     }
+
+    /// Half of a large batch is encoded on another core.
+    async fn send_batch(&mut self, batch: RecordBatch, sending: &mut Sending) -> Result<()> {
+        let (half, columns, formats) = (batch.num_rows() / 2, &sending.rows.columns, &sending.formats);
+        if half < WORTH_A_THREAD {
+            return data_rows(&batch, columns, formats, &mut self.socket.output);
+        }
+        let (rest, own_columns, own_formats) =
+            (batch.slice(half, batch.num_rows() - half), columns.clone(), formats.clone());
+        let rest = tokio::task::spawn_blocking(move || {
+            let mut out = BytesMut::with_capacity(rest.num_rows() * rest.num_columns() * 16);
+            data_rows(&rest, &own_columns, &own_formats, &mut out).map(|()| out)
+        });
+        data_rows(&batch.slice(0, half), columns, formats, &mut self.socket.output)?;
+        self.socket.flush().await?;
+        self.socket.output.unsplit(rest.await.map_err(|fault| error!(Internal, "{fault}"))??);
+        Ok(())
+    }
 }
 
-fn data_rows(batch: &RecordBatch, sending: &Sending, out: &mut BytesMut) -> Result<()> {
-    let mut encoder = RowEncoder::new(batch, &sending.rows.columns, &sending.formats)?;
+fn data_rows(batch: &RecordBatch, columns: &[Field], formats: &[Format], out: &mut BytesMut) -> Result<()> {
+    let mut encoder = RowEncoder::new(batch, columns, formats)?;
     (0..batch.num_rows()).for_each(|row| message(b'D', out, |out| encoder.write(row, out)));
     Ok(())
 }

@@ -62,7 +62,7 @@ impl Context<'_> {
         };
         match replaced {
             None => self.append(change, rows).await,
-            Some(replaced) => self.overwrite(change, replaced, rows, checks).await,
+            Some(replaced) => Box::pin(self.overwrite(change, replaced, rows, checks)).await,
         }
     }
 

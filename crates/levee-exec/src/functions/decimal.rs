@@ -1,13 +1,12 @@
 //! Decimal arithmetic as Databricks has it: a result that would need more than 38 digits gives up decimal places, down
 //! to six, and is rounded half away from zero. Arrow would cut, or fail on `100::numeric / 3`.
 
-use std::cell::Cell;
 use std::sync::Arc;
 
+use arrow::array::Array;
 use arrow::array::{ArrayRef, AsArray, Decimal128Array};
 use arrow::datatypes::{DataType as ArrowType, Decimal128Type, i256};
 use datafusion::logical_expr::Expr;
-use levee_rows::Arrow;
 use levee_rows::cast;
 use levee_schema::{Result, error, refuse};
 
@@ -66,14 +65,15 @@ pub fn decimal_arithmetic(operation: Arithmetic, operands: [Expr; 2], digits: [D
         };
         let (left, right) = (side(0)?, side(1)?);
         let (left, right) = (left.as_primitive::<Decimal128Type>(), right.as_primitive::<Decimal128Type>());
-        let all_quick = Cell::new(true);
-        let attempt = |a, b| {
-            quick(a, b)
-                .filter(|result| result.unsigned_abs() < limit)
-                .unwrap_or_else(|| all_quick.replace(false).into())
+        let mut all_quick = true;
+        let attempt = |(a, b): (&i128, &i128)| {
+            let result = quick(*a, *b).filter(|result| result.unsigned_abs() < limit);
+            all_quick &= result.is_some();
+            result.unwrap_or(0)
         };
-        let mut values: Decimal128Array = arrow::compute::binary(left, right, attempt).or_internal()?;
-        if !all_quick.get() {
+        let results = left.values().iter().zip(right.values()).map(attempt).collect();
+        let mut values = Decimal128Array::new(results, arrow::buffer::NullBuffer::union(left.nulls(), right.nulls()));
+        if !all_quick {
             values = left
                 .iter()
                 .zip(right)
@@ -84,7 +84,16 @@ pub fn decimal_arithmetic(operation: Arithmetic, operands: [Expr; 2], digits: [D
     };
     let name = format!("{operation:?}_{p1}_{s1}_{p2}_{s2}").to_lowercase();
     let function = kernel(name, move |_| Ok(ArrowType::Decimal128(precision as u8, scale as i8)), body);
-    Recipe::Decimal(operation, digits).making(function).call(operands.into())
+    // So that a literal is cast once, and not for each row.
+    let typed = |(operand, (precision, scale)): (Expr, Digits)| match &operand {
+        Expr::Literal(value, None)
+            if let Ok(typed) = value.cast_to(&ArrowType::Decimal128(precision, scale.cast_signed())) =>
+        {
+            if value.data_type().is_integer() { Expr::Literal(typed, None) } else { operand }
+        }
+        _ => operand,
+    };
+    Recipe::Decimal(operation, digits).making(function).call(operands.into_iter().zip(digits).map(typed).collect())
 }
 
 /// 1 for a power below zero.

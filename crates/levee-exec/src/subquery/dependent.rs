@@ -119,6 +119,16 @@ fn compared_as(operand: &DataType, returned: &DataType, executor: &Executor) -> 
     }
 }
 
+/// Whether a plan needs any value of an outer query. What its own subqueries take from it does not count.
+pub(super) fn refers_outside(plan: &LogicalPlan) -> bool {
+    let mut found = false;
+    let walked = map_outer(plan.clone(), &DFSchema::empty(), &mut |_, reference| {
+        found = true;
+        reference.clone()
+    });
+    found || walked.is_err()
+}
+
 /// Replaces each reference to a query outside `plan`, also in its own subqueries. `inner` are the columns of the
 /// queries in between, which hide outer ones of the same names.
 fn map_outer(

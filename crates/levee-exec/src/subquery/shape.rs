@@ -9,7 +9,7 @@ use datafusion::logical_expr::expr_rewriter::NamePreserver;
 use datafusion::logical_expr::utils::{merge_schema, split_conjunction};
 use datafusion::logical_expr::{BinaryExpr, Expr, LogicalPlan, LogicalPlanBuilder, Operator, Subquery};
 
-use super::dependent::{dependent, subquery_of};
+use super::dependent::{dependent, refers_outside, subquery_of};
 use crate::Executor;
 use crate::functions::{ARRAY_OF_ROWS, is_subquery, only_element};
 
@@ -86,7 +86,12 @@ fn becomes_a_join(expression: &Expr, place: Place) -> bool {
         Expr::InSubquery(test) => {
             let plan = &test.subquery.subquery;
             let joinable = place == Place::WhereTerm && test.expr.any_column_refs() && !test.expr.contains_outer();
-            joinable && if test.negated { !is_correlated(plan) } else { filters_only(plan, |_| true) }
+            joinable
+                && if test.negated {
+                    !is_correlated(plan)
+                } else {
+                    !refers_outside(plan) || filters_only(plan, |_| true)
+                }
         }
         _ => false,
     }
