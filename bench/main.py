@@ -1,0 +1,32 @@
+"""Runs the parts of the benchmark that are named, each in a new folder under target/bench."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import growth
+import peers
+import remote
+import tpch
+from measure import HOME, durable_file_seconds
+
+PARTS = {
+    "peers": peers.run,
+    "tpch": tpch.run,
+    "growth": growth.versions_and_files,
+    "soak": growth.soak,
+    "large": growth.large,
+    "remote": remote.run,
+}
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("parts", nargs="*", default=["peers"], metavar="|".join(PARTS))
+parts = parser.parse_args().parts
+if unknown := set(parts) - set(PARTS):
+    parser.error(f"there is no part {unknown.pop()}")
+HOME.mkdir(parents=True, exist_ok=True)
+for part in parts:
+    with tempfile.TemporaryDirectory(dir=HOME) as folder:
+        Path(folder).chmod(0o755)  # PostgreSQL may run as another user.
+        print(f"\n{part}: creating one file durably takes {durable_file_seconds(Path(folder)) * 1000:.2f} ms here\n")
+        PARTS[part](Path(folder))
