@@ -1,5 +1,6 @@
 //! One table as this server knows it: its latest snapshot, kept fresh by one probe of the store.
 
+use levee_schema::Class;
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -90,7 +91,11 @@ impl Table {
                 return Ok(tip.snapshot.clone());
             }
         }
-        let mut commits = self.log.commits_after(snapshot.version).await?.boxed();
+        self.read_up_to(self.log.end(snapshot.version).await?, snapshot).await
+    }
+
+    async fn read_up_to(&self, end: Version, mut snapshot: Arc<Snapshot>) -> Result<Arc<Snapshot>> {
+        let mut commits = self.log.commits(snapshot.version.next().0..=end.0).boxed();
         while let Some((_, commit)) = commits.try_next().await? {
             snapshot = self.advance(&snapshot, commit)?;
         }
@@ -119,11 +124,18 @@ impl Table {
         }
         let _one_at_a_time = self.loading.lock().await;
         let confirmed = now_millis();
-        let snapshot = match self.cached() {
+        match self.cached() {
             Some((snapshot, true)) => return Ok(snapshot),
-            Some((snapshot, false)) if self.log.continues_from(&snapshot).await? => return Ok(snapshot),
-            _ => self.log.load().await?,
-        };
+            // The entries between are old, and a clean-up may take them at any moment. So none of them is probed for.
+            Some((old, false)) if let Some(end) = self.log.end_after(&old).await? => {
+                match self.read_up_to(end, old).await {
+                    Err(gone) if gone.class == Class::VersionNotFound => {}
+                    caught_up => return caught_up,
+                }
+            }
+            _ => {}
+        }
+        let snapshot = self.log.load().await?;
         let gone = || error!(FileNotFound, "There is no Delta log at {}.", self.log.table.location());
         let snapshot = Arc::new(snapshot.ok_or_else(gone)?);
         *self.tip.lock() = Some(Tip { snapshot: snapshot.clone(), confirmed, last_won: 0, recent: VecDeque::new() });

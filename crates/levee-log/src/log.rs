@@ -1,5 +1,6 @@
 //! The `_delta_log` folder: finding its entries, replaying them, and adding the next.
 
+use levee_schema::Class;
 use std::collections::BTreeMap;
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
@@ -63,7 +64,7 @@ impl Log {
     }
 
     /// The commits of these versions, in their order.
-    pub(crate) fn commits(
+    pub fn commits(
         &self,
         versions: impl IntoIterator<Item = u64, IntoIter: Send>,
     ) -> impl Stream<Item = Result<(Version, Commit)>> + Send {
@@ -77,12 +78,20 @@ impl Log {
         stream::iter(versions).map(Version).map(fetch).buffered(PARALLEL_READS)
     }
 
-    /// The commits after a version, as far as a listing shows them.
-    pub async fn commits_after(
-        &self,
-        version: Version,
-    ) -> Result<impl Stream<Item = Result<(Version, Commit)>> + Send> {
-        Ok(self.commits(version.next().0..=self.list(version).await?.latest().unwrap_or(version).0))
+    /// The last version that a listing shows, if the log still holds a snapshot's own and everything after it.
+    pub async fn end_after(&self, snapshot: &Snapshot) -> Result<Option<Version>> {
+        let listing = self.list(snapshot.version).await?;
+        let is_unbroken = |end: &Version| {
+            listing.commits.contains_key(&snapshot.version)
+                && listing.commits.len() as u64 == end.0 - snapshot.version.0 + 1
+        };
+        let Some(end) = listing.latest().filter(is_unbroken) else { return Ok(None) };
+        Ok(self.holds(snapshot).await?.then_some(end))
+    }
+
+    /// The last version that a listing from this one on shows.
+    pub async fn end(&self, from: Version) -> Result<Version> {
+        Ok(self.list(from).await?.latest().unwrap_or(from))
     }
 
     /// Writes a version if it is free. Otherwise returns the commit that took it.
@@ -120,6 +129,14 @@ impl Log {
 
     /// The latest snapshot, or nothing if there is no log.
     pub async fn load(&self) -> Result<Option<Snapshot>> {
+        match self.load_listed().await {
+            // A clean-up came between the listing and the reads. It has left a newer checkpoint.
+            Err(gone) if matches!(gone.class, Class::VersionNotFound | Class::FileNotFound) => self.load_listed().await,
+            outcome => outcome,
+        }
+    }
+
+    async fn load_listed(&self) -> Result<Option<Snapshot>> {
         let hint = Version(self.last_checkpoint().await?.version);
         let mut listing = self.list(hint).await?;
         if hint > Version(0) && listing.checkpoints.is_empty() {
@@ -156,16 +173,6 @@ impl Log {
             snapshot.absorb(version, &commit);
         }
         snapshot.settled()
-    }
-
-    /// Whether the log still holds a snapshot's version and everything after it, so that probing from there is sound.
-    pub async fn continues_from(&self, snapshot: &Snapshot) -> Result<bool> {
-        let listing = self.list(snapshot.version).await?;
-        let Some(latest) = listing.latest().filter(|_| listing.commits.contains_key(&snapshot.version)) else {
-            return Ok(false);
-        };
-        let unbroken = listing.commits.len() as u64 == latest.0 - snapshot.version.0 + 1;
-        Ok(unbroken && self.holds(snapshot).await?)
     }
 
     /// Whether a snapshot's own commit is still there. A table that was made anew has others under the same numbers.

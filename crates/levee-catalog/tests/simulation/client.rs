@@ -68,17 +68,17 @@ pub(crate) struct Client {
     random: StdRng,
 }
 
-fn name(table: &str) -> TableName {
+pub(crate) fn name(table: &str) -> TableName {
     TableName { schema: SchemaName::initial(), name: table.to_owned() }
 }
 
-async fn begin(warehouse: Arc<Warehouse>, scope: Scope, tables: &[&str]) -> Result<Transaction> {
+pub(crate) async fn begin(warehouse: Arc<Warehouse>, scope: Scope, tables: &[&str]) -> Result<Transaction> {
     let user = Arc::new(User { name: "ada".to_owned(), role: Role::Schema });
     let mut transaction = Transaction::new(warehouse, user, scope, Temporary::default());
     transaction.refresh_names(&tables.iter().map(|table| name(table)).collect::<Vec<_>>()).await.map(|()| transaction)
 }
 
-fn batch(definition: &Definition, rows: &[Row]) -> RecordBatch {
+pub(crate) fn batch(definition: &Definition, rows: &[Row]) -> RecordBatch {
     let column = |index| match index {
         0 => Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.0))) as ArrayRef,
         1 => Arc::new(Int64Array::from_iter_values(rows.iter().map(|row| row.1))),
@@ -91,7 +91,7 @@ fn batch(definition: &Definition, rows: &[Row]) -> RecordBatch {
     .unwrap()
 }
 
-async fn read(draft: &mut Draft) -> Result<Vec<Row>> {
+pub(crate) async fn read(draft: &mut Draft) -> Result<Vec<Row>> {
     let (reader, mut rows) =
         (FileReader::of_all_columns(draft.scratch.table().clone(), draft.definition(), Zone::utc()), Vec::new());
     for file in draft.view().await?.files() {
@@ -114,7 +114,7 @@ async fn rewrite(draft: &mut Draft, more: Option<Row>) -> Result<()> {
     draft.swap_files(&old, new, if more.is_some() { DataChange::WholeFiles } else { DataChange::None })
 }
 
-async fn create(transaction: &mut Transaction, table: &str, rows: &[Row]) -> Result<()> {
+pub(crate) async fn create(transaction: &mut Transaction, table: &str, rows: &[Row]) -> Result<()> {
     let mut definition = Definition {
         columns: ["id", "amount"].map(|name| Field::new(name, DataType::Long)).into(),
         ..Definition::default()

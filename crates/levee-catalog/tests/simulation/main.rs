@@ -6,6 +6,7 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod clean_up;
 mod client;
 mod ledger;
 mod store;
