@@ -26,6 +26,8 @@ pub(crate) struct Bucket {
     files: Mutex<BTreeMap<Path, (Bytes, ObjectMeta)>>,
     /// Every entry that a table's log ever had.
     history: Mutex<BTreeMap<Path, Bytes>>,
+    /// Entries that were written again after they were deleted. A panic here would end only the task that put one.
+    doubled: Mutex<Vec<Path>>,
     /// And the share of requests that go wrong.
     random: Mutex<(StdRng, f64)>,
 }
@@ -47,6 +49,7 @@ impl Bucket {
         Arc::new(Self {
             files: Mutex::default(),
             history: Mutex::default(),
+            doubled: Mutex::default(),
             random: Mutex::new((StdRng::seed_from_u64(seed), 0.0)),
         })
     }
@@ -56,6 +59,7 @@ impl Bucket {
     }
 
     pub(crate) fn history(&self) -> BTreeMap<Path, Bytes> {
+        assert_eq!(*self.doubled.lock(), [], "these were written twice");
         self.history.lock().clone()
     }
 
@@ -82,7 +86,10 @@ impl Bucket {
             return Err(Error::AlreadyExists { path: path.to_string(), source: "taken".into() });
         }
         if path.as_ref().contains("_delta_log") && path.extension() == Some("json") {
-            assert!(self.history.lock().insert(path.clone(), bytes.clone()).is_none(), "{path} was written twice");
+            let earlier = self.history.lock().insert(path.clone(), bytes.clone());
+            // A late copy of a put may bring back the first entry of a table that was given up before it had a name.
+            let is_first = path.filename() == Some("00000000000000000000.json");
+            self.doubled.lock().extend(earlier.filter(|earlier| !is_first || *earlier != bytes).map(|_| path.clone()));
         }
         let last_modified = chrono::DateTime::from_timestamp_micros(levee_store::now_micros()).unwrap();
         let meta =
