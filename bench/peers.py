@@ -2,7 +2,6 @@
 
 import filecmp
 import os
-import shutil
 from pathlib import Path
 
 import data
@@ -73,11 +72,10 @@ def one_round(report: Report, folder: Path) -> None:
 
 def run(folder: Path) -> None:
     report, _ = Report(rates={MANY}), (data.changes(), data.sales())
-    for _round in range(ROUNDS):
-        (folder / "round").mkdir()
-        one_round(report, folder / "round")
-        shutil.rmtree(folder / "round")
+    for own in [folder / f"round{number}" for number in range(ROUNDS)]:
+        own.mkdir()
         os.sync()
+        one_round(report, own)
     print(report.table())
     report.chart(HOME / "peers.png")
     print(f"\nThe answers agree. The chart is {HOME / 'peers.png'}")
