@@ -5,10 +5,10 @@ use std::sync::LazyLock;
 
 use bytes::Bytes;
 use futures::{StreamExt, stream};
-use levee_formats::CopyFormat;
-use levee_rows::Zone;
+use levee_pgtypes::CopyFormat;
 use levee_schema::Field;
 use levee_sql::Statement;
+use levee_values::Zone;
 use tokio::runtime::{Builder, Runtime};
 
 const OPTIONS: [&str; 6] = [
@@ -27,7 +27,8 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [format, types, ref data @ ..] = *input else { return };
     let statement = format!("COPY t FROM STDIN ({})", OPTIONS[usize::from(format) % OPTIONS.len()]);
     let Statement::CopyFrom { options, .. } = &levee_sql::parse(&statement).unwrap()[0].statement else { return };
-    let column = |name, kind: u8| Field::new(name, levee_sql::parse_type(TYPES.split('|').nth(kind.into()).unwrap()).unwrap());
+    let column =
+        |name, kind: u8| Field::new(name, levee_sql::parse_type(TYPES.split('|').nth(kind.into()).unwrap()).unwrap());
     let mut columns = vec![column("a", types % 16)];
     columns.extend((format >= 128).then(|| column("b", types / 16)));
     let pieces = stream::iter(data.chunks(7).map(|piece| Ok(Bytes::copy_from_slice(piece))));

@@ -4,13 +4,15 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use levee_log::{Log, Side, bounds, deleted_rows, partitions};
-use levee_rows::Zone;
-use levee_schema::Result;
+use levee_data::{Side, bounds, deleted_rows, partitions};
+use levee_delta::Log;
+use levee_error::Result;
 use levee_store::{Folder, parse_location};
+use levee_values::Zone;
 
 async fn open(bytes: &[u8]) -> Result<()> {
-    let table = Folder::in_store(Arc::new(object_store::memory::InMemory::new()), parse_location("memory://store/table")?)?;
+    let table =
+        Folder::in_store(Arc::new(object_store::memory::InMemory::new()), parse_location("memory://store/table")?)?;
     let suffix = if bytes.starts_with(b"PAR1") { "checkpoint.parquet" } else { "json" };
     table.put(&table.file(&format!("_delta_log/{:020}.{suffix}", 0)), Bytes::copy_from_slice(bytes)).await?;
     let Some(snapshot) = Log::new(table.clone())?.load().await? else { return Ok(()) };

@@ -24,7 +24,7 @@ pub struct TableName {
     pub name: String,
 }
 
-pub(crate) type Key = (String, String, String);
+pub type NameKey = (String, String, String);
 
 impl SchemaName {
     /// Where a new warehouse, and every connection, starts.
@@ -47,7 +47,7 @@ impl SchemaName {
 }
 
 impl TableName {
-    pub(crate) fn key(&self) -> Key {
+    pub fn key(&self) -> NameKey {
         (fold(&self.schema.catalog), fold(&self.schema.name), fold(&self.name))
     }
 }
@@ -146,6 +146,16 @@ impl TableEntry {
 
     pub fn files(&self) -> Option<&Arc<FileTable>> {
         if let Kind::Files(files) = &self.kind { Some(files) } else { None }
+    }
+
+    /// The definition of what has no Delta log.
+    pub fn declared_definition(&self) -> Option<Arc<Definition>> {
+        let (columns, comment) = match &self.kind {
+            Kind::View(view) => (&view.columns, &view.comment),
+            Kind::Files(files) => (&files.columns, &files.comment),
+            Kind::Managed | Kind::External(_) | Kind::Temporary => return None,
+        };
+        Some(Arc::new(Definition { columns: columns.clone(), comment: comment.clone(), ..Definition::default() }))
     }
 
     /// The tables and views that a view reads.

@@ -4,9 +4,9 @@
 //! is never forgotten. A checkpoint is an entry whose edits build the whole state.
 
 use imbl::OrdMap;
-use levee_log::Ticket;
-use levee_schema::{Class, Error, Result, error, refuse};
-use levee_store::{Folder, Path, Slot, new_id};
+use levee_delta::Ticket;
+use levee_error::{Class, Error, Result, error, refuse};
+use levee_store::{CreateOutcome, Folder, Path, new_id};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -34,7 +34,7 @@ struct Entry {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Decision {
+pub enum Decision {
     /// By this entry.
     Committed(u64),
     Aborted,
@@ -49,7 +49,7 @@ struct State {
 }
 
 #[derive(Debug)]
-pub(crate) struct Journal {
+pub struct Journal {
     folder: Folder,
     state: Mutex<State>,
     /// This server's writers take turns, rather than race each other.
@@ -58,7 +58,7 @@ pub(crate) struct Journal {
 
 impl Journal {
     /// Opens the log, and starts it in a new warehouse.
-    pub(crate) async fn open(folder: Folder) -> Result<Self> {
+    pub async fn open(folder: Folder) -> Result<Self> {
         let files = folder.list().await?;
         let journal = Self { folder, state: Mutex::default(), writing: Default::default() };
         let number = |path: &Path| path.filename()?.strip_suffix(CHECKPOINT)?.trim_end_matches('.').parse::<u64>().ok();
@@ -84,12 +84,12 @@ impl Journal {
     }
 
     /// The names with every edit that was acknowledged before this call, by any server.
-    pub(crate) async fn latest(&self) -> Result<Names> {
+    pub async fn latest(&self) -> Result<Names> {
         Ok(self.refresh().await?.names)
     }
 
     /// The latest names that this server has seen.
-    pub(crate) fn cached(&self) -> Names {
+    pub fn cached(&self) -> Names {
         self.state.lock().names.clone()
     }
 
@@ -123,7 +123,7 @@ impl Journal {
     }
 
     /// A transaction's decision, if that is among the entries that this server has seen.
-    pub(crate) async fn decision(&self, ticket: Ticket) -> Result<Option<Decision>> {
+    pub async fn decision(&self, ticket: Ticket) -> Result<Option<Decision>> {
         let state = self.state.lock().clone();
         self.decision_in(&state, ticket).await
     }
@@ -142,12 +142,12 @@ impl Journal {
     }
 
     /// Makes all the edits visible at once, or none.
-    pub(crate) async fn commit(&self, edits: &[Edit]) -> Result<()> {
+    pub async fn commit(&self, edits: &[Edit]) -> Result<()> {
         self.append(edits, None).await.map(drop)
     }
 
     /// Commits a prepared transaction with its edits, or without any aborts it. An earlier decision stands, and is returned.
-    pub(crate) async fn decide(&self, ticket: Ticket, edits: Option<&[Edit]>) -> Result<Decision> {
+    pub async fn decide(&self, ticket: Ticket, edits: Option<&[Edit]>) -> Result<Decision> {
         self.append(edits.unwrap_or_default(), Some((ticket, edits.is_some()))).await
     }
 
@@ -164,8 +164,8 @@ impl Journal {
             let mut trial = state.names.clone();
             edits.iter().try_for_each(|edit| trial.apply_in_place(edit)).map_err(overtaken)?;
             match self.folder.create(&self.path(state.names.position, ENTRY), bytes.clone().into()).await? {
-                Slot::Theirs(theirs) => state = self.advance(state, &theirs)?,
-                Slot::Ours => break,
+                CreateOutcome::Exists(theirs) => state = self.advance(state, &theirs)?,
+                CreateOutcome::Created => break,
             }
         }
         let number = state.names.position;

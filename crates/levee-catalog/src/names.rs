@@ -1,12 +1,13 @@
 //! The catalogs, schemas, tables and views of a warehouse at one moment, and the edits that lead to the next.
 
 use imbl::{OrdMap, OrdSet};
-use levee_schema::{Error, Result, error, fold, refuse, suggestion};
+use levee_error::{Error, Result, error, refuse, suggestion};
+use levee_schema::fold;
 use levee_store::new_id;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::entry::Key;
+use crate::entry::NameKey;
 use crate::{Oid, SchemaName, Summary, TableEntry, TableName};
 
 /// OIDs are this far apart, which leaves the numbers after a table's for its columns' defaults and its constraints.
@@ -45,23 +46,38 @@ pub struct Names {
     pub(crate) last_compound: u64,
     catalogs: OrdMap<String, (String, Oid)>,
     schemas: OrdMap<(String, String), (SchemaName, Oid)>,
-    tables: OrdMap<Key, TableEntry>,
+    tables: OrdMap<NameKey, TableEntry>,
     /// Every OID in use, and for a table or view its name.
-    oids: OrdMap<Oid, Option<Key>>,
+    oids: OrdMap<Oid, Option<NameKey>>,
     /// Each table or view, with a view that reads it.
     readers: OrdSet<(Oid, Oid)>,
-    pub(crate) retired: OrdMap<Uuid, i64>,
+    retired: OrdMap<Uuid, i64>,
 }
 
 impl Names {
     /// A connection's own names, before it has made a temporary table.
-    pub(crate) fn temporary() -> Self {
+    pub fn temporary() -> Self {
         let schema = SchemaName::temporary();
         Self {
             catalogs: OrdMap::unit(String::new(), (String::new(), 0)),
             schemas: OrdMap::unit(schema.key(), (schema, 0)),
             ..Self::default()
         }
+    }
+
+    /// How many entries of the catalog's log these names come from.
+    pub fn position(&self) -> u64 {
+        self.position
+    }
+
+    /// The number of the last entry that changed several tables or names at once.
+    pub fn last_compound(&self) -> u64 {
+        self.last_compound
+    }
+
+    /// Each dropped managed table whose files are still there, with when it was dropped, in milliseconds.
+    pub fn retired(&self) -> impl Iterator<Item = (Uuid, i64)> + use<'_> {
+        self.retired.iter().map(|(id, at)| (*id, *at))
     }
 
     pub fn catalogs(&self) -> impl Iterator<Item = &(String, Oid)> {
@@ -107,7 +123,7 @@ impl Names {
     }
 
     /// The views that read a table or view directly.
-    pub fn readers(&self, oid: Oid) -> impl Iterator<Item = &TableEntry> {
+    pub fn dependent_views(&self, oid: Oid) -> impl Iterator<Item = &TableEntry> {
         self.readers.range((oid, 0)..=(oid, Oid::MAX)).filter_map(|(_, view)| self.by_oid(*view))
     }
 
@@ -122,20 +138,20 @@ impl Names {
         }
     }
 
-    pub(crate) fn no_table(&self, name: &TableName) -> Error {
+    pub fn no_table(&self, name: &TableName) -> Error {
         let nearest = suggestion(&name.name, self.tables(&name.schema).map(|entry| &entry.name.name));
         error!(TableNotFound, "There is no table {name}.{nearest}")
     }
 
     /// Applies an edit whole, or not at all.
-    pub(crate) fn apply(&mut self, edit: &Edit) -> Result<()> {
+    pub fn apply(&mut self, edit: &Edit) -> Result<()> {
         let mut edited = self.clone();
         edited.apply_in_place(edit)?;
         *self = edited;
         Ok(())
     }
 
-    pub(crate) fn apply_in_place(&mut self, edit: &Edit) -> Result<()> {
+    pub fn apply_in_place(&mut self, edit: &Edit) -> Result<()> {
         match edit {
             Edit::CreateCatalog(name, oid) => {
                 if self.catalogs.insert(fold(name), (name.clone(), *oid)).is_some() {
@@ -166,7 +182,7 @@ impl Names {
             Edit::Create(entry) => self.insert(entry.clone())?,
             Edit::Drop(name, id) => {
                 let dropped = self.remove(name, *id)?;
-                if let Some(view) = self.readers(dropped.oid).next() {
+                if let Some(view) = self.dependent_views(dropped.oid).next() {
                     return Err(error!(
                         DependentViews,
                         "{name} cannot be dropped, since the view {} reads it.", view.name
@@ -200,7 +216,7 @@ impl Names {
         Ok(())
     }
 
-    fn claim(&mut self, oid: Oid, table: Option<Key>) -> Result<()> {
+    fn claim(&mut self, oid: Oid, table: Option<NameKey>) -> Result<()> {
         match self.oids.insert(oid, table) {
             Some(_) => refuse!(MetadataChanged, "The OID {oid} is taken."),
             None => Ok(()),
@@ -234,14 +250,14 @@ impl Names {
 
     /// Whether `from` is `to`, or a view that reads it through any number of others.
     fn reaches(&self, from: Oid, to: Oid) -> bool {
-        self.with_readers(to).iter().any(|reader| reader.oid == from)
+        self.with_dependent_views(to).iter().any(|reader| reader.oid == from)
     }
 
     /// A table or view and all views above it, each after the views that read it.
-    pub fn with_readers(&self, oid: Oid) -> Vec<&TableEntry> {
+    pub fn with_dependent_views(&self, oid: Oid) -> Vec<&TableEntry> {
         fn visit<'a>(names: &'a Names, entry: &'a TableEntry, found: &mut Vec<&'a TableEntry>) {
             if found.iter().all(|known| known.oid != entry.oid) {
-                names.readers(entry.oid).for_each(|reader| visit(names, reader, found));
+                names.dependent_views(entry.oid).for_each(|reader| visit(names, reader, found));
                 found.push(entry);
             }
         }
@@ -268,7 +284,7 @@ impl Names {
 
 impl TableEntry {
     /// The edit that brings the summary up to date, if it needs one.
-    pub fn summarizing(&self, definition: &levee_schema::Definition) -> Option<Edit> {
+    pub fn summary_update(&self, definition: &levee_schema::Definition) -> Option<Edit> {
         let summary = Summary::of(definition);
         (summary != self.summary).then_some(Edit::Summarize(self.oid, summary))
     }

@@ -1,6 +1,6 @@
 //! What a user may do.
 
-use levee_schema::{Result, error};
+use levee_error::{Result, error};
 use serde::Deserialize;
 
 /// Each allows all that the one before it does.

@@ -16,7 +16,7 @@ pub struct Options {
     pub secret: String,
     pub tls: Option<Tls>,
     /// A statement that reads fewer bytes of files runs on its own server.
-    pub least_bytes: u64,
+    pub min_bytes: u64,
 }
 
 /// All are PEM.

@@ -1,8 +1,8 @@
 //! A session's transactions: beginning, committing and rolling back, with what each does to settings and cursors.
 
-use levee_catalog::{Scope, Transaction};
-use levee_schema::Result;
+use levee_error::Result;
 use levee_sql::Modes;
+use levee_txn::{Transaction, TransactionScope};
 
 use crate::Session;
 use crate::settings::{Assignment, Settings};
@@ -27,13 +27,13 @@ pub(crate) struct Savepoint {
 }
 
 impl Session {
-    pub(crate) fn begin(&self, scope: Scope) -> Transaction {
+    pub(crate) fn begin(&self, scope: TransactionScope) -> Transaction {
         Transaction::new(self.engine.warehouse.clone(), self.settings.user.clone(), scope, self.temporary.clone())
     }
 
     pub(crate) fn open_block(&mut self) -> &mut Block {
         let block = self.block.take().unwrap_or_else(|| Block {
-            transaction: self.begin(Scope::Block),
+            transaction: self.begin(TransactionScope::Block),
             explicit: false,
             failed: false,
             savepoints: Vec::new(),

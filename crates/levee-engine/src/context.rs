@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use levee_catalog::{Participant, Role, SchemaName, TableName, Transaction};
-use levee_exec::{DeltaTable, Executor, Extra};
-use levee_log::Draft;
-use levee_postgres::{Backend, Catalog, SystemTable};
-use levee_schema::{Definition, Notice, Result, error, refuse, same_name};
+use levee_catalog::{Role, SchemaName, TableName};
+use levee_error::{Notice, Result, error, refuse};
+use levee_pgcatalog::{Backend, Catalog, SystemTable};
+use levee_query::{DeltaTable, Executor, Extra};
+use levee_schema::{Definition, same_name};
 use levee_sql::{Lifetime, Name, Statement};
+use levee_txn::{Draft, Participant, Transaction};
 use parking_lot::Mutex;
 
 use crate::Engine;
@@ -153,7 +154,7 @@ impl<'a> Context<'a> {
         let executor = self.executor.clone();
         let Participant { table, draft, .. } = self.transaction.table(table).await?;
         let (folder, reads) = (table.log.table.clone(), Some(draft.reads.clone()));
-        let view = draft.view().await?;
+        let view = draft.snapshot().await?;
         Ok(DeltaTable {
             executor,
             folder,

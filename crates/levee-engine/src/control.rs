@@ -1,7 +1,8 @@
 //! Statements about the connection itself: transaction control and settings.
 
 use levee_catalog::SchemaName;
-use levee_schema::{DataType, Field, Isolation, Notice, Result, error, refuse};
+use levee_error::{Notice, Result, error, refuse};
+use levee_schema::{DataType, Field, Isolation};
 use levee_sql::{Control, Level, Modes, Name};
 
 use crate::block::{Block, Savepoint};

@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
-use levee_exec::RowStream;
-use levee_schema::{Error, Field, Result, error, refuse};
+use levee_error::{Error, Result, error, refuse};
+use levee_query::RowStream;
+use levee_schema::Field;
 use tokio::sync::Mutex;
 
 use crate::{Outcome, Rows, Session, Tag};

@@ -4,12 +4,12 @@ use arrow::array::AsArray;
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::logical_expr::LogicalPlanBuilder;
 use futures::{StreamExt, TryStreamExt};
-use levee_exec::Placement;
-use levee_exec::{HIDDEN, Planned};
-use levee_rows::{arrow_schema, batch_of, cast};
-use levee_schema::{DataType, Field, Result, diff, refuse};
+use levee_error::{Result, refuse};
+use levee_query::{HIDDEN, Placement, Planned};
+use levee_schema::{DataType, Field, diff};
 use levee_sql::Statement;
 use levee_sql::tree::Query;
+use levee_values::{arrow_schema, batch_of, cast};
 
 use crate::context::{Context, Redefinition};
 use crate::inspect::{CHANGE, change_cells};
@@ -27,7 +27,7 @@ impl Context<'_> {
             Outcome::Rows(rows) if self.assignments.is_some() => Outcome::Rows(rows.collected().await?),
             other => other,
         };
-        self.transaction.check().map(|()| outcome)
+        self.transaction.check_committable().map(|()| outcome)
     }
 
     pub(crate) async fn perform(&mut self, statement: &Statement) -> Result<Outcome> {

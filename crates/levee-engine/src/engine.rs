@@ -3,11 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use levee_catalog::Warehouse;
-use levee_exec::Runtime;
-use levee_postgres::{Backends, NarrowByJoins};
-use levee_schema::{Properties, Result};
+use levee_error::Result;
+use levee_pgcatalog::{Backends, NarrowByJoins};
+use levee_query::Runtime;
+use levee_schema::Properties;
 use levee_store::Folder;
+use levee_txn::Warehouse;
 
 use crate::maintain::Compactor;
 
@@ -57,7 +58,7 @@ impl Engine {
 
 async fn sweep(warehouse: std::sync::Weak<Warehouse>) {
     while let Some(open) = warehouse.upgrade() {
-        if let Err(cause) = open.sweep().await {
+        if let Err(cause) = open.purge_dropped_tables().await {
             tracing::warn!(%cause, "dropped tables' files were not deleted");
         }
         drop(open);

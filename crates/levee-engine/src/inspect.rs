@@ -4,12 +4,13 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, Int32Array, Int64Array, ListBuilder, MapBuilder, StringArray, StringBuilder};
 use levee_catalog::{SchemaName, TableName};
-use levee_log::CommitInfo;
-use levee_postgres::SystemTable;
-use levee_rows::Arrow;
+use levee_delta::CommitInfo;
+use levee_error::Result;
+use levee_pgcatalog::SystemTable;
 use levee_schema::DataType::{Boolean, Int, Long, String as Text, Timestamp};
-use levee_schema::{Change, DataType, Field, Properties, Result, diff};
+use levee_schema::{Change, DataType, Field, Properties, diff};
 use levee_sql::{Inspect, Level, Name};
+use levee_values::Arrow;
 use serde_json::Value;
 
 use crate::Rows;
@@ -54,7 +55,7 @@ fn maps<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<ArrayRef> {
     Ok(Arc::new(maps.finish()))
 }
 
-fn commit_cells(version: levee_log::Version, timestamp: i64, info: &CommitInfo) -> Vec<Option<String>> {
+fn commit_cells(version: levee_delta::Version, timestamp: i64, info: &CommitInfo) -> Vec<Option<String>> {
     vec![cell(version), moment_cell(timestamp), text(&info.0["userName"]), text(&info.0["operation"])]
 }
 
@@ -68,7 +69,7 @@ impl Context<'_> {
                 };
                 let name = self.table_name(table)?;
                 let system = SystemTable::find(&name.schema.name, &name.name).map(|system| system.definition.clone());
-                let definition = match system.or_else(|| self.transaction.find(&name)?.declared()) {
+                let definition = match system.or_else(|| self.transaction.find(&name)?.declared_definition()) {
                     Some(declared) => declared,
                     None => self.draft(&name).await?.definition(),
                 };
@@ -136,7 +137,7 @@ impl Context<'_> {
         let zone = self.executor.zone.clone();
         let participant = self.table(table).await?;
         let (name, location) = (participant.entry.name.to_string(), participant.table.log.table.location());
-        let view = participant.draft.view().await?;
+        let view = participant.draft.snapshot().await?;
         let (files, definition) = (view.files(), &view.definition);
         let long = |value: u64| Arc::new(Int64Array::from(vec![value.cast_signed()])) as ArrayRef;
         let int = |value: u8| Arc::new(Int32Array::from(vec![i32::from(value)])) as ArrayRef;

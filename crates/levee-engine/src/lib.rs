@@ -28,6 +28,6 @@ mod stream;
 mod write;
 
 pub use engine::{Config, Engine};
-pub use levee_exec::{Interrupt, RowStream, STACK_BYTES};
+pub use levee_query::{Interrupt, RowStream, STACK_BYTES};
 pub use outcome::{Description, Outcome, Rows, Tag};
 pub use session::{Request, Sequence, Session, Status};

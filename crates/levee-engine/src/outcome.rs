@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringArray};
 use futures::{StreamExt, TryStreamExt, stream};
-use levee_exec::RowStream;
-use levee_formats::types::{Label, type_modifier};
-use levee_rows::{Zone, arrow_schema, batch_of, cast};
-use levee_schema::{DataType, Field, Result, refuse};
+use levee_error::{Result, refuse};
+use levee_pgtypes::types::{Label, type_modifier};
+use levee_query::RowStream;
+use levee_schema::{DataType, Field};
 use levee_sql::Options;
+use levee_values::{Zone, arrow_schema, batch_of, cast};
 
 pub enum Outcome {
     /// The command tag.

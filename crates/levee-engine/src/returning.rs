@@ -8,12 +8,13 @@ use arrow::array::RecordBatch;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::datasource::{MemTable, provider_as_source};
 use datafusion::logical_expr::LogicalPlan;
-use levee_exec::{Planned, folded_schema};
-use levee_formats::types::Label;
-use levee_rows::batch_of;
-use levee_schema::{Definition, Field, Result, error, refuse};
+use levee_error::{Result, error, refuse};
+use levee_pgtypes::types::Label;
+use levee_query::{Planned, folded_schema};
+use levee_schema::{Definition, Field};
 use levee_sql::tree::{Ident, Query, SelectItem, SetExpr, TableAlias, TableFactor};
 use levee_sql::{Name, Statement, Verb, select_columns};
+use levee_values::batch_of;
 use parking_lot::Mutex;
 
 use crate::context::Context;

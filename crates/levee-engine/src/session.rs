@@ -8,12 +8,14 @@ use std::time::Duration;
 use arrow::array::ArrayRef;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use levee_catalog::{Scope, Temporary, User};
-use levee_exec::RowStream;
-use levee_postgres::{Backend, Peer, Registration};
-use levee_rows::Zone;
-use levee_schema::{Class, DataType, Error, Field, Notice, Result, error, refuse};
+use levee_catalog::User;
+use levee_error::{Class, Error, Notice, Result, error, refuse};
+use levee_pgcatalog::{Backend, Peer, Registration};
+use levee_query::RowStream;
+use levee_schema::{DataType, Field};
 use levee_sql::{Control, Maintenance, Parsed, Statement};
+use levee_txn::{TemporaryTables, TransactionScope};
+use levee_values::Zone;
 
 use crate::bind::Parameters;
 use crate::block::Block;
@@ -47,7 +49,7 @@ pub struct Session {
     /// The settings as the client last heard them.
     reported: Option<Settings>,
     pub(crate) block: Option<Block>,
-    pub(crate) temporary: Temporary,
+    pub(crate) temporary: TemporaryTables,
     pub(crate) cursors: HashMap<String, Cursor>,
     pub(crate) notices: Vec<Notice>,
     registration: Registration,
@@ -85,7 +87,7 @@ impl Session {
             reported: None,
             settings,
             block: None,
-            temporary: Temporary::default(),
+            temporary: TemporaryTables::default(),
             cursors: HashMap::new(),
             notices: Vec::new(),
         })
@@ -242,7 +244,8 @@ impl Session {
             return Ok((declared, self.control_columns(control)?));
         }
         let open = self.block.as_ref().map(|block| block.transaction.clone());
-        let (mut transaction, mut notices) = (open.unwrap_or_else(|| self.begin(Scope::Statement)), Vec::new());
+        let (mut transaction, mut notices) =
+            (open.unwrap_or_else(|| self.begin(TransactionScope::Statement)), Vec::new());
         let parameters = Parameters::Declared(declared);
         let mut context =
             Context::new(&self.engine, &mut transaction, &self.settings, &mut notices, self.backend(), parameters);
@@ -287,10 +290,10 @@ impl Session {
         }
     }
 
-    async fn attempt_alone(&mut self, request: Request<'_>, is_hasty: bool) -> Result<Outcome> {
+    async fn attempt_alone(&mut self, request: Request<'_>, skips_probe: bool) -> Result<Outcome> {
         let (mut transaction, parameters) =
-            (self.begin(Scope::Statement), Parameters::Bound(request.parameters.to_vec()));
-        transaction.is_hasty = is_hasty;
+            (self.begin(TransactionScope::Statement), Parameters::Bound(request.parameters.to_vec()));
+        transaction.skips_probe = skips_probe;
         let backend = &self.registration.backend;
         let context =
             Context::new(&self.engine, &mut transaction, &self.settings, &mut self.notices, backend, parameters);

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use levee_catalog::User;
-use levee_rows::Zone;
-use levee_schema::{Error, Evolution, Isolation, Properties, Result, error, fold, refuse, suggestion};
+use levee_error::{Error, Result, error, refuse, suggestion};
+use levee_schema::{Evolution, Isolation, Properties, fold};
 use levee_sql::Modes;
+use levee_values::Zone;
 
 pub(crate) const SERVER_VERSION: &str = concat!("15.0 (Levee ", env!("CARGO_PKG_VERSION"), ")");
 pub(crate) const SEARCH_PATH: &str = "search_path";
@@ -223,9 +224,9 @@ impl Settings {
         parse_duration(self.value("statement_timeout")).filter(|timeout| !timeout.is_zero())
     }
 
-    pub(crate) fn shows(&self, severity: levee_schema::Severity) -> bool {
+    pub(crate) fn shows(&self, severity: levee_error::Severity) -> bool {
         let least = self.value("client_min_messages");
-        least != "error" && (least != "warning" || severity == levee_schema::Severity::Warning)
+        least != "error" && (least != "warning" || severity == levee_error::Severity::Warning)
     }
 
     pub(crate) fn evolution(&self) -> Evolution {

@@ -6,9 +6,9 @@ use async_trait::async_trait;
 use datafusion::logical_expr::LogicalPlan;
 use futures::StreamExt;
 use levee_catalog::TableName;
-use levee_exec::{RowStream, Sink, Written};
-use levee_log::Scratch;
-use levee_schema::{Result, error};
+use levee_data::Scratch;
+use levee_error::{Result, error};
+use levee_query::{RowStream, Sink, Written};
 use levee_store::Folder;
 use serde::{Deserialize, Serialize};
 

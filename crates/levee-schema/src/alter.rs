@@ -1,11 +1,12 @@
 //! ALTER TABLE, as a function from one definition to the next.
 
+use levee_error::{Class, Error, Notice, Result, error, refuse, suggestion};
+
 use crate::definition::enable_mapping;
 use crate::replace::replace_columns;
 use crate::widen::{changes_freely, widens};
 use crate::{
-    Class, ColumnPath, DataType, Definition, Dependency, Error, Field, Key, Mapping, Notice, Properties, Result, error,
-    find_field, refuse, same_name, suggestion,
+    ColumnPath, DataType, Definition, Dependency, Field, Key, Mapping, Properties, find_field, no_column, same_name,
 };
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -145,7 +146,7 @@ impl Editor<'_> {
         let (mut current, mut owner) = (&mut self.root, self.table.to_owned());
         for name in &path.0 {
             let parts = current.parts_mut();
-            let index = find_field(parts, name).ok_or_else(|| Error::no_column(name, parts, &owner))?;
+            let index = find_field(parts, name).ok_or_else(|| no_column(name, parts, &owner))?;
             owner = format!("{owner}.{}", parts[index].name);
             current = &mut parts[index].data_type;
         }
@@ -284,7 +285,7 @@ fn slot(fields: &[Field], position: &Position, table: &str) -> Result<usize> {
     match position {
         Position::First => Ok(0),
         Position::Last => Ok(fields.len()),
-        Position::After(name) => Ok(find_field(fields, name).ok_or_else(|| Error::no_column(name, fields, table))? + 1),
+        Position::After(name) => Ok(find_field(fields, name).ok_or_else(|| no_column(name, fields, table))? + 1),
     }
 }
 

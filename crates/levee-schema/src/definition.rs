@@ -1,14 +1,12 @@
 //! A table's definition, and the checks that every new one passes, however it came about.
 
+use levee_error::{Class, Error, Result, error, refuse, suggestion};
 use serde::{Deserialize, Serialize};
 
 use crate::mapping::{self, Naming};
 use crate::types::repeated;
 use crate::widen::record_widenings;
-use crate::{
-    Change, ChangeKind, Class, ColumnPath, DataType, Error, Field, Mapping, Properties, Result, diff, error,
-    find_field, refuse, same_name, suggestion,
-};
+use crate::{Change, ChangeKind, ColumnPath, DataType, Field, Mapping, Properties, diff, find_field, same_name};
 
 pub const MAX_DEPTH: usize = 32;
 pub const MAX_FIELDS: usize = 10_000;

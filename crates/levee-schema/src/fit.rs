@@ -3,14 +3,12 @@
 //! A fit always works out the schema that the rows would need. Enforcement is then one comparison: with evolution
 //! off, that schema must be the table's own.
 
+use levee_error::{Error, Notice, Result, error, refuse, suggestion};
 use serde::{Deserialize, Serialize};
 
 use crate::types::repeated;
 use crate::widen::widens_by_evolution;
-use crate::{
-    Change, ChangeKind, ColumnPath, DataType, Definition, Error, Field, Notice, Result, can_cast, diff, error,
-    find_field, refuse, same_name, suggestion,
-};
+use crate::{Change, ChangeKind, ColumnPath, DataType, Definition, Field, can_cast, diff, find_field, same_name};
 
 /// How a value becomes one of the target's type.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -190,8 +188,7 @@ fn by_name(fields: &[Field], given: &[Field], parent: &ColumnPath) -> Result<Vec
 }
 
 fn by_list(columns: &[Field], listed: &[String], given: &[Field], table: &str) -> Result<Vec<Option<usize>>> {
-    let find =
-        |name: &String| find_field(columns, name).map(Some).ok_or_else(|| Error::no_column(name, columns, table));
+    let find = |name: &String| find_field(columns, name).map(Some).ok_or_else(|| no_column(name, columns, table));
     let targets = listed.iter().map(find).collect::<Result<_>>()?;
     if let Some(name) = repeated(listed.iter().map(String::as_str)) {
         refuse!(ColumnExists, "The column `{name}` is listed twice.");
@@ -243,9 +240,7 @@ fn mismatch(table: &[Field], needed: &[Field], query: &[Field], name: &str) -> E
         .with_detail(Change::list(&changes))
 }
 
-impl Error {
-    /// The error for a name that is not among the columns of `owner`.
-    pub fn no_column(name: &str, columns: &[Field], owner: &str) -> Self {
-        error!(UnresolvedColumn, "There is no column `{name}` in {owner}.{}", suggestion(name, Field::names(columns)))
-    }
+/// The error for a name that is not among the columns of `owner`.
+pub fn no_column(name: &str, columns: &[Field], owner: &str) -> Error {
+    error!(UnresolvedColumn, "There is no column `{name}` in {owner}.{}", suggestion(name, Field::names(columns)))
 }

@@ -3,9 +3,10 @@
 //! Delta has no VARCHAR or CHAR. As Spark does, such a column is stored as `string`, and its declared type as text
 //! in the column's metadata.
 
+use levee_error::{Result, error, refuse};
 use serde_json::{Value, json};
 
-use crate::{DataType, Field, Result, error, refuse};
+use crate::{DataType, Field};
 
 const DECLARED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
 

@@ -1,8 +1,9 @@
 //! PRIMARY KEY, UNIQUE and FOREIGN KEY. They are recorded for tools to read, as table properties, and not enforced.
 
+use levee_error::{Result, error, refuse};
 use serde::{Deserialize, Serialize};
 
-use crate::{Definition, Error, Properties, Result, error, find_field, fold, refuse, same_name};
+use crate::{Definition, Properties, find_field, fold, no_column, same_name};
 
 pub(crate) const KEYS: &str = "levee.keys.";
 
@@ -95,7 +96,7 @@ impl Definition {
         }
         let mut key = key.clone();
         for name in &mut key.columns {
-            let index = find_field(&self.columns, name).ok_or_else(|| Error::no_column(name, &self.columns, table))?;
+            let index = find_field(&self.columns, name).ok_or_else(|| no_column(name, &self.columns, table))?;
             name.clone_from(&self.columns[index].name);
             self.columns[index].nullable &= key.kind != KeyKind::Primary;
         }

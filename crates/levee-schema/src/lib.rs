@@ -1,14 +1,12 @@
 //! What a table looks like, and which changes to it are allowed.
 //!
 //! Every rule here is a pure function from a [`Definition`] and an incoming schema or an [`Alteration`] to a new
-//! definition and a [`Shape`] for the rows, or to an [`Error`]. Nothing here does I/O or knows a query engine.
+//! definition and a [`Shape`] for the rows, or to an error. Nothing here does I/O or knows a query engine.
 
 mod alter;
 mod cast;
-mod class;
 mod definition;
 mod diff;
-mod error;
 mod fit;
 mod json;
 mod keys;
@@ -23,16 +21,14 @@ mod widen;
 
 pub use alter::{Alteration, NewColumn, Position};
 pub use cast::{can_cast, common_type};
-pub use class::Class;
 pub use definition::{Definition, Dependency, MAX_DEPTH, MAX_FIELDS};
 pub use diff::{Change, ChangeKind, diff};
-pub use error::{Error, Notice, Result, Severity, suggestion};
-pub use fit::{Evolution, Fit, Matching, Shape, Source, fit_assignment, fit_insert};
+pub use fit::{Evolution, Fit, Matching, Shape, Source, fit_assignment, fit_insert, no_column};
 pub use json::{schema_from_json, schema_to_json};
 pub use keys::{Key, KeyKind, Reference};
 pub use mapping::Mapping;
 pub use merge::evolve_for_merge;
-pub use options::Given;
+pub use options::OptionList;
 pub use path::{ColumnPath, RESERVED, fold, quote_identifier, quote_name, same_name};
 pub use properties::{Isolation, Properties};
 pub use types::{DataType, Field, find_field, repeated};

@@ -8,9 +8,11 @@
 //!
 //! Nothing is dropped, renamed or moved. What is new goes last, in the source's order and with the source's type.
 
+use levee_error::{Result, refuse};
+
 use crate::types::repeated;
 use crate::widen::widens_by_evolution;
-use crate::{ColumnPath, DataType, Definition, Field, Result, find_field, refuse, same_name};
+use crate::{ColumnPath, DataType, Definition, Field, find_field, same_name};
 
 /// The target's columns once they can take the `assigned` paths of the source.
 pub fn evolve_for_merge(target: &Definition, source: &[Field], assigned: &[ColumnPath]) -> Result<Vec<Field>> {

@@ -1,11 +1,13 @@
 //! A statement's options: keys that ignore case, each given at most once.
 
-use crate::{Result, fold, refuse, same_name, suggestion};
+use levee_error::{Result, refuse, suggestion};
+
+use crate::{fold, same_name};
 
 #[derive(Clone, Copy)]
-pub struct Given<'a>(&'a [(String, String)]);
+pub struct OptionList<'a>(&'a [(String, String)]);
 
-impl<'a> Given<'a> {
+impl<'a> OptionList<'a> {
     /// Refuses a key that is not `known`. `owner` says whose options these are.
     pub fn new(pairs: &'a [(String, String)], known: &[&str], owner: &str) -> Result<Self> {
         if let Some((key, _)) = pairs.iter().find(|(key, _)| !known.iter().any(|known| same_name(known, key))) {
@@ -37,7 +39,9 @@ impl<'a> Given<'a> {
 
     pub fn count(self, key: &str) -> Result<Option<u64>> {
         let parse = |value: &str| {
-            value.parse().map_err(|_| crate::error!(IllegalOption, "`{key}` must be a whole number, not '{value}'."))
+            value
+                .parse()
+                .map_err(|_| levee_error::error!(IllegalOption, "`{key}` must be a whole number, not '{value}'."))
         };
         self.text(key).map(parse).transpose()
     }

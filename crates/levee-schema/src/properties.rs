@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use levee_error::{Result, error, refuse, suggestion};
 use serde::{Deserialize, Serialize};
 
-use crate::{Mapping, Result, error, fold, refuse, suggestion};
+use crate::{Mapping, fold};
 
 const CONSTRAINTS: &str = "delta.constraints.";
 const FEATURES: &str = "delta.feature.";

@@ -1,9 +1,11 @@
 //! REPLACE COLUMNS: deciding which entries of a whole new schema are old columns, renamed ones and new ones.
 
+use levee_error::{Class, Notice, Result, error, refuse};
+
 use crate::alter::check_type_change;
 use crate::definition::enable_mapping;
 use crate::types::repeated;
-use crate::{Class, ColumnPath, DataType, Definition, Field, Mapping, Notice, Result, error, find_field, refuse};
+use crate::{ColumnPath, DataType, Definition, Field, Mapping, find_field};
 
 /// The columns that `listed` stands for. Renames reach the partition columns of `definition`.
 pub(crate) fn replace_columns(

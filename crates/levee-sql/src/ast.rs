@@ -1,6 +1,7 @@
 //! The statements that Levee runs.
 
-use levee_schema::{Alteration, ColumnPath, Field, Isolation, Key, Matching, Notice};
+use levee_error::Notice;
+use levee_schema::{Alteration, ColumnPath, Field, Isolation, Key, Matching};
 use serde::{Deserialize, Serialize};
 use sqlparser::ast::{Expr, Ident, Query, SelectItem, TableFactor, TableWithJoins};
 

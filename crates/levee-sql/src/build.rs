@@ -1,6 +1,6 @@
 //! Queries that Levee makes up. They are built from tokens and trees, so that no name is ever read as SQL.
 
-use levee_schema::Result;
+use levee_error::Result;
 use sqlparser::ast::{Query, SetExpr, TableWithJoins};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;

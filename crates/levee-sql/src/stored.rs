@@ -3,7 +3,8 @@
 
 use std::ops::ControlFlow;
 
-use levee_schema::{ColumnPath, Result};
+use levee_error::Result;
+use levee_schema::ColumnPath;
 use sqlparser::ast::{AccessExpr, CastKind, Expr, Ident, Value, visit_expressions, visit_expressions_mut};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;

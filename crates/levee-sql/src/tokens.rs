@@ -1,6 +1,6 @@
 //! Text into tokens that know their position, within limits that keep later recursion on the stack.
 
-use levee_schema::{Error, Result, error, refuse};
+use levee_error::{Error, Result, error, refuse};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::ParserError;
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};

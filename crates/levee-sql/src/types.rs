@@ -1,6 +1,7 @@
 //! Type names, in Databricks's spelling or Postgres's.
 
-use levee_schema::{DataType, Error, Field, Notice, Result, error, refuse};
+use levee_error::{Error, Notice, Result, error, refuse};
+use levee_schema::{DataType, Field};
 use sqlparser::ast::{ArrayElemTypeDef, CharacterLength, DataType as Sql, ExactNumberInfo, TimezoneInfo};
 
 /// Postgres's own limit, which keeps CHAR's padding within reason.

@@ -7,8 +7,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
+use levee_error::{Error, Result, error, refuse};
 use levee_metrics::METRICS;
-use levee_schema::{Error, Result, error, refuse};
 use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use serde::de::Error as _;
@@ -16,7 +16,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use url::Url;
 use uuid::Uuid;
 
-use crate::Fence;
+use crate::LocationPolicy;
 use crate::location::store_for;
 use crate::probe::Probes;
 
@@ -29,35 +29,36 @@ pub struct Folder {
     root: Path,
     url: Url,
     /// Set for a folder that others write to, where a link may lead anywhere.
-    fence: Option<Arc<Fence>>,
+    policy: Option<Arc<LocationPolicy>>,
     probes: Arc<Probes>,
 }
 
-/// Another server reaches it with its own credentials, and within the same fence.
+/// Another server reaches it with its own credentials, and under the same policy.
 impl Serialize for Folder {
     fn serialize<S: Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
         let texts = |urls: &[Url]| urls.iter().map(Url::to_string).collect::<Vec<_>>();
-        (self.url.as_str(), self.fence.as_ref().map(|fence| (texts(&fence.open), texts(&fence.closed)))).serialize(out)
+        (self.url.as_str(), self.policy.as_ref().map(|policy| (texts(&policy.allowed), texts(&policy.denied))))
+            .serialize(out)
     }
 }
 
 impl<'de> Deserialize<'de> for Folder {
     fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        let (url, fence): (String, Option<[Vec<String>; 2]>) = Deserialize::deserialize(from)?;
+        let (url, policy): (String, Option<[Vec<String>; 2]>) = Deserialize::deserialize(from)?;
         let parse = |text: &String| Url::parse(text).map_err(D::Error::custom);
         let all = |texts: &[String]| texts.iter().map(parse).collect::<Result<_, _>>();
         let folder = Self::open(parse(&url)?).map_err(D::Error::custom)?;
-        let Some([open, closed]) = fence else { return Ok(folder) };
-        Ok(folder.fenced(Arc::new(Fence { open: all(&open)?, closed: all(&closed)? })))
+        let Some([allowed, denied]) = policy else { return Ok(folder) };
+        Ok(folder.with_policy(Arc::new(LocationPolicy { allowed: all(&allowed)?, denied: all(&denied)? })))
     }
 }
 
 /// Who got a name that only one writer can have.
 #[derive(Debug, PartialEq, Eq)]
-pub enum Slot {
-    Ours,
+pub enum CreateOutcome {
+    Created,
     /// Another writer, who put these bytes there.
-    Theirs(Bytes),
+    Exists(Bytes),
 }
 
 fn failure(cause: object_store::Error) -> Error {
@@ -79,25 +80,25 @@ impl Folder {
 
     pub fn in_store(store: Arc<dyn ObjectStore>, url: Url) -> Result<Self> {
         let root = Path::from_url_path(url.path()).map_err(|cause| error!(InvalidValue, "{cause}"))?;
-        Ok(Self { store, root, url, fence: None, probes: Arc::default() })
+        Ok(Self { store, root, url, policy: None, probes: Arc::default() })
     }
 
-    pub fn fenced(self, fence: Arc<Fence>) -> Self {
-        Self { fence: Some(fence), ..self }
+    pub fn with_policy(self, policy: Arc<LocationPolicy>) -> Self {
+        Self { policy: Some(policy), ..self }
     }
 
-    /// Refuses a relative path that leads outside the fence.
-    pub fn check_reach(&self, relative: &str) -> Result<()> {
+    /// Refuses a relative path that the policy does not allow.
+    pub fn check_allowed(&self, relative: &str) -> Result<()> {
         let url = crate::parse_location(&format!("{}/{relative}", self.location()))?;
-        self.fence.iter().try_for_each(|fence| fence.check(&url, &relative))
+        self.policy.iter().try_for_each(|policy| policy.check(&url, &relative))
     }
 
-    /// The store for one request, if the file does not lie outside the fence by way of a link.
+    /// The store for one request, unless a link leads to a place that the policy does not allow.
     fn store_to(&self, kind: &str, path: &Path) -> Result<&dyn ObjectStore> {
         METRICS.store_requests.with_label_values(&[kind]).inc();
-        if let Some(fence) = self.fence.as_ref().filter(|_| self.is_local()) {
+        if let Some(policy) = self.policy.as_ref().filter(|_| self.is_local()) {
             let file = format!("/{path}");
-            fence.check(&crate::parse_location(&file)?, &file)?;
+            policy.check(&crate::parse_location(&file)?, &file)?;
         }
         Ok(&*self.store)
     }
@@ -105,7 +106,7 @@ impl Folder {
     /// Another folder, through this one's store if that holds it.
     pub fn sibling(&self, url: Url) -> Result<Self> {
         let sibling = if self.holds(&url) { Self::in_store(self.store.clone(), url) } else { Self::open(url) };
-        Ok(Self { fence: self.fence.clone(), ..sibling? })
+        Ok(Self { policy: self.policy.clone(), ..sibling? })
     }
 
     fn holds(&self, url: &Url) -> bool {
@@ -219,20 +220,20 @@ impl Folder {
     /// No answer but success can be trusted: a put may land and still report a failure, and a retry of it then
     /// finds "already exists". So every failure is settled by reading the file back. If that settles nothing,
     /// the error is `CommitUnknown`, and the caller must assume that the file may yet appear.
-    pub async fn create(&self, path: &Path, bytes: Bytes) -> Result<Slot> {
+    pub async fn create(&self, path: &Path, bytes: Bytes) -> Result<CreateOutcome> {
         let (mut attempt, started) = (0, tokio::time::Instant::now());
         loop {
             let Err(cause) =
                 self.store_to("put", path)?.put_opts(path, bytes.clone().into(), PutMode::Create.into()).await
             else {
-                return Ok(Slot::Ours);
+                return Ok(CreateOutcome::Created);
             };
             let local = self.is_local();
             match self.get_if_present(path).await {
-                Ok(Some(found)) if found != bytes => return Ok(Slot::Theirs(found)),
+                Ok(Some(found)) if found != bytes => return Ok(CreateOutcome::Exists(found)),
                 // On a disk this means that the last sync failed, so the file may not survive.
                 Ok(Some(_)) if local => attempt = CREATE_ATTEMPTS,
-                Ok(Some(_)) => return Ok(Slot::Ours),
+                Ok(Some(_)) => return Ok(CreateOutcome::Created),
                 // On a disk nothing is still in flight.
                 Ok(None) if local => return Err(failure(cause)),
                 Ok(None) | Err(_) => attempt += 1,
@@ -276,7 +277,7 @@ impl Folder {
         self.put(&probe, Bytes::from_static(b"first")).await?;
         let second = self.create(&probe, Bytes::from_static(b"second")).await;
         self.delete(vec![probe]).await?;
-        if second? == Slot::Ours {
+        if second? == CreateOutcome::Created {
             refuse!(Storage, "The store ignores conditional writes, so commits could overwrite each other.");
         }
         Ok(())
@@ -285,7 +286,7 @@ impl Folder {
 
 fn absent_as_none<T>(outcome: Result<T>) -> Result<Option<T>> {
     match outcome {
-        Err(absent) if absent.class == levee_schema::Class::FileNotFound => Ok(None),
+        Err(absent) if absent.class == levee_error::Class::FileNotFound => Ok(None),
         other => other.map(Some),
     }
 }
@@ -306,8 +307,8 @@ mod tests {
         let racers = (0..16).map(|n| folder.create(&path, Bytes::from(n.to_string())));
         let slots = futures::future::try_join_all(racers).await.unwrap();
         let winner = folder.get(&path).await.unwrap();
-        assert_eq!(slots.iter().filter(|slot| **slot == Slot::Ours).count(), 1);
-        assert_eq!(slots.iter().filter(|slot| **slot == Slot::Theirs(winner.clone())).count(), 15);
+        assert_eq!(slots.iter().filter(|slot| **slot == CreateOutcome::Created).count(), 1);
+        assert_eq!(slots.iter().filter(|slot| **slot == CreateOutcome::Exists(winner.clone())).count(), 15);
         assert_eq!(folder.list().await.unwrap().len(), 1);
     }
 

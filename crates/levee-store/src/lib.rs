@@ -6,15 +6,15 @@
 mod ambient;
 mod cloud;
 mod disk;
-mod fence;
 mod folder;
 mod location;
+mod location_policy;
 mod probe;
 
 pub use ambient::{new_id, now_micros, now_millis, simulate};
 pub use disk::DurableDisk;
-pub use fence::Fence;
-pub use folder::{Folder, Slot};
+pub use folder::{CreateOutcome, Folder};
 pub use location::parse_location;
+pub use location_policy::LocationPolicy;
 pub use object_store::ObjectMeta;
 pub use object_store::path::Path;

@@ -3,7 +3,7 @@
 use std::path::{Component, PathBuf};
 use std::sync::Arc;
 
-use levee_schema::{Result, error, refuse};
+use levee_error::{Result, error, refuse};
 use object_store::ObjectStore;
 use url::Url;
 

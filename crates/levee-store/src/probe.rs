@@ -7,7 +7,7 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::{BoxFuture, Shared, WeakShared};
-use levee_schema::Result;
+use levee_error::Result;
 use object_store::path::Path;
 use parking_lot::Mutex;
 use tokio::time::Instant;

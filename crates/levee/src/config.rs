@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use levee_catalog::Role;
-use levee_wire::{Account, Accounts, Tls, Verifier};
+use levee_pgwire::{Account, Accounts, Tls, Verifier};
 use serde::Deserialize;
 
 #[derive(clap::Args, Default, Deserialize)]
@@ -110,7 +110,7 @@ pub(crate) struct Settings {
     pub http: Option<String>,
     pub log: String,
     pub log_format: LogFormat,
-    pub wire: levee_wire::Options,
+    pub wire: levee_pgwire::Options,
     pub engine: levee_engine::Config,
     pub cluster: Option<levee_cluster::Options>,
 }
@@ -127,7 +127,7 @@ impl Settings {
             http: flags.http.or(file.http),
             log: flags.log.or(file.log).unwrap_or("info".to_owned()),
             log_format: flags.log_format.or(file.log_format).unwrap_or_default(),
-            wire: levee_wire::Options {
+            wire: levee_pgwire::Options {
                 accounts: accounts(file.users)?,
                 tls: tls(flags.tls_certificate.or(file.tls_certificate), flags.tls_key.or(file.tls_key))?,
                 max_connections: flags.max_connections.or(file.max_connections).unwrap_or(1000),
@@ -211,13 +211,13 @@ fn cluster(flags: &Flags, file: &Flags) -> Result<Option<levee_cluster::Options>
             format!("cannot listen on {address}: {cause}; choose another address with --cluster-listen")
         })
     };
-    let least_bytes = flags.cluster_threshold_mb.or(file.cluster_threshold_mb).unwrap_or(256).saturating_mul(1 << 20);
+    let min_bytes = flags.cluster_threshold_mb.or(file.cluster_threshold_mb).unwrap_or(256).saturating_mul(1 << 20);
     Ok(Some(levee_cluster::Options {
         peers: peers.clone(),
         listener: listen.map(bind).transpose()?,
         secret,
         tls,
-        least_bytes,
+        min_bytes,
     }))
 }
 

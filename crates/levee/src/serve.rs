@@ -45,7 +45,7 @@ async fn serve(Settings { warehouse, listen, http, wire, engine, cluster, .. }: 
     let address = listener.local_addr().map_err(cannot_listen)?;
 
     let cannot_open =
-        |cause: levee_schema::Error| format!("cannot open the warehouse: {}", cause.message.replace('\n', " "));
+        |cause: levee_error::Error| format!("cannot open the warehouse: {}", cause.message.replace('\n', " "));
     let folder = parse_location(&warehouse).and_then(Folder::open).map_err(cannot_open)?;
     let location = folder.location();
     let engine = Engine::open(folder, &engine, cluster).await.map_err(cannot_open)?;
@@ -67,6 +67,6 @@ async fn serve(Settings { warehouse, listen, http, wire, engine, cluster, .. }: 
         tracing::info!("shutting down");
         monitoring.abort_all();
     };
-    levee_wire::serve(listener, engine, wire, shutdown).await;
+    levee_pgwire::serve(listener, engine, wire, shutdown).await;
     Ok(())
 }

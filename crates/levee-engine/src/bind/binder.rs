@@ -11,12 +11,13 @@ use datafusion::logical_expr::expr_rewriter::normalize_col_with_schemas_and_ambi
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder, ScalarUDF, TableSource};
 use datafusion::sql::planner::{PlannerContext, SqlToRel};
 use levee_catalog::{Oid, View};
-use levee_exec::{Executor, Planned};
-use levee_postgres::{needs_showing, shown};
-use levee_rows::{batch_of, column_type};
-use levee_schema::{Class, DataType, Error, Field, Result, error, refuse};
+use levee_error::{Class, Error, Result, error, refuse};
+use levee_pgcatalog::{needs_showing, shown};
+use levee_query::{Executor, Planned};
+use levee_schema::{DataType, Field};
 use levee_sql::Name;
 use levee_sql::tree::{self, Query, VisitMut};
+use levee_values::{batch_of, column_type};
 
 use super::intrinsic::Intrinsics;
 use super::provider::Provider;
@@ -215,7 +216,7 @@ impl Context<'_> {
         if let Expr::Literal(value, _) = &constant {
             return value.to_array().classified();
         }
-        if !constant.exists(|part| Ok(levee_exec::functions::is_subquery(part))).classified()? {
+        if !constant.exists(|part| Ok(levee_query::functions::is_subquery(part))).classified()? {
             return self.executor.compile(constant, &DFSchema::empty())?.evaluate(&batch_of(
                 Arc::new(Schema::empty()),
                 Vec::new(),

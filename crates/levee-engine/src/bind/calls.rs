@@ -1,9 +1,10 @@
 //! Calls that are settled in the tree: facts about the session, constructors of nested values, and other spellings.
 
 use datafusion::common::ScalarValue;
-use levee_exec::functions::OnFailure;
-use levee_postgres::SYSTEM_SCHEMAS;
-use levee_schema::{DataType, Result, fold, refuse};
+use levee_error::{Result, refuse};
+use levee_pgcatalog::SYSTEM_SCHEMAS;
+use levee_query::functions::OnFailure;
+use levee_schema::{DataType, fold};
 use levee_sql::tree::{
     CastKind, DataType as SqlType, Expr, Function, FunctionArg, FunctionArgExpr, FunctionArgumentList,
     FunctionArguments, Ident, ObjectName, Value, WindowType,
@@ -105,12 +106,12 @@ impl Rewriter<'_> {
             ("version", []) => text(&format!("PostgreSQL {SERVER_VERSION}")),
             ("map", []) => {
                 let none = arrow::array::new_null_array(
-                    &levee_rows::arrow_type(&DataType::map(DataType::Void, DataType::Void), &settings.zone()),
+                    &levee_values::arrow_type(&DataType::map(DataType::Void, DataType::Void), &settings.zone()),
                     1,
                 );
                 let empty = none.to_data().into_builder().nulls(None).build().map(arrow::array::MapArray::from);
                 intrinsics
-                    .node(Intrinsic::Literal(ScalarValue::Map(levee_rows::Arrow::or_internal(empty)?.into())), null())
+                    .node(Intrinsic::Literal(ScalarValue::Map(levee_values::Arrow::or_internal(empty)?.into())), null())
             }
             _ => return Ok(None),
         }))
@@ -147,7 +148,7 @@ impl Rewriter<'_> {
                     "first" => "first_value",
                     "last" => "last_value",
                     // DataFusion's planner has its own idea of `map`.
-                    "map" => levee_exec::functions::MAP,
+                    "map" => levee_query::functions::MAP,
                     other => other,
                 };
                 self.called.insert(name.to_owned());

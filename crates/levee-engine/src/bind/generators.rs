@@ -5,8 +5,9 @@
 
 use std::ops::ControlFlow;
 
-use levee_exec::HIDDEN;
-use levee_schema::{Result, fold, refuse};
+use levee_error::{Result, refuse};
+use levee_query::HIDDEN;
+use levee_schema::fold;
 use levee_sql::select_all;
 use levee_sql::tree::*;
 

@@ -11,12 +11,13 @@ use datafusion::common::metadata::FieldMetadata;
 use datafusion::common::{Column, DFSchema, ScalarValue, TableReference};
 use datafusion::logical_expr::planner::{ExprPlanner, PlannerResult, RawBinaryExpr, RawFieldAccessExpr};
 use datafusion::logical_expr::{Expr, ExprSchemable, GetFieldAccess, lit};
-use levee_exec::functions::{OnFailure, StructField, array_of_rows, cast_to, element_at, from_literal, is_zero_based};
-use levee_exec::{HIDDEN, Planned};
-use levee_postgres::{needs_showing, shown};
-use levee_rows::{Zone, arrow_type};
-use levee_schema::{DataType, Field, Result, fold, refuse};
+use levee_error::{Result, refuse};
+use levee_pgcatalog::{needs_showing, shown};
+use levee_query::functions::{OnFailure, StructField, array_of_rows, cast_to, element_at, from_literal, is_zero_based};
+use levee_query::{HIDDEN, Planned};
+use levee_schema::{DataType, Field, fold};
 use levee_sql::tree::{self, BinaryOperator, Value};
+use levee_values::{Zone, arrow_type};
 use parking_lot::Mutex;
 
 use super::Parameters;

@@ -2,10 +2,11 @@
 
 use arrow::array::ArrayRef;
 use datafusion::common::ScalarValue;
-use levee_exec::Planned;
-use levee_rows::parse_decimal;
-use levee_schema::{DataType, Result, error};
+use levee_error::{Result, error};
+use levee_query::Planned;
+use levee_schema::DataType;
 use levee_sql::tree::{Expr, Interval, UnaryOperator, Value, ValueWithSpan, WindowFrameBound, WindowSpec};
+use levee_values::parse_decimal;
 
 impl super::Binder {
     /// The value of a literal or a bound parameter, which needs no plan.

@@ -2,10 +2,11 @@
 
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::{Distinct, Expr, LogicalPlan, TableScan};
-use levee_exec::HIDDEN;
-use levee_formats::types::Label;
-use levee_rows::column_type;
-use levee_schema::{DataType, Error, Field, find_field};
+use levee_error::Error;
+use levee_pgtypes::types::Label;
+use levee_query::HIDDEN;
+use levee_schema::{DataType, Field, find_field};
+use levee_values::column_type;
 
 use super::Binder;
 

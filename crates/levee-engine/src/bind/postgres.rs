@@ -1,10 +1,10 @@
 //! Forms that Postgres's clients write and DataFusion does not know, spelled in ones that it does.
 
-use levee_exec::HIDDEN;
-use levee_postgres::Alias;
-use levee_schema::{Result, fold, refuse};
-use levee_sql::tree::Value;
-use levee_sql::tree::*;
+use levee_error::{Result, refuse};
+use levee_pgcatalog::Alias;
+use levee_query::HIDDEN;
+use levee_schema::fold;
+use levee_sql::tree::{Value, *};
 
 use super::calls::{arguments, call, function_name, unnamed};
 

@@ -9,8 +9,8 @@ use datafusion::datasource::cte_worktable::CteWorkTable;
 use datafusion::datasource::provider_as_source;
 use datafusion::logical_expr::planner::{ContextProvider, ExprPlanner, RelationPlanner};
 use datafusion::logical_expr::{AggregateUDF, Expr, HigherOrderUDF, ScalarUDF, TableSource, WindowUDF};
-use levee_exec::{Executor, external};
-use levee_schema::error;
+use levee_error::error;
+use levee_query::{Executor, external};
 
 use super::Binder;
 

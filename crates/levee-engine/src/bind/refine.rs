@@ -5,13 +5,13 @@ use datafusion::common::{DFSchema, Result, ScalarValue};
 use datafusion::functions::expr_fn::rtrim;
 use datafusion::logical_expr::planner::{PlannerResult, RawBinaryExpr};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlanBuilder, cast, lit};
-use levee_exec::functions::{
+use levee_pgcatalog::{as_oid, is_alias, shown};
+use levee_query::functions::{
     Arithmetic, MAP, checked, decimal_arithmetic, from_literal, interval_length, interval_part,
 };
-use levee_postgres::{as_oid, is_alias, shown};
-use levee_rows::column_type;
 use levee_schema::{DataType, common_type};
 use levee_sql::tree::BinaryOperator;
+use levee_values::column_type;
 
 use super::intrinsic::Intrinsics;
 

@@ -7,22 +7,23 @@ use datafusion::common::tree_node::TreeNodeRecursion;
 use datafusion::common::{DFSchema, Result};
 use datafusion::logical_expr::planner::{PlannedRelation, RelationPlanner, RelationPlannerContext, RelationPlanning};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlan, LogicalPlanBuilder};
-use levee_exec::{Planned, external};
-use levee_rows::column_type;
-use levee_schema::{common_type, error, refuse};
+use levee_error::{error, refuse};
+use levee_query::{Planned, external};
+use levee_schema::common_type;
 use levee_sql::select_all;
 use levee_sql::tree::{Query, SetExpr, SetOperator, SetQuantifier, TableFactor, TableWithJoins, Values};
+use levee_values::column_type;
 
 use super::intrinsic::Intrinsics;
 
-fn as_table(rows: SetExpr) -> levee_schema::Result<TableFactor> {
+fn as_table(rows: SetExpr) -> levee_error::Result<TableFactor> {
     let mut subquery = select_all(Vec::new())?;
     *subquery.body = rows;
     Ok(TableFactor::Derived { lateral: false, subquery, alias: None, sample: None })
 }
 
 /// Turns a query's VALUES or set operation into `SELECT * FROM (…)`.
-pub(super) fn set_aside(query: &mut Query) -> levee_schema::Result<()> {
+pub(super) fn set_aside(query: &mut Query) -> levee_error::Result<()> {
     // DataFusion knows a recursive query by its bare UNION.
     for cte in query.with.iter_mut().filter(|with| with.recursive).flat_map(|with| &mut with.cte_tables) {
         if let SetExpr::Select(select) = &*cte.query.body
@@ -35,7 +36,7 @@ pub(super) fn set_aside(query: &mut Query) -> levee_schema::Result<()> {
     wrap(&mut query.body)
 }
 
-fn wrap(body: &mut SetExpr) -> levee_schema::Result<()> {
+fn wrap(body: &mut SetExpr) -> levee_error::Result<()> {
     match body {
         SetExpr::SetOperation { op, set_quantifier, left, right } => {
             let supported = matches!(set_quantifier, SetQuantifier::None | SetQuantifier::Distinct)
@@ -112,8 +113,8 @@ impl Intrinsics {
         let pairs = side.schema().iter().zip(other.schema().fields());
         let columns = pairs.map(|((table, field), other)| {
             let column = Expr::Column((table, field).into());
-            if levee_postgres::is_alias(field.data_type()) && other.data_type().is_integer() {
-                return levee_postgres::as_oid(column).alias_qualified(table.cloned(), field.name());
+            if levee_pgcatalog::is_alias(field.data_type()) && other.data_type().is_integer() {
+                return levee_pgcatalog::as_oid(column).alias_qualified(table.cloned(), field.name());
             }
             let types = column_type(field.data_type()).ok().zip(column_type(other.data_type()).ok());
             match types.and_then(|(own, other)| common_type(&own, &other).filter(|common| *common != own)) {
@@ -130,7 +131,7 @@ impl Intrinsics {
 }
 
 /// A recursive query has the types of its first term, and DataFusion would cut later fractions to fit them.
-pub(super) fn check_recursion(plan: &LogicalPlan) -> levee_schema::Result<()> {
+pub(super) fn check_recursion(plan: &LogicalPlan) -> levee_error::Result<()> {
     let check = |node: &LogicalPlan| {
         let LogicalPlan::RecursiveQuery(query) = node else { return Ok(TreeNodeRecursion::Continue) };
         let LogicalPlan::Projection(last) = &*query.recursive_term else { return Ok(TreeNodeRecursion::Continue) };

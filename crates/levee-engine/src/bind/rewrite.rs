@@ -4,9 +4,10 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use levee_exec::HIDDEN;
-use levee_exec::functions::OnFailure;
-use levee_schema::{Error, Result, error, fold, refuse};
+use levee_error::{Error, Result, error, refuse};
+use levee_query::HIDDEN;
+use levee_query::functions::OnFailure;
+use levee_schema::fold;
 use levee_sql::tree::*;
 use levee_sql::{Name, cast_type, position};
 
@@ -289,7 +290,7 @@ impl Rewriter<'_> {
             Expr::AtTimeZone { timestamp, time_zone } => {
                 let name = if let Expr::Value(name) = &**time_zone { name.value.clone().into_string() } else { None };
                 let Some(name) = name else { refuse!(Unsupported, "AT TIME ZONE takes a string literal.") };
-                (Intrinsic::AtTimeZone(levee_rows::Zone::parse(&name)?), std::mem::replace(&mut **timestamp, null()))
+                (Intrinsic::AtTimeZone(levee_values::Zone::parse(&name)?), std::mem::replace(&mut **timestamp, null()))
             }
             // DataFusion reads a minus before a number as part of it.
             Expr::UnaryOp { expr, .. } if matches!(**expr, Expr::Value(_)) => return Ok(()),

@@ -4,7 +4,7 @@
 use std::collections::HashSet;
 use std::ops::ControlFlow;
 
-use levee_exec::HIDDEN;
+use levee_query::HIDDEN;
 use levee_schema::fold;
 use levee_sql::tree::*;
 

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::ScalarUDF;
-use levee_exec::HIDDEN;
-use levee_exec::functions::{OnFailure, effect, kernel, taking};
-use levee_postgres::{Alias, Catalog, Viewer, is_catalog_function};
-use levee_rows::cast;
-use levee_schema::{Result, refuse};
+use levee_error::{Result, refuse};
+use levee_pgcatalog::{Alias, Catalog, Viewer, is_catalog_function};
+use levee_query::HIDDEN;
+use levee_query::functions::{OnFailure, effect, kernel, taking};
+use levee_values::cast;
 
 use crate::context::Context;
 use crate::settings::Assignment;
@@ -31,7 +31,7 @@ impl Context<'_> {
                 pid: self.backend.pid,
                 backends: self.engine.backends.clone(),
             };
-            Catalog::new(self.transaction.survey(), viewer, self.executor.clone())
+            Catalog::new(self.transaction.catalog_snapshot(), viewer, self.executor.clone())
         };
         self.catalog.get_or_insert_with(make).clone()
     }

@@ -4,15 +4,16 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use levee_catalog::FileTable;
-use levee_exec::{FileSet, METADATA_COLUMN, Provenance};
-use levee_files::{Format, Purpose, Reading, Selection, Source, read_as, split_pattern};
-use levee_rows::{Style, render};
-use levee_schema::{Field, Result, error, find_field, fold, refuse, same_name};
+use levee_error::{Result, error, refuse};
+use levee_import::{Format, Purpose, ReadOptions, Selection, Source, read_as, split_pattern};
+use levee_query::{FileSet, METADATA_COLUMN, Provenance};
+use levee_schema::{Field, find_field, fold, same_name};
 use levee_sql::Options;
 use levee_sql::tree::{
     BinaryOperator, ExceptSelectItem, Expr, FunctionArg, FunctionArgExpr, Ident, Select, SelectItem, TableFactor,
     VisitMut, VisitorMut,
 };
+use levee_values::{Style, render};
 
 use super::Binder;
 use super::binder::Relation;
@@ -140,8 +141,8 @@ impl Context<'_> {
                 })?
             }
         };
-        let mut reading = Reading::new(format, &options, Purpose::ReadFiles, self.executor.zone.clone())?;
-        reading.goes_by_position = schema.is_some() && !reading.header;
+        let mut reading = ReadOptions::new(format, &options, Purpose::ReadFiles, self.executor.zone.clone())?;
+        reading.by_position = schema.is_some() && !reading.header;
         let source = Source::new(folder, reading, files);
         let columns = match schema {
             Some(schema) => levee_sql::parse_columns(&schema)?,
@@ -159,9 +160,9 @@ impl Context<'_> {
         Ok(Source::new(folder, reading, files))
     }
 
-    pub(crate) fn reading_of(&self, table: &FileTable) -> Result<Reading> {
+    pub(crate) fn reading_of(&self, table: &FileTable) -> Result<ReadOptions> {
         let unknown = || error!(Unsupported, "A table is USING DELTA, CSV, JSON or PARQUET, not {}.", table.format);
-        Reading::new(
+        ReadOptions::new(
             Format::named(&table.format).ok_or_else(unknown)?,
             &table.options,
             Purpose::Table,

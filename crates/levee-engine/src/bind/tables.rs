@@ -7,14 +7,15 @@ use arrow::datatypes::{Int64Type, TimestampMicrosecondType};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use levee_catalog::{TableEntry, TableName};
-use levee_exec::{DeltaTable, Extra, METADATA_COLUMN, change_feed};
-use levee_formats::types::Label;
-use levee_log::{AsOf, Log, Snapshot, Version};
-use levee_postgres::SystemTable;
-use levee_rows::{arrow_type, cast};
-use levee_schema::{DataType, Result, error, refuse};
+use levee_delta::{AsOf, Log, Snapshot, Version};
+use levee_error::{Result, error, refuse};
+use levee_pgcatalog::SystemTable;
+use levee_pgtypes::types::Label;
+use levee_query::{DeltaTable, Extra, METADATA_COLUMN, change_feed};
+use levee_schema::DataType;
 use levee_sql::tree::{Expr, FunctionArg, TableVersion};
 use levee_sql::{Moment, Name};
+use levee_values::{arrow_type, cast};
 
 use super::binder::Relation;
 use super::calls::unnamed;
@@ -243,7 +244,7 @@ impl Context<'_> {
         }
         let last =
             if last == latest.version { latest } else { Arc::new(log.load_version(last, latest.version).await?) };
-        let files = log.change_files(first, &last).await?;
+        let files = levee_data::change_files(&log, first, &last).await?;
         change_feed(log, last.definition.clone(), files, self.executor.zone.clone())
     }
 }

@@ -5,10 +5,11 @@ use std::sync::Arc;
 use datafusion::datasource::{ViewTable, provider_as_source};
 use datafusion::logical_expr::{Expr, ExprSchemable, LogicalPlanBuilder};
 use levee_catalog::{TableEntry, View};
-use levee_exec::{HIDDEN, Planned};
-use levee_formats::types::Label;
-use levee_rows::column_type;
-use levee_schema::{Field, Result, error, find_field, fold};
+use levee_error::{Result, error};
+use levee_pgtypes::types::Label;
+use levee_query::{HIDDEN, Planned};
+use levee_schema::{Field, find_field, fold};
+use levee_values::column_type;
 
 use super::binder::{PlannedQuery, Relation};
 use super::{Binder, Parameters};

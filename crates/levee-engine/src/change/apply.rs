@@ -9,16 +9,13 @@ use datafusion::logical_expr::LogicalPlanBuilder;
 use futures::TryStreamExt;
 use futures::future::OptionFuture;
 use levee_catalog::TableName;
-use levee_exec::Interrupt;
-use levee_exec::{RowStream, Written};
-use levee_log::{
-    ChangeType, ChangeWriter, DataChange, DataFile, FileReader, FileWriter, Scratch, deleted_rows,
-    write_deletion_vectors,
-};
-use levee_rows::Zone;
-use levee_rows::{Arrow, batch_of};
-use levee_schema::{Result, error};
+use levee_data::{ChangeType, ChangeWriter, FileReader, FileWriter, Scratch, deleted_rows, write_deletion_vectors};
+use levee_delta::DataFile;
+use levee_error::{Result, error};
+use levee_query::{Interrupt, RowStream, Written};
 use levee_sql::When;
+use levee_txn::DataChange;
+use levee_values::{Arrow, Zone, batch_of};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
@@ -85,7 +82,7 @@ impl Context<'_> {
         };
         let draft = self.draft(&change.table).await?;
         draft.reads.record(reads);
-        draft.swap_files(&written.removed, std::mem::take(&mut written.added), told).map(|()| written)
+        draft.replace_files(&written.removed, std::mem::take(&mut written.added), told).map(|()| written)
     }
 
     async fn write_changes(

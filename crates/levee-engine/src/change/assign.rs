@@ -4,12 +4,10 @@ use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::DataType as ArrowType;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::Expr;
-use levee_rows::{arrow_type, cast, keep_unsupplied, reshape, set_field};
-use levee_schema::{
-    Class, ColumnPath, DataType, Error, Evolution, Field, Result, Shape, find_field, fit_assignment, refuse, same_name,
-    suggestion,
-};
+use levee_error::{Class, Result, refuse, suggestion};
+use levee_schema::{ColumnPath, DataType, Evolution, Field, Shape, find_field, fit_assignment, no_column, same_name};
 use levee_sql::{Assignment, tree};
+use levee_values::{arrow_type, cast, keep_unsupplied, reshape, set_field};
 use serde::{Deserialize, Serialize};
 
 use super::plan::check_not_aggregate;
@@ -40,7 +38,7 @@ enum Value {
         #[serde(skip)]
         expression: Expr,
         shape: Shape,
-        #[serde(with = "levee_exec::portable::data_type")]
+        #[serde(with = "levee_query::portable::data_type")]
         to: ArrowType,
         unsupplied: Unsupplied,
     },
@@ -75,7 +73,7 @@ impl Assigner<'_> {
     fn locate(&self, path: &ColumnPath) -> Result<(Vec<usize>, &Field)> {
         let columns = &self.change.new.columns;
         let index = find_field(columns, &path.0[0])
-            .ok_or_else(|| Error::no_column(&path.0[0], columns, &self.change.table.to_string()))?;
+            .ok_or_else(|| no_column(&path.0[0], columns, &self.change.table.to_string()))?;
         let (mut positions, mut field) = (vec![index], &columns[index]);
         for name in &path.0[1..] {
             if field.data_type.is_collection() {

@@ -5,9 +5,9 @@ use arrow::compute::{concat_batches, filter_record_batch, not};
 use arrow::datatypes::SchemaRef;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
-use levee_log::{FileWriter, Rows};
-use levee_rows::Arrow;
-use levee_schema::{Result, refuse};
+use levee_data::{FileWriter, Rows};
+use levee_error::{Result, refuse};
+use levee_values::Arrow;
 
 pub(super) struct Cursor {
     rows: BoxStream<'static, Result<Rows>>,

@@ -17,12 +17,10 @@ use std::sync::Arc;
 
 use datafusion::common::{DFSchema, DFSchemaRef, JoinType};
 use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, lit};
-use levee_exec::{FILE_COLUMN, HIDDEN, Planned};
-use levee_log::Operation;
-use levee_schema::{
-    Class, ColumnPath, DataType, Error, Evolution, Field, Notice, Result, error, evolve_for_merge, find_field, refuse,
-    same_name,
-};
+use levee_delta::Operation;
+use levee_error::{Class, Error, Notice, Result, error, refuse};
+use levee_query::{FILE_COLUMN, HIDDEN, Planned};
+use levee_schema::{ColumnPath, DataType, Evolution, Field, evolve_for_merge, find_field, no_column, same_name};
 use levee_sql::tree::{TableFactor, TableWithJoins};
 use levee_sql::{Action, Assignment, Clause, Merge, When, select_all};
 
@@ -59,11 +57,11 @@ impl Context<'_> {
         self.evolve(&plan.change).await?;
         let counts = self.apply(plan).await?;
         let operation = Operation::new("MERGE")
-            .with("predicate", &merge.on)
-            .counting("numTargetRowsInserted", counts.inserted)
-            .counting("numTargetRowsUpdated", counts.updated)
-            .counting("numTargetRowsDeleted", counts.deleted);
-        self.draft(&table).await?.record(operation);
+            .with_parameter("predicate", &merge.on)
+            .with_metric("numTargetRowsInserted", counts.inserted)
+            .with_metric("numTargetRowsUpdated", counts.updated)
+            .with_metric("numTargetRowsDeleted", counts.deleted);
+        self.draft(&table).await?.record_operation(operation);
         Ok(counts.rows())
     }
 
@@ -228,7 +226,7 @@ impl Sides<'_> {
             .iter()
             .find(|name| find_field(old, name).is_none() && !(evolving && find_field(source, name).is_some()))
         {
-            return Err(Error::no_column(name, old, &self.change.table.to_string()));
+            return Err(no_column(name, old, &self.change.table.to_string()));
         }
         let mut steps = Vec::new();
         for name in Field::names(&self.change.new.columns) {

@@ -2,10 +2,13 @@
 
 use datafusion::logical_expr::{LogicalPlanBuilder, lit};
 use levee_catalog::TableName;
-use levee_exec::Planned;
-use levee_log::{DataChange, FileReader, Operation};
-use levee_schema::{Evolution, Result, refuse};
+use levee_data::FileReader;
+use levee_delta::Operation;
+use levee_error::{Result, refuse};
+use levee_query::Planned;
+use levee_schema::Evolution;
 use levee_sql::{Assignment, Modify, Name, Target, Verb, When, select_all, tree};
+use levee_txn::DataChange;
 
 use super::assign::{Assigner, Effect, unaliased};
 use super::plan::{ChangePlan, Repeats, Rule, check_not_aggregate};
@@ -18,15 +21,19 @@ impl Context<'_> {
         let table = plan.change.table.clone();
         let count = self.run_modify(modify, plan).await?;
         let (operation, tag) = match modify.verb {
-            Verb::Update(_) => (Operation::new("UPDATE").counting("numUpdatedRows", count), format!("UPDATE {count}")),
-            Verb::Delete => (Operation::new("DELETE").counting("numDeletedRows", count), format!("DELETE {count}")),
+            Verb::Update(_) => {
+                (Operation::new("UPDATE").with_metric("numUpdatedRows", count), format!("UPDATE {count}"))
+            }
+            Verb::Delete => (Operation::new("DELETE").with_metric("numDeletedRows", count), format!("DELETE {count}")),
             Verb::Truncate => {
-                (Operation::new("TRUNCATE").counting("numDeletedRows", count), "TRUNCATE TABLE".to_owned())
+                (Operation::new("TRUNCATE").with_metric("numDeletedRows", count), "TRUNCATE TABLE".to_owned())
             }
         };
-        let operation =
-            modify.condition.iter().fold(operation, |operation, condition| operation.with("predicate", condition));
-        self.draft(&table).await?.record(operation);
+        let operation = modify
+            .condition
+            .iter()
+            .fold(operation, |operation, condition| operation.with_parameter("predicate", condition));
+        self.draft(&table).await?.record_operation(operation);
         Ok(tag)
     }
 
@@ -55,7 +62,7 @@ impl Context<'_> {
         }
         let draft = self.draft(&plan.change.table).await?;
         draft.reads.record(plan.reads);
-        draft.swap_files(&files, Vec::new(), DataChange::WholeFiles).map(|()| count)
+        draft.replace_files(&files, Vec::new(), DataChange::WholeFiles).map(|()| count)
     }
 
     pub(crate) async fn plan_modify(&mut self, modify: &Modify) -> Result<ChangePlan> {

@@ -6,9 +6,10 @@ use datafusion::common::tree_node::TreeNode;
 use datafusion::common::{Column, DFSchemaRef, ScalarValue, TableReference};
 use datafusion::logical_expr::cast;
 use datafusion::logical_expr::{Case, Expr, LogicalPlan, LogicalPlanBuilder, lit, when};
-use levee_exec::functions::is_subquery;
-use levee_exec::{DeltaTable, Extra, FILE_COLUMN, HIDDEN, Planned, Pruner, ROW_COLUMN};
-use levee_schema::{Result, fold, refuse};
+use levee_error::{Result, refuse};
+use levee_query::functions::is_subquery;
+use levee_query::{DeltaTable, Extra, FILE_COLUMN, HIDDEN, Planned, Pruner, ROW_COLUMN};
+use levee_schema::fold;
 use levee_sql::{Target, When};
 use serde::{Deserialize, Serialize};
 

@@ -7,13 +7,14 @@ use datafusion::functions_aggregate::count::count_all;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use futures::TryStreamExt;
 use levee_catalog::{Role, TableName};
-use levee_exec::Planned;
-use levee_exec::functions::StructField;
-use levee_log::Operation;
-use levee_rows::{Style, render};
-use levee_schema::{Alteration, ChangeKind, ColumnPath, Field, Notice, Result, diff, error, fold, refuse};
+use levee_delta::Operation;
+use levee_error::{Notice, Result, error, refuse};
+use levee_query::Planned;
+use levee_query::functions::StructField;
+use levee_schema::{Alteration, ChangeKind, ColumnPath, Field, diff, fold};
 use levee_sql::tree::Ident;
 use levee_sql::{Name, Statement};
+use levee_values::{Style, render};
 
 use crate::context::{Context, Redefinition};
 use crate::write::dependencies;
@@ -43,9 +44,9 @@ impl Context<'_> {
             let changes: Vec<_> =
                 diff(&change.old.columns, &change.new.columns).iter().map(ToString::to_string).collect();
             let draft = self.draft(&change.table).await?;
-            draft.record(match &alterations[..] {
+            draft.record_operation(match &alterations[..] {
                 [only] => operation(only, &changes),
-                _ => Operation::new("ALTER TABLE").with("changes", serde_json::json!(changes)),
+                _ => Operation::new("ALTER TABLE").with_parameter("changes", serde_json::json!(changes)),
             });
         }
         Ok(if is_comment { "COMMENT" } else { "ALTER TABLE" }.to_owned())
@@ -154,25 +155,24 @@ fn required_paths(field: &Field, path: &ColumnPath, kind: ChangeKind) -> Vec<Col
 }
 
 fn operation(alteration: &Alteration, changes: &[String]) -> Operation {
-    let of_columns = |name| Operation::new(name).with("changes", serde_json::json!(changes));
+    let of_columns = |name| Operation::new(name).with_parameter("changes", serde_json::json!(changes));
     match alteration {
         Alteration::Add { .. } => of_columns("ADD COLUMNS"),
         Alteration::Drop { .. } => of_columns("DROP COLUMNS"),
         Alteration::Rename(..) => of_columns("RENAME COLUMN"),
         Alteration::Replace(_) => of_columns("REPLACE COLUMNS"),
         Alteration::AddCheck { name, expression } => {
-            Operation::new("ADD CONSTRAINT").with("name", name).with("expr", expression)
+            Operation::new("ADD CONSTRAINT").with_parameter("name", name).with_parameter("expr", expression)
         }
-        Alteration::AddKey(key) => Operation::new("ADD CONSTRAINT").with("name", &key.name),
-        Alteration::DropConstraint { name, .. } => Operation::new("DROP CONSTRAINT").with("name", name),
-        Alteration::SetProperties(pairs) => {
-            Operation::new("SET TBLPROPERTIES").with("properties", pairs.iter().cloned().collect::<serde_json::Value>())
-        }
+        Alteration::AddKey(key) => Operation::new("ADD CONSTRAINT").with_parameter("name", &key.name),
+        Alteration::DropConstraint { name, .. } => Operation::new("DROP CONSTRAINT").with_parameter("name", name),
+        Alteration::SetProperties(pairs) => Operation::new("SET TBLPROPERTIES")
+            .with_parameter("properties", pairs.iter().cloned().collect::<serde_json::Value>()),
         Alteration::TableComment(comment) => {
-            Operation::new("SET TBLPROPERTIES").with("properties", serde_json::json!({"comment": comment}))
+            Operation::new("SET TBLPROPERTIES").with_parameter("properties", serde_json::json!({"comment": comment}))
         }
         Alteration::UnsetProperties(keys) => {
-            Operation::new("UNSET TBLPROPERTIES").with("properties", serde_json::json!(keys))
+            Operation::new("UNSET TBLPROPERTIES").with_parameter("properties", serde_json::json!(keys))
         }
         _ => of_columns("CHANGE COLUMN"),
     }

@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use levee_catalog::{Edit, Role, TableEntry};
-use levee_log::{Log, Operation};
-use levee_schema::{Alteration, Class, Definition, Field, KeyKind, Notice, Result, error, refuse, same_name};
+use levee_delta::{Log, Operation};
+use levee_error::{Class, Notice, Result, error, refuse};
+use levee_schema::{Alteration, Definition, Field, KeyKind, same_name};
 use levee_sql::{CreateTable, IfExists, Lifetime};
 use levee_store::Folder;
 
@@ -57,20 +58,20 @@ impl Context<'_> {
         } else if draft.base().is_some() {
             refuse!(ProtocolChanged, "Another writer created a table at that location first.");
         }
-        draft.define((*change.new).clone()).await?;
+        draft.set_definition((*change.new).clone()).await?;
         let operation = Operation::new(match (&kind, &input) {
             (Kind::Replace, None) => "CREATE OR REPLACE TABLE",
             (Kind::Replace, Some(_)) => "CREATE OR REPLACE TABLE AS SELECT",
             (_, None) => "CREATE TABLE",
             (_, Some(_)) => "CREATE TABLE AS SELECT",
         });
-        let operation = operation.with("partitionBy", serde_json::json!(change.new.partition_columns));
+        let operation = operation.with_parameter("partitionBy", serde_json::json!(change.new.partition_columns));
         let Some(input) = input else {
-            draft.record(operation);
+            draft.record_operation(operation);
             return Ok("CREATE TABLE".to_owned());
         };
         let count = self.append_input(&Load::as_it_comes(change.clone()), input).await?;
-        self.draft(&change.table).await?.record(operation.counting("numOutputRows", count));
+        self.draft(&change.table).await?.record_operation(operation.with_metric("numOutputRows", count));
         Ok(format!("SELECT {count}"))
     }
 
@@ -94,7 +95,8 @@ impl Context<'_> {
             _ if let Some(format) = &create.format => {
                 let files = self.plan_file_table(create, format, folder.map(|folder| folder.url().to_string())).await?;
                 let entry = TableEntry { kind: levee_catalog::Kind::Files(Arc::new(files)), ..entry };
-                let change = Redefinition { table, old: Arc::default(), new: entry.declared().unwrap_or_default() };
+                let change =
+                    Redefinition { table, old: Arc::default(), new: entry.declared_definition().unwrap_or_default() };
                 return Ok(Some(Creation { change, kind: Kind::Files(entry), input: None }));
             }
             (true, IfExists::Replace) => {
@@ -182,7 +184,7 @@ fn register(create: &CreateTable, entry: TableEntry, folder: &Folder, found: Arc
         ("comments", create.comment.is_some() && create.comment != found.comment),
     ];
     if let Some((what, _)) = differences.iter().find(|(_, differs)| *differs) {
-        return Err(levee_schema::Error::new(
+        return Err(levee_error::Error::new(
             Class::CreateSchemaMismatch,
             format!("The Delta table at {location} has other {what}."),
         )

@@ -3,12 +3,14 @@
 use std::sync::Arc;
 
 use futures::TryStreamExt;
-use levee_catalog::{Edit, FileTable, Kind, Role, Scope, TableEntry};
-use levee_exec::RowStream;
-use levee_files::{Encoder, read_as};
-use levee_rows::arrow_schema;
-use levee_schema::{Alteration, Definition, Field, Position, Result, error, fold, refuse, repeated};
+use levee_catalog::{Edit, FileTable, Kind, Role, TableEntry};
+use levee_error::{Result, error, refuse};
+use levee_import::{Encoder, read_as};
+use levee_query::RowStream;
+use levee_schema::{Alteration, Definition, Field, Position, fold, repeated};
 use levee_sql::{CreateTable, IfExists, Insert};
+use levee_txn::TransactionScope;
+use levee_values::arrow_schema;
 
 use crate::context::{Context, Redefinition};
 
@@ -91,7 +93,9 @@ impl Context<'_> {
     /// The start of an INSERT, if it is into such a table.
     pub(crate) fn file_target(&self, insert: &Insert) -> Result<Option<Redefinition>> {
         let entry = self.transaction.find(&self.table_name(&insert.table)?).filter(|entry| entry.files().is_some());
-        let Some((table, definition)) = entry.and_then(|entry| Some((entry.name.clone(), entry.declared()?))) else {
+        let Some((table, definition)) =
+            entry.and_then(|entry| Some((entry.name.clone(), entry.declared_definition()?)))
+        else {
             return Ok(None);
         };
         self.require(Role::Write, &table)?;
@@ -108,7 +112,7 @@ impl Context<'_> {
 
     /// Stores rows as a new file at once, and returns how many there were.
     pub(crate) async fn add_file(&mut self, table: &FileTable, mut rows: RowStream<'_>) -> Result<u64> {
-        if self.transaction.scope() == Scope::Block {
+        if self.transaction.scope() == TransactionScope::Block {
             refuse!(
                 ActiveTransaction,
                 "An INSERT into a table of files cannot be undone, so it cannot run inside a transaction."
@@ -125,7 +129,7 @@ impl Context<'_> {
             count += batch.num_rows() as u64;
         }
         if count > 0 {
-            let name = format!("part-{}-{}.{}", levee_log::now_millis(), uuid::Uuid::new_v4(), table.format);
+            let name = format!("part-{}-{}.{}", levee_store::now_millis(), uuid::Uuid::new_v4(), table.format);
             folder.put(&folder.file(&name), encoder.finish()?.into()).await?;
         }
         Ok(count)

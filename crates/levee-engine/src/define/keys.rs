@@ -1,7 +1,8 @@
 //! Finding what a foreign key refers to.
 
 use levee_catalog::{Oid, TableName};
-use levee_schema::{Definition, Error, Key, KeyKind, Result, find_field, refuse};
+use levee_error::{Result, refuse};
+use levee_schema::{Definition, Key, KeyKind, find_field, no_column};
 use levee_sql::{Lifetime, Name};
 
 use crate::context::Context;
@@ -48,7 +49,7 @@ impl Context<'_> {
         }
         for column in &mut reference.columns {
             let index = find_field(&target.columns, column)
-                .ok_or_else(|| Error::no_column(column, &target.columns, &name.to_string()))?;
+                .ok_or_else(|| no_column(column, &target.columns, &name.to_string()))?;
             column.clone_from(&target.columns[index].name);
         }
         Ok(key)

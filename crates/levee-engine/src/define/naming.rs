@@ -1,9 +1,11 @@
 //! Statements that change only the catalog.
 
-use levee_catalog::{Edit, Participant, SchemaName, TableName};
-use levee_postgres::SYSTEM_SCHEMAS;
-use levee_schema::{Class, Notice, Result, error, refuse, same_name};
+use levee_catalog::{Edit, SchemaName, TableName};
+use levee_error::{Class, Notice, Result, error, refuse};
+use levee_pgcatalog::SYSTEM_SCHEMAS;
+use levee_schema::same_name;
 use levee_sql::{Level, Lifetime, Name, Naming};
+use levee_txn::Participant;
 
 use crate::context::{Context, schema_name};
 
@@ -69,7 +71,7 @@ impl Context<'_> {
     /// Brings what the catalog has copied of a table up to date with its log.
     pub(crate) async fn sync_metadata(&mut self, table: &Name) -> Result<()> {
         let Participant { entry, draft, .. } = self.table(table).await?;
-        let edit = draft.base().and_then(|committed| entry.summarizing(&committed.definition));
+        let edit = draft.base().and_then(|committed| entry.summary_update(&committed.definition));
         edit.map_or(Ok(()), |edit| self.transaction.edit(edit))
     }
 
@@ -108,7 +110,7 @@ impl Context<'_> {
         let above = self
             .transaction
             .names_of(&name.schema)
-            .with_readers(oid)
+            .with_dependent_views(oid)
             .into_iter()
             .filter(|view| cascade && view.oid != oid);
         for view in above.map(|view| view.name.clone()).collect::<Vec<_>>() {

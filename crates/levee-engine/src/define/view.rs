@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use levee_catalog::{Edit, Kind, TableEntry, View};
-use levee_schema::{Alteration, Field, Notice, Result, error, find_field, refuse};
+use levee_error::{Notice, Result, error, refuse};
+use levee_schema::{Alteration, Field, find_field};
 use levee_sql::{CreateView, IfExists};
 
 use crate::context::Context;
@@ -61,8 +62,7 @@ impl Context<'_> {
             match alteration {
                 Alteration::TableComment(comment) => view.comment.clone_from(comment),
                 Alteration::Comment(path, comment) if path.0.len() == 1 => {
-                    let missing =
-                        || levee_schema::Error::no_column(path.name(), &view.columns, &entry.name.to_string());
+                    let missing = || levee_schema::no_column(path.name(), &view.columns, &entry.name.to_string());
                     let index = find_field(&view.columns, path.name()).ok_or_else(missing)?;
                     view.columns[index].set_comment(comment.as_deref());
                 }

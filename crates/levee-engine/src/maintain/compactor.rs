@@ -7,9 +7,9 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use levee_catalog::Table;
-use levee_log::{DataFile, Draft, Operation};
-use levee_schema::Result;
+use levee_delta::{DataFile, Operation};
+use levee_error::Result;
+use levee_txn::{Draft, Table};
 use parking_lot::Mutex;
 
 use super::optimize::{by_partition, is_small, rewrite};
@@ -70,7 +70,7 @@ async fn compact(table: &Arc<Table>) -> Result<Turn> {
     if table.is_in_use().await {
         return Ok(Turn::GaveWay);
     }
-    let _no_vacuum = table.sweeping.read().await;
+    let _no_vacuum = table.vacuum_lock.read().await;
     let snapshot = table.cached_snapshot();
     let Some(snapshot) = snapshot.filter(|snapshot| snapshot.definition.properties.auto_compact()) else {
         return Ok(Turn::Done);
@@ -81,7 +81,7 @@ async fn compact(table: &Arc<Table>) -> Result<Turn> {
     for files in groups.into_iter().filter_map(of_like_size) {
         rewrite(&mut draft, &files).await?;
     }
-    draft.record(Operation::new("OPTIMIZE").with("auto", true));
+    draft.record_operation(Operation::new("OPTIMIZE").with_parameter("auto", true));
     Ok(if draft.is_empty() || table.commit_if_unused(draft).await? { Turn::Done } else { Turn::GaveWay })
 }
 

@@ -8,12 +8,15 @@ use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use futures::TryStreamExt;
 use futures::{StreamExt, stream};
 use levee_catalog::TableName;
-use levee_exec::functions::{StructField, ZOrder};
-use levee_exec::{DeltaTable, Planned, Pruner};
-use levee_log::{DataChange, DataFile, Draft, FileReader, FileWriter, Operation, partitions};
-use levee_rows::Zone;
-use levee_schema::{ColumnPath, Definition, Field, Result, fold, refuse, suggestion};
+use levee_data::{FileReader, FileWriter, partitions};
+use levee_delta::{DataFile, Operation};
+use levee_error::{Result, refuse, suggestion};
+use levee_query::functions::{StructField, ZOrder};
+use levee_query::{DeltaTable, Planned, Pruner};
+use levee_schema::{ColumnPath, Definition, Field, fold};
 use levee_sql::tree;
+use levee_txn::{DataChange, Draft};
+use levee_values::Zone;
 
 use crate::context::Context;
 
@@ -48,7 +51,7 @@ pub(super) async fn rewrite(draft: &mut Draft, files: &[Arc<DataFile>]) -> Resul
 
 fn replace(draft: &mut Draft, old: &[Arc<DataFile>], new: Files) -> Result<usize> {
     let count = new.len();
-    draft.swap_files(old, new, DataChange::None).map(|()| count)
+    draft.replace_files(old, new, DataChange::None).map(|()| count)
 }
 
 impl Context<'_> {
@@ -76,7 +79,9 @@ impl Context<'_> {
             removed += files.len();
         }
         let columns: Vec<_> = zorder.iter().map(ToString::to_string).collect();
-        self.draft(table).await?.record(Operation::new("OPTIMIZE").with("zOrderBy", serde_json::json!(columns)));
+        self.draft(table)
+            .await?
+            .record_operation(Operation::new("OPTIMIZE").with_parameter("zOrderBy", serde_json::json!(columns)));
         Ok((removed, added))
     }
 
@@ -94,7 +99,7 @@ impl Context<'_> {
             added += rewrite(draft, &tainted).await?;
             removed += tainted.len();
         }
-        draft.record(Operation::new("REORG").with("applyPurge", true));
+        draft.record_operation(Operation::new("REORG").with_parameter("applyPurge", true));
         Ok((removed, added))
     }
 

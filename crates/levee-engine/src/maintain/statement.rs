@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
 use levee_catalog::{Role, TableName};
-use levee_log::{DataChange, Operation};
+use levee_delta::Operation;
+use levee_error::{Class, Result, error, refuse};
 use levee_schema::DataType::{Long, String as Text};
-use levee_schema::{Class, Result, error, refuse};
 use levee_sql::{Maintenance, Moment, Name};
+use levee_txn::DataChange;
 
 use crate::context::Context;
 use crate::outcome::{Heading, cell};
@@ -48,8 +49,8 @@ impl Context<'_> {
 
     async fn vacuum(&mut self, table: &TableName, retain_hours: Option<f64>, dry_run: bool) -> Result<Vec<String>> {
         let handle = self.transaction.table(table).await?.table.clone();
-        let _alone = handle.sweeping.write().await;
-        let (log, latest) = (&handle.log, handle.at_rest().await?);
+        let _alone = handle.vacuum_lock.write().await;
+        let (log, latest) = (&handle.log, handle.resolved_snapshot().await?);
         let least = latest.definition.properties.file_retention();
         let retention = match retain_hours {
             Some(hours) if hours < 0.0 => refuse!(RetentionNegative, "VACUUM cannot retain {hours} hours."),
@@ -65,7 +66,7 @@ impl Context<'_> {
             .with_detail("A shorter retention can delete files that open transactions and running queries still need.")
             .with_hint("SET spark.databricks.delta.retentionDurationCheck.enabled = false"));
         }
-        let garbage = log.garbage(&latest, retention).await?;
+        let garbage = log.unreferenced_files(&latest, retention).await?;
         let location = log.table.location();
         let paths = garbage.iter().map(|path| format!("{location}/{}", log.table.relative(path).join("/"))).collect();
         if !dry_run {
@@ -88,16 +89,16 @@ impl Context<'_> {
         }
         let removed: Vec<_> = latest.files().into_iter().filter(|file| !old.contains(file)).collect();
         let restored: Vec<_> = old.files().into_iter().filter(|file| !latest.contains(file)).collect();
-        self.transaction.table(table).await?.hold_off_vacuum().await;
-        let probes: Vec<_> = restored.iter().map(|file| log.check_present(file)).collect();
+        self.transaction.table(table).await?.block_vacuum().await;
+        let probes: Vec<_> = restored.iter().map(|file| log.check_file_exists(file)).collect();
         stream::iter(probes).buffer_unordered(PARALLEL_PROBES).try_collect::<()>().await?;
         let mut definition = (*old.definition).clone();
         definition.properties.raise_max_column_id(latest.definition.properties.max_column_id());
         let (counts, draft) = ((removed.len(), restored.len()), self.draft(table).await?);
         draft.reads.record_everything();
-        draft.swap_files(&removed, restored, DataChange::WholeFiles)?;
-        draft.define(definition).await?;
-        draft.record(Operation::new("RESTORE").with("version", old.version));
+        draft.replace_files(&removed, restored, DataChange::WholeFiles)?;
+        draft.set_definition(definition).await?;
+        draft.record_operation(Operation::new("RESTORE").with_parameter("version", old.version));
         Ok(counts)
     }
 }

@@ -4,13 +4,15 @@ use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::LogicalPlan;
-use levee_catalog::{Follower, TableName};
-use levee_exec::functions::is_subquery;
-use levee_exec::{DeltaTable, Extra, VERSION_COLUMN};
-use levee_log::{Skipping, StreamRules, Version};
-use levee_schema::{Given, Result, error, refuse};
+use levee_catalog::TableName;
+use levee_delta::{SkipMode, StreamRules, Version};
+use levee_error::{Result, error, refuse};
+use levee_query::functions::is_subquery;
+use levee_query::{DeltaTable, Extra, VERSION_COLUMN};
+use levee_schema::OptionList;
 use levee_sql::Options;
 use levee_sql::tree::Query;
+use levee_txn::Follower;
 
 use super::{Position, Stream};
 use crate::bind::PlannedQuery;
@@ -50,7 +52,7 @@ impl Context<'_> {
     /// Returns the scan that the query is planned over, under the name `key`.
     pub(crate) async fn open_stream(&mut self, key: &str, table: &TableName, options: &Options) -> Result<DeltaTable> {
         let (to, given) =
-            (self.binder.stream_to.take().ok_or_else(misplaced)?, Given::new(options, &OPTIONS, "STREAM")?);
+            (self.binder.stream_to.take().ok_or_else(misplaced)?, OptionList::new(options, &OPTIONS, "STREAM")?);
         let entry = self.transaction.entry(table)?.clone();
         let (latest, position) = match &to {
             Destination::Table(target) => {
@@ -59,7 +61,7 @@ impl Context<'_> {
                 }
                 let (_, latest) = self.committed(table).await?;
                 let application = format!("levee-stream:{}", given.text("checkpoint").unwrap_or(latest.id()));
-                let reached = self.draft(target).await?.progress(&application);
+                let reached = self.draft(target).await?.app_version(&application);
                 (latest, Some((application, reached)))
             }
             Destination::Client if given.text("checkpoint").is_some() => {
@@ -70,17 +72,17 @@ impl Context<'_> {
                 refuse!(WrongObjectType, "{table} is temporary, and has no commits to follow.")
             }
             // It pins nothing, so that it holds up no compaction.
-            Destination::Client => (self.engine.warehouse.table(&entry)?.current().await?, None),
+            Destination::Client => (self.engine.warehouse.table(&entry)?.committed_snapshot().await?, None),
         };
         let (handle, start) = (self.engine.warehouse.table(&entry)?, latest.version);
         let reached = position.as_ref().and_then(|(_, reached)| *reached);
         let first = first_version(given, reached, start)?;
         let mut rules = StreamRules::new(&latest, skipping(given)?);
         if let Some(first) = first.filter(|first| *first != start.next()) {
-            if first > start || handle.log.commit(first).await?.is_none() {
+            if first > start || handle.log.read_commit(first).await?.is_none() {
                 refuse!(VersionNotFound, "The log of {table} has no version {first}; its latest is {start}.");
             }
-            rules.look_back(&handle.log, first).await?;
+            rules.find_breaking_changes(&handle.log, first).await?;
         }
         let has_versions = self.binder.adds_column(VERSION_COLUMN, &latest.definition.columns);
         let scan = DeltaTable {
@@ -106,7 +108,7 @@ impl Context<'_> {
     }
 }
 
-fn misplaced() -> levee_schema::Error {
+fn misplaced() -> levee_error::Error {
     error!(
         Unsupported,
         "A query reads one STREAM, by a select list and WHERE alone, for a client or an INSERT INTO a Delta table."
@@ -114,7 +116,7 @@ fn misplaced() -> levee_schema::Error {
 }
 
 /// The first commit to read, or nothing to start with the snapshot. A load never goes back before its position.
-fn first_version(given: Given<'_>, reached: Option<i64>, latest: Version) -> Result<Option<Version>> {
+fn first_version(given: OptionList<'_>, reached: Option<i64>, latest: Version) -> Result<Option<Version>> {
     let resumed = reached.map(|version| Version(version.unsigned_abs()).next());
     Ok(match given.text("startingVersion") {
         None => resumed,
@@ -126,11 +128,11 @@ fn first_version(given: Given<'_>, reached: Option<i64>, latest: Version) -> Res
     })
 }
 
-fn skipping(given: Given<'_>) -> Result<Skipping> {
+fn skipping(given: OptionList<'_>) -> Result<SkipMode> {
     Ok(match (given.flag("skipChangeCommits")?, given.flag("ignoreDeletes")?) {
-        (Some(true), _) => Skipping::Changes,
-        (_, Some(true)) => Skipping::Deletes,
-        _ => Skipping::Nothing,
+        (Some(true), _) => SkipMode::Changes,
+        (_, Some(true)) => SkipMode::Deletes,
+        _ => SkipMode::Nothing,
     })
 }
 

@@ -7,11 +7,12 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::logical_expr::{LogicalPlan, TableScan};
 use futures::{StreamExt, TryStreamExt, stream};
-use levee_catalog::{Arrivals, Follower};
-use levee_exec::{DeltaTable, Extra, Planned, RowStream};
-use levee_log::{DataFile, Draft, Resumption, Version};
-use levee_schema::{Class, Error, Result, same_name};
+use levee_delta::{DataFile, ResumePoint, Version};
+use levee_error::{Class, Error, Result};
+use levee_query::{DeltaTable, Extra, Planned, RowStream};
+use levee_schema::same_name;
 use levee_sql::tree::{BinaryOperator, Expr, Ident, Query, TableFactor, Value, VisitMut, VisitorMut};
+use levee_txn::{Draft, Follower, StreamBatch};
 
 pub(crate) struct Stream {
     /// The scan's name in the plan.
@@ -40,7 +41,7 @@ impl Position {
     /// Call this once all the rows are staged.
     pub(crate) fn record(self, draft: &mut Draft) {
         if self.moved.load(Ordering::Relaxed) {
-            draft.record_progress(self.application, self.last.0.cast_signed());
+            draft.set_app_version(self.application, self.last.0.cast_signed());
         }
     }
 }
@@ -55,11 +56,11 @@ impl Stream {
         let Self { scan, snapshot, follower, position, .. } = self;
         let (start, query) = (follower.rules.start, query.clone());
         let files: Vec<_> = snapshot.into_iter().map(|file| (start, file)).collect();
-        let first = Arrivals { changed_rows: !files.is_empty(), files, end: None };
+        let first = StreamBatch { changed_rows: !files.is_empty(), files, end: None };
         let later = stream::try_unfold(follower, |mut follower| async move {
             Ok(follower.next().await?.map(|next| (next, follower)))
         });
-        let run = move |Arrivals { files, changed_rows, end }| {
+        let run = move |StreamBatch { files, changed_rows, end }| {
             position.iter().filter(|_| changed_rows).for_each(|position| position.moved.store(true, Ordering::Relaxed));
             let end = end.map(|(cause, at)| {
                 Err(if position.is_some() { advised(cause, at) } else { resumable(cause, at, &query) })
@@ -93,7 +94,7 @@ async fn over_files(
 }
 
 /// An INSERT fails whole, so starting at the commit that ended it would lose the rows before that.
-fn advised(cause: Error, Resumption { version, removes_rows }: Resumption) -> Error {
+fn advised(cause: Error, ResumePoint { version, removes_rows }: ResumePoint) -> Error {
     let skip = if removes_rows { ", skipChangeCommits = true" } else { "" };
     let way_on = match cause.class {
         Class::StreamIncompatible => {
@@ -105,8 +106,8 @@ fn advised(cause: Error, Resumption { version, removes_rows }: Resumption) -> Er
 }
 
 /// The hint is the same query, from where it ended.
-fn resumable(cause: Error, at: Resumption, query: &Query) -> Error {
-    struct Restart(Resumption);
+fn resumable(cause: Error, at: ResumePoint, query: &Query) -> Error {
+    struct Restart(ResumePoint);
 
     impl VisitorMut for Restart {
         type Break = ();

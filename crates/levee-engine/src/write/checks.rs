@@ -8,11 +8,12 @@ use arrow::datatypes::{DataType as ArrowType, Schema, SchemaRef};
 use datafusion::common::DFSchema;
 use datafusion::common::tree_node::TreeNode;
 use datafusion::logical_expr::Expr;
-use levee_exec::functions::is_subquery;
-use levee_exec::{Compiled, Planned, folded_schema};
-use levee_rows::{Arrow, Style, arrow_schema, arrow_type, batch_of, cast, enforce_limits, render};
-use levee_schema::{ColumnPath, DataType, Definition, Dependency, Field, Result, can_cast, error, find_field, refuse};
+use levee_error::{Result, error, refuse};
+use levee_query::functions::is_subquery;
+use levee_query::{Compiled, Planned, folded_schema};
+use levee_schema::{ColumnPath, DataType, Definition, Dependency, Field, can_cast, find_field};
 use levee_sql::{mentioned_paths, parse_stored};
+use levee_values::{Arrow, Style, arrow_schema, arrow_type, batch_of, cast, enforce_limits, render};
 use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
@@ -20,7 +21,7 @@ use crate::context::Context;
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Checks {
     pub definition: Arc<Definition>,
-    #[serde(with = "levee_exec::portable::schema")]
+    #[serde(with = "levee_query::portable::schema")]
     pub schema: SchemaRef,
     /// Each CHECK's name, text and test.
     constraints: Vec<(String, String, Compiled)>,
@@ -30,7 +31,7 @@ pub(crate) struct Checks {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Filler {
     default: Option<Compiled>,
-    #[serde(with = "levee_exec::portable::data_type")]
+    #[serde(with = "levee_query::portable::data_type")]
     pub to: ArrowType,
 }
 

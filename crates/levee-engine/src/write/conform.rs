@@ -6,10 +6,11 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::lit;
-use levee_exec::{Compiled, Planned};
-use levee_files::first_failure;
-use levee_rows::{cast, reshape};
-use levee_schema::{Class, Error, Result, Source};
+use levee_error::{Class, Error, Result};
+use levee_import::first_failure;
+use levee_query::{Compiled, Planned};
+use levee_schema::Source;
+use levee_values::{cast, reshape};
 use serde::{Deserialize, Serialize};
 
 use super::checks::{Checks, Filler};

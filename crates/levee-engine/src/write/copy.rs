@@ -1,9 +1,10 @@
 //! `COPY … FROM STDIN`: an INSERT with a column list, whose rows the wire decodes.
 
 use futures::{StreamExt, TryStreamExt};
-use levee_exec::RowStream;
-use levee_log::Operation;
-use levee_schema::{Error, Evolution, Field, Matching, Result, find_field, fit_insert, refuse};
+use levee_delta::Operation;
+use levee_error::{Result, refuse};
+use levee_query::RowStream;
+use levee_schema::{Evolution, Field, Matching, find_field, fit_insert, no_column};
 use levee_sql::Statement;
 
 use super::{Input, Load};
@@ -20,9 +21,9 @@ impl Context<'_> {
         let watcher = self.executor.interrupt.clone();
         let rows = rows.inspect_ok(move |rows| watcher.count_read(rows)).boxed();
         let count = self.append_input(&load, Input::Rows(rows)).await?;
-        let operation = Operation::new("WRITE").with("mode", "Append").counting("numOutputRows", count);
-        self.draft(&load.change.table).await?.record(operation);
-        self.transaction.check().map(|()| count)
+        let operation = Operation::new("WRITE").with_parameter("mode", "Append").with_metric("numOutputRows", count);
+        self.draft(&load.change.table).await?.record_operation(operation);
+        self.transaction.check_committable().map(|()| count)
     }
 
     async fn plan_copy(&mut self, statement: &Statement) -> Result<(Vec<Field>, Load)> {
@@ -32,7 +33,7 @@ impl Context<'_> {
         let change = self.target(table).await?;
         let (all, name) = (&change.old.columns, change.table.to_string());
         let column = |listed: &String| {
-            find_field(all, listed).map(|index| all[index].plain()).ok_or_else(|| Error::no_column(listed, all, &name))
+            find_field(all, listed).map(|index| all[index].plain()).ok_or_else(|| no_column(listed, all, &name))
         };
         let columns = if listed.is_empty() {
             all.iter().map(Field::plain).collect()

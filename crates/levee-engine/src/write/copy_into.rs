@@ -5,12 +5,11 @@
 
 use std::sync::Arc;
 
-use levee_exec::{FILE_COLUMN, METADATA_COLUMN, Provenance, ROW_COLUMN};
-use levee_files::{File, Format, Purpose, Reading, Selection, Source, read_as, split_pattern};
-use levee_log::Operation;
-use levee_schema::{
-    Class, DataType, Error, Evolution, Field, Given, Matching, Result, error, fit_insert, refuse, same_name,
-};
+use levee_delta::Operation;
+use levee_error::{Class, Error, Result, error, refuse};
+use levee_import::{File, Format, Purpose, ReadOptions, Selection, Source, read_as, split_pattern};
+use levee_query::{FILE_COLUMN, METADATA_COLUMN, Provenance, ROW_COLUMN};
+use levee_schema::{DataType, Evolution, Field, Matching, OptionList, fit_insert, same_name};
 use levee_sql::tree::{Expr, Ident, SelectItem, SetExpr};
 use levee_sql::{CopyInto, select_columns};
 
@@ -39,9 +38,11 @@ impl Context<'_> {
             self.evolve(&load.change).await?;
             count = self.append_input(&load, input).await?;
             let draft = self.draft(&load.change.table).await?;
-            files.iter().for_each(|file| draft.record_progress(file.load_id(), 1));
-            let operation = Operation::new("COPY INTO").with("source", &copy.location);
-            draft.record(operation.counting("numSourceFiles", files.len() as u64).counting("numOutputRows", count));
+            files.iter().for_each(|file| draft.set_app_version(file.load_id(), 1));
+            let operation = Operation::new("COPY INTO").with_parameter("source", &copy.location);
+            draft.record_operation(
+                operation.with_metric("numSourceFiles", files.len() as u64).with_metric("numOutputRows", count),
+            );
         }
         Ok(Rows::of(&COUNTS, vec![vec![cell(count), cell(count), cell(0)]], &self.executor.zone)?
             .tagged(&format!("COPY {count}")))
@@ -54,7 +55,7 @@ impl Context<'_> {
                 .reclassify(Class::TableNotFound, Class::CopyIntoNoTable)
                 .reclassify(Class::DeltaOnly, Class::CopyIntoTargetFormat)
         })?;
-        let given = Given::new(&copy.copy_options, &["mergeSchema", "force"], "COPY_OPTIONS")?;
+        let given = OptionList::new(&copy.copy_options, &["mergeSchema", "force"], "COPY_OPTIONS")?;
         let evolution = given
             .flag("mergeSchema")?
             .map_or(self.settings.evolution(), |on| if on { Evolution::On } else { Evolution::Off });
@@ -85,7 +86,7 @@ impl Context<'_> {
         let Some(format) = Format::named(&copy.format) else {
             refuse!(CopyIntoSourceFormat, "FILEFORMAT is CSV, JSON or PARQUET, not {}.", copy.format)
         };
-        let reading = Reading::new(format, &copy.format_options, Purpose::CopyInto, self.executor.zone.clone())?;
+        let reading = ReadOptions::new(format, &copy.format_options, Purpose::CopyInto, self.executor.zone.clone())?;
         let (location, wildcard) = split_pattern(&copy.location);
         let selection = match (&copy.files, copy.pattern.as_deref(), wildcard) {
             (None, None, None) => Selection::All,
@@ -101,7 +102,7 @@ impl Context<'_> {
             ));
         }
         let draft = self.draft(&change.table).await?;
-        files.retain(|file| force || draft.progress(&file.load_id()).is_none());
+        files.retain(|file| force || draft.app_version(&file.load_id()).is_none());
         Ok(Source::new(folder, reading, files))
     }
 

@@ -5,13 +5,12 @@ use std::sync::Arc;
 use arrow::array::ArrayRef;
 use futures::StreamExt;
 use levee_catalog::{TableEntry, TableName};
-use levee_log::Operation;
-use levee_rows::column_type;
-use levee_schema::{
-    Class, Definition, Error, Evolution, Field, Matching, Result, error, find_field, fit_insert, refuse, same_name,
-};
+use levee_delta::Operation;
+use levee_error::{Class, Error, Result, error, refuse};
+use levee_schema::{Definition, Evolution, Field, Matching, find_field, fit_insert, same_name};
 use levee_sql::Insert;
 use levee_sql::tree::{Query, SetExpr};
+use levee_values::column_type;
 
 use super::options::WriteOptions;
 use super::overwrite::Replaced;
@@ -37,12 +36,12 @@ impl Context<'_> {
         }
         let count = self.stage_input(&load, input, replaced.as_ref()).await?;
         let mut operation =
-            Operation::new("WRITE").with("mode", if replaced.is_some() { "Overwrite" } else { "Append" });
+            Operation::new("WRITE").with_parameter("mode", if replaced.is_some() { "Overwrite" } else { "Append" });
         if let Some(predicate) = &insert.replace_where {
-            operation = operation.with("predicate", predicate);
+            operation = operation.with_parameter("predicate", predicate);
         }
         let draft = self.draft(&load.change.table).await?;
-        draft.record(operation.counting("numOutputRows", count));
+        draft.record_operation(operation.with_metric("numOutputRows", count));
         position.into_iter().for_each(|position| position.record(draft));
         Ok(count)
     }

@@ -6,12 +6,11 @@ use arrow::array::ArrayRef;
 use datafusion::logical_expr::LogicalPlan;
 use futures::{StreamExt, TryStreamExt, stream};
 use levee_catalog::Role;
-use levee_exec::RowStream;
-use levee_exec::Written;
-use levee_log::Scratch;
-use levee_log::{DataChange, FileWriter};
-use levee_schema::Definition;
-use levee_schema::{ChangeKind, DataType, Notice, Result, Shape, Source, diff};
+use levee_data::{FileWriter, Scratch};
+use levee_error::{Notice, Result};
+use levee_query::{RowStream, Written};
+use levee_schema::{ChangeKind, DataType, Definition, Shape, Source, diff};
+use levee_txn::DataChange;
 
 use super::Checks;
 use super::conform::Origins;
@@ -59,7 +58,7 @@ impl Context<'_> {
             return Ok(());
         }
         self.require(Role::Schema, &change.table)?;
-        self.draft(&change.table).await?.define((*change.new).clone()).await
+        self.draft(&change.table).await?.set_definition((*change.new).clone()).await
     }
 
     /// Stages the definition that a write has evolved, and tells the client each change.
@@ -115,7 +114,7 @@ impl Context<'_> {
     pub(crate) async fn append_files(&mut self, change: &Redefinition, written: Written) -> Result<u64> {
         self.draft(&change.table)
             .await?
-            .swap_files(&[], written.added, DataChange::WholeFiles)
+            .replace_files(&[], written.added, DataChange::WholeFiles)
             .map(|()| written.inserted)
     }
 
@@ -124,7 +123,7 @@ impl Context<'_> {
         let first: Vec<_> = rows.by_ref().take(2).try_collect().await?;
         let draft = self.draft(&change.table).await?;
         if let [only] = &first[..]
-            && draft.hold(only).await?
+            && draft.buffer_rows(only).await?
         {
             return Ok(only.num_rows() as u64);
         }

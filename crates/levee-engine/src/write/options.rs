@@ -1,6 +1,7 @@
 //! The options of an INSERT, joined with the connection's settings.
 
-use levee_schema::{Evolution, Given, Result, refuse};
+use levee_error::{Result, refuse};
+use levee_schema::{Evolution, OptionList};
 use levee_sql::Insert;
 
 use crate::settings::Settings;
@@ -17,7 +18,7 @@ pub(super) struct WriteOptions {
 
 impl WriteOptions {
     pub(super) fn of(insert: &Insert, settings: &Settings) -> Result<Self> {
-        let given = Given::new(&insert.options, &KEYS, "INSERT")?;
+        let given = OptionList::new(&insert.options, &KEYS, "INSERT")?;
         let (merge_schema, overwrite_schema) = (given.flag("mergeSchema")?, given.flag("overwriteSchema")?);
         let dynamic = given.choice("partitionOverwriteMode", ["static", "dynamic"])?;
         if insert.replace_where.is_some() && dynamic == Some(true) {

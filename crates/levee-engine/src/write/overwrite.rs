@@ -7,11 +7,14 @@ use arrow::array::ArrayRef;
 use datafusion::common::{Column, ScalarValue};
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 use futures::StreamExt;
-use levee_exec::{Planned, Pruner, RowStream};
-use levee_log::{DataChange, DataFile, FileFilter, Partition, partitions};
-use levee_rows::{arrow_type, cast, enforce_limits};
-use levee_schema::{ColumnPath, Definition, Field, Result, error, find_field, fold, refuse};
+use levee_data::{Partition, partitions};
+use levee_delta::{DataFile, FileFilter};
+use levee_error::{Result, error, refuse};
+use levee_query::{Planned, Pruner, RowStream};
+use levee_schema::{ColumnPath, Definition, Field, find_field, fold};
 use levee_sql::{Insert, mentioned_paths, tree};
+use levee_txn::DataChange;
+use levee_values::{arrow_type, cast, enforce_limits};
 
 use super::Checks;
 use crate::context::{Context, Redefinition};
@@ -86,7 +89,7 @@ impl Context<'_> {
         &mut self,
         change: &Redefinition,
         replaced: &Replaced,
-        written: levee_exec::Written,
+        written: levee_query::Written,
     ) -> Result<u64> {
         let (old, new, count) = (self.current(&change.table).await?.files, written.added, written.inserted);
         let reads = self.draft(&change.table).await?.reads.clone();
@@ -109,7 +112,7 @@ impl Context<'_> {
                 return self.draft(&change.table).await?.replace_all(new).await.map(|()| count);
             }
         };
-        self.draft(&change.table).await?.swap_files(&removed, new, DataChange::WholeFiles)?;
+        self.draft(&change.table).await?.replace_files(&removed, new, DataChange::WholeFiles)?;
         Ok(count)
     }
 

@@ -6,10 +6,11 @@ use arrow::array::{Array, ArrayRef};
 use arrow::compute::concat;
 use datafusion::common::DFSchema;
 use futures::{StreamExt, stream};
-use levee_rows::{Arrow, arrow_schema, arrow_type, batch_of, cast, column_type, reshape};
-use levee_schema::{Class, DataType, Definition, Evolution, Field, Matching, Result, common_type, fit_insert, refuse};
+use levee_error::{Class, Result, refuse};
+use levee_schema::{DataType, Definition, Evolution, Field, Matching, common_type, fit_insert};
 use levee_sql::Statement;
 use levee_sql::tree::{Expr, Query, SetExpr};
+use levee_values::{Arrow, arrow_schema, arrow_type, batch_of, cast, column_type, reshape};
 
 use super::Input;
 use crate::bind::is_default;

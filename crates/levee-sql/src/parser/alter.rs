@@ -1,6 +1,7 @@
 //! ALTER TABLE and COMMENT ON.
 
-use levee_schema::{Alteration, ColumnPath, NewColumn, Position, Result, error};
+use levee_error::{Result, error};
+use levee_schema::{Alteration, ColumnPath, NewColumn, Position};
 
 use super::Cursor;
 use super::keys::Constraint;

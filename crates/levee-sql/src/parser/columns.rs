@@ -1,6 +1,7 @@
 //! Column definitions, and types with what only a table's types can carry: NOT NULL and COMMENT inside a struct.
 
-use levee_schema::{DataType, Field, Result, refuse};
+use levee_error::{Result, refuse};
+use levee_schema::{DataType, Field};
 use sqlparser::dialect::{Dialect, Precedence};
 
 use super::Cursor;

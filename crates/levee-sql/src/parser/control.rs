@@ -1,6 +1,7 @@
 //! Transaction control, cursors and settings.
 
-use levee_schema::{Isolation, Result, fold};
+use levee_error::Result;
+use levee_schema::{Isolation, fold};
 use sqlparser::tokenizer::Token;
 
 use super::Cursor;

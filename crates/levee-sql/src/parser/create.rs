@@ -1,6 +1,6 @@
 //! CREATE and DROP.
 
-use levee_schema::{Result, error};
+use levee_error::{Result, error};
 
 use super::Cursor;
 use super::keys::Constraint;

@@ -1,6 +1,7 @@
 //! A position in a statement, and the small pieces of grammar that all statements share.
 
-use levee_schema::{ColumnPath, Error, Notice, Result, error};
+use levee_error::{Error, Notice, Result, error};
+use levee_schema::ColumnPath;
 use sqlparser::ast::{Expr, Ident, Query};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;

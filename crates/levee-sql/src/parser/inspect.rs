@@ -1,6 +1,6 @@
 //! DESCRIBE, SHOW and the maintenance statements.
 
-use levee_schema::Result;
+use levee_error::Result;
 
 use super::Cursor;
 use crate::tokens::Syntax;

@@ -1,6 +1,7 @@
 //! Constraints: CHECK, and the keys that are only recorded.
 
-use levee_schema::{Key, KeyKind, Reference, Result, error};
+use levee_error::{Result, error};
+use levee_schema::{Key, KeyKind, Reference};
 
 use super::Cursor;
 use crate::stored::to_stored;

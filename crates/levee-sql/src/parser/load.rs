@@ -1,6 +1,6 @@
 //! COPY INTO, and REPAIR TABLE.
 
-use levee_schema::{Result, refuse};
+use levee_error::{Result, refuse};
 use sqlparser::parser::Parser;
 
 use super::cursor::Cursor;

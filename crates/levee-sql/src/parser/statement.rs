@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use levee_schema::{DataType, Field, Result, error};
+use levee_error::{Result, error};
+use levee_schema::{DataType, Field};
 use sqlparser::ast::{Query, SetExpr};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};

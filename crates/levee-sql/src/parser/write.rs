@@ -1,6 +1,7 @@
 //! INSERT, MERGE, UPDATE, DELETE, TRUNCATE and COPY.
 
-use levee_schema::{Class, Error, Matching, Result, error, refuse};
+use levee_error::{Class, Error, Result, error, refuse};
+use levee_schema::Matching;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 

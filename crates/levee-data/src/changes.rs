@@ -1,0 +1,194 @@
+//! The change data feed.
+//!
+//! A commit tells its changes in one of two ways: by its change data files if it has any, and otherwise by the data
+//! files that it adds and removes.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use futures::{StreamExt, TryStreamExt};
+use levee_delta::{Add, CHANGE_DATA_FOLDER, DataFile, Log, Snapshot, Version};
+use levee_error::{Result, error, refuse};
+use levee_schema::{ChangeKind, DataType, Definition, Field, diff};
+use levee_values::{Arrow, Zone};
+
+use crate::{FileReader, FileWriter, Scratch};
+
+pub const CHANGE_TYPE: &str = "_change_type";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum ChangeType {
+    Insert,
+    Delete,
+    BeforeUpdate,
+    AfterUpdate,
+}
+
+impl ChangeType {
+    pub fn column(self, rows: usize) -> ArrayRef {
+        let name = match self {
+            Self::Insert => "insert",
+            Self::Delete => "delete",
+            Self::BeforeUpdate => "update_preimage",
+            Self::AfterUpdate => "update_postimage",
+        };
+        Arc::new(StringArray::from_iter_values(std::iter::repeat_n(name, rows)))
+    }
+}
+
+pub fn change_type_field() -> Field {
+    Field::new(CHANGE_TYPE, DataType::String)
+}
+
+/// Writes change data files.
+pub struct ChangeWriter(FileWriter);
+
+impl ChangeWriter {
+    pub fn new(scratch: Scratch, definition: &Definition) -> Self {
+        let mut definition = definition.clone();
+        definition.columns.push(change_type_field());
+        Self(FileWriter::under(format!("{CHANGE_DATA_FOLDER}/"), scratch, Arc::new(definition)))
+    }
+
+    pub async fn write(&mut self, rows: &RecordBatch, change: ChangeType) -> Result<()> {
+        let columns = rows.columns().iter().cloned().chain([change.column(rows.num_rows())]);
+        self.0.write(&RecordBatch::try_from_iter(columns.map(|column| ("", column))).or_internal()?).await
+    }
+
+    /// Records every live row of a data file as one kind of change.
+    pub async fn copy(&mut self, reader: &FileReader, file: &Arc<DataFile>, change: ChangeType) -> Result<()> {
+        let mut rows = reader.read(file).await?;
+        while let Some(rows) = rows.try_next().await? {
+            self.write(&rows.batch, change).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn finish(self) -> Result<Vec<Arc<DataFile>>> {
+        self.0.finish().await
+    }
+}
+
+/// A file that holds changes of one commit.
+#[derive(Clone, Debug)]
+pub struct ChangeFile {
+    pub file: Arc<DataFile>,
+    /// What happened to its rows, or nothing if its own `_change_type` column says.
+    pub change: Option<ChangeType>,
+    /// The same file under another deletion vector. The rows that are live there too did not change.
+    pub except: Option<Arc<DataFile>>,
+    pub version: Version,
+    pub timestamp: i64,
+}
+
+impl ChangeFile {
+    /// The changed rows: the table's columns, then `_change_type`.
+    pub async fn read(
+        &self,
+        log: &Log,
+        definition: &Arc<Definition>,
+        zone: &Zone,
+    ) -> Result<futures::stream::BoxStream<'static, Result<Vec<ArrayRef>>>> {
+        let mut columns = definition.columns.clone();
+        columns.push(change_type_field());
+        let reader = FileReader::new(log.table.clone(), definition.clone(), columns, zone.clone());
+        let gone_there = match &self.except {
+            Some(other) => Some(crate::deleted_rows(&log.table, other).await?),
+            None => None,
+        };
+        let change = self.change;
+        let changed = reader.read(&self.file).await?.map(move |rows| {
+            let crate::Rows { mut batch, positions } = rows?;
+            if let Some(gone) = &gone_there {
+                let differs = arrow::array::BooleanArray::from_unary(&positions, |position| gone.contains(position));
+                batch = arrow::compute::filter_record_batch(&batch, &differs).or_internal()?;
+            }
+            let mut columns = batch.columns().to_vec();
+            if let (Some(change), Some(last)) = (change, columns.last_mut()) {
+                *last = change.column(batch.num_rows());
+            }
+            Ok(columns)
+        });
+        Ok(changed.boxed())
+    }
+}
+
+/// The files that tell the changes from version `first` up to the snapshot `last`.
+pub async fn change_files(log: &Log, first: Version, last: &Snapshot) -> Result<Vec<ChangeFile>> {
+    let mut definition = log.load_version(first, last.version).await?.definition;
+    let mut commits = log.read_commits(first.0..=last.version.0).boxed();
+    let mut files = Vec::new();
+    while let Some((version, commit)) = commits.try_next().await? {
+        let removes_rows = commit.change_files.is_empty() && commit.removes.iter().any(|remove| remove.data_change);
+        // The files that the first commit removes were written under the definition before it.
+        if version == first && first > Version(0) && removes_rows && commit.metadata.is_some() {
+            definition = log.load_version(Version(first.0 - 1), last.version).await?.definition;
+        }
+        let before = definition.clone();
+        definition = commit.metadata.as_ref().map_or(Ok(before.clone()), |new| new.definition().map(Arc::new))?;
+        if !definition.properties.change_data_feed() {
+            return Err(error!(MissingChangeData, "Changes were not recorded for version {version}.")
+                .with_hint("Start at or after the version that set delta.enableChangeDataFeed."));
+        }
+        check_readable(&before, &definition, version).map_err(|refusal| {
+            let resume = if removes_rows { version.next() } else { version };
+            refusal.with_hint(format!(
+                "Read the changes before version {version}, and those from version {resume}, apart."
+            ))
+        })?;
+        let timestamp = commit.info.timestamp().unwrap_or(0);
+        let entry = |file: &Arc<DataFile>, change, except| ChangeFile {
+            file: file.clone(),
+            change,
+            except,
+            version,
+            timestamp,
+        };
+        if !commit.change_files.is_empty() {
+            files.extend(commit.change_files.iter().map(|file| entry(file, None, None)));
+            continue;
+        }
+        let removed = commit.removes.iter().filter(|remove| remove.data_change).map(|remove| {
+            DataFile::new(Add {
+                path: remove.path.clone(),
+                partition_values: remove.partition_values.clone().unwrap_or_default(),
+                size: remove.size.unwrap_or(0),
+                deletion_vector: remove.deletion_vector.clone(),
+                ..Add::default()
+            })
+        });
+        let keyed = |files: &[Arc<DataFile>]| -> std::collections::HashMap<_, _> {
+            files.iter().map(|file| (file.key(), file.clone())).collect()
+        };
+        let removed: Vec<_> = removed.collect();
+        let added: Vec<_> = commit.adds.iter().filter(|file| file.add.data_change).cloned().collect();
+        for (these, others, change) in [(&removed, &added, ChangeType::Delete), (&added, &removed, ChangeType::Insert)]
+        {
+            let others = keyed(others);
+            files.extend(these.iter().map(|file| entry(file, Some(change), others.get(&file.key()).cloned())));
+        }
+    }
+    Ok(files)
+}
+
+/// Changes are shown under the last schema, so nothing that was recorded earlier may have lost its place in it.
+fn check_readable(before: &Definition, after: &Definition, version: Version) -> Result<()> {
+    let type_at =
+        |definition: &Definition, path: &[String]| Field::at(&definition.columns, path).map(|f| f.data_type.clone());
+    for change in diff(&before.columns, &after.columns) {
+        let readable = match (change.kind, type_at(before, &change.old_path.0), type_at(after, &change.path.0)) {
+            (ChangeKind::Retype, Some(old), Some(new)) => old.is_readable_as(&new),
+            (kind, ..) => kind != ChangeKind::Drop,
+        };
+        if !readable {
+            refuse!(ChangeDataSchema, "Changes cannot be read across version {version}: {change}.");
+        }
+    }
+    let physical = |of: &Definition| -> Vec<String> {
+        of.partition_indices().into_iter().map(|index| of.columns[index].physical_name().to_owned()).collect()
+    };
+    if physical(before) != physical(after) {
+        refuse!(ChangeDataSchema, "Changes cannot be read across version {version}, which changed the partitioning.");
+    }
+    Ok(())
+}

@@ -1,0 +1,22 @@
+//! The data files of a Delta Lake table: Parquet, with statistics, partition values, deletion vectors and change data.
+
+mod bounds;
+mod changes;
+mod deletion;
+mod group_bounds;
+mod layout;
+mod partition;
+mod reader;
+mod row_group;
+mod scratch;
+mod statistics;
+mod stored_file;
+mod writer;
+
+pub use bounds::{Side, bounds, null_counts};
+pub use changes::{CHANGE_TYPE, ChangeFile, ChangeType, ChangeWriter, change_files, change_type_field};
+pub use deletion::{deleted_rows, write_deletion_vectors};
+pub use partition::{Partition, partition_texts, partition_values, partitions};
+pub use reader::{FileReader, Rows};
+pub use scratch::Scratch;
+pub use writer::FileWriter;

@@ -1,0 +1,62 @@
+//! Partition values, which live as text in the log and not in the files.
+
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, AsArray, StringArray};
+use arrow::datatypes::DataType as ArrowType;
+use levee_delta::DataFile;
+use levee_error::{Class, Result};
+use levee_schema::{DataType, Definition, Field, same_name};
+use levee_values::{Zone, arrow_type, cast, read_as};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+
+/// A value for each partition column.
+pub type Partition = Vec<Option<String>>;
+
+const UNSAFE_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+const LONGEST_NAME: usize = 100;
+
+/// Each file's value of a partition column. The protocol reads an empty string as NULL.
+pub fn partition_values(files: &[Arc<DataFile>], column: &Field, zone: &Zone) -> Result<ArrayRef> {
+    let text = |file: &Arc<DataFile>| {
+        let (_, text) = file.add.partition_values.iter().find(|(name, _)| same_name(name, column.physical_name()))?;
+        text.clone().filter(|text| !text.is_empty())
+    };
+    let texts: ArrayRef = Arc::new(files.iter().map(text).collect::<StringArray>());
+    let values = cast(&texts, &arrow_type(&column.data_type, &Zone::utc()));
+    read_as(&values.map_err(|bad| bad.with_class(Class::Corrupt))?, &arrow_type(&column.data_type, zone))
+}
+
+/// Each file's partition, spelled the same whoever wrote the file and whatever types the columns had then.
+pub fn partitions(files: &[Arc<DataFile>], definition: &Definition) -> Result<Vec<Partition>> {
+    let columns = definition.partition_indices().into_iter().map(|index| &definition.columns[index]);
+    let texts = columns.map(|column| partition_texts(&partition_values(files, column, &Zone::utc())?, column));
+    let texts = texts.collect::<Result<Vec<_>>>()?;
+    let value = |column: &StringArray, row| column.is_valid(row).then(|| column.value(row).to_owned());
+    Ok((0..files.len()).map(|row| texts.iter().map(|column| value(column, row)).collect()).collect())
+}
+
+/// The values of a partition column as the log spells them.
+pub fn partition_texts(values: &ArrayRef, column: &Field) -> Result<StringArray> {
+    let stored = match column.data_type {
+        // With all its digits, so that it is still the same number once the column is widened to DOUBLE.
+        DataType::Float => ArrowType::Float64,
+        _ => arrow_type(&column.data_type, &Zone::utc()),
+    };
+    let texts = cast(&read_as(values, &stored)?, &ArrowType::Utf8)?;
+    let texts = texts.as_string::<i32>();
+    Ok(match column.data_type {
+        DataType::Timestamp => texts.iter().map(|text| Some(format!("{}Z", text?.replace(' ', "T")))).collect(),
+        _ => texts.clone(),
+    })
+}
+
+/// The Hive-style folder for one partition value, as a URI. Readers go by the log, so a long name can be cut.
+pub(crate) fn partition_folder(column: &str, value: Option<&str>) -> String {
+    let escape = |text: &str| {
+        let escaped: String =
+            utf8_percent_encode(text, UNSAFE_IN_NAMES).flat_map(str::chars).take(LONGEST_NAME).collect();
+        escaped.replace('%', "%25")
+    };
+    format!("{}={}/", escape(column), escape(value.unwrap_or("__HIVE_DEFAULT_PARTITION__")))
+}

@@ -1,0 +1,227 @@
+//! Reading a data file under the table's present schema, whatever schema it was written under.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::ops::Range;
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array, UInt64Array, new_null_array};
+use arrow::array::{AsArray, BooleanBufferBuilder};
+use arrow::compute::FilterBuilder;
+use arrow::compute::take;
+use arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use levee_delta::{DataFile, FileFilter};
+use levee_error::Result;
+use levee_schema::{Definition, Field, Shape};
+use levee_store::Folder;
+use levee_values::{Arrow, Zone, arrow_schema, batch_of, column_type, read_as, reshape};
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
+use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
+use roaring::RoaringTreemap;
+
+use crate::layout::{find_stored, holds_more};
+use crate::stored_file::{StoredFile, unreadable};
+use crate::{CHANGE_TYPE, change_type_field, deleted_rows, partition_values};
+
+const BATCH_ROWS: usize = 8192;
+
+/// Reads some columns of a table's files.
+#[derive(Clone, Debug)]
+pub struct FileReader {
+    table: Folder,
+    definition: Arc<Definition>,
+    columns: Vec<Field>,
+    zone: Zone,
+    schema: SchemaRef,
+    batch_rows: usize,
+    filter: Option<Arc<dyn FileFilter>>,
+}
+
+/// Live rows of one file, and where in it each lies.
+pub struct Rows {
+    pub batch: RecordBatch,
+    pub positions: UInt64Array,
+}
+
+/// Where one file has the values of one column.
+enum Origin {
+    Stored(usize, Shape),
+    Partition(ArrayRef),
+    Missing,
+}
+
+impl FileReader {
+    pub fn new(table: Folder, definition: Arc<Definition>, columns: Vec<Field>, zone: Zone) -> Self {
+        Self {
+            schema: arrow_schema(&columns, &zone),
+            table,
+            definition,
+            columns,
+            zone,
+            batch_rows: BATCH_ROWS,
+            filter: None,
+        }
+    }
+
+    /// Leaves out the row groups in which a condition can select nothing.
+    pub fn with_filter(self, filter: Option<Arc<dyn FileFilter>>) -> Self {
+        Self { filter, ..self }
+    }
+
+    pub fn with_batch_rows(self, batch_rows: usize) -> Self {
+        Self { batch_rows, ..self }
+    }
+
+    pub fn of_all_columns(table: Folder, definition: Arc<Definition>, zone: Zone) -> Self {
+        Self::new(table, definition.clone(), definition.columns.clone(), zone)
+    }
+
+    pub async fn read(&self, file: &Arc<DataFile>) -> Result<BoxStream<'static, Result<Rows>>> {
+        self.read_part(file, 0..u64::MAX).await
+    }
+
+    /// Reads the row groups that start within a range of bytes, so that ranges which tile a file read it once.
+    pub async fn read_part(&self, file: &Arc<DataFile>, bytes: Range<u64>) -> Result<BoxStream<'static, Result<Rows>>> {
+        let ((source, footer), deleted) = futures::try_join!(self.open(file), deleted_rows(&self.table, file))?;
+        let (origins, roots) = self.origins(file, &footer)?;
+        let skipped = self.skipped_groups(file, &footer);
+        let (mut groups, mut spans, mut first) = (Vec::new(), Vec::new(), 0);
+        for (index, group) in footer.metadata().row_groups().iter().enumerate() {
+            let span = first..first + group.num_rows().unsigned_abs();
+            first = span.end;
+            if !skipped.contains(&index)
+                && bytes.contains(&group.columns().first().map_or(0, |column| column.byte_range().0))
+            {
+                groups.push(index);
+                spans.push(span);
+            }
+        }
+        let mask = ProjectionMask::roots(footer.parquet_schema(), roots);
+        let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(source, footer);
+        let batches = builder.with_projection(mask).with_row_groups(groups).with_batch_size(self.batch_rows).build();
+        let (schema, file, mut spans) = (self.schema.clone(), file.clone(), VecDeque::from(spans));
+        let batches = batches.map_err(|cause| unreadable(&file, cause))?;
+        let rows = batches.map(move |stored| {
+            let batch = assemble(&stored.map_err(|cause| unreadable(&file, cause))?, &origins, &schema)?;
+            let rows = Rows { positions: next_positions(&mut spans, batch.num_rows()).into(), batch };
+            rows.without(&deleted)
+        });
+        Ok(rows.boxed())
+    }
+
+    /// The rows in a file, deleted ones included.
+    pub async fn stored_rows(&self, file: &DataFile) -> Result<u64> {
+        match file.stored_rows() {
+            Some(rows) => Ok(rows),
+            None => Ok(self.open(file).await?.1.metadata().file_metadata().num_rows().unsigned_abs()),
+        }
+    }
+
+    /// The columns that a file holds.
+    pub async fn stored_columns(&self, file: &DataFile) -> Result<Vec<Field>> {
+        let (_, footer) = self.open(file).await?;
+        let column = |field: &FieldRef| {
+            let data_type = match field.data_type() {
+                DataType::Time32(_) | DataType::Time64(_) => levee_schema::DataType::String,
+                DataType::UInt64 => levee_schema::DataType::Decimal(20, 0),
+                other => column_type(other).map_err(|cause| cause.in_column(field.name()))?,
+            };
+            Ok(Field::new(field.name(), data_type.plain()))
+        };
+        footer.schema().fields().iter().map(column).collect()
+    }
+
+    /// Whether a file holds a column or field that the table has dropped.
+    pub async fn holds_dropped_data(&self, file: &DataFile) -> Result<bool> {
+        let (_, footer) = self.open(file).await?;
+        let mut known = self.definition.columns.clone();
+        // Spark leaves this column, all NULL, in the data files of a table with a change data feed.
+        known.extend(levee_schema::find_field(&known, CHANGE_TYPE).is_none().then(change_type_field));
+        Ok(holds_more(footer.schema().fields(), &known, self.definition.properties.mapping()))
+    }
+
+    async fn open(&self, file: &DataFile) -> Result<(StoredFile, ArrowReaderMetadata)> {
+        let mut source = StoredFile::open(&self.table, file).await?;
+        // With no column to fetch, only the footer shows that VACUUM has left the file.
+        let footer = if self.columns.is_empty() { source.footer(file).await } else { source.cached_footer(file).await };
+        Ok((source, footer?))
+    }
+
+    fn skipped_groups(&self, file: &DataFile, footer: &ArrowReaderMetadata) -> BTreeSet<usize> {
+        let Some(filter) = self.filter.as_ref().filter(|_| footer.metadata().num_row_groups() > 1) else {
+            return BTreeSet::new();
+        };
+        let stored = |column| find_stored(footer.schema().fields(), column, self.definition.properties.mapping());
+        let columns: Vec<_> = self.columns.iter().filter_map(|column| Some((column, stored(column)?.0))).collect();
+        let groups = crate::group_bounds::row_groups(file, footer, &columns);
+        let kept: BTreeSet<_> = filter.select(groups.clone()).iter().map(Arc::as_ptr).collect();
+        (0..groups.len()).filter(|index| !kept.contains(&Arc::as_ptr(&groups[*index]))).collect()
+    }
+
+    /// Each wanted column's origin, and the stored columns to decode.
+    fn origins(&self, file: &Arc<DataFile>, footer: &ArrowReaderMetadata) -> Result<(Vec<Origin>, Vec<usize>)> {
+        let origin = |column: &Field| {
+            if self.definition.is_partition_column(&column.name) {
+                return partition_values(std::slice::from_ref(file), column, &self.zone).map(Origin::Partition);
+            }
+            let found = find_stored(footer.schema().fields(), column, self.definition.properties.mapping());
+            Ok(found.map_or(Origin::Missing, |(index, shape)| Origin::Stored(index, shape)))
+        };
+        let mut origins = self.columns.iter().map(origin).collect::<Result<Vec<_>>>()?;
+        let stored =
+            origins.iter().filter_map(|origin| if let Origin::Stored(index, _) = origin { Some(*index) } else { None });
+        let roots: Vec<_> = stored.collect::<BTreeSet<_>>().into_iter().collect();
+        for origin in &mut origins {
+            if let Origin::Stored(index, _) = origin {
+                *index = roots.partition_point(|root| root < index);
+            }
+        }
+        Ok((origins, roots))
+    }
+}
+
+fn assemble(stored: &RecordBatch, origins: &[Origin], schema: &SchemaRef) -> Result<RecordBatch> {
+    let rows = stored.num_rows();
+    let column = |(origin, field): (&Origin, &FieldRef)| match origin {
+        Origin::Stored(index, shape) => {
+            reshape(stored.column(*index), shape, field.data_type(), read_as).map_err(|bad| bad.in_column(field.name()))
+        }
+        Origin::Partition(value) => take(value, &UInt32Array::from(vec![0; rows]), None).or_internal(),
+        Origin::Missing => Ok(new_null_array(field.data_type(), rows)),
+    };
+    batch_of(schema.clone(), origins.iter().zip(schema.fields()).map(column).collect::<Result<_>>()?, rows)
+}
+
+/// Takes the first `count` positions off some spans.
+fn next_positions(spans: &mut VecDeque<Range<u64>>, count: usize) -> Vec<u64> {
+    let mut positions = Vec::with_capacity(count);
+    while positions.len() < count
+        && let Some(span) = spans.pop_front()
+    {
+        let end = span.end.min(span.start + (count - positions.len()) as u64);
+        positions.extend(span.start..end);
+        if end < span.end {
+            spans.push_front(end..span.end);
+        }
+    }
+    positions
+}
+
+impl Rows {
+    fn without(self, deleted: &RoaringTreemap) -> Result<Self> {
+        let positions = self.positions.values();
+        let (Some(first), Some(last), false) = (positions.first(), positions.last(), deleted.is_empty()) else {
+            return Ok(self);
+        };
+        let (mut live, mut gone) = (BooleanBufferBuilder::new(positions.len()), deleted.iter());
+        live.append_n(positions.len(), true);
+        gone.advance_to(*first);
+        for position in gone.take_while(|position| position <= last) {
+            positions.binary_search(&position).into_iter().for_each(|row| live.set_bit(row, false));
+        }
+        let live = FilterBuilder::new(&BooleanArray::new(live.finish(), None)).optimize().build();
+        let positions = live.filter(&self.positions).or_internal()?.as_primitive().clone();
+        Ok(Self { batch: live.filter_record_batch(&self.batch).or_internal()?, positions })
+    }
+}

@@ -1,0 +1,143 @@
+//! Encoding some rows as a Parquet row group, apart from any file, so that several cores can each take one.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::datatypes::{Schema, SchemaRef};
+use arrow::row::{RowConverter, SortField};
+use bytes::Bytes;
+use levee_delta::{parquet_options, parquet_properties};
+use levee_error::{Error, Result, error};
+use levee_schema::{Definition, Source};
+use levee_values::{Arrow, batch_of, read_as, reshape};
+use parquet::arrow::ArrowWriter;
+use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowWriterOptions, compute_leaves};
+use parquet::errors::ParquetError;
+use parquet::file::writer::SerializedFileWriter;
+
+use crate::layout::stored_fields;
+use crate::statistics::Collector;
+
+/// How many of a column's values tell whether a dictionary pays.
+const SAMPLE: usize = 1024;
+/// Fewer rows than this never get one.
+const FEW: usize = 64;
+/// What the Parquet writer may hold back.
+const BUFFERED: usize = 8 << 10;
+
+pub(crate) struct GroupEncoder {
+    definition: Arc<Definition>,
+    stored: SchemaRef,
+    sources: Vec<Source>,
+}
+
+pub(crate) struct RowGroup {
+    chunks: Vec<ArrowColumnChunk>,
+    statistics: Collector,
+}
+
+/// A file in memory, which takes row groups.
+pub(crate) struct OpenFile {
+    parquet: SerializedFileWriter<Vec<u8>>,
+    /// What was taken out of `parquet`, so that no buffer is copied as it grows.
+    pieces: Vec<Bytes>,
+    statistics: Collector,
+}
+
+fn unwritable(cause: ParquetError) -> Error {
+    error!(Internal, "Cannot encode a Parquet file: {cause}")
+}
+
+/// Whether a dictionary would hold nearly every value, and so only cost time.
+fn seldom_repeats(values: &ArrayRef) -> Result<bool> {
+    let sample = values.slice(0, values.len().min(SAMPLE));
+    let converter = RowConverter::new(vec![SortField::new(sample.data_type().clone())]).or_internal()?;
+    let rows = converter.convert_columns(&[sample]).or_internal()?;
+    Ok(rows.iter().collect::<HashSet<_>>().len() * 10 > rows.num_rows() * 9)
+}
+
+impl GroupEncoder {
+    pub(crate) fn new(definition: Arc<Definition>) -> Self {
+        let columns = definition.columns.iter().enumerate();
+        let (fields, sources) =
+            stored_fields(columns.filter(|(_, column)| !definition.is_partition_column(&column.name)));
+        Self { stored: Arc::new(Schema::new(fields)), sources, definition }
+    }
+
+    pub(crate) fn open_file(&self) -> Result<OpenFile> {
+        let writer =
+            ArrowWriter::try_new_with_options(Vec::new(), self.stored.clone(), parquet_options(parquet_properties()));
+        let (parquet, _) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(unwritable)?;
+        Ok(OpenFile { parquet, pieces: Vec::new(), statistics: Collector::new(&self.definition) })
+    }
+
+    /// Takes rows that have the table's columns.
+    pub(crate) fn encode(&self, batches: Vec<RecordBatch>) -> Result<RowGroup> {
+        let stored = batches.iter().map(|rows| self.as_stored(rows)).collect::<Result<Vec<_>>>()?;
+        let writer =
+            ArrowWriter::try_new_with_options(std::io::sink(), self.stored.clone(), self.options_for(&stored)?);
+        let columns = writer.and_then(|writer| writer.into_serialized_writer()?.1.create_column_writers(0));
+        let (mut columns, mut statistics) = (columns.map_err(unwritable)?, Collector::new(&self.definition));
+        for (rows, stored) in batches.into_iter().zip(stored) {
+            statistics.observe(rows.columns(), rows.num_rows())?;
+            let mut writers = columns.iter_mut();
+            for (field, values) in self.stored.fields().iter().zip(stored.columns()) {
+                let leaves = compute_leaves(field, values).map_err(unwritable)?;
+                leaves
+                    .iter()
+                    .zip(&mut writers)
+                    .try_for_each(|(leaf, writer)| writer.write(leaf))
+                    .map_err(unwritable)?;
+            }
+        }
+        let chunks =
+            columns.into_iter().map(|column| column.close().map_err(unwritable)).collect::<Result<Vec<_>>>()?;
+        chunks.iter().try_for_each(|chunk| statistics.observe_chunk(&chunk.close().metadata))?;
+        Ok(RowGroup { chunks, statistics })
+    }
+
+    fn as_stored(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let columns = self.sources.iter().flatten().zip(self.stored.fields());
+        let columns =
+            columns.map(|((index, shape), field)| reshape(rows.column(*index), shape, field.data_type(), read_as));
+        batch_of(self.stored.clone(), columns.collect::<Result<_>>()?, rows.num_rows())
+    }
+
+    fn options_for(&self, batches: &[RecordBatch]) -> Result<ArrowWriterOptions> {
+        let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
+        let mut properties = parquet_properties().set_dictionary_enabled(rows >= FEW);
+        let largest = batches.iter().max_by_key(|batch| batch.num_rows()).filter(|batch| batch.num_rows() >= FEW);
+        for (field, values) in self.stored.fields().iter().zip(largest.map_or(&[][..], RecordBatch::columns)) {
+            if !field.data_type().is_nested() && seldom_repeats(values)? {
+                properties = properties.set_column_dictionary_enabled(vec![field.name().clone()].into(), false);
+            }
+        }
+        Ok(parquet_options(properties))
+    }
+}
+
+impl OpenFile {
+    pub(crate) fn append(&mut self, RowGroup { chunks, statistics }: RowGroup) -> Result<()> {
+        self.statistics.absorb(statistics);
+        let size: i64 = chunks.iter().map(|chunk| chunk.close().metadata.compressed_size()).sum();
+        self.parquet.inner_mut().reserve_exact(size.unsigned_abs() as usize + BUFFERED);
+        let mut group = self.parquet.next_row_group().map_err(unwritable)?;
+        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group)).map_err(unwritable)?;
+        group.close().map_err(unwritable)?;
+        if self.parquet.inner().len() > BUFFERED {
+            self.pieces.push(std::mem::take(self.parquet.inner_mut()).into());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.parquet.bytes_written()
+    }
+
+    /// The file's bytes, and its statistics as the log spells them.
+    pub(crate) fn finish(mut self) -> Result<(Vec<Bytes>, String)> {
+        self.pieces.push(self.parquet.into_inner().map_err(unwritable)?.into());
+        Ok((self.pieces, self.statistics.to_json()))
+    }
+}

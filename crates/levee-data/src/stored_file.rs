@@ -1,0 +1,117 @@
+//! Fetching the parts of a Parquet file, in as few requests as its size allows.
+
+use std::ops::Range;
+use std::sync::{Arc, LazyLock};
+
+use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
+use bytes::Bytes;
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use levee_delta::DataFile;
+use levee_error::{Error, Result, error};
+use levee_store::{Folder, Path};
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::arrow::async_reader::AsyncFileReader;
+use parquet::errors::ParquetError;
+use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use quick_cache::sync::Cache;
+
+/// A file up to this size is fetched whole.
+const SMALL: u64 = 256 << 10;
+const FOOTER_GUESS: usize = 128 << 10;
+const CACHED_BYTES: u64 = 64 << 20;
+
+/// By location, size and time. A file that a log names never changes.
+static FOOTERS: LazyLock<Cache<(String, u64, i64), ArrowReaderMetadata, FooterSize>> =
+    LazyLock::new(|| Cache::with_weighter(1024, CACHED_BYTES, FooterSize));
+
+#[derive(Clone)]
+struct FooterSize;
+
+impl<K> quick_cache::Weighter<K, ArrowReaderMetadata> for FooterSize {
+    fn weight(&self, _: &K, footer: &ArrowReaderMetadata) -> u64 {
+        footer.metadata().memory_size() as u64
+    }
+}
+
+pub(crate) struct StoredFile {
+    table: Folder,
+    path: Path,
+    size: u64,
+    whole: Option<Bytes>,
+}
+
+impl StoredFile {
+    pub(crate) async fn open(table: &Folder, file: &DataFile) -> Result<Self> {
+        let path = table.resolve(file.path())?;
+        let size = match file.size() {
+            0 => table.head(&path).await?.map_or(0, |found| found.size),
+            size => size,
+        };
+        let whole = if size <= SMALL { Some(table.get(&path).await?) } else { None };
+        Ok(Self { table: table.clone(), path, size, whole })
+    }
+
+    pub(crate) async fn footer(&mut self, file: &DataFile) -> Result<ArrowReaderMetadata> {
+        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
+        let footer = ArrowReaderMetadata::load_async(self, options.clone()).await;
+        let footer = footer.map_err(|cause| unreadable(file, cause))?;
+        if footer.parquet_schema().columns().iter().all(|leaf| leaf.physical_type() != parquet::basic::Type::INT96) {
+            return Ok(footer);
+        }
+        let schema = Arc::new(Schema::new(footer.schema().fields().iter().map(in_microseconds).collect::<Vec<_>>()));
+        ArrowReaderMetadata::try_new(footer.metadata().clone(), options.with_schema(schema))
+            .map_err(|cause| unreadable(file, cause))
+    }
+
+    /// This does not show that the file is still there. A loose file has no time, and may be overwritten.
+    pub(crate) async fn cached_footer(&mut self, file: &DataFile) -> Result<ArrowReaderMetadata> {
+        if self.whole.is_some() || file.add.modification_time == 0 {
+            return self.footer(file).await;
+        }
+        let key = (self.table.location_of(&self.path), self.size, file.add.modification_time);
+        FOOTERS.get_or_insert_async(&key, self.footer(file)).await
+    }
+}
+
+/// INT96 is read as nanoseconds unless asked otherwise, and those wrap outside the years 1677 to 2262.
+fn in_microseconds(field: &FieldRef) -> FieldRef {
+    let data_type = match field.data_type() {
+        DataType::Timestamp(TimeUnit::Nanosecond, None) => DataType::Timestamp(TimeUnit::Microsecond, None),
+        DataType::Struct(fields) => DataType::Struct(fields.iter().map(in_microseconds).collect()),
+        DataType::List(item) => DataType::List(in_microseconds(item)),
+        DataType::Map(entry, sorted) => DataType::Map(in_microseconds(entry), *sorted),
+        other => other.clone(),
+    };
+    Arc::new((**field).clone().with_data_type(data_type))
+}
+
+pub(crate) fn unreadable(file: &DataFile, cause: ParquetError) -> Error {
+    let own = if let ParquetError::External(inner) = &cause { inner.downcast_ref::<Error>().cloned() } else { None };
+    own.unwrap_or_else(|| error!(Corrupt, "The data file {} is damaged: {cause}.", file.key()))
+}
+
+type Fetch<'a, T> = BoxFuture<'a, parquet::errors::Result<T>>;
+
+impl AsyncFileReader for StoredFile {
+    fn get_bytes(&mut self, range: Range<u64>) -> Fetch<'_, Bytes> {
+        self.get_byte_ranges(vec![range]).map(|fetched| Ok(fetched?.pop().unwrap_or_default())).boxed()
+    }
+
+    fn get_byte_ranges(&mut self, ranges: Vec<Range<u64>>) -> Fetch<'_, Vec<Bytes>> {
+        Box::pin(async move {
+            let Some(whole) = &self.whole else {
+                return self.table.get_ranges(&self.path, &ranges).await.map_err(|e| ParquetError::External(e.into()));
+            };
+            let part = |range: Range<u64>| {
+                whole.get(range.start as usize..range.end as usize).map(|part| whole.slice_ref(part))
+            };
+            ranges.into_iter().map(part).collect::<Option<_>>().ok_or(ParquetError::EOF("it is cut short".to_owned()))
+        })
+    }
+
+    fn get_metadata<'a>(&'a mut self, _: Option<&'a ArrowReaderOptions>) -> Fetch<'a, Arc<ParquetMetaData>> {
+        let (reader, size) = (ParquetMetaDataReader::new().with_prefetch_hint(Some(FOOTER_GUESS)), self.size);
+        async move { reader.load_and_finish(self, size).await.map(Arc::new) }.boxed()
+    }
+}

@@ -1,0 +1,35 @@
+//! When to write a checkpoint, and when to clean up the log. Both cost more as a table grows, and so come more seldom.
+
+use levee_error::Result;
+use levee_store::now_millis;
+
+use crate::{Log, Snapshot};
+
+/// A checkpoint's actions for each commit that it has to save a reader.
+const ACTIONS_PER_COMMIT: u64 = 20;
+/// No reader replays more commits than this.
+const LONGEST_GAP: u64 = 20_000;
+/// In milliseconds. Cleaning up lists the whole log.
+const CLEAN_UP_INTERVAL: i64 = 60 * 60 * 1000;
+
+#[derive(Debug, Default)]
+pub struct Checkpointer {
+    cleaned_at: i64,
+}
+
+impl Checkpointer {
+    /// A table that sets its own checkpoint interval gets every checkpoint that it asks for.
+    pub async fn run(&mut self, log: &Log, snapshot: &Snapshot) -> Result<()> {
+        let last = log.last_checkpoint().await?;
+        let gap = snapshot.version.0.saturating_sub(last.version);
+        let is_asked_for = snapshot.definition.properties.get("delta.checkpointInterval").is_some();
+        if is_asked_for || gap >= (last.size / ACTIONS_PER_COMMIT).min(LONGEST_GAP) {
+            log.write_checkpoint(snapshot).await?;
+        }
+        if is_asked_for || now_millis() - self.cleaned_at >= CLEAN_UP_INTERVAL {
+            self.cleaned_at = now_millis();
+            log.delete_expired_entries(snapshot).await?;
+        }
+        Ok(())
+    }
+}

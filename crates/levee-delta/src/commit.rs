@@ -1,0 +1,69 @@
+//! The actions of one version, and their JSON lines.
+
+use std::fmt;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use levee_error::{Result, error};
+
+use crate::action::{Action, Domain, Metadata, Remove, Sidecar, Txn};
+use crate::{CommitInfo, DataFile, Protocol};
+
+/// The actions of one version.
+#[derive(Clone, Debug, Default)]
+pub struct Commit {
+    pub info: CommitInfo,
+    pub protocol: Option<Protocol>,
+    pub metadata: Option<Metadata>,
+    pub txns: Vec<Txn>,
+    pub domains: Vec<Domain>,
+    pub removes: Vec<Remove>,
+    pub adds: Vec<Arc<DataFile>>,
+    pub change_files: Vec<Arc<DataFile>>,
+    pub sidecars: Vec<Sidecar>,
+}
+
+impl Commit {
+    /// Adds the actions in JSON lines. `source` names them in an error.
+    pub(crate) fn read(&mut self, lines: &[u8], source: &dyn fmt::Display) -> Result<()> {
+        for action in serde_json::Deserializer::from_slice(lines).into_iter::<Action>() {
+            let action = action.map_err(|cause| error!(Corrupt, "The log file {source} is damaged: {cause}."))?;
+            self.info = action.commit_info.unwrap_or(std::mem::take(&mut self.info));
+            self.protocol = action.protocol.or(self.protocol.take());
+            self.metadata = action.meta_data.or(self.metadata.take());
+            self.txns.extend(action.txn);
+            self.domains.extend(action.domain_metadata);
+            self.removes.extend(action.remove);
+            self.adds.extend(action.add.map(DataFile::new));
+            self.change_files.extend(action.cdc.map(DataFile::new));
+            self.sidecars.extend(action.sidecar);
+        }
+        Ok(())
+    }
+
+    /// Every action but the commit's own information.
+    pub(crate) fn actions(&self) -> impl Iterator<Item = Action> {
+        let blank = Action::default;
+        (self.protocol.iter().map(move |protocol| Action { protocol: Some(protocol.clone()), ..blank() }))
+            .chain(self.metadata.iter().map(move |metadata| Action { meta_data: Some(metadata.clone()), ..blank() }))
+            .chain(self.txns.iter().map(move |txn| Action { txn: Some(txn.clone()), ..blank() }))
+            .chain(self.domains.iter().map(move |domain| Action { domain_metadata: Some(domain.clone()), ..blank() }))
+            .chain(self.removes.iter().map(move |remove| Action { remove: Some(remove.clone()), ..blank() }))
+            .chain(self.adds.iter().map(move |file| Action { add: Some(file.add.clone()), ..blank() }))
+            .chain(self.change_files.iter().map(move |file| Action { cdc: Some(file.add.clone()), ..blank() }))
+    }
+
+    pub(crate) fn to_bytes(&self) -> Result<Bytes> {
+        let info = Action { commit_info: Some(self.info.clone()), ..Action::default() };
+        let mut bytes = Vec::new();
+        for action in std::iter::once(info).chain(self.actions()) {
+            serde_json::to_writer(&mut bytes, &action).map_err(|cause| error!(Internal, "{cause}"))?;
+            bytes.push(b'\n');
+        }
+        Ok(bytes.into())
+    }
+
+    pub fn added_files(&self) -> &[Arc<DataFile>] {
+        &self.adds
+    }
+}

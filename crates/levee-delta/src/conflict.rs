@@ -1,0 +1,78 @@
+//! Whether a draft may still commit after someone else has.
+//!
+//! Nobody locks. A draft is made against a pinned snapshot, and is judged against each commit that came since:
+//!
+//! ```text
+//! pinned ──▶ winner ──▶ winner ──▶ (ours, if no rule fires)
+//! ```
+//!
+//! The invariant is that the result equals some serial order of the commits. Under WriteSerializable that order may
+//! put us before a blind append that the log shows before us; under Serializable it is the log's own.
+//! No write ever lands past a definition that it has not seen.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use levee_error::{Class, Error, Result};
+use levee_schema::Isolation;
+
+use crate::data_file::file_key;
+use crate::{Commit, Reads, Snapshot, Version};
+
+/// What a transaction has read and written of one table, as far as conflicts depend on it.
+#[derive(Debug)]
+pub struct Footprint<'a> {
+    /// The snapshot that it started from, or nothing if it creates the table.
+    pub base: Option<&'a Snapshot>,
+    /// The level at which it runs.
+    pub isolation: Isolation,
+    /// The conditions under which it has read the table.
+    pub reads: &'a Reads,
+    /// Whether it writes a `protocol` action.
+    pub sets_protocol: bool,
+    /// Whether it writes a `metaData` action.
+    pub sets_metadata: bool,
+    /// The [key](crate::DataFile::key) of each file that it removes.
+    pub removed_files: BTreeSet<&'a str>,
+    /// The application id of each `txn` action that it writes.
+    pub applications: BTreeSet<&'a str>,
+}
+
+impl Footprint<'_> {
+    /// Fails with the first rule that `winner` breaks.
+    pub fn check_against(&self, version: Version, winner: &Commit) -> Result<()> {
+        let Some((class, what)) = self.conflict(winner) else { return Ok(()) };
+        let [operation, user] = ["operation", "userName"].map(|key| winner.info.0[key].as_str().unwrap_or("unknown"));
+        Err(Error::new(class, format!("A concurrent commit {what}."))
+            .with_detail(format!("It is version {version}: {operation}, by {user}."))
+            .with_hint("Run the transaction again."))
+    }
+
+    fn conflict(&self, winner: &Commit) -> Option<(Class, &'static str)> {
+        let Some(base) = self.base else { return Some((Class::ProtocolChanged, "created the table")) };
+        if let Some(protocol) = &winner.protocol {
+            let dropped_feature = !protocol.features().is_superset(&base.protocol.features());
+            if self.sets_protocol || dropped_feature {
+                return Some((Class::ProtocolChanged, "changed the protocol"));
+            }
+        }
+        if winner.metadata.is_some() {
+            return Some((Class::MetadataChanged, "changed the schema or properties"));
+        }
+        if winner.txns.iter().any(|txn| self.applications.contains(txn.app_id.as_str())) {
+            return Some((Class::ConcurrentTransaction, "loaded the same file or stream"));
+        }
+        let may_precede = self.isolation == Isolation::WriteSerializable && !self.sets_metadata;
+        let added: Vec<_> = winner.adds.iter().filter(|file| file.add.data_change).cloned().collect();
+        if !(may_precede && winner.info.is_blind_append()) && self.reads.cover_any(&added) {
+            return Some((Class::ConcurrentAppend, "added rows where this transaction read"));
+        }
+        let removed: Vec<_> = winner.removes.iter().map(|remove| file_key(&remove.path)).collect();
+        let seen: Vec<Arc<_>> = removed.iter().filter_map(|key| base.files.get(key).cloned()).collect();
+        if self.reads.cover_any(&seen) {
+            return Some((Class::ConcurrentDeleteRead, "removed a file that this transaction read"));
+        }
+        let both = removed.iter().any(|key| self.removed_files.contains(key.as_str()));
+        both.then_some((Class::ConcurrentDeleteDelete, "removed a file that this transaction removes"))
+    }
+}

@@ -1,0 +1,78 @@
+//! Reading the log as a history: who did what, and which version was current when.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, TryStreamExt};
+use levee_error::{Result, refuse};
+use levee_schema::Definition;
+
+use crate::log::Listing;
+use crate::{Commit, CommitInfo, Log, Version};
+
+/// Where a moment falls in a table's history.
+pub enum AsOf {
+    /// Before the oldest version that can be read, which was committed then.
+    Before(i64),
+    /// While this version was the latest.
+    During(Version),
+    /// After the latest version, which was committed then.
+    After(i64),
+}
+
+/// A commit's information, with the file's own time if its writer gave none.
+fn dated(listing: &Listing, version: Version, commit: &Commit) -> (i64, CommitInfo) {
+    let written = listing.commits.get(&version).map_or(0, |file| file.last_modified.timestamp_millis());
+    (commit.info.timestamp().unwrap_or(written), commit.info.clone())
+}
+
+impl Log {
+    pub(crate) async fn timestamp(&self, listing: &Listing, version: Version) -> Result<i64> {
+        Ok(dated(listing, version, &self.read_commit(version).await?.unwrap_or_default()).0)
+    }
+
+    /// Up to `limit` commits from `latest` back, each with its time.
+    pub async fn history(&self, latest: Version, limit: usize) -> Result<Vec<(Version, i64, CommitInfo)>> {
+        let listing = self.list(Version(0)).await?;
+        let versions: Vec<_> =
+            listing.commits.range(..=latest).rev().take(limit).map(|(version, _)| version.0).collect();
+        let entry = |(version, commit)| {
+            let (timestamp, info) = dated(&listing, version, &commit);
+            (version, timestamp, info)
+        };
+        self.read_commits(versions).map_ok(entry).boxed().try_collect().await
+    }
+
+    /// The oldest definition that the log still holds, and each later one up to `latest`.
+    pub async fn definitions(&self, latest: Version) -> Result<Vec<(Version, i64, CommitInfo, Arc<Definition>)>> {
+        let listing = self.list(Version(0)).await?;
+        let earliest = listing.earliest().unwrap_or(latest);
+        let (timestamp, info) = dated(&listing, earliest, &self.read_commit(earliest).await?.unwrap_or_default());
+        let mut found = vec![(earliest, timestamp, info, self.replay(&listing, earliest).await?.definition)];
+        let mut commits = self.read_commits(earliest.0 + 1..=latest.0).boxed();
+        while let Some((version, commit)) = commits.try_next().await? {
+            if let Some(metadata) = &commit.metadata {
+                let (timestamp, info) = dated(&listing, version, &commit);
+                found.push((version, timestamp, info, Arc::new(metadata.definition()?)));
+            }
+        }
+        Ok(found)
+    }
+
+    /// Finds a moment, in milliseconds, by bisection: commit times never go back.
+    pub async fn as_of(&self, moment: i64, latest: Version) -> Result<AsOf> {
+        let listing = self.list(Version(0)).await?;
+        let earliest = listing.earliest().unwrap_or(latest);
+        let versions: Vec<_> = listing.commits.keys().copied().filter(|v| (earliest..=latest).contains(v)).collect();
+        let Some(&first) = versions.first() else { refuse!(VersionNotFound, "The table's log holds no commit.") };
+        let (start, end) = (self.timestamp(&listing, first).await?, self.timestamp(&listing, latest).await?);
+        if !(start..=end).contains(&moment) {
+            return Ok(if moment < start { AsOf::Before(start) } else { AsOf::After(end) });
+        }
+        let (mut low, mut high) = (0, versions.len());
+        while high - low > 1 {
+            let middle = low.midpoint(high);
+            if self.timestamp(&listing, versions[middle]).await? <= moment { low = middle } else { high = middle }
+        }
+        Ok(AsOf::During(versions[low]))
+    }
+}

@@ -1,0 +1,42 @@
+//! The log of a Delta Lake table, to the protocol.
+//!
+//! A [`Log`] reads and writes [`Commit`]s and checkpoints, and replays them into a [`Snapshot`]. A [`Footprint`] tells
+//! whether a transaction conflicts with a commit that came after its snapshot.
+
+mod action;
+mod checkpoint;
+mod checkpointer;
+mod commit;
+mod conflict;
+mod data_file;
+mod deletion_vector;
+mod history;
+mod log;
+mod operation;
+mod parquet_options;
+mod prepared;
+mod protocol;
+mod reads;
+mod retention;
+mod snapshot;
+mod streaming;
+mod tombstones;
+mod version;
+
+pub use action::{Add, CommitInfo, Domain, Format, Metadata, Remove, Sidecar, StringMap, Txn};
+pub use checkpointer::Checkpointer;
+pub use commit::Commit;
+pub use conflict::Footprint;
+pub use data_file::DataFile;
+pub use deletion_vector::DeletionVector;
+pub use history::AsOf;
+pub use log::Log;
+pub use operation::Operation;
+pub use parquet_options::{parquet_options, parquet_properties};
+pub use prepared::{Prepared, Ticket};
+pub use protocol::Protocol;
+pub use reads::{FileFilter, Reads};
+pub use retention::CHANGE_DATA_FOLDER;
+pub use snapshot::Snapshot;
+pub use streaming::{ResumePoint, SkipMode, StreamRules};
+pub use version::Version;

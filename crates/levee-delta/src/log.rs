@@ -1,0 +1,182 @@
+//! The `_delta_log` folder: finding its entries, replaying them, and adding the next.
+
+use std::collections::BTreeMap;
+
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use levee_error::{Class, Result, error, refuse};
+use levee_store::{CreateOutcome, Folder, ObjectMeta, Path};
+
+use crate::{Commit, Snapshot, Version};
+
+/// How many entries are fetched at once.
+const PARALLEL_READS: usize = 16;
+
+#[derive(Clone, Debug)]
+pub struct Log {
+    /// The table's folder.
+    pub table: Folder,
+    pub(crate) folder: Folder,
+}
+
+/// The log's files, by version.
+#[derive(Default)]
+pub(crate) struct Listing {
+    pub commits: BTreeMap<Version, ObjectMeta>,
+    /// Complete checkpoints only, each with all its parts.
+    pub checkpoints: BTreeMap<Version, Vec<ObjectMeta>>,
+    /// Every file whose name starts with a version.
+    pub all: Vec<(Version, ObjectMeta)>,
+}
+
+impl Listing {
+    pub(crate) fn latest(&self) -> Option<Version> {
+        self.commits.keys().next_back().max(self.checkpoints.keys().next_back()).copied()
+    }
+
+    /// The oldest version that can still be rebuilt.
+    pub(crate) fn earliest(&self) -> Option<Version> {
+        self.commits.get_key_value(&Version(0)).map(|(zero, _)| zero).or(self.checkpoints.keys().next()).copied()
+    }
+}
+
+impl Log {
+    pub fn new(table: Folder) -> Result<Self> {
+        Ok(Self { folder: table.child("_delta_log")?, table })
+    }
+
+    pub(crate) fn path(&self, version: Version, suffix: &str) -> Path {
+        self.folder.file(&format!("{:020}{suffix}", version.0))
+    }
+
+    /// The commit of a version, if it is there.
+    pub async fn read_commit(&self, version: Version) -> Result<Option<Commit>> {
+        let bytes = self.folder.probe(&self.path(version, ".json")).await?;
+        bytes.map(|bytes| self.parse(version, &bytes)).transpose()
+    }
+
+    fn parse(&self, version: Version, bytes: &[u8]) -> Result<Commit> {
+        let (mut commit, path) = (Commit::default(), self.path(version, ".json"));
+        if bytes.is_empty() {
+            refuse!(Corrupt, "The log file {path} is empty.");
+        }
+        commit.read(bytes, &path).map(|()| commit)
+    }
+
+    /// The commits of these versions, in their order.
+    pub fn read_commits(
+        &self,
+        versions: impl IntoIterator<Item = u64, IntoIter: Send>,
+    ) -> impl Stream<Item = Result<(Version, Commit)>> + Send {
+        let fetch = |version| {
+            let log = self.clone();
+            async move {
+                let missing = || error!(VersionNotFound, "Version {version} is missing from the table's log.");
+                Ok((version, log.read_commit(version).await?.ok_or_else(missing)?))
+            }
+        };
+        stream::iter(versions).map(Version).map(fetch).buffered(PARALLEL_READS)
+    }
+
+    /// The last version that a listing shows, if the log still holds a snapshot's own and everything after it.
+    pub async fn last_contiguous_version(&self, snapshot: &Snapshot) -> Result<Option<Version>> {
+        let listing = self.list(snapshot.version).await?;
+        let is_unbroken = |end: &Version| {
+            listing.commits.contains_key(&snapshot.version)
+                && listing.commits.len() as u64 == end.0 - snapshot.version.0 + 1
+        };
+        let Some(end) = listing.latest().filter(is_unbroken) else { return Ok(None) };
+        Ok(self.contains_snapshot(snapshot).await?.then_some(end))
+    }
+
+    /// The last version that a listing from this one on shows.
+    pub async fn last_version(&self, from: Version) -> Result<Version> {
+        Ok(self.list(from).await?.latest().unwrap_or(from))
+    }
+
+    /// Writes a version if it is free. Otherwise returns the commit that took it.
+    pub async fn try_commit(&self, version: Version, commit: &Commit) -> Result<Option<Commit>> {
+        match self.folder.create(&self.path(version, ".json"), commit.to_bytes()?).await? {
+            CreateOutcome::Created => Ok(None),
+            CreateOutcome::Exists(bytes) => self.parse(version, &bytes).map(Some),
+        }
+    }
+
+    pub(crate) async fn list(&self, from: Version) -> Result<Listing> {
+        let mut listing = Listing::default();
+        let mut parts: BTreeMap<(Version, usize), Vec<ObjectMeta>> = BTreeMap::new();
+        for file in self.folder.list_after(&self.path(from, "")).await? {
+            let [name] = &self.folder.relative(&file.location)[..] else { continue };
+            let words: Vec<_> = name.split('.').collect();
+            let Some(version) = words[0].parse().ok().filter(|_| words[0].len() == 20).map(Version) else { continue };
+            match words[1..] {
+                ["json"] => drop(listing.commits.insert(version, file.clone())),
+                _ if file.size == 0 => {}
+                ["checkpoint", "parquet"] | ["checkpoint", _, "json" | "parquet"] => {
+                    listing.checkpoints.insert(version, vec![file.clone()]);
+                }
+                ["checkpoint", _, of, "parquet"] => {
+                    parts.entry((version, of.parse().unwrap_or(0))).or_default().push(file.clone());
+                }
+                _ => {}
+            }
+            listing.all.push((version, file));
+        }
+        let complete = parts.into_iter().filter(|((_, of), files)| files.len() == *of);
+        listing.checkpoints.extend(complete.map(|((version, _), files)| (version, files)));
+        Ok(listing)
+    }
+
+    /// The latest snapshot, or nothing if there is no log.
+    pub async fn load(&self) -> Result<Option<Snapshot>> {
+        match self.load_listed().await {
+            // A clean-up came between the listing and the reads. It has left a newer checkpoint.
+            Err(gone) if matches!(gone.class, Class::VersionNotFound | Class::FileNotFound) => self.load_listed().await,
+            outcome => outcome,
+        }
+    }
+
+    async fn load_listed(&self) -> Result<Option<Snapshot>> {
+        let hint = Version(self.last_checkpoint().await?.version);
+        let mut listing = self.list(hint).await?;
+        if hint > Version(0) && listing.checkpoints.is_empty() {
+            listing = self.list(Version(0)).await?;
+        }
+        match listing.latest() {
+            Some(latest) => self.replay(&listing, latest).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// The snapshot at a version no later than `latest`.
+    pub async fn load_version(&self, version: Version, latest: Version) -> Result<Snapshot> {
+        let listing = self.list(Version(0)).await?;
+        let earliest = listing.earliest().unwrap_or(latest);
+        if !(earliest..=latest).contains(&version) {
+            refuse!(VersionNotFound, "There is no version {version}; the table has versions {earliest} to {latest}.");
+        }
+        self.replay(&listing, version).await
+    }
+
+    pub(crate) async fn replay(&self, listing: &Listing, version: Version) -> Result<Snapshot> {
+        let mut snapshot = Snapshot::default();
+        let mut first = Version(0);
+        if let Some((&at, parts)) = listing.checkpoints.range(..=version).next_back() {
+            snapshot.apply(at, &self.read_checkpoint(parts).await?);
+            if at == version && listing.commits.contains_key(&at) {
+                snapshot.timestamp = self.timestamp(listing, at).await?;
+            }
+            first = at.next();
+        }
+        let mut commits = std::pin::pin!(self.read_commits(first.0..=version.0));
+        while let Some((version, commit)) = commits.try_next().await? {
+            snapshot.apply(version, &commit);
+        }
+        snapshot.validated()
+    }
+
+    /// Whether a snapshot's own commit is still there. A table that was made anew has others under the same numbers.
+    pub async fn contains_snapshot(&self, snapshot: &Snapshot) -> Result<bool> {
+        let commit = self.read_commit(snapshot.version).await?;
+        Ok(commit.is_some_and(|commit| commit.info.timestamp().is_none_or(|at| at == snapshot.timestamp)))
+    }
+}

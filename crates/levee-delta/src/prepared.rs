@@ -1,0 +1,125 @@
+//! A table's side of a transaction over several tables.
+//!
+//! ```text
+//! … ──▶ P: PREPARE, holding the staged actions ──▶ the actions themselves, or ABORT ──▶ …
+//! ```
+//!
+//! To any other reader a PREPARE changes nothing. Three `txn` actions keep the state, since those outlast checkpoints
+//! and need no table feature. A table is *pending* while its last prepare is not yet resolved.
+
+use levee_error::{Result, error, refuse};
+use levee_store::{new_id, now_millis};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+use uuid::Uuid;
+
+use crate::action::Txn;
+use crate::data_file::file_key;
+use crate::{Commit, CommitInfo, Snapshot, Version};
+
+/// The version of the last prepare, and of the last one that was resolved.
+const PREPARED: &str = "levee-prepared";
+const RESOLVED: &str = "levee-resolved";
+/// The catalog entry that decided the last transaction that was published.
+const DECIDED: &str = "levee-decided";
+
+/// Names a transaction, and where in the catalog's log to look for its decision.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Ticket {
+    pub id: Uuid,
+    /// No earlier entry decides it.
+    pub since: u64,
+}
+
+#[derive(Debug)]
+pub struct Prepared {
+    pub version: Version,
+    pub ticket: Ticket,
+    /// When it was written, in milliseconds.
+    pub timestamp: i64,
+    staged: Commit,
+}
+
+fn mark(application: &str, value: u64) -> Txn {
+    Txn { app_id: application.to_owned(), version: value.cast_signed(), last_updated: None }
+}
+
+/// A commit that changes no row.
+fn marker_commit(operation: &str, staged: &Commit, marks: Vec<Txn>) -> Commit {
+    let info = json!({"operation": operation, "userName": staged.info.0["userName"], "isBlindAppend": true, "txnId": new_id()});
+    Commit { info: CommitInfo(info), txns: marks, ..Commit::default() }
+}
+
+impl Snapshot {
+    fn marked(&self, application: &str) -> Option<u64> {
+        self.txns.get(application).map(|txn| txn.version.unsigned_abs())
+    }
+
+    pub fn last_prepare(&self) -> Option<Version> {
+        self.marked(PREPARED).map(Version)
+    }
+
+    pub fn pending_prepare(&self) -> Option<Version> {
+        self.last_prepare().filter(|_| self.marked(PREPARED) > self.marked(RESOLVED))
+    }
+
+    pub fn last_decision(&self) -> Option<u64> {
+        self.marked(DECIDED)
+    }
+}
+
+impl Commit {
+    /// Strictly later than the last, so that a time names one version.
+    pub fn with_timestamp(mut self, latest: Option<&Snapshot>, in_commit: bool) -> Self {
+        let timestamp = now_millis().max(latest.map_or(0, |latest| latest.timestamp + 1));
+        for key in ["timestamp"].into_iter().chain(in_commit.then_some("inCommitTimestamp")) {
+            self.info.0[key] = timestamp.into();
+        }
+        self
+    }
+
+    /// The entry that holds this commit in waiting, to follow `latest`.
+    pub fn prepare(&self, ticket: Ticket, latest: &Snapshot) -> Result<Self> {
+        let mut prepare = marker_commit("PREPARE", self, vec![mark(PREPARED, latest.version.next().0)]);
+        prepare.info.0["leveeTicket"] = json!(ticket);
+        prepare.info.0["leveeStaged"] = String::from_utf8_lossy(&self.to_bytes()?).into();
+        Ok(prepare.with_timestamp(Some(latest), latest.definition.properties.in_commit_timestamps()))
+    }
+}
+
+impl Prepared {
+    pub fn of(version: Version, prepare: &Commit) -> Result<Self> {
+        let (info, mut staged) = (&prepare.info.0, Commit::default());
+        let parts = Ticket::deserialize(&info["leveeTicket"]).ok().zip(info["leveeStaged"].as_str());
+        let (ticket, lines) =
+            parts.ok_or_else(|| error!(Corrupt, "Version {version} is not the PREPARE that the log says."))?;
+        staged.read(lines.as_bytes(), &version)?;
+        Ok(Self { version, ticket, timestamp: prepare.info.timestamp().unwrap_or(0), staged })
+    }
+
+    /// The entry that resolves this one, to follow `latest`. `decided` is the catalog entry that committed it, if one did.
+    pub fn resolution(&self, decided: Option<u64>, latest: &Snapshot) -> Commit {
+        let resolved = mark(RESOLVED, self.version.0);
+        let mut commit =
+            decided.map_or_else(|| marker_commit("ABORT", &self.staged, Vec::new()), |_| self.staged.clone());
+        commit.txns.extend([resolved].into_iter().chain(decided.map(|entry| mark(DECIDED, entry))));
+        // Two servers that resolve it at once must not write the same bytes.
+        commit.info.0["txnId"] = json!(new_id());
+        commit.with_timestamp(Some(latest), latest.definition.properties.in_commit_timestamps())
+    }
+
+    /// Another program knows nothing of a prepare, and may commit after it. Mostly the two can both stand.
+    pub fn check_foreign_commit(&self, version: Version, intruder: &Commit) -> Result<()> {
+        let ours = |path: &str| self.staged.removes.iter().any(|remove| file_key(&remove.path) == file_key(path));
+        let redefines = intruder.metadata.is_some() || intruder.protocol.is_some();
+        if redefines || intruder.removes.iter().any(|remove| ours(&remove.path)) {
+            refuse!(
+                Corrupt,
+                "Another program wrote version {version} of this managed table across a committed transaction, whose part \
+                 waits in version {}. A copy of the folder, as an external table, reads without that part.",
+                self.version
+            );
+        }
+        Ok(())
+    }
+}

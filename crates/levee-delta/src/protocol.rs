@@ -1,0 +1,150 @@
+//! Table features: which ones Levee honours, and the lowest protocol that a definition needs.
+
+use std::collections::BTreeSet;
+
+use levee_error::{Result, refuse};
+use levee_schema::{DataType, Definition, Field, Mapping};
+use serde::{Deserialize, Serialize};
+
+/// The features that writer versions below 7 imply, with the first version that does.
+const LEGACY: [(&str, u8); 7] = [
+    ("appendOnly", 2),
+    ("invariants", 2),
+    ("checkConstraints", 3),
+    ("changeDataFeed", 4),
+    ("generatedColumns", 4),
+    ("columnMapping", 5),
+    ("identityColumns", 6),
+];
+
+/// The features that readers must know. The variant ones pass only while no column is a variant.
+const READER: [&str; 9] = [
+    "columnMapping",
+    "deletionVectors",
+    "timestampNtz",
+    "typeWidening",
+    "typeWidening-preview",
+    "v2Checkpoint",
+    "vacuumProtocolCheck",
+    "variantType",
+    "variantType-preview",
+];
+
+const WRITER_ONLY: [&str; 3] = ["allowColumnDefaults", "domainMetadata", "inCommitTimestamp"];
+
+/// Features that a protocol may list idly, and the column metadata that shows one in use.
+const IDLE_ONLY: [(&str, &str); 3] = [
+    ("invariants", "delta.invariants"),
+    ("generatedColumns", "delta.generationExpression"),
+    ("identityColumns", "delta.identity.start"),
+];
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Protocol {
+    pub min_reader_version: u8,
+    pub min_writer_version: u8,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    reader_features: Option<BTreeSet<String>>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    writer_features: Option<BTreeSet<String>>,
+}
+
+impl Default for Protocol {
+    fn default() -> Self {
+        Self { min_reader_version: 1, min_writer_version: 2, reader_features: None, writer_features: None }
+    }
+}
+
+fn legacy_version(feature: &str) -> Option<u8> {
+    LEGACY.iter().find(|(name, _)| *name == feature).map(|(_, version)| *version)
+}
+
+fn is_writable(feature: &str) -> bool {
+    legacy_version(feature).is_some() || READER.contains(&feature) || WRITER_ONLY.contains(&feature)
+}
+
+impl Protocol {
+    /// Every feature, listed or implied.
+    pub fn features(&self) -> BTreeSet<String> {
+        let implied = LEGACY.iter().filter(|(_, version)| (*version..7).contains(&self.min_writer_version));
+        let listed = self.reader_features.iter().chain(&self.writer_features).flatten().cloned();
+        implied.map(|(name, _)| (*name).to_owned()).chain(listed).collect()
+    }
+
+    pub(crate) fn check_readable(&self) -> Result<()> {
+        if self.min_reader_version > 3 {
+            refuse!(UnreadableFeature, "The table needs reader version {}, and Levee is 3.", self.min_reader_version);
+        }
+        let unknown = self.reader_features.iter().flatten().filter(|feature| !READER.contains(&feature.as_str()));
+        match unknown.cloned().collect::<Vec<_>>().join(", ") {
+            none if none.is_empty() => Ok(()),
+            names => refuse!(UnreadableFeature, "Levee cannot read a table with these features: {names}."),
+        }
+    }
+
+    pub(crate) fn check_writable(&self, definition: &Definition) -> Result<()> {
+        if self.min_writer_version > 7 {
+            refuse!(UnwritableFeature, "The table needs writer version {}, and Levee is 7.", self.min_writer_version);
+        }
+        let fields = Field::walk(&definition.columns);
+        let in_use =
+            IDLE_ONLY.iter().filter(|(_, key)| fields.iter().any(|(_, field)| field.metadata.contains_key(*key)));
+        let unknown = self.features().into_iter().filter(|feature| !is_writable(feature));
+        match unknown.chain(in_use.map(|(name, _)| (*name).to_owned())).collect::<Vec<_>>().join(", ") {
+            none if none.is_empty() => Ok(()),
+            names => refuse!(UnwritableFeature, "Levee can read but not write a table with these features: {names}."),
+        }
+    }
+
+    /// The lowest protocol from this one up that serves a definition. Takes the keys that ask for more out of it.
+    pub(crate) fn raised_for(&self, definition: &mut Definition) -> Result<Self> {
+        let (reader, writer, requested) = definition.properties.take_protocol_request();
+        let mut needed = features_in_use(definition);
+        for name in requested {
+            let known = LEGACY.iter().map(|(name, _)| name).chain(&READER).chain(&WRITER_ONLY);
+            match known.into_iter().find(|known| known.eq_ignore_ascii_case(&name)) {
+                Some(feature) => needed.push(feature),
+                None => refuse!(UnwritableFeature, "Levee cannot write a table with the feature {name}."),
+            }
+        }
+        let mut features = self.features();
+        needed.retain(|name| !features.contains(*name) && !features.contains(&format!("{name}-preview")));
+        if needed.is_empty() && reader <= self.min_reader_version && writer <= self.min_writer_version {
+            return Ok(self.clone());
+        }
+        features.extend(needed.iter().map(|name| (*name).to_owned()));
+        let writers = needed.iter().map(|name| legacy_version(name).unwrap_or(7));
+        let writer = writers.fold(writer.max(self.min_writer_version), u8::max);
+        let for_readers: BTreeSet<_> =
+            features.iter().filter(|name| READER.contains(&name.as_str())).cloned().collect();
+        let readers = for_readers.iter().map(|name| if name == "columnMapping" { 2 } else { 3 });
+        let reader = readers.fold(reader.max(self.min_reader_version), u8::max);
+        let writer = if reader == 3 { 7 } else { writer };
+        Ok(Self {
+            min_reader_version: if (5..7).contains(&writer) { reader.max(2) } else { reader },
+            min_writer_version: writer,
+            reader_features: (reader == 3).then_some(for_readers),
+            writer_features: (writer == 7).then_some(features),
+        })
+    }
+}
+
+fn features_in_use(definition: &Definition) -> Vec<&'static str> {
+    let (properties, fields) = (&definition.properties, Field::walk(&definition.columns));
+    let required = |fields: &[Field]| fields.iter().any(|field| !field.nullable);
+    let not_null = required(&definition.columns)
+        || fields.iter().any(|(_, field)| field.data_type.is_struct() && required(field.data_type.parts()));
+    let uses = [
+        ("appendOnly", properties.append_only()),
+        ("invariants", not_null),
+        ("checkConstraints", properties.checks().next().is_some()),
+        ("changeDataFeed", properties.change_data_feed()),
+        ("columnMapping", properties.mapping() != Mapping::None),
+        ("deletionVectors", properties.deletion_vectors()),
+        ("typeWidening", properties.type_widening()),
+        ("timestampNtz", fields.iter().any(|(_, field)| field.data_type == DataType::TimestampNtz)),
+        ("allowColumnDefaults", definition.columns.iter().any(|column| column.default().is_some())),
+    ];
+    uses.into_iter().filter(|(_, used)| *used).map(|(name, _)| name).collect()
+}

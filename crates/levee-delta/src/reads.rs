@@ -1,0 +1,42 @@
+//! What a transaction has read of a table.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::DataFile;
+
+/// A condition, as far as it can be judged from the log alone.
+pub trait FileFilter: std::fmt::Debug + Send + Sync {
+    /// The files that may hold a row which the condition selects.
+    fn select(&self, files: Vec<Arc<DataFile>>) -> Vec<Arc<DataFile>>;
+}
+
+/// The conditions under which a transaction has read a table. Shared, since plans record them as they are made.
+#[derive(Clone, Debug, Default)]
+pub struct Reads(Arc<Mutex<Vec<Arc<dyn FileFilter>>>>);
+
+impl Reads {
+    pub fn record(&self, filter: Arc<dyn FileFilter>) {
+        self.0.lock().push(filter);
+    }
+
+    pub fn record_everything(&self) {
+        #[derive(Debug)]
+        struct Everything;
+        impl FileFilter for Everything {
+            fn select(&self, files: Vec<Arc<DataFile>>) -> Vec<Arc<DataFile>> {
+                files
+            }
+        }
+        self.record(Arc::new(Everything));
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.lock().is_empty()
+    }
+
+    pub(crate) fn cover_any(&self, files: &[Arc<DataFile>]) -> bool {
+        !files.is_empty() && self.0.lock().iter().any(|filter| !filter.select(files.to_vec()).is_empty())
+    }
+}

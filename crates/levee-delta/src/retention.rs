@@ -1,0 +1,104 @@
+//! What may be deleted: data files that no recent version needs, and log entries past the table's retention.
+
+use std::collections::{HashMap, HashSet};
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt};
+use levee_error::{Result, refuse};
+use levee_store::{Path, now_millis};
+
+use crate::action::Remove;
+use crate::{DataFile, DeletionVector, Log, Snapshot, Version};
+
+/// The folder, within a table's, of its change data files.
+pub const CHANGE_DATA_FOLDER: &str = "_change_data";
+
+fn millis_ago(age: Duration) -> i64 {
+    now_millis().saturating_sub(i64::try_from(age.as_millis()).unwrap_or(i64::MAX))
+}
+
+impl Log {
+    /// No entry younger than this is cleaned up. A server that has seen the tip more recently can therefore trust
+    /// that a missing next entry was never written.
+    pub const MIN_ENTRY_AGE: Duration = Duration::from_secs(60 * 60);
+
+    /// The files that `latest` does not use, and that were removed, or else written, at least `retention` ago.
+    pub async fn unreferenced_files(&self, latest: &Snapshot, retention: Duration) -> Result<Vec<Path>> {
+        let cutoff = millis_ago(retention);
+        let mut live = HashSet::new();
+        for file in latest.files.values() {
+            live.extend(self.paths(&file.add.path, &file.add.deletion_vector)?);
+        }
+        let mut removed_at: HashMap<Path, i64> = HashMap::new();
+        // Checkpoints forget a removal after the table's own retention, which an explicit one may exceed.
+        let mut forgotten = Vec::new();
+        if retention > latest.definition.properties.file_retention() {
+            let entries = self.list(Version(0)).await?.commits.into_iter();
+            let recent = entries.filter(|(_, file)| file.last_modified.timestamp_millis() > cutoff);
+            let removes = self.read_commits(recent.map(|(version, _)| version.0).collect::<Vec<_>>());
+            forgotten = removes.map_ok(|(_, commit)| commit.removes).boxed().try_concat().await?;
+        }
+        let mut note = |removes: Vec<Remove>| {
+            for remove in removes {
+                for path in self.paths(&remove.path, &remove.deletion_vector).into_iter().flatten() {
+                    let at = removed_at.entry(path).or_default();
+                    *at = remove.deletion_timestamp.unwrap_or(0).max(*at);
+                }
+            }
+            Ok(())
+        };
+        note(forgotten)?;
+        self.tombstones(latest).await?.visit(note)?;
+        let files = self.table.list().await?;
+        let names: Vec<_> = files.iter().map(|file| self.table.relative(&file.location)).collect();
+        let log_in = |path: &[String]| path.iter().position(|name| name == "_delta_log").filter(|depth| *depth > 0);
+        let inner_tables: HashSet<_> = names.iter().filter_map(|path| Some(&path[..log_in(path)?])).collect();
+        let is_garbage = |(file, path): &(&levee_store::ObjectMeta, &Vec<String>)| {
+            let since = removed_at.get(&file.location).copied().unwrap_or(file.last_modified.timestamp_millis());
+            let foreign = inner_tables.iter().any(|table| path.starts_with(table));
+            since <= cutoff && !live.contains(&file.location) && !is_hidden(path) && !foreign
+        };
+        Ok(files.iter().zip(&names).filter(is_garbage).map(|(file, _)| file.location.clone()).collect())
+    }
+
+    /// A data file, and the file of its deletion vector.
+    fn paths(&self, file: &str, vector: &Option<DeletionVector>) -> Result<Vec<Path>> {
+        let vector = vector.as_ref().map(|vector| vector.file(&self.table)).transpose()?.flatten();
+        Ok([self.table.resolve(file)?].into_iter().chain(vector).collect())
+    }
+
+    /// Fails if VACUUM has deleted anything that a data file needs.
+    pub async fn check_file_exists(&self, file: &DataFile) -> Result<()> {
+        for path in self.paths(&file.add.path, &file.add.deletion_vector)? {
+            if self.table.head(&path).await?.is_none() {
+                refuse!(FileNotFound, "The file {path} no longer exists; VACUUM deletes what only old versions need.");
+            }
+        }
+        Ok(())
+    }
+
+    /// Deletes the log files before the newest checkpoint that is past the table's retention. Every version within
+    /// the retention can still be rebuilt.
+    pub async fn delete_expired_entries(&self, latest: &Snapshot) -> Result<()> {
+        let properties = &latest.definition.properties;
+        if !properties.log_cleanup() || latest.pending_prepare().is_some() {
+            return Ok(());
+        }
+        let cutoff = millis_ago(properties.log_retention().max(Self::MIN_ENTRY_AGE));
+        let listing = self.list(Version(0)).await?;
+        let expired = listing.commits.iter().take_while(|(_, file)| file.last_modified.timestamp_millis() <= cutoff);
+        let Some((&last_expired, _)) = expired.last() else { return Ok(()) };
+        let Some((&kept, _)) = listing.checkpoints.range(..=last_expired).next_back() else { return Ok(()) };
+        // One at a time and oldest first, so that a crash leaves no hole.
+        for (_, file) in listing.all.into_iter().filter(|(version, _)| *version < kept) {
+            self.folder.delete(vec![file.location]).await?;
+        }
+        Ok(())
+    }
+}
+
+fn is_hidden(path: &[String]) -> bool {
+    let hidden = |name: &String| name.starts_with(['_', '.']);
+    let Some((file, folders)) = path.split_last() else { return true };
+    hidden(file) || folders.iter().any(|name| hidden(name) && !name.contains('=') && name != CHANGE_DATA_FOLDER)
+}

@@ -1,0 +1,144 @@
+//! A table at one version.
+//!
+//! A snapshot never changes once it is shared. Its collections are persistent, so the next one costs the size of
+//! the commit and not of the table.
+
+use std::sync::Arc;
+
+use imbl::OrdMap;
+use levee_error::{Result, error};
+use levee_schema::{Definition, Properties, schema_from_json, schema_to_json};
+use levee_store::{new_id, now_millis};
+
+use crate::action::{Domain, Metadata, Txn};
+use crate::data_file::file_key;
+use crate::{Commit, DataFile, Protocol, Version};
+
+#[derive(Clone, Debug, Default)]
+pub struct Snapshot {
+    pub version: Version,
+    /// When the version was committed, in milliseconds.
+    pub timestamp: i64,
+    pub protocol: Arc<Protocol>,
+    pub definition: Arc<Definition>,
+    pub metadata: Arc<Metadata>,
+    pub(crate) files: OrdMap<String, Arc<DataFile>>,
+    pub(crate) txns: OrdMap<String, Txn>,
+    pub(crate) domains: OrdMap<String, Domain>,
+}
+
+impl Snapshot {
+    /// The snapshot after the next commit.
+    pub fn after_commit(&self, version: Version, commit: &Commit) -> Result<Self> {
+        let mut next = self.clone();
+        next.apply(version, commit);
+        if commit.metadata.is_some() || commit.protocol.is_some() { next.validated() } else { Ok(next) }
+    }
+
+    /// Applies actions without judging them: a later commit may drop a feature that Levee lacks.
+    pub(crate) fn apply(&mut self, version: Version, commit: &Commit) {
+        self.version = version;
+        self.timestamp = commit.info.timestamp().unwrap_or(self.timestamp);
+        self.protocol = commit.protocol.clone().map_or(self.protocol.clone(), Arc::new);
+        self.metadata = commit.metadata.clone().map_or(self.metadata.clone(), Arc::new);
+        self.txns.extend(commit.txns.iter().map(|txn| (txn.app_id.clone(), txn.clone())));
+        self.domains.extend(commit.domains.iter().map(|domain| (domain.domain.clone(), domain.clone())));
+        for remove in &commit.removes {
+            let key = file_key(&remove.path);
+            if self.files.get(&key).is_some_and(|file| file.add.deletion_vector == remove.deletion_vector) {
+                self.files.remove(&key);
+            }
+        }
+        for file in &commit.adds {
+            self.files.insert(file.key(), file.clone());
+        }
+    }
+
+    /// Checks that Levee can read the table, and parses its definition.
+    pub(crate) fn validated(mut self) -> Result<Self> {
+        self.protocol.check_readable()?;
+        self.definition = Arc::new(self.metadata.definition()?);
+        Ok(self)
+    }
+
+    /// The live files, oldest first.
+    pub fn files(&self) -> Vec<Arc<DataFile>> {
+        let mut files: Vec<_> = self.files.values().cloned().collect();
+        files.sort_by_key(|file| file.add.modification_time);
+        files
+    }
+
+    pub fn contains(&self, file: &DataFile) -> bool {
+        self.files.get(&file.key()).is_some_and(|live| live.is_same(file))
+    }
+
+    /// The last version that an application has recorded with a `txn` action.
+    pub fn app_version(&self, application: &str) -> Option<i64> {
+        self.txns.get(application).map(|txn| txn.version)
+    }
+
+    /// Adds a file to a transaction's own copy of a snapshot, in place of any with the same path.
+    pub fn add_file(&mut self, file: Arc<DataFile>) {
+        self.files.insert(file.key(), file);
+    }
+
+    /// Takes a file out of a transaction's own copy of a snapshot.
+    pub fn remove_file(&mut self, file: &DataFile) {
+        self.files.remove(&file.key());
+    }
+
+    /// Gives a transaction's own copy of a snapshot a new definition, and the lowest protocol that serves it.
+    ///
+    /// Fails, and changes nothing, if Levee could not write the table that results.
+    pub fn set_definition(&mut self, mut definition: Definition) -> Result<()> {
+        let protocol = self.protocol.raised_for(&mut definition)?;
+        protocol.check_writable(&definition)?;
+        self.protocol = Arc::new(protocol);
+        self.metadata = Arc::new(self.metadata.redefined(&definition));
+        self.definition = Arc::new(definition);
+        Ok(())
+    }
+
+    /// The id in the table's metadata.
+    pub fn id(&self) -> &str {
+        &self.metadata.id
+    }
+
+    pub fn created_at(&self) -> Option<i64> {
+        self.metadata.created_time
+    }
+
+    pub fn check_writable(&self) -> Result<()> {
+        self.protocol.check_writable(&self.definition)
+    }
+}
+
+impl Metadata {
+    pub fn definition(&self) -> Result<Definition> {
+        if self.schema_string.is_empty() {
+            return Err(error!(Corrupt, "The table's log has no metadata."));
+        }
+        let properties = self.configuration.iter().flatten().filter_map(|(k, v)| Some((k.clone(), v.clone()?)));
+        let definition = Definition {
+            columns: schema_from_json(&self.schema_string)?,
+            partition_columns: self.partition_columns.clone(),
+            properties: Properties(properties.collect()),
+            comment: self.description.clone(),
+        };
+        Ok(definition.loaded())
+    }
+
+    /// The same table under another definition.
+    pub(crate) fn redefined(&self, definition: &Definition) -> Self {
+        let new = self.id.is_empty();
+        Self {
+            id: if new { new_id().to_string() } else { self.id.clone() },
+            created_time: if new { Some(now_millis()) } else { self.created_time },
+            description: definition.comment.clone(),
+            schema_string: schema_to_json(&definition.columns),
+            partition_columns: definition.partition_columns.clone(),
+            configuration: Some(definition.properties.0.iter().map(|(k, v)| (k.clone(), Some(v.clone()))).collect()),
+            ..self.clone()
+        }
+    }
+}

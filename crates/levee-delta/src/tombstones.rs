@@ -1,0 +1,64 @@
+//! A table's removed files. Only VACUUM and checkpoints need them, and a busy table has very many. So they are read
+//! from the log when they are needed, and no snapshot holds them.
+
+use std::collections::BTreeMap;
+
+use futures::{StreamExt, TryStreamExt};
+use levee_error::Result;
+
+use crate::action::Remove;
+use crate::checkpoint::{Part, Wanted};
+use crate::data_file::file_key;
+use crate::{DeletionVector, Log, Snapshot, Version};
+
+pub(crate) struct Tombstones {
+    snapshot: Snapshot,
+    /// The last checkpoint, still encoded.
+    checkpoint: Vec<Part>,
+    later: BTreeMap<(String, Option<DeletionVector>), Remove>,
+}
+
+impl Log {
+    pub(crate) async fn tombstones(&self, snapshot: &Snapshot) -> Result<Tombstones> {
+        let hint = Version(self.last_checkpoint().await?.version);
+        let mut listing = self.list(hint.min(snapshot.version)).await?;
+        if hint > Version(0) && listing.checkpoints.range(..=snapshot.version).next().is_none() {
+            listing = self.list(Version(0)).await?;
+        }
+        let (first, checkpoint) = match listing.checkpoints.range(..=snapshot.version).next_back() {
+            Some((at, parts)) => (at.next(), self.checkpoint_parts(parts).await?),
+            None => (Version(0), Vec::new()),
+        };
+        drop(listing);
+        let (mut later, mut commits) = (BTreeMap::new(), self.read_commits(first.0..=snapshot.version.0).boxed());
+        while let Some((_, commit)) = commits.try_next().await? {
+            later.extend(
+                commit
+                    .removes
+                    .into_iter()
+                    .map(|remove| ((file_key(&remove.path), remove.deletion_vector.clone()), remove)),
+            );
+        }
+        Ok(Tombstones { snapshot: snapshot.clone(), checkpoint, later })
+    }
+}
+
+impl Tombstones {
+    /// Hands over each removal that still stands, some at a time.
+    pub(crate) fn visit(self, mut take: impl FnMut(Vec<Remove>) -> Result<()>) -> Result<()> {
+        let is_back = |remove: &Remove| {
+            self.snapshot
+                .files
+                .get(&file_key(&remove.path))
+                .is_some_and(|file| file.add.deletion_vector == remove.deletion_vector)
+        };
+        let is_repeated =
+            |remove: &Remove| self.later.contains_key(&(file_key(&remove.path), remove.deletion_vector.clone()));
+        for part in &self.checkpoint {
+            part.decode(Wanted::Removes, |actions| {
+                take(actions.removes.into_iter().filter(|remove| !is_back(remove) && !is_repeated(remove)).collect())
+            })?;
+        }
+        take(self.later.into_values().filter(|remove| !is_back(remove)).collect())
+    }
+}

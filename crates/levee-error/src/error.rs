@@ -1,0 +1,92 @@
+//! Errors in Postgres's form: a short message, a DETAIL of facts and a HINT of what to do.
+
+use std::fmt;
+use std::ops::Deref;
+
+use crate::Class;
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Error(Box<Report>);
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Report {
+    pub class: Class,
+    pub message: String,
+    pub detail: Option<String>,
+    pub hint: Option<String>,
+    /// Where in the statement's text the fault lies, in characters from 1.
+    pub position: Option<usize>,
+}
+
+/// Builds an [`Error`] of a class from a format string.
+#[macro_export]
+macro_rules! error {
+    ($class:ident, $($message:tt)*) => { $crate::Error::new($crate::Class::$class, format!($($message)*)) };
+}
+
+/// Returns an [`Error`] of a class from a format string.
+#[macro_export]
+macro_rules! refuse {
+    ($($arguments:tt)*) => { return Err($crate::error!($($arguments)*).into()) };
+}
+
+impl Error {
+    pub fn new(class: Class, message: impl Into<String>) -> Self {
+        Self(Box::new(Report { class, message: message.into(), detail: None, hint: None, position: None }))
+    }
+
+    pub fn with_class(mut self, class: Class) -> Self {
+        self.0.class = class;
+        self
+    }
+
+    /// Changes the class if it is `from`: some statements have their own name for a general fault.
+    pub fn reclassify(self, from: Class, to: Class) -> Self {
+        if self.class == from { self.with_class(to) } else { self }
+    }
+
+    /// Adds a sentence to the message.
+    pub fn adding(mut self, sentence: impl fmt::Display) -> Self {
+        self.0.message = format!("{} {sentence}", self.0.message);
+        self
+    }
+
+    /// Adds a line to the DETAIL.
+    pub fn with_detail(mut self, line: impl fmt::Display) -> Self {
+        self.0.detail = Some(self.0.detail.take().map_or_else(|| line.to_string(), |old| format!("{old}\n{line}")));
+        self
+    }
+
+    /// Says which column a bad value was meant for.
+    pub fn in_column(self, name: &str) -> Self {
+        self.with_detail(format_args!("In column `{name}`."))
+    }
+
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
+        self.0.hint = Some(hint.into());
+        self
+    }
+
+    pub fn at(mut self, position: Option<usize>) -> Self {
+        self.0.position = self.0.position.or(position);
+        self
+    }
+}
+
+impl Deref for Error {
+    type Target = Report;
+
+    fn deref(&self) -> &Report {
+        &self.0
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "[{}] {}", self.class.name(), self.message)
+    }
+}
+
+impl std::error::Error for Error {}

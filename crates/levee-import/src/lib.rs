@@ -1,0 +1,30 @@
+//! CSV, JSON and Parquet files as rows.
+//!
+//! ```text
+//! bytes ──chunks──▶ text, cut where a record ends ──on all cores──▶ records ──spelling──▶ typed columns
+//! ```
+//!
+//! A [`Source`] is the files at a location under a [`ReadOptions`]. It finds their `columns`, and reads each as `csv`,
+//! `json` or Parquet. COPY from a client uses the same `chunks`, `records` and `spelling`.
+
+mod cells;
+mod chunks;
+mod columns;
+mod csv;
+mod json;
+mod listing;
+mod reading;
+mod records;
+mod source;
+mod spelling;
+mod write;
+
+pub use cells::{Cells, first_failure};
+pub use chunks::{Chunk, Layout, in_parallel};
+pub use columns::read_as;
+pub use listing::{File, Selection, split_pattern};
+pub use reading::{Format, Purpose, ReadOptions, character};
+pub use records::{Dialect, Quoting, Records};
+pub use source::{FileRows, Source};
+pub use spelling::ValueFormat;
+pub use write::Encoder;

@@ -1,0 +1,139 @@
+//! A format and its options.
+
+use levee_error::{Result, error, refuse};
+use levee_schema::{OptionList, fold};
+use levee_values::Zone;
+use serde::{Deserialize, Serialize};
+
+use crate::{Dialect, Layout, Quoting, ValueFormat};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Format {
+    Csv,
+    Json,
+    Parquet,
+}
+
+/// Who reads the files. That decides some defaults, and what a misfit means.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Purpose {
+    CopyInto,
+    ReadFiles,
+    /// A table without enforcement: CSV goes by position, and what does not parse is NULL.
+    Table,
+}
+
+#[derive(Clone, Debug)]
+pub struct ReadOptions {
+    pub format: Format,
+    pub(crate) purpose: Purpose,
+    pub(crate) layout: Layout,
+    pub spelling: ValueFormat,
+    pub header: bool,
+    /// Whether the user has named the columns of a file without a header.
+    pub by_position: bool,
+    /// Whether a CSV column may be other than STRING.
+    pub(crate) infers: bool,
+    /// Whether the user named the delimiter, so that no other is suspected.
+    pub(crate) knows_delimiter: bool,
+    options: Vec<(String, String)>,
+}
+
+/// As what it was made from.
+impl Serialize for ReadOptions {
+    fn serialize<S: serde::Serializer>(&self, out: S) -> Result<S::Ok, S::Error> {
+        (self.format, &self.options, self.purpose, &self.spelling.zone, self.by_position).serialize(out)
+    }
+}
+
+impl<'de> Deserialize<'de> for ReadOptions {
+    fn deserialize<D: serde::Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+        let (format, options, purpose, zone, by_position): (_, Vec<_>, _, _, _) = Deserialize::deserialize(from)?;
+        Ok(Self { by_position, ..Self::new(format, &options, purpose, zone).map_err(serde::de::Error::custom)? })
+    }
+}
+
+impl Format {
+    pub fn named(name: &str) -> Option<Self> {
+        [Self::Csv, Self::Json, Self::Parquet].into_iter().find(|format| format.name() == fold(name))
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Csv => "csv",
+            Self::Json => "json",
+            Self::Parquet => "parquet",
+        }
+    }
+
+    /// The format that a file's name tells.
+    pub fn of_file(name: &str) -> Option<Self> {
+        let name = fold(name);
+        match name.trim_end_matches(".gz").rsplit_once('.')?.1 {
+            "jsonl" | "ndjson" => Some(Self::Json),
+            extension => Self::named(extension),
+        }
+    }
+
+    /// `mergeSchema` is among them since Databricks asks for it; the files' schemas are always merged.
+    fn options(self) -> Vec<&'static str> {
+        let text = ["mergeSchema", "inferSchema", "encoding", "skipRows", "dateFormat", "timestampFormat"];
+        let csv = ["header", "delimiter", "sep", "quote", "escape", "nullValue", "decimalSeparator", "multiLine"];
+        match self {
+            Self::Csv => [&text[..], &csv].concat(),
+            Self::Json => text.to_vec(),
+            Self::Parquet => text[..2].to_vec(),
+        }
+    }
+}
+
+/// An option that is one character.
+pub fn character(given: OptionList<'_>, key: &str) -> Result<Option<u8>> {
+    match given.text(key).map(str::as_bytes) {
+        None => Ok(None),
+        Some(&[byte]) if byte != b'\n' && byte != b'\r' => Ok(Some(byte)),
+        Some(b"\\t") => Ok(Some(b'\t')),
+        Some(_) => Err(error!(IllegalOption, "The option `{key}` is one ASCII character.")),
+    }
+}
+
+impl ReadOptions {
+    pub fn new(format: Format, options: &[(String, String)], purpose: Purpose, zone: Zone) -> Result<Self> {
+        let given = OptionList::new(options, &format.options(), &format!("The format {}", format.name()))?;
+        let always = ["mergeSchema", "multiLine"].into_iter().chain((format != Format::Csv).then_some("inferSchema"));
+        for key in always {
+            if given.flag(key)? == Some(false) {
+                refuse!(Unsupported, "For the format {}, `{key}` is always true.", format.name());
+            }
+        }
+        let delimiter = match (character(given, "delimiter")?, character(given, "sep")?) {
+            (Some(_), Some(_)) => refuse!(IllegalOption, "`delimiter` and `sep` are one option."),
+            (one, other) => one.or(other),
+        };
+        let quote = character(given, "quote")?.unwrap_or(b'"');
+        if delimiter.unwrap_or(b',') == quote {
+            refuse!(IllegalOption, "The delimiter and the quote must differ.");
+        }
+        let quotes = Quoting::Quotes { quote, escape: character(given, "escape")?.unwrap_or(quote) };
+        let dialect = Dialect {
+            delimiter: delimiter.unwrap_or(b','),
+            quoting: if format == Format::Csv { quotes } else { Quoting::None },
+            nulls: given.text("nullValue").into_iter().chain([""]).map(str::to_owned).collect(),
+        };
+        Ok(Self {
+            format,
+            purpose,
+            layout: Layout::new(dialect, given)?,
+            spelling: ValueFormat::new(given, zone)?,
+            header: given.flag("header")?.unwrap_or(purpose == Purpose::ReadFiles),
+            infers: given.flag("inferSchema")?.unwrap_or(purpose == Purpose::ReadFiles),
+            knows_delimiter: delimiter.is_some(),
+            by_position: false,
+            options: options.to_vec(),
+        })
+    }
+
+    pub(crate) fn is_lenient(&self) -> bool {
+        self.purpose == Purpose::Table
+    }
+}

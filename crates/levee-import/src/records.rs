@@ -1,0 +1,314 @@
+//! Lines of delimited text: finding where a record ends, taking it apart, and spelling a field.
+//!
+//! This is Postgres's CSV and not a library's: an empty field is NULL and a quoted empty one is not, and a quote that
+//! is never closed is an error.
+
+use std::borrow::Cow;
+
+use bytes::BufMut;
+use levee_error::{Error, Result, error, refuse};
+use memchr::{memchr, memchr_iter, memchr2, memrchr2};
+
+use crate::Chunk;
+
+const SEPARATORS: [(u8, &str); 4] = [(b',', "','"), (b';', "';'"), (b'\t', "E'\\t'"), (b'|', "'|'")];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quoting {
+    /// Every line is a record.
+    None,
+    /// COPY's text format.
+    Backslash,
+    Quotes {
+        quote: u8,
+        escape: u8,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Dialect {
+    pub delimiter: u8,
+    pub quoting: Quoting,
+    /// What stands for NULL, without quotes. The first is the one that is written.
+    pub nulls: Vec<String>,
+}
+
+pub(crate) fn count_lines(text: &[u8]) -> u64 {
+    let lone_returns = memchr_iter(b'\r', text).filter(|at| text.get(at + 1) != Some(&b'\n'));
+    (memchr_iter(b'\n', text).count() + lone_returns.count()) as u64
+}
+
+/// The length of the line break at the start of a text that has one there.
+pub(crate) fn break_length(text: &[u8]) -> usize {
+    1 + usize::from(text.starts_with(b"\r\n"))
+}
+
+/// Whether the byte at the start makes the next one literal, inside quotes.
+fn escapes(text: &[u8], quote: u8, escape: u8) -> bool {
+    matches!(*text, [first, next, ..] if (first == quote || first == escape) && (next == quote || (first, next) == (escape, escape)))
+}
+
+fn closing_quote(text: &[u8], opening: usize, quote: u8, escape: u8) -> Option<usize> {
+    let mut at = opening + 1;
+    loop {
+        at += memchr2(quote, escape, &text[at..])?;
+        match escapes(&text[at..], quote, escape) {
+            true => at += 2,
+            false if text[at] == quote => return Some(at),
+            false => at += 1,
+        }
+    }
+}
+
+impl Dialect {
+    /// A quote within a word, as in 5" disk, is only a character. Else it would swallow the lines up to the next.
+    fn opens_field(&self, text: &[u8], at: usize) -> bool {
+        let before = text[..at].iter().rfind(|byte| **byte != b' ' || self.delimiter == b' ');
+        before.is_none_or(|byte| [self.delimiter, b'\n', b'\r'].contains(byte))
+    }
+
+    /// Where the last whole record ends, in a text that starts with one.
+    pub(crate) fn last_boundary(&self, text: &[u8]) -> Option<usize> {
+        let last_break =
+            |span: std::ops::Range<usize>| memrchr2(b'\n', b'\r', &text[span.clone()]).map(|at| span.start + at);
+        let found = match self.quoting {
+            Quoting::None => last_break(0..text.len()),
+            Quoting::Backslash => {
+                let escaped = |at: &usize| text[..*at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
+                std::iter::successors(last_break(0..text.len()), |at| last_break(0..*at)).find(|at| !escaped(at))
+            }
+            Quoting::Quotes { quote, escape } => {
+                let (mut from, mut found) = (Some(0), None);
+                while let Some(start) = from {
+                    let next = memchr(quote, &text[start..]).map(|at| start + at);
+                    found = last_break(start..next.unwrap_or(text.len())).or(found);
+                    let end =
+                        |at| if self.opens_field(text, at) { closing_quote(text, at, quote, escape) } else { Some(at) };
+                    from = next.and_then(end).map(|at| at + 1);
+                }
+                found
+            }
+        };
+        found.map(|at| at + 1)
+    }
+
+    /// The dialects that a file of this one might really have, each with its delimiter as SQL spells it.
+    pub fn lookalikes(&self) -> impl Iterator<Item = (Self, &'static str)> {
+        let others = SEPARATORS.into_iter().filter(|(other, _)| *other != self.delimiter);
+        others.map(|(delimiter, spelled)| (Self { delimiter, ..self.clone() }, spelled))
+    }
+
+    pub fn write_field(&self, text: Option<&str>, out: &mut impl BufMut) {
+        let Some(text) = text else { return out.put_slice(self.nulls[0].as_bytes()) };
+        let holds = |special: [u8; 2]| {
+            text.bytes().any(|byte| special.contains(&byte) || [self.delimiter, b'\n', b'\r'].contains(&byte))
+        };
+        match self.quoting {
+            Quoting::Backslash if holds([b'\\', b'\t']) => text.bytes().for_each(|byte| match byte {
+                b'\n' => out.put_slice(b"\\n"),
+                b'\r' => out.put_slice(b"\\r"),
+                b'\t' => out.put_slice(b"\\t"),
+                _ if byte == b'\\' || byte == self.delimiter => out.put_slice(&[b'\\', byte]),
+                _ => out.put_u8(byte),
+            }),
+            Quoting::Quotes { quote, escape }
+                if holds([quote; 2]) || text == "\\." || self.nulls.iter().any(|null| null == text) =>
+            {
+                out.put_u8(quote);
+                for byte in text.bytes() {
+                    if byte == quote || byte == escape {
+                        out.put_u8(escape);
+                    }
+                    out.put_u8(byte);
+                }
+                out.put_u8(quote);
+            }
+            _ => out.put_slice(text.as_bytes()),
+        }
+    }
+}
+
+/// A position among the records of a chunk.
+pub struct Records<'a> {
+    dialect: &'a Dialect,
+    /// The bytes at which the scan of a field stops.
+    special: [bool; 256],
+    text: &'a str,
+    at: usize,
+    next_line: u64,
+    /// The present record: the line that it starts on, its text, and its fields.
+    pub line: u64,
+    pub written: &'a str,
+    pub fields: Vec<Option<Cow<'a, str>>>,
+}
+
+impl<'a> Records<'a> {
+    pub fn new(chunk: &'a Chunk, dialect: &'a Dialect) -> Self {
+        let marker = match dialect.quoting {
+            Quoting::None => b'\n',
+            Quoting::Backslash => b'\\',
+            Quoting::Quotes { quote, .. } => quote,
+        };
+        let special = std::array::from_fn(|byte| [dialect.delimiter, b'\n', b'\r', marker].contains(&(byte as u8)));
+        Self {
+            dialect,
+            special,
+            text: &chunk.text,
+            at: 0,
+            next_line: chunk.line,
+            line: 0,
+            written: "",
+            fields: Vec::new(),
+        }
+    }
+
+    /// Moves to the next record, and returns whether there is one.
+    pub fn advance(&mut self) -> Result<bool> {
+        let (bytes, start) = (self.text.as_bytes(), self.at);
+        if start >= bytes.len() {
+            return Ok(false);
+        }
+        self.line = self.next_line;
+        self.fields.clear();
+        loop {
+            let field = self.field()?;
+            self.fields.push(field);
+            if bytes.get(self.at) != Some(&self.dialect.delimiter) {
+                break;
+            }
+            self.at += 1;
+        }
+        self.written = &self.text[start..self.at];
+        self.at += break_length(&bytes[self.at..]);
+        self.next_line += 1;
+        Ok(true)
+    }
+
+    pub fn is_blank(&self) -> bool {
+        self.fields.len() == 1 && self.written.trim_ascii().is_empty()
+    }
+
+    /// The text after this record.
+    pub fn rest(&self) -> &str {
+        self.text.get(self.at..).unwrap_or_default()
+    }
+
+    /// The fields as a header's names.
+    pub fn names(&self) -> Vec<&str> {
+        self.fields.iter().map(|name| name.as_deref().unwrap_or_default().trim()).collect()
+    }
+
+    /// The error for a record with another number of fields than is `wanted`. `hint` is for when no other delimiter fits.
+    pub fn field_count_error(&self, wanted: usize, hint: &str) -> Error {
+        let separates = |(other, _): &(Dialect, _)| {
+            memchr_iter(other.delimiter, self.written.as_bytes()).count() + 1 >= wanted.max(2)
+        };
+        let hint = match self.dialect.lookalikes().find(separates) {
+            Some((_, "','")) if self.dialect.quoting == Quoting::Backslash => {
+                "It looks like CSV: add the option FORMAT csv.".to_owned()
+            }
+            Some((_, spelled)) => {
+                format!("Its values seem to be separated by {spelled}: set the option DELIMITER to {spelled}.")
+            }
+            None => hint.to_owned(),
+        };
+        error!(
+            BadCopyData,
+            "There are {} values on line {}, where {wanted} are expected.",
+            self.fields.len(),
+            self.line
+        )
+        .with_hint(hint)
+    }
+
+    fn field(&mut self) -> Result<Option<Cow<'a, str>>> {
+        let (bytes, start, mut escaped) = (self.text.as_bytes(), self.at, false);
+        loop {
+            let rest = &bytes[self.at..];
+            self.at += rest.iter().position(|byte| self.special[usize::from(*byte)]).unwrap_or(rest.len());
+            match (bytes.get(self.at), self.dialect.quoting) {
+                (Some(b'\\'), Quoting::Backslash) => (escaped, self.at) = (true, bytes.len().min(self.at + 2)),
+                (Some(byte), Quoting::Quotes { quote, escape }) if *byte == quote => {
+                    match self.dialect.opens_field(bytes, self.at) {
+                        true => return self.quoted(quote, escape).map(Some),
+                        false => self.at += 1,
+                    }
+                }
+                _ => break,
+            }
+        }
+        let field = &self.text[start..self.at];
+        if self.dialect.nulls.iter().any(|null| null == field) {
+            return Ok(None);
+        } else if !escaped {
+            return Ok(Some(field.into()));
+        }
+        self.next_line += count_lines(field.as_bytes());
+        let plain = String::from_utf8(unescape(field.as_bytes())).ok().filter(|plain| !plain.contains('\0'));
+        plain
+            .map(|plain| Some(plain.into()))
+            .ok_or_else(|| error!(InvalidEncoding, "An escape on line {} is not UTF-8 text.", self.line))
+    }
+
+    fn quoted(&mut self, quote: u8, escape: u8) -> Result<Cow<'a, str>> {
+        let bytes = self.text.as_bytes();
+        let Some(closing) = closing_quote(bytes, self.at, quote, escape) else {
+            refuse!(BadCopyData, "The quote in the row on line {} is never closed.", self.line)
+        };
+        let mut inside = &self.text[self.at + 1..closing];
+        let padding = bytes[closing + 1..].iter().take_while(|byte| **byte == b' ' && self.dialect.delimiter != b' ');
+        self.at = closing + 1 + padding.count();
+        if let Some(next) = bytes.get(self.at).filter(|next| ![self.dialect.delimiter, b'\n', b'\r'].contains(next)) {
+            let line = bytes[..self.at].rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
+            let fits = |other: u8| other == *next || line.windows(2).any(|pair| pair == [other, quote]);
+            let hint = match self.dialect.lookalikes().find(|(other, _)| fits(other.delimiter)) {
+                Some((_, spelled)) => {
+                    format!("Its values seem to be separated by {spelled}: set the option DELIMITER to {spelled}.")
+                }
+                None => {
+                    "Write a quote inside quotes twice, or set the option ESCAPE to what stands before it.".to_owned()
+                }
+            };
+            return Err(error!(BadCopyData, "More text follows a quoted value on line {}.", self.line).with_hint(hint));
+        }
+        if memchr2(b'\n', b'\r', inside.as_bytes()).is_some() {
+            self.next_line += count_lines(inside.as_bytes());
+        }
+        let mut plain = Cow::Borrowed("");
+        while let Some(at) = memchr2(quote, escape, inside.as_bytes()) {
+            let literal = at + usize::from(escapes(&inside.as_bytes()[at..], quote, escape));
+            plain.to_mut().extend([&inside[..at], &inside[literal..=literal]]);
+            inside = &inside[literal + 1..];
+        }
+        Ok(plain + inside)
+    }
+}
+
+/// The text format's backslash escapes.
+fn unescape(field: &[u8]) -> Vec<u8> {
+    let (mut plain, mut rest) = (Vec::new(), field.iter().copied().peekable());
+    while let Some(byte) = rest.next() {
+        let Some(escaped) = (byte == b'\\').then(|| rest.next()).flatten() else {
+            plain.push(byte);
+            continue;
+        };
+        let mut digits = |first: u32, radix: u32| {
+            let next = std::iter::from_fn(|| {
+                char::from(rest.next_if(|digit| char::from(*digit).is_digit(radix))?).to_digit(radix)
+            });
+            next.take(2).fold((first, 0), |(value, count), digit| (value * radix + digit, count + 1))
+        };
+        plain.push(match escaped {
+            b'0'..=b'7' => digits(u32::from(escaped - b'0'), 8).0 as u8,
+            b'x' => Some(digits(0, 16)).filter(|(_, count)| *count > 0).map_or(b'x', |(value, _)| value as u8),
+            b'b' => 8,
+            b't' => b'\t',
+            b'n' => b'\n',
+            b'v' => 11,
+            b'f' => 12,
+            b'r' => b'\r',
+            other => other,
+        });
+    }
+    plain
+}

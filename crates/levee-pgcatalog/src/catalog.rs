@@ -1,0 +1,246 @@
+//! One statement's view of the warehouse, in Postgres's terms.
+
+use std::sync::Arc;
+
+use levee_catalog::{OID_STRIDE, Oid, Role, SchemaName, Summary, TableEntry, TableName};
+use levee_error::Result;
+use levee_query::Executor;
+use levee_schema::{Definition, Field, quote_identifier, same_name};
+use levee_txn::CatalogSnapshot;
+
+use crate::layout::{PG_CATALOG, TABLES};
+use crate::{Backends, SYSTEM_SCHEMAS, SystemTable};
+
+pub(crate) const TEMPORARY_SCHEMA: (&str, Oid) = ("pg_temp", 13_001);
+/// Levee has no owners, so whoever asks is shown as the owner of everything.
+pub(crate) const VIEWER: Oid = 10;
+
+/// The connection that asks.
+#[derive(Debug)]
+pub struct Viewer {
+    pub user: String,
+    pub role: Role,
+    pub catalog: String,
+    pub search_path: Vec<String>,
+    /// Each setting's name and value.
+    pub settings: Vec<(String, String)>,
+    pub pid: i32,
+    pub backends: Arc<Backends>,
+}
+
+impl Viewer {
+    /// Whether it may see a connection's statement, and stop it.
+    pub(crate) fn oversees(&self, backend: &crate::Backend) -> bool {
+        self.role == Role::Schema || backend.user == self.user
+    }
+}
+
+#[derive(Debug)]
+pub struct Catalog {
+    pub(crate) survey: CatalogSnapshot,
+    pub(crate) viewer: Viewer,
+    pub(crate) executor: Executor,
+}
+
+/// A row of `pg_class`.
+#[derive(Clone, Debug)]
+pub(crate) struct Relation {
+    pub oid: Oid,
+    pub schema: String,
+    pub schema_oid: Oid,
+    pub name: String,
+    pub summary: Summary,
+    pub body: Body,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Body {
+    System(&'static SystemTable),
+    Own(TableEntry),
+    /// A primary or unique key of this table. No index is stored; clients find keys by way of one.
+    Index(TableEntry),
+}
+
+impl Relation {
+    fn of_system(table: &'static SystemTable) -> Self {
+        let (schema, name) = (table.schema.0.to_owned(), table.name.to_owned());
+        Self {
+            oid: table.oid,
+            schema,
+            schema_oid: table.schema.1,
+            name,
+            summary: Summary::default(),
+            body: Body::System(table),
+        }
+    }
+
+    pub(crate) fn entry(&self) -> Option<&TableEntry> {
+        if let Body::Own(entry) = &self.body { Some(entry) } else { None }
+    }
+
+    pub(crate) fn view(&self) -> Option<&levee_catalog::View> {
+        self.entry()?.view().map(AsRef::as_ref)
+    }
+
+    /// Its `relkind`.
+    pub(crate) fn kind(&self) -> &'static str {
+        match &self.body {
+            Body::System(table) => table.kind,
+            Body::Index(_) => "i",
+            Body::Own(_) if self.view().is_some() => "v",
+            Body::Own(_) => "r",
+        }
+    }
+
+    pub(crate) fn is_own_table(&self) -> bool {
+        self.entry().is_some() && self.view().is_none()
+    }
+
+    pub(crate) fn is_temporary(&self) -> bool {
+        self.schema_oid == TEMPORARY_SCHEMA.1
+    }
+
+    pub(crate) fn indexes(&self) -> impl Iterator<Item = Self> {
+        let names = self.summary.indexes.iter().zip(self.oid + 1..self.oid + OID_STRIDE);
+        names.filter_map(|(name, oid)| {
+            let (schema, body) = (self.schema.clone(), Body::Index(self.entry()?.clone()));
+            Some(Self {
+                oid,
+                schema,
+                schema_oid: self.schema_oid,
+                name: name.clone(),
+                summary: Summary::default(),
+                body,
+            })
+        })
+    }
+}
+
+impl Catalog {
+    pub fn new(survey: CatalogSnapshot, viewer: Viewer, executor: Executor) -> Arc<Self> {
+        Arc::new(Self { survey, viewer, executor })
+    }
+
+    fn schema_name(&self, name: &str) -> SchemaName {
+        match same_name(name, TEMPORARY_SCHEMA.0) {
+            true => SchemaName::temporary(),
+            false => SchemaName { catalog: self.viewer.catalog.clone(), name: name.to_owned() },
+        }
+    }
+
+    pub(crate) fn has_temporary_schema(&self) -> bool {
+        let schema = SchemaName::temporary();
+        self.survey.names_of(&schema).tables(&schema).next().is_some()
+    }
+
+    /// The schemas of the connection's catalog.
+    pub(crate) fn schemas(&self) -> Vec<(&str, Oid)> {
+        let own = self.survey.names.schemas(&self.viewer.catalog).map(|(schema, oid)| (schema.name.as_str(), *oid));
+        SYSTEM_SCHEMAS.into_iter().chain(own).chain(self.has_temporary_schema().then_some(TEMPORARY_SCHEMA)).collect()
+    }
+
+    /// The schemas that a bare name is looked up in, with or without those that always are.
+    pub(crate) fn search_path(&self, implicit: bool) -> Vec<&str> {
+        let listed = self.viewer.search_path.iter().map(String::as_str);
+        let exists = |name: &&str| {
+            SYSTEM_SCHEMAS.iter().any(|(system, _)| system == name)
+                || self.survey.names.schema_oid(&self.schema_name(name)).is_some()
+        };
+        let always = self.has_temporary_schema().then_some(TEMPORARY_SCHEMA.0).into_iter().chain([PG_CATALOG.0]);
+        let always = always.filter(|name| implicit && listed.clone().all(|other| other != *name));
+        always.chain(listed.clone().filter(exists)).collect()
+    }
+
+    fn of_entry(&self, entry: &TableEntry) -> Relation {
+        let TableName { schema, name } = entry.name.clone();
+        let schema_oid = self.survey.names.schema_oid(&schema).unwrap_or(TEMPORARY_SCHEMA.1);
+        let (summary, body) = (self.survey.summary(entry), Body::Own(entry.clone()));
+        Relation { oid: entry.oid, schema: schema.name, schema_oid, name, summary, body }
+    }
+
+    /// Every table, view and index. This opens none.
+    pub(crate) fn relations(&self) -> Vec<Relation> {
+        let mut relations: Vec<_> = TABLES.iter().map(Relation::of_system).collect();
+        for schema in self.schemas().into_iter().map(|(name, _)| self.schema_name(name)) {
+            for table in self.survey.names_of(&schema).tables(&schema).map(|entry| self.of_entry(entry)) {
+                relations.extend(table.indexes());
+                relations.push(table);
+            }
+        }
+        relations
+    }
+
+    pub(crate) fn relation(&self, oid: Oid) -> Option<Relation> {
+        match self.owner(oid) {
+            Some(table) if table.oid == oid => Some(table),
+            Some(table) => table.indexes().find(|index| index.oid == oid),
+            None => TABLES.iter().find(|table| table.oid == oid).map(Relation::of_system),
+        }
+    }
+
+    /// The table or view that has an OID, itself or for one of its parts.
+    pub(crate) fn owner(&self, oid: Oid) -> Option<Relation> {
+        self.survey.by_oid(oid - oid % OID_STRIDE).map(|entry| self.of_entry(entry))
+    }
+
+    fn in_schema(&self, schema: &str, name: &str) -> Option<Relation> {
+        let own = TableName { schema: self.schema_name(schema), name: name.to_owned() };
+        let system = SystemTable::find(schema, name).map(Relation::of_system);
+        system.or_else(|| self.survey.names_of(&own.schema).table(&own).map(|entry| self.of_entry(entry)))
+    }
+
+    fn find_table(&self, parts: &[String]) -> Option<Relation> {
+        match parts {
+            [name] => self.search_path(true).into_iter().find_map(|schema| self.in_schema(schema, name)),
+            [schema, name] => self.in_schema(schema, name),
+            [catalog, rest @ ..] if rest.len() == 2 && same_name(catalog, &self.viewer.catalog) => {
+                self.find_table(rest)
+            }
+            _ => None,
+        }
+    }
+
+    /// The relation that a name means, as SQL would spell it.
+    pub(crate) fn find(&self, written: &str) -> Option<Relation> {
+        let parts = levee_sql::parse_name(written).ok()?.0;
+        let is_it = |index: &Relation| match &parts[..] {
+            [name] => same_name(name, &index.name) && self.is_visible(index),
+            [schema, name] => same_name(name, &index.name) && same_name(schema, &index.schema),
+            _ => false,
+        };
+        self.find_table(&parts).or_else(|| self.relations().into_iter().find(is_it))
+    }
+
+    /// Whether its bare name means it.
+    pub(crate) fn is_visible(&self, relation: &Relation) -> bool {
+        match relation.body {
+            Body::Index(_) => self.search_path(true).iter().any(|schema| same_name(schema, &relation.schema)),
+            _ => self.find_table(std::slice::from_ref(&relation.name)).is_some_and(|found| found.oid == relation.oid),
+        }
+    }
+
+    /// Its name as SQL must spell it here.
+    pub(crate) fn spelled(&self, relation: &Relation) -> String {
+        let schema = if self.is_visible(relation) { String::new() } else { quote_identifier(&relation.schema) + "." };
+        schema + &quote_identifier(&relation.name)
+    }
+
+    /// This may open a table.
+    pub(crate) async fn definition(&self, relation: &Relation) -> Result<Arc<Definition>> {
+        match &relation.body {
+            Body::System(table) => Ok(table.definition.clone()),
+            Body::Own(entry) => self.survey.definition(entry).await,
+            Body::Index(entry) => {
+                let table = self.survey.definition(entry).await?;
+                let names = table.properties.keys().filter(|key| key.name == relation.name).flat_map(|key| key.columns);
+                let columns = names.filter_map(|name| Field::at(&table.columns, &[name]).map(Field::plain)).collect();
+                Ok(Arc::new(Definition { columns, ..Definition::default() }))
+            }
+        }
+    }
+
+    /// The same inside a SQL function, or while rows are being made.
+    pub(crate) fn open(&self, relation: &Relation) -> Result<Arc<Definition>> {
+        self.executor.interrupt.wait_for(self.definition(relation))
+    }
+}

@@ -1,0 +1,125 @@
+//! The tables of `pg_catalog` that describe the server: its types, databases, schemas, settings and connections.
+
+use levee_catalog::Oid;
+use levee_pgtypes::types::{ARRAY_FUNCTIONS, INT2_VECTOR, OID_VECTOR, TYPES, Type, by_oid, io_functions, type_oid};
+use levee_schema::DataType;
+use serde_json::{Value, json};
+
+use super::Contents;
+use crate::catalog::VIEWER;
+use crate::layout::PG_CATALOG;
+use crate::{Alias, Backend, Catalog};
+
+/// The access method of every table, under the OID of Postgres's `heap`.
+pub(super) const DELTA: Oid = 2;
+pub(super) const BTREE: Oid = 403;
+/// The one way in which every key orders its values.
+pub(super) const OPERATOR_CLASS: Oid = 10_000;
+pub(crate) const UTF8: i32 = 6;
+const DEFAULT_COLLATION: Oid = 100;
+const TABLESPACE: Oid = 1663;
+
+pub(super) fn contents(table: &str) -> Option<Contents> {
+    Some(Contents::listing(match table {
+        "pg_type" => |_| TYPES.iter().flat_map(type_and_array).collect(),
+        "pg_proc" => |_| io_functions().map(procedure).collect(),
+        "pg_namespace" => |catalog| {
+            catalog
+                .schemas()
+                .into_iter()
+                .map(|(name, oid)| json!({"oid": oid, "nspname": name, "nspowner": VIEWER}))
+                .collect()
+        },
+        "pg_database" => |catalog| catalog.survey.names.catalogs().map(database).collect(),
+        "pg_am" => |_| {
+            vec![
+                json!({"oid": DELTA, "amname": "delta", "amtype": "t"}),
+                json!({"oid": BTREE, "amname": "btree", "amtype": "i"}),
+            ]
+        },
+        "pg_collation" => |_| [(DEFAULT_COLLATION, "default"), (950, "C"), (951, "POSIX")].map(collation_row).into(),
+        "pg_opclass" => |_| {
+            vec![
+                json!({"oid": OPERATOR_CLASS, "opcname": "default_ops", "opcmethod": BTREE, "opcnamespace": PG_CATALOG.1, "opcdefault": true}),
+            ]
+        },
+        "pg_tablespace" => |_| vec![json!({"oid": TABLESPACE, "spcname": "pg_default", "spcowner": VIEWER})],
+        "pg_roles" | "pg_authid" | "pg_user" => |catalog| vec![role(catalog)],
+        "pg_settings" => |catalog| catalog.viewer.settings.iter().map(setting).collect(),
+        "pg_stat_activity" => {
+            |catalog| catalog.viewer.backends.all().iter().map(|backend| activity(catalog, backend)).collect()
+        }
+        "pg_get_keywords" => |_| {
+            let word = |word| json!({"word": word, "catcode": "R", "catdesc": "reserved"});
+            levee_schema::RESERVED.split_whitespace().map(word).collect()
+        },
+        _ => return None,
+    }))
+}
+
+pub(super) fn collation(type_oid: Oid) -> Oid {
+    if by_oid(type_oid).is_some_and(|(scalar, _)| scalar.category == "S") { DEFAULT_COLLATION } else { 0 }
+}
+
+fn collation_row((oid, name): (Oid, &str)) -> Value {
+    json!({"oid": oid, "collname": name, "collnamespace": PG_CATALOG.1, "collowner": VIEWER, "collencoding": -1,
+        "collprovider": "c", "collisdeterministic": true, "collcollate": "C", "collctype": "C"})
+}
+
+fn type_and_array(scalar: &Type) -> [Value; 2] {
+    let row = |mut own: Value, functions: [(Oid, &str); 4]| {
+        let shared = json!({"typnamespace": PG_CATALOG.1, "typowner": VIEWER, "typtype": "b", "typisdefined": true,
+            "typdelim": ",", "typtypmod": -1, "typcollation": collation(scalar.oid), "typalign": scalar.align});
+        for (column, (oid, name)) in ["typinput", "typoutput", "typreceive", "typsend"].into_iter().zip(functions) {
+            own[column] = Alias::Procedure.value(oid, name);
+        }
+        crate::scan::merged(own, &shared)
+    };
+    let item = [(INT2_VECTOR, DataType::Short), (OID_VECTOR, DataType::Oid)]
+        .into_iter()
+        .find(|(vector, _)| *vector == scalar.oid);
+    let element = json!({"oid": scalar.oid, "typelem": item.map_or(0, |(_, item)| type_oid(&item)),
+ "typname": scalar.name, "typlen": scalar.length, "typarray": scalar.array,
+        "typbyval": (1..=8).contains(&scalar.length), "typcategory": scalar.category, "typstorage": scalar.storage});
+    let array = json!({"oid": scalar.array, "typname": format!("_{}", scalar.name), "typlen": -1, "typelem": scalar.oid,
+        "typcategory": "A", "typstorage": "x"});
+    [row(element, scalar.functions), row(array, ARRAY_FUNCTIONS)]
+}
+
+/// Some drivers tell an array type by the name of the function that receives it.
+fn procedure((oid, name): (Oid, &str)) -> Value {
+    json!({"oid": oid, "proname": name, "pronamespace": PG_CATALOG.1, "proowner": VIEWER, "prokind": "f", "prosrc": name})
+}
+
+fn database((name, oid): &(String, Oid)) -> Value {
+    json!({"oid": oid, "datname": name, "datdba": VIEWER, "encoding": UTF8, "datlocprovider": "c", "datallowconn": true,
+        "datconnlimit": -1, "dattablespace": TABLESPACE, "datcollate": "C", "datctype": "C"})
+}
+
+/// With the columns of all three tables that list roles.
+fn role(catalog: &Catalog) -> Value {
+    let (user, creates) = (&catalog.viewer.user, catalog.may("CREATE", None));
+    json!({
+        "oid": VIEWER, "rolname": user, "rolsuper": false, "rolinherit": true, "rolcreaterole": false, "rolcreatedb": creates,
+        "rolcanlogin": true, "rolreplication": false, "rolconnlimit": -1, "rolbypassrls": false,
+        "usesysid": VIEWER, "usename": user, "usesuper": false, "usecreatedb": creates, "userepl": false, "usebypassrls": false,
+    })
+}
+
+fn setting((name, value): &(String, String)) -> Value {
+    json!({"name": name, "setting": value, "context": "user", "vartype": "string", "pending_restart": false})
+}
+
+fn activity(catalog: &Catalog, backend: &Backend) -> Value {
+    let (activity, progress) = (backend.activity(), backend.interrupt.progress());
+    let database = catalog.survey.names.catalogs().find(|(name, _)| *name == activity.catalog);
+    json!({
+        "pid": backend.pid, "usename": backend.user, "usesysid": (backend.user == catalog.viewer.user).then_some(VIEWER),
+        "datname": activity.catalog, "datid": database.map(|(_, oid)| oid), "application_name": activity.application,
+        "client_addr": backend.peer.map(|peer| peer.ip()), "client_port": backend.peer.map(|peer| peer.port()),
+        "backend_start": backend.started, "xact_start": activity.transaction_started, "query_start": activity.query_started,
+        "state_change": activity.changed, "state": activity.state, "query": if catalog.viewer.oversees(backend) { &*activity.query } else { "<insufficient privilege>" }, "backend_type": "client backend",
+        "rows_read": progress.read.rows, "bytes_read": progress.read.bytes,
+        "rows_written": progress.written.rows, "bytes_written": progress.written.bytes,
+    })
+}

@@ -1,0 +1,47 @@
+//! A statement's parameters, as they arrive.
+
+use arrow::array::{ArrayRef, StringArray};
+use levee_error::{Result, error};
+use levee_schema::DataType;
+use levee_values::{Zone, from_text};
+
+use super::{Format, binary_to_text};
+
+pub(super) fn utf8(bytes: &[u8]) -> Result<&str> {
+    let text = std::str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    text.ok_or_else(|| {
+        error!(InvalidEncoding, "A value is not UTF-8 text, or holds a NUL byte.")
+            .with_hint("Save or convert the data as UTF-8.")
+    })
+}
+
+/// A bound parameter, as an array of one.
+pub fn parameter(
+    bytes: Option<&[u8]>,
+    format: Format,
+    oid: u32,
+    data_type: &DataType,
+    zone: &Zone,
+) -> Result<ArrayRef> {
+    let decode =
+        |bytes| if format == Format::Binary { binary_to_text(bytes, oid) } else { utf8(bytes).map(str::to_owned) };
+    let text = bytes.map(decode).transpose()?;
+    let data_type = match (data_type, &text) {
+        (DataType::Decimal(..), Some(text)) => exact_decimal(text.trim()).unwrap_or(data_type.clone()),
+        _ => data_type.clone(),
+    };
+    from_text(&StringArray::from(vec![text]), &data_type, zone)
+}
+
+/// The type that holds a number's digits, so that a parameter is rounded no sooner than a literal would be.
+fn exact_decimal(text: &str) -> Option<DataType> {
+    let (number, exponent) =
+        text.split_once(['e', 'E']).map_or(Some((text, 0)), |(number, e)| Some((number, e.parse::<i16>().ok()?)))?;
+    let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
+    let digits = |count: usize, shift: i16| u8::try_from((i64::try_from(count).ok()? + i64::from(shift)).max(0)).ok();
+    let whole = digits(whole.trim_start_matches(['-', '+', '0']).len(), exponent)?;
+    let scale = digits(fraction.len(), exponent.checked_neg()?)
+        .unwrap_or(u8::MAX)
+        .min(DataType::MAX_PRECISION.checked_sub(whole)?);
+    Some(DataType::Decimal((whole + scale).max(1), scale))
+}

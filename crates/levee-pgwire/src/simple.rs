@@ -1,0 +1,61 @@
+//! The simple query protocol, and running one statement for either protocol.
+
+use levee_engine::{Outcome, Request, Rows, Sequence};
+use levee_error::{Result, refuse};
+use levee_metrics::METRICS;
+use levee_pgtypes::Format;
+use levee_sql::{Control, Statement};
+use pgwire::messages::PgWireBackendMessage as Backend;
+use pgwire::messages::response::EmptyQueryResponse;
+
+use crate::connection::Connection;
+use crate::results::{Sending, row_description};
+
+impl Connection<'_> {
+    pub(crate) async fn simple_query(&mut self, text: &str) -> Result<()> {
+        let statements = levee_sql::parse(text)?;
+        if statements.is_empty() {
+            return self.socket.send(Backend::EmptyQueryResponse(EmptyQueryResponse::new()));
+        }
+        for (index, parsed) in statements.iter().enumerate() {
+            let sequence = if index + 1 == statements.len() { Sequence::Last } else { Sequence::More };
+            if let Some(rows) = self.execute(Request { parsed, parameters: &[], described: None, sequence }).await? {
+                let formats = vec![Format::Text; rows.columns.len()];
+                self.socket.send(row_description(&rows.columns, &formats))?;
+                self.send_rows(&mut Sending::new(rows, formats), usize::MAX).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Runs a statement to its CommandComplete, unless it has rows, which are the caller's to send.
+    pub(crate) async fn execute(&mut self, request: Request<'_>) -> Result<Option<Rows>> {
+        let Request { parsed, sequence, .. } = request;
+        self.session.start(parsed);
+        METRICS.statements.inc();
+        let _timer = METRICS.statement_seconds.start_timer();
+        if let Statement::CopyFrom { options, .. } = &parsed.statement {
+            return self.copy_in(parsed, options, sequence).await.map(|()| None);
+        }
+        match self.session.execute(request).await? {
+            Outcome::Done(tag) => self.forget(&parsed.statement).and_then(|()| self.complete(tag)).map(|()| None),
+            Outcome::Rows(rows) => Ok(Some(rows)),
+            Outcome::Copy(rows, options) => self.copy_out(rows, &options).await.map(|()| None),
+        }
+    }
+
+    /// What a statement means for the prepared statements and portals.
+    fn forget(&mut self, statement: &Statement) -> Result<()> {
+        match statement {
+            Statement::Control(Control::Deallocate(Some(name))) if self.statements.remove(name).is_none() => {
+                refuse!(UnknownStatement, "There is no prepared statement `{name}`.")
+            }
+            Statement::Control(Control::Deallocate(None) | Control::DiscardAll) => {
+                self.statements.retain(|name, _| name.is_empty())
+            }
+            Statement::Control(Control::Commit | Control::Rollback) => self.portals.clear(),
+            _ => {}
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,67 @@
+//! A look at many tables that pins none: what `pg_catalog` shows a statement.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use levee_catalog::{Names, Oid, SchemaName, Summary, TableEntry};
+use levee_delta::Snapshot;
+use levee_error::Result;
+use levee_schema::Definition;
+use parking_lot::Mutex;
+
+use crate::Warehouse;
+
+#[derive(Debug)]
+pub struct CatalogSnapshot {
+    pub(crate) warehouse: Arc<Warehouse>,
+    pub names: Names,
+    pub(crate) temporary: Names,
+    /// The tables that the transaction has pinned or staged.
+    pub(crate) own: HashMap<Oid, Arc<Snapshot>>,
+    pub(crate) horizon: u64,
+    pub(crate) seen: Mutex<HashMap<Oid, Arc<Snapshot>>>,
+}
+
+impl CatalogSnapshot {
+    /// The names that a schema is among.
+    pub fn names_of(&self, schema: &SchemaName) -> &Names {
+        if schema.is_temporary() { &self.temporary } else { &self.names }
+    }
+
+    pub fn by_oid(&self, oid: Oid) -> Option<&TableEntry> {
+        self.temporary.by_oid(oid).or_else(|| self.names.by_oid(oid))
+    }
+
+    /// Costs no request.
+    pub fn summary(&self, entry: &TableEntry) -> Summary {
+        let at_hand =
+            entry.declared_definition().or_else(|| self.own.get(&entry.oid).map(|own| own.definition.clone()));
+        at_hand.map_or_else(|| entry.summary.clone(), |definition| Summary::of(&definition))
+    }
+
+    pub async fn definition(&self, entry: &TableEntry) -> Result<Arc<Definition>> {
+        match entry.declared_definition() {
+            Some(declared) => Ok(declared),
+            None => Ok(self.snapshot(entry).await?.definition.clone()),
+        }
+    }
+
+    /// The bytes in a table's live files, and its rows if the log counts them.
+    pub async fn size(&self, entry: &TableEntry) -> Result<(u64, Option<u64>)> {
+        let files = if entry.declared_definition().is_some() {
+            return Ok((0, None));
+        } else {
+            self.snapshot(entry).await?.files()
+        };
+        Ok((files.iter().map(|file| file.size()).sum(), files.iter().map(|file| file.live_rows()).sum()))
+    }
+
+    async fn snapshot(&self, entry: &TableEntry) -> Result<Arc<Snapshot>> {
+        if let Some(seen) = self.own.get(&entry.oid).or(self.seen.lock().get(&entry.oid)) {
+            return Ok(seen.clone());
+        }
+        let table = self.warehouse.table(entry)?;
+        let latest = table.apply_horizon(table.probe_tip().await?, self.horizon).await?;
+        Ok(self.seen.lock().entry(entry.oid).or_insert(latest).clone())
+    }
+}

@@ -1,0 +1,176 @@
+//! Making a transaction visible. One put does that, whatever the transaction holds:
+//!
+//! | It changes                | The put                                                                      |
+//! |---------------------------|------------------------------------------------------------------------------|
+//! | one existing table        | that table's next log entry                                                  |
+//! | only names and new tables | the catalog's next entry; new tables lie under ids that nobody else knows    |
+//! | anything more             | the catalog's next entry, as the decision on a prepare in each table's log   |
+//!
+//! ```text
+//! table a   ── PREPARE ─────────────────────────── publish ──▶
+//! table b   ───────────── PREPARE ──────────────── publish ──▶
+//! catalog   ──────────────────────── decision ───────────────▶
+//! ```
+//!
+//! Invariants of the third way:
+//! - A prepare is judged like any commit, and nothing follows it but its resolution. So it can always be published.
+//! - Tables are prepared in the order of their ids, so no two transactions wait for each other.
+//! - The first decision in the catalog is final. A writer that has waited too long writes an abort there.
+//! - Anyone may publish a committed prepare, and put-if-absent lets only one do so.
+
+use std::sync::Arc;
+
+use futures::future::join_all;
+use levee_catalog::{Decision, Edit, Kind};
+use levee_delta::{Ticket, Version};
+use levee_error::{Class, Result, error};
+use levee_store::new_id;
+
+use crate::{Participant, Table, Transaction, TransactionScope, Warehouse};
+
+/// A transaction's work, sorted by what it takes to commit it.
+struct Work {
+    warehouse: Arc<Warehouse>,
+    edits: Vec<Edit>,
+    new: Vec<Participant>,
+    /// Existing tables, in the order of their ids.
+    changed: Vec<Participant>,
+}
+
+impl Transaction {
+    /// Commits, and returns the existing managed tables that got new versions.
+    pub async fn commit(self) -> Result<Vec<Arc<Table>>> {
+        self.check_committable()?;
+        let (scope, mut work) = (self.scope, Work::of(self));
+        let managed = work.changed.iter().filter(|changed| changed.entry.kind == Kind::Managed);
+        let managed = managed.map(|changed| changed.table.clone()).collect();
+        let committed = match (work.changed.len(), work.edits.is_empty()) {
+            (0, true) => return Ok(managed),
+            (1, true) => Ok(work.commit_table(scope).await),
+            // In a task of its own, so that no cancel stops it between two puts.
+            _ => tokio::spawn(async move { work.commit_in_catalog().await }).await,
+        };
+        committed
+            .unwrap_or_else(|cause| Err(error!(CommitUnknown, "The commit was interrupted: {cause}")))
+            .map(|()| managed)
+    }
+}
+
+impl Work {
+    fn of(transaction: Transaction) -> Self {
+        let Transaction { warehouse, edits, participants, displaced, isolation, .. } = transaction;
+        let is_named = |table: &Participant| {
+            edits.iter().any(|edit| matches!(edit, Edit::Create(entry) if entry.id == table.entry.id))
+        };
+        let registered = participants
+            .values()
+            .filter(|table| table.draft.base().is_some() && table.draft.is_empty() && is_named(table));
+        let mut edits: Vec<_> =
+            edits.iter().cloned().chain(registered.filter_map(Participant::summary_update)).collect();
+        let (mut new, mut changed): (Vec<_>, Vec<_>) =
+            participants.into_values().chain(displaced).partition(|table| table.draft.base().is_none());
+        changed.retain(Participant::changes_existing_table);
+        changed.sort_by_key(|table| table.entry.id);
+        changed.iter_mut().for_each(|table| table.draft.raise_isolation(isolation));
+        edits.extend(new.iter().filter_map(Participant::summary_update));
+        // An external log cannot be taken back, so those go last.
+        new.sort_by_key(|table| table.entry.kind != Kind::Managed);
+        Self { warehouse, edits, new, changed }
+    }
+
+    async fn commit_table(&mut self, scope: TransactionScope) -> Result<()> {
+        let Some(changed) = self.changed.pop() else { return Ok(()) };
+        let (summary, Participant { entry, table, draft, .. }) = (changed.summary_update(), &changed);
+        // A lone statement overlaps any DROP that this server has not seen yet, and so may count as the earlier.
+        let journal = &self.warehouse.journal;
+        let mut names = if scope == TransactionScope::Block { journal.latest().await? } else { journal.cached() };
+        names.apply_in_place(&Edit::Expect(entry.name.clone(), entry.id))?;
+        table.commit(draft.clone(), None).await?;
+        if let Some(edit) = summary
+            && let Err(cause) = journal.commit(&[edit]).await
+        {
+            tracing::warn!(table = %entry.name, %cause, "listings show the table's old comment and keys");
+        }
+        Ok(())
+    }
+
+    async fn commit_in_catalog(&mut self) -> Result<()> {
+        let outcome = async {
+            for Participant { table, draft, .. } in &self.new {
+                let is_unnamed = |cause: levee_error::Error| cause.reclassify(Class::CommitUnknown, Class::Storage);
+                table.commit(draft.clone(), None).await.map_err(is_unnamed)?;
+            }
+            if self.changed.is_empty() {
+                self.warehouse.journal.commit(&self.edits).await
+            } else {
+                self.commit_together().await
+            }
+        };
+        let outcome = outcome.await;
+        match &outcome {
+            Ok(()) => self.warehouse.forget_dropped(&self.edits),
+            Err(cause) if cause.class == Class::CommitUnknown => {}
+            Err(_) => {
+                for table in self.new.iter().filter(|table| table.entry.kind == Kind::Managed) {
+                    self.warehouse.delete_managed(table.entry.id).await.ok();
+                }
+            }
+        }
+        outcome
+    }
+
+    async fn commit_together(&self) -> Result<()> {
+        let journal = &self.warehouse.journal;
+        let (ticket, mut prepared) = (Ticket { id: new_id(), since: journal.cached().position() }, Vec::new());
+        let decided = match self.prepare_all(ticket, &mut prepared).await {
+            Ok(()) => journal.decide(ticket, Some(&self.deciding_edits())).await,
+            // Nobody else can commit it, so its outcome is known even if that of a prepare is not.
+            Err(cause) => Err(cause.reclassify(Class::CommitUnknown, Class::Storage)),
+        };
+        // Where the commit may have landed, an abort tells whether it did.
+        let is_unknown = decided.as_ref().is_err_and(|cause| cause.class == Class::CommitUnknown);
+        let decision = match &decided {
+            Ok(decision) => Some(*decision),
+            Err(_) if is_unknown => journal.decide(ticket, None).await.ok(),
+            Err(_) => Some(Decision::Aborted),
+        };
+        let finishing = decision
+            .into_iter()
+            .flat_map(|decision| prepared.iter().map(move |(table, version)| table.finish(*version, decision)));
+        if let Some(Err(cause)) = join_all(finishing.collect::<Vec<_>>()).await.into_iter().find(Result::is_err) {
+            tracing::warn!(%cause, "a prepare is left for the table's next reader or writer to resolve");
+        }
+        match (decision, decided) {
+            (Some(Decision::Committed(_)), _) => Ok(()),
+            (Some(Decision::Aborted), Err(cause)) if is_unknown => {
+                Err(error!(Storage, "The store did not take the commit.").with_detail(&cause.message))
+            }
+            (_, Err(cause)) => Err(cause),
+            (_, Ok(_)) => {
+                Err(error!(ConcurrentTransaction, "The commit took so long that a waiting writer aborted it.")
+                    .with_hint("Run the transaction again."))
+            }
+        }
+    }
+
+    async fn prepare_all(&self, ticket: Ticket, prepared: &mut Vec<(Arc<Table>, Version)>) -> Result<()> {
+        for Participant { entry, table, draft, .. } in &self.changed {
+            let version = table.commit(draft.clone(), Some(ticket)).await;
+            prepared.push((
+                table.clone(),
+                version.map_err(|cause| cause.with_detail(format_args!("The table is {}.", entry.name)))?,
+            ));
+        }
+        Ok(())
+    }
+
+    /// A table that the transaction itself drops is guarded by that very edit.
+    fn deciding_edits(&self) -> Vec<Edit> {
+        let is_dropped = |table: &Participant| {
+            self.edits.iter().any(|edit| matches!(edit, Edit::Drop(_, id) if *id == table.entry.id))
+        };
+        let staying = || self.changed.iter().filter(|table| !is_dropped(table));
+        let expected = staying().map(|table| Edit::Expect(table.entry.name.clone(), table.entry.id));
+        self.edits.iter().cloned().chain(expected).chain(staying().filter_map(Participant::summary_update)).collect()
+    }
+}

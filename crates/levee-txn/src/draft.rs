@@ -1,0 +1,350 @@
+//! What a transaction has read of one table and staged for it: the next commit, in the making.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use imbl::OrdMap;
+use levee_data::{ChangeType, ChangeWriter, FileReader, FileWriter, Scratch, partition_texts};
+use levee_delta::{Commit, CommitInfo, DataFile, Footprint, Log, Operation, Reads, Snapshot, Txn};
+use levee_error::{Result, refuse};
+use levee_schema::{Definition, Isolation};
+use levee_store::{Folder, new_id};
+use levee_values::{Arrow, Zone};
+use serde_json::{Map, Value, json};
+
+/// Rows are held in memory up to this size, so that many small writes can share one file.
+const MAX_HELD_BYTES: usize = 4 << 20;
+
+/// What a statement's files mean for the table's rows.
+pub enum DataChange {
+    /// The same rows in other files.
+    None,
+    /// The removed files' rows are deleted and the added files' rows inserted.
+    WholeFiles,
+    /// Some rows changed, as these change data files tell.
+    Rows(Vec<Arc<DataFile>>),
+}
+
+#[derive(Clone, Debug)]
+pub struct Draft {
+    /// The pinned snapshot, or nothing for a table that this draft creates.
+    base: Option<Arc<Snapshot>>,
+    /// The table as the transaction sees it, but for `held`.
+    view: Snapshot,
+    sets_protocol: bool,
+    sets_metadata: bool,
+    adds: OrdMap<String, Arc<DataFile>>,
+    /// Files of `base`, each with whether its removal changes data.
+    removes: OrdMap<String, (Arc<DataFile>, bool)>,
+    /// Appended rows that are in no file yet.
+    held: Vec<RecordBatch>,
+    held_bytes: usize,
+    /// How far each application has come with this commit.
+    txns: OrdMap<String, Txn>,
+    change_files: Vec<Arc<DataFile>>,
+    /// Changes that no change data file tells yet.
+    unrecorded_changes: Vec<(Arc<DataFile>, ChangeType)>,
+    /// Whether rows that only moved share a file with rows that changed, so that the files alone tell too much.
+    mixed: bool,
+    /// Whether every row was replaced, so that the files alone tell the change, whatever schemas they have.
+    replaced: bool,
+    operations: Vec<Operation>,
+    isolation: Isolation,
+    user: String,
+    pub reads: Reads,
+    pub scratch: Scratch,
+}
+
+impl Draft {
+    pub fn new(log: &Log, base: Option<Arc<Snapshot>>, user: &str) -> Self {
+        Self::in_folder(&log.table, base, user)
+    }
+
+    fn in_folder(table: &Folder, base: Option<Arc<Snapshot>>, user: &str) -> Self {
+        let view = base.as_deref().cloned().unwrap_or_default();
+        Self {
+            isolation: view.definition.properties.isolation(),
+            sets_protocol: base.is_none(),
+            sets_metadata: false,
+            base,
+            view,
+            adds: OrdMap::new(),
+            removes: OrdMap::new(),
+            held: Vec::new(),
+            held_bytes: 0,
+            txns: OrdMap::new(),
+            change_files: Vec::new(),
+            unrecorded_changes: Vec::new(),
+            mixed: false,
+            replaced: false,
+            operations: Vec::new(),
+            user: user.to_owned(),
+            reads: Reads::default(),
+            scratch: Scratch::new(table.clone()),
+        }
+    }
+
+    pub fn base(&self) -> Option<&Arc<Snapshot>> {
+        self.base.as_ref()
+    }
+
+    pub fn definition(&self) -> Arc<Definition> {
+        self.view.definition.clone()
+    }
+
+    /// The table with everything that is staged, but for the rows that are in no file yet.
+    pub(crate) fn unflushed_snapshot(&self) -> &Snapshot {
+        &self.view
+    }
+
+    /// The table with everything that is staged.
+    pub async fn snapshot(&mut self) -> Result<&Snapshot> {
+        self.flush().await?;
+        Ok(&self.view)
+    }
+
+    pub fn check_writable(&self) -> Result<()> {
+        self.view.check_writable()
+    }
+
+    pub(crate) fn raise_isolation(&mut self, isolation: Isolation) {
+        self.isolation = self.isolation.max(isolation);
+    }
+
+    /// The same pin with nothing staged. What was read stays read.
+    pub(crate) fn without_changes(&self) -> Self {
+        Self { reads: self.reads.clone(), ..Self::in_folder(self.scratch.table(), self.base.clone(), &self.user) }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        !self.sets_protocol
+            && !self.sets_metadata
+            && self.adds.is_empty()
+            && self.removes.is_empty()
+            && self.held.is_empty()
+            && self.txns.is_empty()
+    }
+
+    /// How far an application has written to the table, in its own count.
+    pub fn app_version(&self, application: &str) -> Option<i64> {
+        self.txns.get(application).map(|txn| txn.version).or(self.view.app_version(application))
+    }
+
+    /// The record has no time, so that no writer's retention expires it.
+    pub fn set_app_version(&mut self, application: String, version: i64) {
+        self.txns.insert(application.clone(), Txn { app_id: application, version, last_updated: None });
+    }
+
+    pub(crate) fn changes_metadata(&self) -> bool {
+        self.sets_metadata
+    }
+
+    pub(crate) fn has_read(&self) -> bool {
+        !self.reads.is_empty()
+    }
+
+    /// Stages nothing but the definition as it is. That conflicts with every write that this has not seen, and every
+    /// later write that has not seen this.
+    pub(crate) fn touch_metadata(&mut self, operation: Operation) {
+        self.sets_metadata = true;
+        self.record_operation(operation);
+    }
+
+    pub fn is_staged(&self, file: &DataFile) -> bool {
+        self.adds.contains_key(&file.key())
+    }
+
+    fn is_blind_append(&self) -> bool {
+        !self.has_read() && self.removes.is_empty()
+    }
+
+    /// Stages a new definition, and the protocol that it needs.
+    pub async fn set_definition(&mut self, definition: Definition) -> Result<()> {
+        self.flush().await?;
+        let old_protocol = self.view.protocol.clone();
+        self.view.set_definition(definition)?;
+        self.sets_protocol |= self.view.protocol != old_protocol;
+        self.sets_metadata = true;
+        Ok(())
+    }
+
+    /// Stages appended rows in memory, if they are few. Otherwise returns false, and the caller writes files.
+    pub async fn buffer_rows(&mut self, rows: &RecordBatch) -> Result<bool> {
+        let bytes = rows.get_array_memory_size();
+        if bytes > MAX_HELD_BYTES {
+            return Ok(false);
+        }
+        // Held rows may come to share a file with others', and must not be what fails it.
+        for index in self.view.definition.partition_indices() {
+            partition_texts(rows.column(index), &self.view.definition.columns[index])?;
+        }
+        if self.held_bytes + bytes > MAX_HELD_BYTES {
+            self.flush().await?;
+        }
+        self.held_bytes += bytes;
+        self.held.extend((rows.num_rows() > 0).then(|| rows.clone()));
+        Ok(true)
+    }
+
+    pub async fn flush(&mut self) -> Result<()> {
+        if self.held.is_empty() {
+            return Ok(());
+        }
+        let mut writer = FileWriter::new(self.scratch.clone(), self.definition());
+        for run in self.held.chunk_by(|a, b| a.schema() == b.schema()) {
+            writer.write(&arrow::compute::concat_batches(&run[0].schema(), run).or_internal()?).await?;
+        }
+        let files = writer.finish().await?;
+        (self.held, self.held_bytes) = (Vec::new(), 0);
+        self.replace_files(&[], files, DataChange::WholeFiles)
+    }
+
+    /// Stages the removal of files of the view, and the addition of others.
+    pub fn replace_files(
+        &mut self,
+        removed: &[Arc<DataFile>],
+        added: Vec<Arc<DataFile>>,
+        change: DataChange,
+    ) -> Result<()> {
+        let changes_data = !matches!(change, DataChange::None);
+        if changes_data && !removed.is_empty() && self.view.definition.properties.append_only() {
+            refuse!(AppendOnly, "The table is append-only (delta.appendOnly), and this would remove or change rows.");
+        }
+        match change {
+            DataChange::None => {}
+            DataChange::Rows(files) => self.change_files.extend(files),
+            DataChange::WholeFiles => {
+                self.unrecorded_changes.extend(removed.iter().map(|file| (file.clone(), ChangeType::Delete)));
+                self.unrecorded_changes.extend(added.iter().map(|file| (file.clone(), ChangeType::Insert)));
+            }
+        }
+        for file in removed {
+            self.view.remove_file(file);
+            match self.adds.remove(&file.key()) {
+                Some(staged) => self.mixed |= staged.add.data_change != changes_data,
+                None => drop(self.removes.insert(file.key(), (file.clone(), changes_data))),
+            }
+        }
+        for file in added.iter().map(|file| file.with_data_change(changes_data)) {
+            self.view.add_file(file.clone());
+            self.adds.insert(file.key(), file);
+        }
+        // Once moved rows and changed rows share a file, no file can claim to change nothing.
+        if self.mixed {
+            self.adds = self.adds.iter().map(|(key, file)| (key.clone(), file.with_data_change(true))).collect();
+            self.removes = self.removes.iter().map(|(key, (file, _))| (key.clone(), (file.clone(), true))).collect();
+        }
+        Ok(())
+    }
+
+    /// Stages these files in place of all that the view has.
+    pub async fn replace_all(&mut self, added: Vec<Arc<DataFile>>) -> Result<()> {
+        let files = self.snapshot().await?.files();
+        self.reads.record_everything();
+        self.replaced = true;
+        self.replace_files(&files, added, DataChange::WholeFiles)
+    }
+
+    /// Notes a statement for the history.
+    pub fn record_operation(&mut self, operation: Operation) {
+        self.operations.push(operation);
+    }
+
+    /// Whether this is a blind append that has written no file yet.
+    fn is_buffered_append(&self) -> bool {
+        self.is_blind_append()
+            && !self.sets_metadata
+            && self.adds.is_empty()
+            && self.change_files.is_empty()
+            && self.txns.is_empty()
+    }
+
+    /// Takes over the rows of another blind append, if the two can share a version and a file.
+    pub(crate) fn try_merge(&mut self, other: &Self) -> bool {
+        let shares = self.is_buffered_append()
+            && other.is_buffered_append()
+            && self.user == other.user
+            && Arc::ptr_eq(&self.view.metadata, &other.view.metadata);
+        if shares {
+            self.held.extend(other.held.iter().cloned());
+            self.operations.extend(other.operations.iter().cloned());
+        }
+        shares
+    }
+
+    /// Writes the files that the commit still needs.
+    pub(crate) async fn seal(&mut self) -> Result<()> {
+        self.flush().await?;
+        if self.replaced {
+            self.change_files.clear();
+            return Ok(());
+        }
+        // Readers ignore a commit's data files once it has a change data file, so then every change needs one.
+        if self.view.definition.properties.change_data_feed() && (self.mixed || !self.change_files.is_empty()) {
+            let reader = FileReader::of_all_columns(self.scratch.table().clone(), self.definition(), Zone::utc());
+            let mut writer = ChangeWriter::new(self.scratch.clone(), &self.view.definition);
+            for (file, change) in std::mem::take(&mut self.unrecorded_changes) {
+                writer.copy(&reader, &file, change).await?;
+            }
+            self.change_files.extend(writer.finish().await?);
+        }
+        Ok(())
+    }
+
+    /// What the commits since its snapshot are checked against.
+    pub(crate) fn footprint(&self) -> Footprint<'_> {
+        Footprint {
+            base: self.base.as_deref(),
+            isolation: self.isolation,
+            reads: &self.reads,
+            sets_protocol: self.sets_protocol,
+            sets_metadata: self.sets_metadata,
+            removed_files: self.removes.keys().map(String::as_str).collect(),
+            applications: self.txns.keys().map(String::as_str).collect(),
+        }
+    }
+
+    /// The commit of a sealed draft, to follow `latest`.
+    pub(crate) fn to_commit(&self, latest: Option<&Snapshot>) -> Commit {
+        let mut info = self.summary();
+        if let Some(base) = &self.base {
+            info["readVersion"] = base.version.0.into();
+        }
+        Commit {
+            info: CommitInfo(info),
+            protocol: self.sets_protocol.then(|| (*self.view.protocol).clone()),
+            metadata: self.sets_metadata.then(|| (*self.view.metadata).clone()),
+            removes: self.removes.values().map(|(file, changes_data)| file.removal(*changes_data)).collect(),
+            adds: self.adds.values().cloned().collect(),
+            change_files: self.change_files.clone(),
+            txns: self.txns.values().cloned().collect(),
+            ..Commit::default()
+        }
+        .with_timestamp(latest, self.view.definition.properties.in_commit_timestamps())
+    }
+
+    fn summary(&self) -> Value {
+        let names: Vec<_> = self.operations.iter().map(|operation| operation.name).collect();
+        let (name, parameters) = match self.operations.first() {
+            Some(first) if names.iter().all(|name| *name == first.name) => (first.name, first.parameters.clone()),
+            _ => ("TRANSACTION", Map::from_iter([("operations".to_owned(), json!(names).to_string().into())])),
+        };
+        let mut metrics =
+            BTreeMap::from([("numAddedFiles", self.adds.len() as u64), ("numRemovedFiles", self.removes.len() as u64)]);
+        for (metric, count) in self.operations.iter().flat_map(|operation| &operation.metrics) {
+            *metrics.entry(metric).or_default() += count;
+        }
+        json!({
+            "userName": self.user,
+            "operation": name,
+            "operationParameters": parameters,
+            "operationMetrics": metrics.iter().map(|(name, count)| (*name, count.to_string())).collect::<BTreeMap<_, _>>(),
+            "isolationLevel": format!("{:?}", self.isolation),
+            "isBlindAppend": self.is_blind_append(),
+            "engineInfo": concat!("Levee/", env!("CARGO_PKG_VERSION")),
+            // Makes the entry's bytes unique, so that a put of unknown outcome can be settled by reading it back.
+            "txnId": new_id(),
+        })
+    }
+}

@@ -1,0 +1,79 @@
+//! Following a table's log for a stream. A follower holds a position and nothing else, however far behind it is.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use levee_catalog::TableEntry;
+use levee_delta::{DataFile, ResumePoint, StreamRules, Version};
+use levee_error::{Class, Error, Result, error};
+
+use crate::{Table, Warehouse};
+
+/// How often the store is asked for other writers' commits. This server's own are seen at once.
+const POLL: Duration = Duration::from_millis(200);
+const COMMITS_AT_ONCE: u64 = 256;
+
+pub struct Follower {
+    pub warehouse: Arc<Warehouse>,
+    pub entry: TableEntry,
+    pub table: Arc<Table>,
+    pub rules: StreamRules,
+    pub next: Version,
+    /// Whether it goes on past the version that was the latest at its start.
+    pub endless: bool,
+}
+
+/// What a run of commits brings.
+#[derive(Default)]
+pub struct StreamBatch {
+    pub files: Vec<(Version, Arc<DataFile>)>,
+    /// Whether any of them changed rows, sent or skipped.
+    pub changed_rows: bool,
+    /// Why the stream ends after these files.
+    pub end: Option<(Error, ResumePoint)>,
+}
+
+impl Follower {
+    /// Waits for the next commits. Nothing once a stream that is not endless has had them all.
+    pub async fn next(&mut self) -> Result<Option<StreamBatch>> {
+        let last = match self.next <= self.rules.start {
+            true => self.rules.start,
+            false if self.endless => self.wait().await?,
+            false => return Ok(None),
+        };
+        let mut arrivals = StreamBatch::default();
+        for version in (self.next.0..=last.0.min(self.next.0 + COMMITS_AT_ONCE)).map(Version) {
+            let Some(commit) = self.table.commit_at(version).await? else {
+                return Err(error!(VersionNotFound, "Version {version} is no longer in the table's log."));
+            };
+            match self.rules.files_to_send(version, &commit) {
+                Ok(files) => arrivals.files.extend(files.into_iter().map(|file| (version, file))),
+                Err(end) => return Ok(Some(StreamBatch { end: Some(end), ..arrivals })),
+            }
+            arrivals.changed_rows |= commit.changes_rows();
+            self.next = version.next();
+        }
+        Ok(Some(arrivals))
+    }
+
+    /// Returns the latest version once that is one which the stream has not had.
+    async fn wait(&self) -> Result<Version> {
+        let gone = || {
+            error!(StreamOtherTable, "{} was dropped after version {}.", self.entry.name, self.next.0.saturating_sub(1))
+                .with_hint("If another table has taken its place, start a new stream of that.")
+        };
+        let mut news = self.table.news.subscribe();
+        loop {
+            // The name first, so that every commit from before a DROP is sent.
+            let named = self.warehouse.names().await?.by_oid(self.entry.oid).is_some_and(|now| now.id == self.entry.id);
+            let latest =
+                self.table.committed_snapshot().await.map(|latest| (latest.version, latest.id() == self.rules.id));
+            match latest {
+                Ok((version, true)) if version >= self.next => return Ok(version),
+                Ok((_, true)) if named => drop(tokio::time::timeout(POLL, news.changed()).await),
+                Err(cause) if cause.class != Class::FileNotFound => return Err(cause),
+                _ => return Err(gone()),
+            }
+        }
+    }
+}

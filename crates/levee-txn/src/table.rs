@@ -1,0 +1,194 @@
+//! One table as this server knows it: its latest snapshot, kept fresh by one probe of the store.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt};
+use levee_catalog::Journal;
+use levee_delta::{Checkpointer, Commit, Log, Snapshot, Version};
+use levee_error::{Class, Result, error};
+use levee_store::now_millis;
+use parking_lot::Mutex;
+
+use crate::committer::Queue;
+
+/// Log clean-up can delete the entry after a tip that has not been seen for long, and then its absence lies.
+/// This is far below [`Log::MIN_ENTRY_AGE`].
+const TRUST: Duration = Duration::from_secs(5 * 60);
+/// After this many entries, a remote log is listed. One at a time, a reader might never catch up with a busy writer.
+const PROBES: usize = 3;
+const RECENT_COMMITS: usize = 256;
+
+#[derive(Debug)]
+pub struct Table {
+    pub log: Log,
+    /// VACUUM holds this alone. Compaction and RESTORE share it, since they come to need files that look like garbage.
+    pub vacuum_lock: Arc<tokio::sync::RwLock<()>>,
+    /// Whether other programs may delete the table and make another in its place.
+    pub(crate) external: bool,
+    pub(crate) journal: Arc<Journal>,
+    tip: Mutex<Option<Tip>>,
+    /// How many puts of an entry this server has started.
+    puts: AtomicU64,
+    loading: tokio::sync::Mutex<()>,
+    pub(crate) queue: Mutex<Queue>,
+    /// Held by the job whose turn at the log it is.
+    pub(crate) turn: Arc<tokio::sync::Mutex<()>>,
+    /// Each open transaction block that uses the table holds a clone.
+    pub(crate) users: tokio::sync::Mutex<Arc<()>>,
+    pub(crate) upkeep: Arc<tokio::sync::Mutex<Checkpointer>>,
+    /// Told whenever this server learns of a new version.
+    pub(crate) news: tokio::sync::watch::Sender<()>,
+}
+
+#[derive(Debug)]
+struct Tip {
+    snapshot: Arc<Snapshot>,
+    /// When nothing came after it, in milliseconds.
+    confirmed: i64,
+    /// The number of this server's last put that won. When that started, nothing came after the snapshot.
+    last_won: u64,
+    /// The commits up to the snapshot's, for judging drafts, each with the snapshot before it.
+    recent: VecDeque<(Arc<Snapshot>, Arc<Commit>)>,
+}
+
+pub(crate) struct PutStart {
+    number: u64,
+    at: i64,
+}
+
+impl Table {
+    pub(crate) fn new(log: Log, journal: Arc<Journal>, external: bool) -> Arc<Self> {
+        Arc::new(Self {
+            log,
+            vacuum_lock: Arc::default(),
+            external,
+            tip: Mutex::default(),
+            puts: AtomicU64::new(0),
+            loading: Default::default(),
+            queue: Mutex::default(),
+            users: Default::default(),
+            upkeep: Arc::default(),
+            turn: Arc::default(),
+            journal,
+            news: Default::default(),
+        })
+    }
+
+    /// The snapshot with every commit that was acknowledged before this call, by any writer.
+    pub(crate) async fn probe_tip(&self) -> Result<Arc<Snapshot>> {
+        let (earlier_puts, mut snapshot) = (self.puts.load(Ordering::SeqCst), self.trusted_tip().await?);
+        for _ in 0..if self.log.table.is_local() { usize::MAX } else { PROBES } {
+            let asked = now_millis();
+            let Some(commit) = self.log.read_commit(snapshot.version.next()).await? else {
+                self.tip.lock().iter_mut().for_each(|tip| tip.confirmed = tip.confirmed.max(asked));
+                return Ok(snapshot);
+            };
+            snapshot = self.advance(&snapshot, commit)?;
+            if let Some(tip) = self.tip.lock().as_ref().filter(|tip| tip.last_won > earlier_puts) {
+                return Ok(tip.snapshot.clone());
+            }
+        }
+        self.read_up_to(self.log.last_version(snapshot.version).await?, snapshot).await
+    }
+
+    async fn read_up_to(&self, end: Version, mut snapshot: Arc<Snapshot>) -> Result<Arc<Snapshot>> {
+        let mut commits = self.log.read_commits(snapshot.version.next().0..=end.0).boxed();
+        while let Some((_, commit)) = commits.try_next().await? {
+            snapshot = self.advance(&snapshot, commit)?;
+        }
+        Ok(snapshot)
+    }
+
+    /// Call this just before a put, and [`Self::confirm`] with its result if that wins.
+    pub(crate) fn start_put(&self) -> PutStart {
+        PutStart { number: self.puts.fetch_add(1, Ordering::SeqCst) + 1, at: now_millis() }
+    }
+
+    /// A put that wins tells as much as a probe that finds nothing.
+    pub(crate) fn confirm(&self, start: PutStart, won: Version) {
+        if let Some(tip) = self.tip.lock().as_mut().filter(|tip| tip.snapshot.version >= won) {
+            (tip.last_won, tip.confirmed) = (tip.last_won.max(start.number), tip.confirmed.max(start.at));
+        }
+    }
+
+    /// A snapshot whose next entry, if it is absent, was never written.
+    pub(crate) async fn trusted_tip(&self) -> Result<Arc<Snapshot>> {
+        if let Some((snapshot, true)) = self.cached() {
+            if !self.external || self.log.contains_snapshot(&snapshot).await? {
+                return Ok(snapshot);
+            }
+            self.tip.lock().take();
+        }
+        let _one_at_a_time = self.loading.lock().await;
+        let confirmed = now_millis();
+        match self.cached() {
+            Some((snapshot, true)) => return Ok(snapshot),
+            // The entries between are old, and a clean-up may take them at any moment. So none of them is probed for.
+            Some((old, false)) if let Some(end) = self.log.last_contiguous_version(&old).await? => {
+                match self.read_up_to(end, old).await {
+                    Err(gone) if gone.class == Class::VersionNotFound => {}
+                    caught_up => return caught_up,
+                }
+            }
+            _ => {}
+        }
+        let snapshot = self.log.load().await?;
+        let gone = || error!(FileNotFound, "There is no Delta log at {}.", self.log.table.location());
+        let snapshot = Arc::new(snapshot.ok_or_else(gone)?);
+        *self.tip.lock() = Some(Tip { snapshot: snapshot.clone(), confirmed, last_won: 0, recent: VecDeque::new() });
+        Ok(snapshot)
+    }
+
+    /// The latest snapshot that this server has seen, without asking the store.
+    pub fn cached_snapshot(&self) -> Option<Arc<Snapshot>> {
+        self.cached().map(|(snapshot, _)| snapshot)
+    }
+
+    /// The cached snapshot, and whether it was confirmed recently enough.
+    fn cached(&self) -> Option<(Arc<Snapshot>, bool)> {
+        let tip = self.tip.lock();
+        let Tip { snapshot, confirmed, .. } = tip.as_ref()?;
+        // Another writer may honour a retention shorter than Levee's own floor.
+        let long_retention = snapshot.definition.properties.log_retention() >= Log::MIN_ENTRY_AGE;
+        Some((snapshot.clone(), long_retention && (0..TRUST.as_millis() as i64).contains(&(now_millis() - confirmed))))
+    }
+
+    /// The snapshot after `before`, which is shared if it is the newest that this server has seen.
+    pub(crate) fn advance(&self, before: &Snapshot, commit: Commit) -> Result<Arc<Snapshot>> {
+        let after = Arc::new(before.after_commit(before.version.next(), &commit)?);
+        if let Some(tip) = self
+            .tip
+            .lock()
+            .as_mut()
+            .filter(|tip| tip.snapshot.version == before.version && tip.snapshot.id() == before.id())
+        {
+            tip.recent.push_back((std::mem::replace(&mut tip.snapshot, after.clone()), Arc::new(commit)));
+            self.news.send_replace(());
+            if tip.recent.len() > RECENT_COMMITS {
+                tip.recent.pop_front();
+            }
+        }
+        Ok(after)
+    }
+
+    fn remembered(&self, is_wanted: impl Fn(Version) -> bool) -> Option<(Arc<Snapshot>, Arc<Commit>)> {
+        self.tip.lock().as_ref()?.recent.iter().rfind(|(before, _)| is_wanted(before.version)).cloned()
+    }
+
+    pub(crate) async fn snapshot_at(&self, version: Version, latest: Version) -> Result<Arc<Snapshot>> {
+        match self.remembered(|at| at == version) {
+            Some((snapshot, _)) => Ok(snapshot),
+            None => self.log.load_version(version, latest).await.map(Arc::new),
+        }
+    }
+
+    pub(crate) async fn commit_at(&self, version: Version) -> Result<Option<Arc<Commit>>> {
+        match self.remembered(|before| before.next() == version) {
+            Some((_, commit)) => Ok(Some(commit)),
+            None => Ok(self.log.read_commit(version).await?.map(Arc::new)),
+        }
+    }
+}

@@ -1,0 +1,332 @@
+//! A transaction: pinned snapshots, staged drafts and staged edits of names.
+//!
+//! Its first pin fixes a *horizon* in the catalog's log. It sees each transaction over several tables that was decided
+//! before that, and no part of any later one.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use futures::future::join_all;
+use levee_catalog::{Edit, Kind, NameKey, Names, Oid, Role, SchemaName, TableEntry, TableName, User};
+use levee_delta::{Log, Operation, Snapshot};
+use levee_error::{Result, error, refuse};
+use levee_schema::Isolation;
+use levee_store::now_millis;
+use tempfile::TempDir;
+use tokio::sync::OwnedRwLockReadGuard;
+use uuid::Uuid;
+
+use crate::{CatalogSnapshot, Draft, Table, TemporaryTables, Warehouse};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TransactionScope {
+    /// One statement, which the server can run again.
+    Statement,
+    /// Several, which only the client can.
+    Block,
+}
+
+/// A table that a transaction uses.
+#[derive(Clone, Debug)]
+pub struct Participant {
+    pub entry: TableEntry,
+    pub table: Arc<Table>,
+    pub draft: Draft,
+    _in_use: Option<Arc<()>>,
+    no_vacuum: Option<Arc<OwnedRwLockReadGuard<()>>>,
+    _temporary_folder: Option<Arc<TempDir>>,
+}
+
+/// A clone is a savepoint.
+#[derive(Clone, Debug)]
+pub struct Transaction {
+    pub(crate) warehouse: Arc<Warehouse>,
+    user: Arc<User>,
+    pub(crate) scope: TransactionScope,
+    pub(crate) isolation: Isolation,
+    names: Names,
+    horizon: Option<u64>,
+    /// Snapshots that were found fresh at the start of this statement, by table id.
+    probed: Vec<(Uuid, Arc<Snapshot>)>,
+    pub(crate) edits: Vec<Edit>,
+    pub(crate) participants: BTreeMap<NameKey, Participant>,
+    /// Tables that it has read and then dropped.
+    pub(crate) displaced: Vec<Participant>,
+    pub temporary: TemporaryTables,
+    /// Whether a lone statement starts from the snapshot that this server has, however old. That is for one that is
+    /// sure to put an entry, which shows what it has missed, and that is run again if it fails.
+    pub skips_probe: bool,
+}
+
+impl Transaction {
+    pub fn new(
+        warehouse: Arc<Warehouse>,
+        user: Arc<User>,
+        scope: TransactionScope,
+        temporary: TemporaryTables,
+    ) -> Self {
+        let ((isolation, horizon, probed, edits, participants, displaced), names) =
+            (Default::default(), warehouse.journal.cached());
+        Self {
+            warehouse,
+            user,
+            scope,
+            isolation,
+            names,
+            horizon,
+            probed,
+            edits,
+            participants,
+            displaced,
+            temporary,
+            skips_probe: false,
+        }
+    }
+
+    pub fn raise_isolation(&mut self, isolation: Isolation) {
+        self.isolation = self.isolation.max(isolation);
+    }
+
+    pub fn scope(&self) -> TransactionScope {
+        self.scope
+    }
+
+    /// Whether it has pinned a table or changed a name.
+    pub fn has_begun(&self) -> bool {
+        !self.participants.is_empty() || !self.edits.is_empty()
+    }
+
+    /// Starts a statement by catching up with the catalog. A clash with our own edits is left for the commit.
+    ///
+    /// The tables that the statement is `expected` to use are probed at the same time, which saves a round trip.
+    pub async fn refresh_names(&mut self, expected: &[TableName]) -> Result<()> {
+        let (known, lone) = (self.names.position(), self.scope == TransactionScope::Statement);
+        let tables = expected.iter().filter(|_| lone).filter_map(|name| self.names.table(name));
+        let tables: Vec<_> = tables.filter_map(|entry| Some((entry.id, self.warehouse.table(entry).ok()?))).collect();
+        let probes =
+            join_all(tables.into_iter().map(|(id, table)| probe(id, table, self.skips_probe)).collect::<Vec<_>>());
+        let (names, probed) = futures::join!(self.warehouse.names(), probes);
+        let mut names = names?;
+        // A newer catalog may hold a decision whose prepares came after the probes.
+        self.probed = probed.into_iter().flatten().filter(|_| names.position() == known).collect();
+        let shows_too_much = self.horizon.is_some_and(|horizon| names.last_compound() >= horizon);
+        if !shows_too_much && self.edits.iter().all(|edit| names.apply_in_place(edit).is_ok()) {
+            self.names = names;
+        }
+        Ok(())
+    }
+
+    pub fn names(&self) -> &Names {
+        &self.names
+    }
+
+    /// The names that a schema is among.
+    pub fn names_of(&self, schema: &SchemaName) -> &Names {
+        if schema.is_temporary() { &self.temporary.names } else { &self.names }
+    }
+
+    fn participants_of(&mut self, name: &TableName) -> &mut BTreeMap<NameKey, Participant> {
+        if name.schema.is_temporary() { &mut self.temporary.tables } else { &mut self.participants }
+    }
+
+    pub fn exists(&self, name: &TableName) -> bool {
+        self.find(name).is_some()
+    }
+
+    pub fn find(&self, name: &TableName) -> Option<&TableEntry> {
+        let pinned = self.participants.get(&name.key()).map(|participant| &participant.entry);
+        pinned.or(self.names_of(&name.schema).table(name))
+    }
+
+    pub fn entry(&self, name: &TableName) -> Result<&TableEntry> {
+        self.find(name).ok_or_else(|| self.names_of(&name.schema).no_table(name))
+    }
+
+    pub fn by_oid(&self, oid: Oid) -> Option<&TableEntry> {
+        let mut pinned = self.participants.values().map(|participant| &participant.entry);
+        pinned.find(|entry| entry.oid == oid).or(self.temporary.names.by_oid(oid)).or(self.names.by_oid(oid))
+    }
+
+    pub fn catalog_snapshot(&self) -> CatalogSnapshot {
+        let own = self.participants.values().chain(self.temporary.tables.values());
+        let own = own.map(|table| (table.entry.oid, Arc::new(table.draft.unflushed_snapshot().clone())));
+        CatalogSnapshot {
+            warehouse: self.warehouse.clone(),
+            names: self.names.clone(),
+            temporary: self.temporary.names.clone(),
+            own: own.collect(),
+            horizon: self.horizon.unwrap_or(self.names.position()),
+            seen: Default::default(),
+        }
+    }
+
+    /// A table as this transaction sees it. The first call pins its snapshot.
+    pub async fn table(&mut self, name: &TableName) -> Result<&mut Participant> {
+        if !self.participants_of(name).contains_key(&name.key()) {
+            let entry = self.entry(name)?.clone();
+            let table = self.warehouse.table(&entry)?;
+            let in_use =
+                if self.scope == TransactionScope::Block { Some(table.users.lock().await.clone()) } else { None };
+            let latest = match self.probed.iter().find(|(id, _)| *id == entry.id) {
+                Some((_, probed)) => Ok(probed.clone()),
+                None => Box::pin(table.probe_tip()).await,
+            };
+            let horizon = *self.horizon.get_or_insert(self.names.position());
+            let pinned = async { Box::pin(table.apply_horizon(latest?, horizon)).await }
+                .await
+                .map_err(|cause| cause.adding(format_args!("The table is {name}.")))?;
+            let draft = Draft::new(&table.log, Some(pinned), &self.user.name);
+            self.participants
+                .insert(name.key(), Participant { _in_use: in_use, ..Participant::new(entry, table, draft) });
+        }
+        self.participants_of(name).get_mut(&name.key()).ok_or_else(|| error!(Internal, "{name} was not pinned."))
+    }
+
+    pub fn edit(&mut self, edit: Edit) -> Result<()> {
+        if let Edit::Create(TableEntry { name, .. })
+        | Edit::Redefine(TableEntry { name, .. })
+        | Edit::Drop(name, _)
+        | Edit::Rename(name, ..) = &edit
+            && name.schema.is_temporary()
+        {
+            return self.temporary.names.apply(&edit);
+        }
+        self.user.require(Role::Schema, "creating, dropping, renaming or redefining")?;
+        self.names.apply(&edit)?;
+        self.edits.push(edit);
+        Ok(())
+    }
+
+    /// Names a new table. Its draft has no base, unless its location already holds a Delta table.
+    pub async fn create_table(&mut self, entry: TableEntry) -> Result<&mut Participant> {
+        self.edit(Edit::Create(entry.clone()))?;
+        let (table, temporary_folder) = match entry.kind {
+            Kind::Temporary => {
+                let (folder, kept) = crate::temporary::new_folder()?;
+                (Table::new(Log::new(folder)?, self.warehouse.journal.clone(), false), Some(kept))
+            }
+            _ => (self.warehouse.private_table(&entry)?, None),
+        };
+        let external = matches!(entry.kind, Kind::External(_));
+        let base = if external { table.log.load().await?.map(Arc::new) } else { None };
+        if external && base.is_none() && !table.log.table.list().await?.is_empty() {
+            return Err(error!(LocationNotEmpty, "{} holds files, but no Delta log.", table.log.table.location())
+                .with_hint("Use an empty folder: VACUUM would delete files that are not the table's."));
+        }
+        let (name, draft) = (entry.name.clone(), Draft::new(&table.log, base, &self.user.name));
+        let created = Participant { _temporary_folder: temporary_folder, ..Participant::new(entry, table, draft) };
+        Ok(self.participants_of(&name).entry(name.key()).insert_entry(created).into_mut())
+    }
+
+    /// Drops a table or a view.
+    pub fn drop_table(&mut self, name: &TableName) -> Result<()> {
+        let entry = self.entry(name)?.clone();
+        self.edit(Edit::Drop(entry.name, entry.id))?;
+        let dropped = self.participants_of(name).remove(&name.key());
+        match entry.kind {
+            Kind::External(_) if dropped.as_ref().is_some_and(|dropped| dropped.changes_existing_table()) => {
+                refuse!(Unsupported, "One transaction cannot both change and drop the external table {name}.")
+            }
+            Kind::Managed => {
+                let cleared = dropped.map(|dropped| Participant { draft: dropped.draft.without_changes(), ..dropped });
+                self.displaced.extend(
+                    cleared
+                        .filter(Participant::needs_write_barrier)
+                        .map(|dropped| dropped.with_write_barrier("DROP TABLE")),
+                );
+                self.edit(Edit::Retire(entry.id, now_millis()))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn rename_table(&mut self, name: &TableName, new: &TableName) -> Result<()> {
+        let entry = self.entry(name)?.clone();
+        if name.schema.is_temporary() != new.schema.is_temporary() {
+            refuse!(Unsupported, "A rename cannot move a table into or out of pg_temp.");
+        }
+        // The name may be free in the catalog and yet, to this transaction, still that of a table that it has pinned.
+        if new.key() != name.key() && self.exists(new) {
+            refuse!(TableExists, "The table {new} already exists.");
+        }
+        self.edit(Edit::Rename(entry.name.clone(), entry.id, new.clone()))?;
+        let (entry, participants) = (TableEntry { name: new.clone(), ..entry }, self.participants_of(name));
+        let moved = participants
+            .remove(&name.key())
+            .map(|moved| if moved.needs_write_barrier() { moved.with_write_barrier("RENAME TABLE") } else { moved });
+        participants.extend(moved.map(|moved| (new.key(), Participant { entry, ..moved })));
+        Ok(())
+    }
+
+    /// Drops what was staged since a savepoint. Tables that were pinned since then stay pinned.
+    pub fn roll_back_to(&mut self, savepoint: &Self) {
+        let later = std::mem::replace(self, savepoint.clone());
+        self.horizon = later.horizon;
+        let undone = later.edits.get(self.edits.len()..).unwrap_or_default();
+        for (key, pinned) in later.participants {
+            let named_it = |edit: &Edit| matches!(edit, Edit::Create(TableEntry { id, .. }) | Edit::Rename(_, id, _) if *id == pinned.entry.id);
+            if !undone.iter().any(named_it) {
+                self.participants
+                    .entry(key)
+                    .or_insert_with(|| Participant { draft: pinned.draft.without_changes(), ..pinned });
+            }
+        }
+    }
+
+    /// Refuses what could not be committed at once, or what the user may not commit.
+    pub fn check_committable(&self) -> Result<()> {
+        let changed: Vec<_> =
+            self.participants.values().chain(&self.displaced).filter(|table| table.changes_existing_table()).collect();
+        for table in &changed {
+            let needed = if table.draft.changes_metadata() { Role::Schema } else { Role::Write };
+            self.user.require(needed, format_args!("this change of {}", table.entry.name))?;
+        }
+        let is_alone = changed.is_empty() || (changed.len() == 1 && self.edits.is_empty());
+        let mut written = self.participants.values().filter(|table| !table.draft.is_empty());
+        match written.find(|table| !is_alone && table.entry.kind != Kind::Managed) {
+            None => Ok(()),
+            Some(external) => Err(error!(
+                Unsupported,
+                "A transaction that changes the external table {} can change nothing else.", external.entry.name
+            )
+            .with_detail("Other programs write its log, and would not wait while the transaction is decided.")
+            .with_hint("Use separate transactions. Statements that are sent in one message form one transaction.")),
+        }
+    }
+}
+
+async fn probe(id: Uuid, table: Arc<Table>, skips_probe: bool) -> Option<(Uuid, Arc<Snapshot>)> {
+    Some((id, if skips_probe { table.trusted_tip().await } else { table.probe_tip().await }.ok()?))
+}
+
+impl Participant {
+    fn new(entry: TableEntry, table: Arc<Table>, draft: Draft) -> Self {
+        Self { entry, table, draft, _in_use: None, no_vacuum: None, _temporary_folder: None }
+    }
+
+    /// Keeps this server's VACUUM off the table until the transaction ends.
+    pub async fn block_vacuum(&mut self) {
+        self.no_vacuum = Some(Arc::new(self.table.vacuum_lock.clone().read_owned().await));
+    }
+
+    /// Whoever reads a table and then takes its name away means to replace it. A write that came between would be lost.
+    fn needs_write_barrier(&self) -> bool {
+        self.entry.kind == Kind::Managed
+            && self.draft.base().is_some()
+            && self.draft.has_read()
+            && self.draft.check_writable().is_ok()
+    }
+
+    fn with_write_barrier(mut self, operation: &'static str) -> Self {
+        self.draft.touch_metadata(Operation::new(operation));
+        self
+    }
+
+    pub(crate) fn summary_update(&self) -> Option<Edit> {
+        self.entry.summary_update(&self.draft.definition())
+    }
+
+    pub(crate) fn changes_existing_table(&self) -> bool {
+        self.draft.base().is_some() && !self.draft.is_empty()
+    }
+}

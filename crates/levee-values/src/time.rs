@@ -1,0 +1,96 @@
+//! Time zones, and dates and times as text.
+
+use std::str::FromStr;
+use std::sync::Arc;
+
+use arrow::array::timezone::Tz;
+use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone};
+use levee_error::{Result, error};
+use serde::{Deserialize, Serialize};
+
+/// A time zone that Arrow knows: an IANA name or an offset such as `+02:00`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Zone(Arc<str>);
+
+impl Zone {
+    pub fn utc() -> Self {
+        Self("UTC".into())
+    }
+
+    pub fn parse(name: &str) -> Result<Self> {
+        if ["utc", "gmt", "z"].iter().any(|alias| name.eq_ignore_ascii_case(alias)) {
+            return Ok(Self::utc());
+        }
+        rules(name).map(|_| Self(name.into()))
+    }
+
+    pub fn label(&self) -> Arc<str> {
+        self.0.clone()
+    }
+}
+
+pub(crate) fn rules(zone: &str) -> Result<Tz> {
+    Tz::from_str(zone).map_err(|_| {
+        error!(InvalidSetting, "There is no time zone '{zone}'.")
+            .with_hint("Use a name such as 'Europe/Oslo' or an offset such as '+02:00'.")
+    })
+}
+
+/// The instant that a wall clock shows. A repeated time is the earlier one; a skipped one counts from before the gap.
+pub(crate) fn instant(local: NaiveDateTime, zone: &Tz) -> Option<i64> {
+    let offset = zone
+        .offset_from_local_datetime(&local)
+        .earliest()
+        .or_else(|| zone.offset_from_local_datetime(&local.checked_sub_signed(TimeDelta::days(1))?).earliest())?;
+    Some(local.checked_sub_offset(offset.fix())?.and_utc().timestamp_micros())
+}
+
+/// The wall clock at an instant, and its offset in seconds.
+pub(crate) fn wall_clock(micros: i64, zone: Option<&Tz>) -> Option<(NaiveDateTime, i32)> {
+    let utc = DateTime::from_timestamp_micros(micros)?.naive_utc();
+    let Some(offset) = zone.map(|zone| zone.offset_from_utc_datetime(&utc).fix()) else { return Some((utc, 0)) };
+    Some((utc.checked_add_offset(offset)?, offset.local_minus_utc()))
+}
+
+/// A date with the year first, then perhaps a time, then perhaps a zone. Day-first and month-first dates are
+/// refused, since `01/02/2026` could be either.
+pub fn parse_moment(text: &str) -> Option<(NaiveDateTime, Option<Tz>)> {
+    let (date, rest) = text.split_once([' ', 'T']).unwrap_or((text, ""));
+    let rest = rest.trim_start();
+    let (time, zone) =
+        rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != ':' && c != '.').unwrap_or(rest.len()));
+    let time = match time {
+        "" => NaiveTime::MIN,
+        _ if let Some([hour, minute, second]) = three_numbers(time, 2, b':').filter(|numbers| numbers[2] < 60) => {
+            NaiveTime::from_hms_opt(hour, minute, second)?
+        }
+        _ => ["%H:%M:%S%.f", "%H:%M"].iter().find_map(|format| NaiveTime::parse_from_str(time, format).ok())?,
+    };
+    let zone = match zone.trim() {
+        "" => None,
+        name => Some(rules(&Zone::parse(name).ok()?.0).ok()?),
+    };
+    Some((parse_date(date)?.and_time(time), zone))
+}
+
+/// The usual spellings, `2026-01-31` and `17:45:00`, which a pattern takes ten times as long to read.
+fn three_numbers(text: &str, first_digits: usize, separator: u8) -> Option<[u32; 3]> {
+    let (first, &[one, a, b, other, c, d]) = text.as_bytes().split_at_checked(first_digits)? else { return None };
+    let number =
+        |digits: &[u8]| digits.iter().try_fold(0, |value, digit| Some(value * 10 + char::from(*digit).to_digit(10)?));
+    ([one, other] == [separator; 2]).then_some([number(first)?, number(&[a, b])?, number(&[c, d])?])
+}
+
+fn parse_date(text: &str) -> Option<NaiveDate> {
+    if let Some([year, month, day]) = three_numbers(text, 4, b'-') {
+        return NaiveDate::from_ymd_opt(year.cast_signed(), month, day);
+    }
+    let year_digits = text.trim_start_matches(['+', '-']).bytes().take_while(u8::is_ascii_digit).count();
+    let format = match (year_digits, text.len()) {
+        (8, 8) => "%Y%m%d",
+        (4.., _) if text.contains('/') => "%Y/%m/%d",
+        (4.., _) => "%Y-%m-%d",
+        _ => return None,
+    };
+    NaiveDate::parse_from_str(text, format).ok()
+}

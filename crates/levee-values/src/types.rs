@@ -1,0 +1,108 @@
+//! Levee's types as Arrow's, and back.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
+use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Schema, SchemaRef, TimeUnit};
+use arrow::error::ArrowError;
+use levee_error::{Result, error, refuse};
+use levee_schema::{DataType, Field};
+
+use crate::Zone;
+
+/// Turns a failure of an Arrow kernel whose inputs Levee has already checked into an internal error.
+pub trait Arrow<T> {
+    fn or_internal(self) -> Result<T>;
+}
+
+impl<T> Arrow<T> for Result<T, ArrowError> {
+    fn or_internal(self) -> Result<T> {
+        self.map_err(|cause| error!(Internal, "{cause}"))
+    }
+}
+
+/// How values of a type are held in memory. Everything but a map's key is nullable: NOT NULL is checked on write.
+pub fn arrow_type(data_type: &DataType, zone: &Zone) -> ArrowType {
+    match data_type {
+        DataType::Void => ArrowType::Null,
+        DataType::Boolean => ArrowType::Boolean,
+        DataType::Byte => ArrowType::Int8,
+        DataType::Short => ArrowType::Int16,
+        DataType::Int => ArrowType::Int32,
+        DataType::Long => ArrowType::Int64,
+        DataType::Oid => ArrowType::UInt32,
+        DataType::Float => ArrowType::Float32,
+        DataType::Double => ArrowType::Float64,
+        DataType::Decimal(precision, scale) => ArrowType::Decimal128(*precision, scale.cast_signed()),
+        DataType::String | DataType::Varchar(_) | DataType::Char(_) => ArrowType::Utf8,
+        DataType::Binary => ArrowType::Binary,
+        DataType::Date => ArrowType::Date32,
+        DataType::Timestamp => ArrowType::Timestamp(TimeUnit::Microsecond, Some(zone.label())),
+        DataType::TimestampNtz => ArrowType::Timestamp(TimeUnit::Microsecond, None),
+        DataType::Struct(fields) => ArrowType::Struct(fields.iter().map(|field| arrow_field(field, zone)).collect()),
+        DataType::Array(element) => ArrowType::new_list(arrow_type(&element.data_type, zone), true),
+        DataType::Map(parts) => {
+            let entry = vec![arrow_field(&parts[0], zone).with_nullable(false), arrow_field(&parts[1], zone)];
+            ArrowType::Map(Arc::new(ArrowField::new_struct("entries", entry, false)), false)
+        }
+    }
+}
+
+pub fn arrow_field(field: &Field, zone: &Zone) -> ArrowField {
+    ArrowField::new(&field.name, arrow_type(&field.data_type, zone), true)
+}
+
+pub fn arrow_schema(columns: &[Field], zone: &Zone) -> SchemaRef {
+    Arc::new(Schema::new(columns.iter().map(|column| arrow_field(column, zone)).collect::<Vec<_>>()))
+}
+
+/// A batch that knows its length even with no columns.
+pub fn batch_of(schema: SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Result<RecordBatch> {
+    RecordBatch::try_new_with_options(schema, columns, &RecordBatchOptions::new().with_row_count(Some(rows)))
+        .or_internal()
+}
+
+/// The column type that holds values of an Arrow type.
+pub fn column_type(arrow: &ArrowType) -> Result<DataType> {
+    use ArrowType::*;
+    Ok(match arrow {
+        Null => DataType::Void,
+        Boolean => DataType::Boolean,
+        Int8 => DataType::Byte,
+        Int16 | UInt8 => DataType::Short,
+        Int32 | UInt16 => DataType::Int,
+        Int64 | UInt64 => DataType::Long,
+        UInt32 => DataType::Oid,
+        Float16 | Float32 => DataType::Float,
+        Float64 => DataType::Double,
+        Decimal32(precision, scale)
+        | Decimal64(precision, scale)
+        | Decimal128(precision, scale)
+        | Decimal256(precision, scale) => {
+            let precision = precision.saturating_add(scale.min(&0).unsigned_abs()).min(DataType::MAX_PRECISION);
+            DataType::Decimal(precision, scale.max(&0).unsigned_abs().min(precision))
+        }
+        Utf8 | LargeUtf8 | Utf8View => DataType::String,
+        Binary | LargeBinary | BinaryView | FixedSizeBinary(_) => DataType::Binary,
+        Date32 | Date64 => DataType::Date,
+        Timestamp(_, Some(_)) => DataType::Timestamp,
+        Timestamp(_, None) => DataType::TimestampNtz,
+        Dictionary(_, values) => column_type(values)?,
+        Struct(fields) => {
+            let field = |field: &Arc<ArrowField>| Ok(Field::new(field.name(), column_type(field.data_type())?));
+            DataType::Struct(fields.iter().map(field).collect::<Result<_>>()?)
+        }
+        List(item) | LargeList(item) | FixedSizeList(item, _) => DataType::array(column_type(item.data_type())?),
+        Map(entries, _) => match column_type(entries.data_type())?.parts() {
+            [key, value] => DataType::map(key.data_type.clone(), value.data_type.clone()),
+            _ => refuse!(Internal, "A map's entries are not pairs."),
+        },
+        Time32(_) | Time64(_) => return Err(unstorable("time")),
+        Interval(_) | Duration(_) => return Err(unstorable("interval")),
+        other => return Err(unstorable(&other.to_string())),
+    })
+}
+
+fn unstorable(name: &str) -> levee_error::Error {
+    error!(UnsupportedType, "A Delta table cannot hold a value of type {name}.").with_hint("Cast it to STRING.")
+}
