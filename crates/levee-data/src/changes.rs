@@ -5,40 +5,14 @@
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use arrow::array::{ArrayRef, RecordBatch};
 use futures::{StreamExt, TryStreamExt};
 use levee_delta::{Add, CHANGE_DATA_FOLDER, DataFile, Log, Snapshot, Version};
 use levee_error::{Result, error, refuse};
-use levee_schema::{ChangeKind, DataType, Definition, Field, diff};
+use levee_schema::{ChangeKind, Definition, Field, diff};
 use levee_values::{Arrow, Zone};
 
-use crate::{FileReader, FileWriter, Scratch};
-
-pub const CHANGE_TYPE: &str = "_change_type";
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ChangeType {
-    Insert,
-    Delete,
-    BeforeUpdate,
-    AfterUpdate,
-}
-
-impl ChangeType {
-    pub fn column(self, rows: usize) -> ArrayRef {
-        let name = match self {
-            Self::Insert => "insert",
-            Self::Delete => "delete",
-            Self::BeforeUpdate => "update_preimage",
-            Self::AfterUpdate => "update_postimage",
-        };
-        Arc::new(StringArray::from_iter_values(std::iter::repeat_n(name, rows)))
-    }
-}
-
-pub fn change_type_field() -> Field {
-    Field::new(CHANGE_TYPE, DataType::String)
-}
+use crate::{ChangeType, FileReader, FileWriter, Scratch, change_type_field};
 
 /// Writes change data files.
 pub struct ChangeWriter(FileWriter);

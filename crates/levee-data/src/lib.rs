@@ -1,6 +1,7 @@
 //! The data files of a Delta Lake table: Parquet, with statistics, partition values, deletion vectors and change data.
 
 mod bounds;
+mod change_type;
 mod changes;
 mod deletion;
 mod group_bounds;
@@ -14,7 +15,8 @@ mod stored_file;
 mod writer;
 
 pub use bounds::{Side, bounds, null_counts};
-pub use changes::{CHANGE_TYPE, ChangeFile, ChangeType, ChangeWriter, change_files, change_type_field};
+pub use change_type::{CHANGE_TYPE, ChangeType, change_type_field};
+pub use changes::{ChangeFile, ChangeWriter, change_files};
 pub use deletion::{deleted_rows, write_deletion_vectors};
 pub use partition::{Partition, partition_texts, partition_values, partitions};
 pub use reader::{FileReader, Rows};

@@ -5,6 +5,7 @@
 
 mod action;
 mod checkpoint;
+mod checkpoint_writer;
 mod checkpointer;
 mod commit;
 mod conflict;

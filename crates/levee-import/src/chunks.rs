@@ -10,7 +10,7 @@ use levee_error::{Error, Result, error, refuse};
 use levee_schema::{OptionList, fold};
 
 use crate::Dialect;
-use crate::records::{break_length, count_lines};
+use crate::dialect::{break_length, count_lines};
 
 const CHUNK_BYTES: usize = 512 << 10;
 const MAX_RECORD: usize = 64 << 20;

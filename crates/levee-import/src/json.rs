@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 
 use crate::cells::located;
 use crate::columns::widen;
-use crate::records::break_length;
+use crate::dialect::break_length;
 use crate::spelling::integer_type;
 use crate::{Chunk, ReadOptions};
 

@@ -10,7 +10,7 @@ use pgwire::messages::startup::ParameterStatus;
 use pgwire::messages::{PgWireBackendMessage as Backend, PgWireFrontendMessage as Frontend};
 use tokio_util::sync::CancellationToken;
 
-use crate::extended::{Portal, Prepared};
+use crate::portal::{Portal, Prepared};
 use crate::socket::Socket;
 
 pub(crate) struct Connection<'a> {

@@ -5,42 +5,20 @@
 
 use std::sync::Arc;
 
-use arrow::array::ArrayRef;
 use levee_engine::{Description, Request, Sequence};
 use levee_error::{Result, error, refuse};
 use levee_pgtypes::types::type_oid;
 use levee_pgtypes::{Format, UNKNOWN, declared_type, parameter};
-use levee_sql::Parsed;
 use pgwire::messages::data::{NoData, ParameterDescription};
 use pgwire::messages::extendedquery::{Bind, BindComplete, CloseComplete, Describe, Execute, Parse, ParseComplete};
 use pgwire::messages::response::EmptyQueryResponse;
 use pgwire::messages::{PgWireBackendMessage as Backend, PgWireFrontendMessage as Frontend};
 
 use crate::connection::Connection;
-use crate::results::{Sending, row_description};
+use crate::portal::{Portal, Prepared, Progress, Sending};
+use crate::results::row_description;
 
 const STATEMENT: u8 = b'S';
-
-pub(crate) struct Prepared {
-    /// Nothing for an empty query.
-    parsed: Option<Parsed>,
-    description: Description,
-    /// Each parameter's type on the wire.
-    oids: Vec<u32>,
-}
-
-pub(crate) struct Portal {
-    statement: Arc<Prepared>,
-    parameters: Vec<ArrayRef>,
-    formats: Vec<Format>,
-    progress: Progress,
-}
-
-enum Progress {
-    Bound,
-    Sending(Box<Sending>),
-    Finished,
-}
 
 impl Connection<'_> {
     pub(crate) async fn extended(&mut self, message: Frontend) -> Result<()> {

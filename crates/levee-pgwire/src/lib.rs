@@ -6,7 +6,9 @@
 mod connection;
 mod copy;
 mod extended;
+mod listener;
 mod login;
+mod portal;
 mod results;
 mod server;
 mod simple;
@@ -14,6 +16,7 @@ mod socket;
 mod startup;
 mod tls;
 
+pub use listener::serve;
 pub use login::{Account, Accounts, Verifier};
-pub use server::{Options, serve};
+pub use server::Options;
 pub use tls::Tls;

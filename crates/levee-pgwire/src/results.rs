@@ -2,7 +2,7 @@
 
 use arrow::array::RecordBatch;
 use bytes::BytesMut;
-use futures::{StreamExt, TryStreamExt};
+use futures::TryStreamExt;
 use levee_engine::{Rows, Tag};
 use levee_error::{Result, error, refuse};
 use levee_pgtypes::types::{Label, type_modifier, type_size};
@@ -13,23 +13,10 @@ use pgwire::messages::data::{FieldDescription, RowDescription};
 use pgwire::messages::extendedquery::PortalSuspended;
 
 use crate::connection::Connection;
+use crate::portal::Sending;
 
 /// In rows.
 const WORTH_A_THREAD: usize = 2048;
-
-/// A result that is partly sent.
-pub(crate) struct Sending {
-    rows: Rows,
-    formats: Vec<Format>,
-    /// What a row limit left of a batch.
-    rest: Option<RecordBatch>,
-}
-
-impl Sending {
-    pub(crate) fn new(rows: Rows, formats: Vec<Format>) -> Self {
-        Self { rows: Rows { stream: rows.stream.fuse().boxed(), ..rows }, formats, rest: None }
-    }
-}
 
 /// Columns past the end of `formats` are text.
 pub(crate) fn row_description(columns: &[Field], formats: &[Format]) -> Backend {

@@ -9,7 +9,8 @@ use pgwire::messages::PgWireBackendMessage as Backend;
 use pgwire::messages::response::EmptyQueryResponse;
 
 use crate::connection::Connection;
-use crate::results::{Sending, row_description};
+use crate::portal::Sending;
+use crate::results::row_description;
 
 impl Connection<'_> {
     pub(crate) async fn simple_query(&mut self, text: &str) -> Result<()> {

@@ -4,7 +4,7 @@ use levee_error::{Class, Error, Notice, Result, error, refuse, suggestion};
 
 use crate::definition::enable_mapping;
 use crate::replace::replace_columns;
-use crate::widen::{changes_freely, widens};
+use crate::widen::check_type_change;
 use crate::{
     ColumnPath, DataType, Definition, Dependency, Field, Key, Mapping, Properties, find_field, no_column, same_name,
 };
@@ -286,36 +286,5 @@ fn slot(fields: &[Field], position: &Position, table: &str) -> Result<usize> {
         Position::First => Ok(0),
         Position::Last => Ok(fields.len()),
         Position::After(name) => Ok(find_field(fields, name).ok_or_else(|| no_column(name, fields, table))? + 1),
-    }
-}
-
-pub(crate) fn check_type_change(
-    old: &DataType,
-    new: &DataType,
-    path: &ColumnPath,
-    widening: bool,
-    table: &str,
-) -> Result<()> {
-    match widens(old, new) {
-        _ if changes_freely(old, new) => Ok(()),
-        true if widening => Ok(()),
-        true => Err(error!(WideningOff, "Changing {path} from {old} to {new} needs type widening.")
-            .with_hint(format!("ALTER TABLE {table} SET TBLPROPERTIES ('delta.enableTypeWidening' = 'true')"))),
-        false => {
-            Err(error!(UnsupportedTypeChange, "{path} cannot change from {old} to {new} without rewriting its rows.")
-                .with_hint(format!(
-                    "Rewrite them with INSERT OVERWRITE {table} WITH (overwriteSchema = true) SELECT …"
-                )))
-        }
-    }
-}
-
-impl Definition {
-    /// Keeps a renamed column a partition column, and in its keys.
-    pub(crate) fn follow_rename(&mut self, old: &str, new: &str) {
-        self.properties.rename_key_column(old, new);
-        for column in self.partition_columns.iter_mut().filter(|column| same_name(column, old)) {
-            new.clone_into(column);
-        }
     }
 }

@@ -115,6 +115,14 @@ impl Definition {
         Ok(self)
     }
 
+    /// Keeps a renamed column a partition column, and in its keys.
+    pub(crate) fn follow_rename(&mut self, old: &str, new: &str) {
+        self.properties.rename_key_column(old, new);
+        for column in self.partition_columns.iter_mut().filter(|column| same_name(column, old)) {
+            new.clone_into(column);
+        }
+    }
+
     fn assign_ids(&mut self, naming: Naming) {
         if self.properties.mapping() != Mapping::None {
             let in_use = Field::walk(&self.columns).into_iter().filter_map(|(_, field)| field.id());
@@ -209,11 +217,5 @@ impl Dependency {
         let constraint = &self.constraint;
         error!(ConstraintDependsOnColumn, "Cannot {action}: the constraint `{constraint}` depends on it.")
             .with_hint(format!("ALTER TABLE {table} DROP CONSTRAINT {}", crate::quote_name(constraint)))
-    }
-}
-
-impl Change {
-    pub(crate) fn list(changes: &[Self]) -> String {
-        format!("Changes: {}", changes.iter().map(Self::to_string).collect::<Vec<_>>().join(", "))
     }
 }

@@ -41,6 +41,12 @@ impl ChangeKind {
     }
 }
 
+impl Change {
+    pub(crate) fn list(changes: &[Self]) -> String {
+        format!("Changes: {}", changes.iter().map(Self::to_string).collect::<Vec<_>>().join(", "))
+    }
+}
+
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (kind, path) = (self.kind.name(), &self.path);

@@ -2,9 +2,9 @@
 
 use levee_error::{Class, Notice, Result, error, refuse};
 
-use crate::alter::check_type_change;
 use crate::definition::enable_mapping;
 use crate::types::repeated;
+use crate::widen::check_type_change;
 use crate::{ColumnPath, DataType, Definition, Field, Mapping, find_field};
 
 /// The columns that `listed` stands for. Renames reach the partition columns of `definition`.

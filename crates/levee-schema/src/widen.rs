@@ -1,9 +1,10 @@
 //! Type changes that old files can be read under.
 
+use levee_error::{Result, error};
 use serde_json::{Value, json};
 
 use crate::json::type_to_json;
-use crate::{DataType, Field};
+use crate::{ColumnPath, DataType, Field};
 
 const TYPE_CHANGES: &str = "delta.typeChanges";
 
@@ -18,7 +19,7 @@ pub(crate) fn widens_by_evolution(from: &DataType, to: &DataType) -> bool {
 }
 
 /// The widenings that ALTER TABLE may make.
-pub(crate) fn widens(from: &DataType, to: &DataType) -> bool {
+fn widens(from: &DataType, to: &DataType) -> bool {
     match (from.integer_digits(), to) {
         (Some(digits), DataType::Double) => digits <= 10,
         (Some(digits), DataType::Decimal(precision, scale)) => precision - scale >= digits.max(10),
@@ -27,7 +28,7 @@ pub(crate) fn widens(from: &DataType, to: &DataType) -> bool {
 }
 
 /// The changes that no reader of the files can tell, and so need no table feature.
-pub(crate) fn changes_freely(from: &DataType, to: &DataType) -> bool {
+fn changes_freely(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
     match (from, to) {
         (Void, _) | (Varchar(_) | Char(_), String) => true,
@@ -70,5 +71,27 @@ impl DataType {
     /// Whether files written with this type can be read as `newer`.
     pub fn is_readable_as(&self, newer: &Self) -> bool {
         changes_freely(self, newer) || widens(self, newer)
+    }
+}
+
+/// Refuses a type change that old files cannot be read under, or that needs type widening while that is off.
+pub(crate) fn check_type_change(
+    old: &DataType,
+    new: &DataType,
+    path: &ColumnPath,
+    widening: bool,
+    table: &str,
+) -> Result<()> {
+    match widens(old, new) {
+        _ if changes_freely(old, new) => Ok(()),
+        true if widening => Ok(()),
+        true => Err(error!(WideningOff, "Changing {path} from {old} to {new} needs type widening.")
+            .with_hint(format!("ALTER TABLE {table} SET TBLPROPERTIES ('delta.enableTypeWidening' = 'true')"))),
+        false => {
+            Err(error!(UnsupportedTypeChange, "{path} cannot change from {old} to {new} without rewriting its rows.")
+                .with_hint(format!(
+                    "Rewrite them with INSERT OVERWRITE {table} WITH (overwriteSchema = true) SELECT …"
+                )))
+        }
     }
 }

@@ -13,7 +13,6 @@
 //! - Nothing follows a pending prepare but its resolution.
 //! - The committer is a task of its own. A client that cancels or vanishes cannot stop a commit half-way.
 
-use std::collections::VecDeque;
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
@@ -23,54 +22,16 @@ use levee_error::{Class, Result, error, refuse};
 use levee_metrics::METRICS;
 use tokio::sync::oneshot;
 
+use crate::queue::Job;
 use crate::{Draft, Table};
-
-#[derive(Debug, Default)]
-pub(crate) struct Queue {
-    waiting: VecDeque<Job>,
-    running: bool,
-}
-
-#[derive(Debug)]
-struct Job {
-    draft: Draft,
-    /// Set if the draft is only to be prepared.
-    ticket: Option<Ticket>,
-    replies: Vec<oneshot::Sender<Result<Version>>>,
-}
-
-impl Job {
-    fn answer(self, outcome: &Result<Version>) {
-        self.replies.into_iter().for_each(|reply| drop(reply.send(outcome.clone())));
-    }
-}
-
-impl Queue {
-    /// The first job, joined by every other that can share its version and its file.
-    fn next_group(&mut self) -> Option<Job> {
-        self.running = !self.waiting.is_empty();
-        let mut group = self.waiting.pop_front()?;
-        self.waiting.retain_mut(|other| {
-            let joins = group.ticket.is_none() && other.ticket.is_none() && group.draft.try_merge(&other.draft);
-            if joins {
-                group.replies.append(&mut other.replies);
-            }
-            !joins
-        });
-        Some(group)
-    }
-}
 
 impl Table {
     /// Commits a draft, or under a ticket prepares it, and returns once that is durable.
     pub(crate) async fn commit(self: &Arc<Self>, draft: Draft, ticket: Option<Ticket>) -> Result<Version> {
         let (reply, outcome) = oneshot::channel();
-        {
-            let mut queue = self.queue.lock();
-            queue.waiting.push_back(Job { draft, ticket, replies: vec![reply] });
-            if !std::mem::replace(&mut queue.running, true) {
-                tokio::spawn(self.clone().run());
-            }
+        let was_idle = self.queue.lock().push(draft, ticket, reply);
+        if was_idle {
+            tokio::spawn(self.clone().run());
         }
         outcome.await.unwrap_or_else(|_| Err(error!(CommitUnknown, "The committer stopped before it answered.")))
     }

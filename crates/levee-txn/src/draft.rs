@@ -1,17 +1,15 @@
 //! What a transaction has read of one table and staged for it: the next commit, in the making.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use imbl::OrdMap;
-use levee_data::{ChangeType, ChangeWriter, FileReader, FileWriter, Scratch, partition_texts};
-use levee_delta::{Commit, CommitInfo, DataFile, Footprint, Log, Operation, Reads, Snapshot, Txn};
+use levee_data::{ChangeType, FileWriter, Scratch, partition_texts};
+use levee_delta::{DataFile, Log, Operation, Reads, Snapshot, Txn};
 use levee_error::{Result, refuse};
 use levee_schema::{Definition, Isolation};
-use levee_store::{Folder, new_id};
-use levee_values::{Arrow, Zone};
-use serde_json::{Map, Value, json};
+use levee_store::Folder;
+use levee_values::Arrow;
 
 /// Rows are held in memory up to this size, so that many small writes can share one file.
 const MAX_HELD_BYTES: usize = 4 << 20;
@@ -29,29 +27,29 @@ pub enum DataChange {
 #[derive(Clone, Debug)]
 pub struct Draft {
     /// The pinned snapshot, or nothing for a table that this draft creates.
-    base: Option<Arc<Snapshot>>,
+    pub(crate) base: Option<Arc<Snapshot>>,
     /// The table as the transaction sees it, but for `held`.
-    view: Snapshot,
-    sets_protocol: bool,
-    sets_metadata: bool,
-    adds: OrdMap<String, Arc<DataFile>>,
+    pub(crate) view: Snapshot,
+    pub(crate) sets_protocol: bool,
+    pub(crate) sets_metadata: bool,
+    pub(crate) adds: OrdMap<String, Arc<DataFile>>,
     /// Files of `base`, each with whether its removal changes data.
-    removes: OrdMap<String, (Arc<DataFile>, bool)>,
+    pub(crate) removes: OrdMap<String, (Arc<DataFile>, bool)>,
     /// Appended rows that are in no file yet.
     held: Vec<RecordBatch>,
     held_bytes: usize,
     /// How far each application has come with this commit.
-    txns: OrdMap<String, Txn>,
-    change_files: Vec<Arc<DataFile>>,
+    pub(crate) txns: OrdMap<String, Txn>,
+    pub(crate) change_files: Vec<Arc<DataFile>>,
     /// Changes that no change data file tells yet.
-    unrecorded_changes: Vec<(Arc<DataFile>, ChangeType)>,
+    pub(crate) unrecorded_changes: Vec<(Arc<DataFile>, ChangeType)>,
     /// Whether rows that only moved share a file with rows that changed, so that the files alone tell too much.
-    mixed: bool,
+    pub(crate) mixed: bool,
     /// Whether every row was replaced, so that the files alone tell the change, whatever schemas they have.
-    replaced: bool,
-    operations: Vec<Operation>,
-    isolation: Isolation,
-    user: String,
+    pub(crate) replaced: bool,
+    pub(crate) operations: Vec<Operation>,
+    pub(crate) isolation: Isolation,
+    pub(crate) user: String,
     pub reads: Reads,
     pub scratch: Scratch,
 }
@@ -155,7 +153,7 @@ impl Draft {
         self.adds.contains_key(&file.key())
     }
 
-    fn is_blind_append(&self) -> bool {
+    pub(crate) fn is_blind_append(&self) -> bool {
         !self.has_read() && self.removes.is_empty()
     }
 
@@ -271,80 +269,5 @@ impl Draft {
             self.operations.extend(other.operations.iter().cloned());
         }
         shares
-    }
-
-    /// Writes the files that the commit still needs.
-    pub(crate) async fn seal(&mut self) -> Result<()> {
-        self.flush().await?;
-        if self.replaced {
-            self.change_files.clear();
-            return Ok(());
-        }
-        // Readers ignore a commit's data files once it has a change data file, so then every change needs one.
-        if self.view.definition.properties.change_data_feed() && (self.mixed || !self.change_files.is_empty()) {
-            let reader = FileReader::of_all_columns(self.scratch.table().clone(), self.definition(), Zone::utc());
-            let mut writer = ChangeWriter::new(self.scratch.clone(), &self.view.definition);
-            for (file, change) in std::mem::take(&mut self.unrecorded_changes) {
-                writer.copy(&reader, &file, change).await?;
-            }
-            self.change_files.extend(writer.finish().await?);
-        }
-        Ok(())
-    }
-
-    /// What the commits since its snapshot are checked against.
-    pub(crate) fn footprint(&self) -> Footprint<'_> {
-        Footprint {
-            base: self.base.as_deref(),
-            isolation: self.isolation,
-            reads: &self.reads,
-            sets_protocol: self.sets_protocol,
-            sets_metadata: self.sets_metadata,
-            removed_files: self.removes.keys().map(String::as_str).collect(),
-            applications: self.txns.keys().map(String::as_str).collect(),
-        }
-    }
-
-    /// The commit of a sealed draft, to follow `latest`.
-    pub(crate) fn to_commit(&self, latest: Option<&Snapshot>) -> Commit {
-        let mut info = self.summary();
-        if let Some(base) = &self.base {
-            info["readVersion"] = base.version.0.into();
-        }
-        Commit {
-            info: CommitInfo(info),
-            protocol: self.sets_protocol.then(|| (*self.view.protocol).clone()),
-            metadata: self.sets_metadata.then(|| (*self.view.metadata).clone()),
-            removes: self.removes.values().map(|(file, changes_data)| file.removal(*changes_data)).collect(),
-            adds: self.adds.values().cloned().collect(),
-            change_files: self.change_files.clone(),
-            txns: self.txns.values().cloned().collect(),
-            ..Commit::default()
-        }
-        .with_timestamp(latest, self.view.definition.properties.in_commit_timestamps())
-    }
-
-    fn summary(&self) -> Value {
-        let names: Vec<_> = self.operations.iter().map(|operation| operation.name).collect();
-        let (name, parameters) = match self.operations.first() {
-            Some(first) if names.iter().all(|name| *name == first.name) => (first.name, first.parameters.clone()),
-            _ => ("TRANSACTION", Map::from_iter([("operations".to_owned(), json!(names).to_string().into())])),
-        };
-        let mut metrics =
-            BTreeMap::from([("numAddedFiles", self.adds.len() as u64), ("numRemovedFiles", self.removes.len() as u64)]);
-        for (metric, count) in self.operations.iter().flat_map(|operation| &operation.metrics) {
-            *metrics.entry(metric).or_default() += count;
-        }
-        json!({
-            "userName": self.user,
-            "operation": name,
-            "operationParameters": parameters,
-            "operationMetrics": metrics.iter().map(|(name, count)| (*name, count.to_string())).collect::<BTreeMap<_, _>>(),
-            "isolationLevel": format!("{:?}", self.isolation),
-            "isBlindAppend": self.is_blind_append(),
-            "engineInfo": concat!("Levee/", env!("CARGO_PKG_VERSION")),
-            // Makes the entry's bytes unique, so that a put of unknown outcome can be settled by reading it back.
-            "txnId": new_id(),
-        })
     }
 }

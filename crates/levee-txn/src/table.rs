@@ -12,7 +12,7 @@ use levee_error::{Class, Result, error};
 use levee_store::now_millis;
 use parking_lot::Mutex;
 
-use crate::committer::Queue;
+use crate::queue::Queue;
 
 /// Log clean-up can delete the entry after a tip that has not been seen for long, and then its absence lies.
 /// This is far below [`Log::MIN_ENTRY_AGE`].

@@ -8,15 +8,13 @@ use std::sync::Arc;
 
 use futures::future::join_all;
 use levee_catalog::{Edit, Kind, NameKey, Names, Oid, Role, SchemaName, TableEntry, TableName, User};
-use levee_delta::{Log, Operation, Snapshot};
+use levee_delta::{Log, Snapshot};
 use levee_error::{Result, error, refuse};
 use levee_schema::Isolation;
 use levee_store::now_millis;
-use tempfile::TempDir;
-use tokio::sync::OwnedRwLockReadGuard;
 use uuid::Uuid;
 
-use crate::{CatalogSnapshot, Draft, Table, TemporaryTables, Warehouse};
+use crate::{CatalogSnapshot, Draft, Participant, Table, TemporaryTables, Warehouse};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TransactionScope {
@@ -24,17 +22,6 @@ pub enum TransactionScope {
     Statement,
     /// Several, which only the client can.
     Block,
-}
-
-/// A table that a transaction uses.
-#[derive(Clone, Debug)]
-pub struct Participant {
-    pub entry: TableEntry,
-    pub table: Arc<Table>,
-    pub draft: Draft,
-    _in_use: Option<Arc<()>>,
-    no_vacuum: Option<Arc<OwnedRwLockReadGuard<()>>>,
-    _temporary_folder: Option<Arc<TempDir>>,
 }
 
 /// A clone is a savepoint.
@@ -297,36 +284,4 @@ impl Transaction {
 
 async fn probe(id: Uuid, table: Arc<Table>, skips_probe: bool) -> Option<(Uuid, Arc<Snapshot>)> {
     Some((id, if skips_probe { table.trusted_tip().await } else { table.probe_tip().await }.ok()?))
-}
-
-impl Participant {
-    fn new(entry: TableEntry, table: Arc<Table>, draft: Draft) -> Self {
-        Self { entry, table, draft, _in_use: None, no_vacuum: None, _temporary_folder: None }
-    }
-
-    /// Keeps this server's VACUUM off the table until the transaction ends.
-    pub async fn block_vacuum(&mut self) {
-        self.no_vacuum = Some(Arc::new(self.table.vacuum_lock.clone().read_owned().await));
-    }
-
-    /// Whoever reads a table and then takes its name away means to replace it. A write that came between would be lost.
-    fn needs_write_barrier(&self) -> bool {
-        self.entry.kind == Kind::Managed
-            && self.draft.base().is_some()
-            && self.draft.has_read()
-            && self.draft.check_writable().is_ok()
-    }
-
-    fn with_write_barrier(mut self, operation: &'static str) -> Self {
-        self.draft.touch_metadata(Operation::new(operation));
-        self
-    }
-
-    pub(crate) fn summary_update(&self) -> Option<Edit> {
-        self.entry.summary_update(&self.draft.definition())
-    }
-
-    pub(crate) fn changes_existing_table(&self) -> bool {
-        self.draft.base().is_some() && !self.draft.is_empty()
-    }
 }

@@ -1,0 +1,121 @@
+//! The rules of delimited text.
+
+use bytes::BufMut;
+use memchr::{memchr, memchr_iter, memchr2, memrchr2};
+
+const SEPARATORS: [(u8, &str); 4] = [(b',', "','"), (b';', "';'"), (b'\t', "E'\\t'"), (b'|', "'|'")];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Quoting {
+    /// Every line is a record.
+    None,
+    /// COPY's text format.
+    Backslash,
+    Quotes {
+        quote: u8,
+        escape: u8,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub struct Dialect {
+    pub delimiter: u8,
+    pub quoting: Quoting,
+    /// What stands for NULL, without quotes. The first is the one that is written.
+    pub nulls: Vec<String>,
+}
+
+pub(crate) fn count_lines(text: &[u8]) -> u64 {
+    let lone_returns = memchr_iter(b'\r', text).filter(|at| text.get(at + 1) != Some(&b'\n'));
+    (memchr_iter(b'\n', text).count() + lone_returns.count()) as u64
+}
+
+/// The length of the line break at the start of a text that has one there.
+pub(crate) fn break_length(text: &[u8]) -> usize {
+    1 + usize::from(text.starts_with(b"\r\n"))
+}
+
+/// Whether the byte at the start makes the next one literal, inside quotes.
+pub(crate) fn escapes(text: &[u8], quote: u8, escape: u8) -> bool {
+    matches!(*text, [first, next, ..] if (first == quote || first == escape) && (next == quote || (first, next) == (escape, escape)))
+}
+
+pub(crate) fn closing_quote(text: &[u8], opening: usize, quote: u8, escape: u8) -> Option<usize> {
+    let mut at = opening + 1;
+    loop {
+        at += memchr2(quote, escape, &text[at..])?;
+        match escapes(&text[at..], quote, escape) {
+            true => at += 2,
+            false if text[at] == quote => return Some(at),
+            false => at += 1,
+        }
+    }
+}
+
+impl Dialect {
+    /// A quote within a word, as in 5" disk, is only a character. Else it would swallow the lines up to the next.
+    pub(crate) fn opens_field(&self, text: &[u8], at: usize) -> bool {
+        let before = text[..at].iter().rfind(|byte| **byte != b' ' || self.delimiter == b' ');
+        before.is_none_or(|byte| [self.delimiter, b'\n', b'\r'].contains(byte))
+    }
+
+    /// Where the last whole record ends, in a text that starts with one.
+    pub(crate) fn last_boundary(&self, text: &[u8]) -> Option<usize> {
+        let last_break =
+            |span: std::ops::Range<usize>| memrchr2(b'\n', b'\r', &text[span.clone()]).map(|at| span.start + at);
+        let found = match self.quoting {
+            Quoting::None => last_break(0..text.len()),
+            Quoting::Backslash => {
+                let escaped = |at: &usize| text[..*at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
+                std::iter::successors(last_break(0..text.len()), |at| last_break(0..*at)).find(|at| !escaped(at))
+            }
+            Quoting::Quotes { quote, escape } => {
+                let (mut from, mut found) = (Some(0), None);
+                while let Some(start) = from {
+                    let next = memchr(quote, &text[start..]).map(|at| start + at);
+                    found = last_break(start..next.unwrap_or(text.len())).or(found);
+                    let end =
+                        |at| if self.opens_field(text, at) { closing_quote(text, at, quote, escape) } else { Some(at) };
+                    from = next.and_then(end).map(|at| at + 1);
+                }
+                found
+            }
+        };
+        found.map(|at| at + 1)
+    }
+
+    /// The dialects that a file of this one might really have, each with its delimiter as SQL spells it.
+    pub fn lookalikes(&self) -> impl Iterator<Item = (Self, &'static str)> {
+        let others = SEPARATORS.into_iter().filter(|(other, _)| *other != self.delimiter);
+        others.map(|(delimiter, spelled)| (Self { delimiter, ..self.clone() }, spelled))
+    }
+
+    pub fn write_field(&self, text: Option<&str>, out: &mut impl BufMut) {
+        let Some(text) = text else { return out.put_slice(self.nulls[0].as_bytes()) };
+        let holds = |special: [u8; 2]| {
+            text.bytes().any(|byte| special.contains(&byte) || [self.delimiter, b'\n', b'\r'].contains(&byte))
+        };
+        match self.quoting {
+            Quoting::Backslash if holds([b'\\', b'\t']) => text.bytes().for_each(|byte| match byte {
+                b'\n' => out.put_slice(b"\\n"),
+                b'\r' => out.put_slice(b"\\r"),
+                b'\t' => out.put_slice(b"\\t"),
+                _ if byte == b'\\' || byte == self.delimiter => out.put_slice(&[b'\\', byte]),
+                _ => out.put_u8(byte),
+            }),
+            Quoting::Quotes { quote, escape }
+                if holds([quote; 2]) || text == "\\." || self.nulls.iter().any(|null| null == text) =>
+            {
+                out.put_u8(quote);
+                for byte in text.bytes() {
+                    if byte == quote || byte == escape {
+                        out.put_u8(escape);
+                    }
+                    out.put_u8(byte);
+                }
+                out.put_u8(quote);
+            }
+            _ => out.put_slice(text.as_bytes()),
+        }
+    }
+}

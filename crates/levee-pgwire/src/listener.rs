@@ -1,0 +1,55 @@
+//! Accepting clients, and letting them go at shutdown.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::FutureExt;
+use levee_engine::Engine;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
+use tracing::Instrument;
+
+use crate::server::{Options, Server};
+
+/// Sockets that may be logging in or cancelling, beyond the sessions. More wait in the listener's queue.
+const LOGINS_AT_ONCE: usize = 1000;
+/// After the drain, the time that connections get to say why they end.
+const LAST_WORDS: Duration = Duration::from_secs(2);
+
+/// Serves until `shutdown` completes, and then until its clients are idle or their time is up.
+pub async fn serve(listener: TcpListener, engine: Arc<Engine>, options: Options, shutdown: impl Future<Output = ()>) {
+    let sessions = options.max_connections.min(Semaphore::MAX_PERMITS - LOGINS_AT_ONCE);
+    let server =
+        Arc::new(Server { engine, options, places: Semaphore::new(sessions), stopping: CancellationToken::new() });
+    let (connections, sockets, mut shutdown) =
+        (TaskTracker::new(), Arc::new(Semaphore::new(sessions + LOGINS_AT_ONCE)), std::pin::pin!(shutdown));
+    loop {
+        let next = async { (sockets.clone().acquire_owned().await, listener.accept().await) };
+        let (place, accepted) = tokio::select! {
+            next = next => next,
+            () = &mut shutdown => break,
+        };
+        match accepted {
+            Ok((stream, peer)) => {
+                let served =
+                    crate::startup::greet(server.clone(), stream).instrument(tracing::info_span!("connection", %peer));
+                connections.spawn(served.map(|()| drop(place)));
+            }
+            Err(cause) => {
+                // Most often too many open files, which only time can cure.
+                tracing::warn!(%cause, "a client could not be accepted");
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        }
+    }
+    drop(listener);
+    server.stopping.cancel();
+    connections.close();
+    if tokio::time::timeout(server.options.drain_time, connections.wait()).await.is_err() {
+        tracing::warn!(open = connections.len(), "ending statements and transactions that did not finish");
+        server.engine.backends.all().iter().for_each(|backend| backend.terminate());
+        tokio::time::timeout(LAST_WORDS, connections.wait()).await.ok();
+    }
+}

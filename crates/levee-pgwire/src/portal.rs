@@ -1,0 +1,44 @@
+//! What a connection keeps between the messages of the extended protocol.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch};
+use futures::StreamExt;
+use levee_engine::{Description, Rows};
+use levee_pgtypes::Format;
+use levee_sql::Parsed;
+
+pub(crate) struct Prepared {
+    /// Nothing for an empty query.
+    pub parsed: Option<Parsed>,
+    pub description: Description,
+    /// Each parameter's type on the wire.
+    pub oids: Vec<u32>,
+}
+
+pub(crate) struct Portal {
+    pub statement: Arc<Prepared>,
+    pub parameters: Vec<ArrayRef>,
+    pub formats: Vec<Format>,
+    pub progress: Progress,
+}
+
+pub(crate) enum Progress {
+    Bound,
+    Sending(Box<Sending>),
+    Finished,
+}
+
+/// A result that is partly sent.
+pub(crate) struct Sending {
+    pub rows: Rows,
+    pub formats: Vec<Format>,
+    /// What a row limit left of a batch.
+    pub rest: Option<RecordBatch>,
+}
+
+impl Sending {
+    pub(crate) fn new(rows: Rows, formats: Vec<Format>) -> Self {
+        Self { rows: Rows { stream: rows.stream.fuse().boxed(), ..rows }, formats, rest: None }
+    }
+}

@@ -1,0 +1,89 @@
+//! Turning a draft into a commit.
+
+use std::collections::BTreeMap;
+
+use levee_data::{ChangeWriter, FileReader};
+use levee_delta::{Commit, CommitInfo, Footprint, Snapshot};
+use levee_error::Result;
+use levee_store::new_id;
+use levee_values::Zone;
+use serde_json::{Map, Value, json};
+
+use crate::Draft;
+
+impl Draft {
+    /// Writes the files that the commit still needs.
+    pub(crate) async fn seal(&mut self) -> Result<()> {
+        self.flush().await?;
+        if self.replaced {
+            self.change_files.clear();
+            return Ok(());
+        }
+        // Readers ignore a commit's data files once it has a change data file, so then every change needs one.
+        if self.view.definition.properties.change_data_feed() && (self.mixed || !self.change_files.is_empty()) {
+            let reader = FileReader::of_all_columns(self.scratch.table().clone(), self.definition(), Zone::utc());
+            let mut writer = ChangeWriter::new(self.scratch.clone(), &self.view.definition);
+            for (file, change) in std::mem::take(&mut self.unrecorded_changes) {
+                writer.copy(&reader, &file, change).await?;
+            }
+            self.change_files.extend(writer.finish().await?);
+        }
+        Ok(())
+    }
+
+    /// What the commits since its snapshot are checked against.
+    pub(crate) fn footprint(&self) -> Footprint<'_> {
+        Footprint {
+            base: self.base.as_deref(),
+            isolation: self.isolation,
+            reads: &self.reads,
+            sets_protocol: self.sets_protocol,
+            sets_metadata: self.sets_metadata,
+            removed_files: self.removes.keys().map(String::as_str).collect(),
+            applications: self.txns.keys().map(String::as_str).collect(),
+        }
+    }
+
+    /// The commit of a sealed draft, to follow `latest`.
+    pub(crate) fn to_commit(&self, latest: Option<&Snapshot>) -> Commit {
+        let mut info = self.summary();
+        if let Some(base) = &self.base {
+            info["readVersion"] = base.version.0.into();
+        }
+        Commit {
+            info: CommitInfo(info),
+            protocol: self.sets_protocol.then(|| (*self.view.protocol).clone()),
+            metadata: self.sets_metadata.then(|| (*self.view.metadata).clone()),
+            removes: self.removes.values().map(|(file, changes_data)| file.removal(*changes_data)).collect(),
+            adds: self.adds.values().cloned().collect(),
+            change_files: self.change_files.clone(),
+            txns: self.txns.values().cloned().collect(),
+            ..Commit::default()
+        }
+        .with_timestamp(latest, self.view.definition.properties.in_commit_timestamps())
+    }
+
+    fn summary(&self) -> Value {
+        let names: Vec<_> = self.operations.iter().map(|operation| operation.name).collect();
+        let (name, parameters) = match self.operations.first() {
+            Some(first) if names.iter().all(|name| *name == first.name) => (first.name, first.parameters.clone()),
+            _ => ("TRANSACTION", Map::from_iter([("operations".to_owned(), json!(names).to_string().into())])),
+        };
+        let mut metrics =
+            BTreeMap::from([("numAddedFiles", self.adds.len() as u64), ("numRemovedFiles", self.removes.len() as u64)]);
+        for (metric, count) in self.operations.iter().flat_map(|operation| &operation.metrics) {
+            *metrics.entry(metric).or_default() += count;
+        }
+        json!({
+            "userName": self.user,
+            "operation": name,
+            "operationParameters": parameters,
+            "operationMetrics": metrics.iter().map(|(name, count)| (*name, count.to_string())).collect::<BTreeMap<_, _>>(),
+            "isolationLevel": format!("{:?}", self.isolation),
+            "isBlindAppend": self.is_blind_append(),
+            "engineInfo": concat!("Levee/", env!("CARGO_PKG_VERSION")),
+            // Makes the entry's bytes unique, so that a put of unknown outcome can be settled by reading it back.
+            "txnId": new_id(),
+        })
+    }
+}

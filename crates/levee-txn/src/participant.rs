@@ -1,0 +1,53 @@
+//! One table as a transaction uses it.
+
+use std::sync::Arc;
+
+use levee_catalog::{Edit, Kind, TableEntry};
+use levee_delta::Operation;
+use tempfile::TempDir;
+use tokio::sync::OwnedRwLockReadGuard;
+
+use crate::{Draft, Table};
+
+/// A table that a transaction uses.
+#[derive(Clone, Debug)]
+pub struct Participant {
+    pub entry: TableEntry,
+    pub table: Arc<Table>,
+    pub draft: Draft,
+    pub(crate) _in_use: Option<Arc<()>>,
+    pub(crate) no_vacuum: Option<Arc<OwnedRwLockReadGuard<()>>>,
+    pub(crate) _temporary_folder: Option<Arc<TempDir>>,
+}
+
+impl Participant {
+    pub(crate) fn new(entry: TableEntry, table: Arc<Table>, draft: Draft) -> Self {
+        Self { entry, table, draft, _in_use: None, no_vacuum: None, _temporary_folder: None }
+    }
+
+    /// Keeps this server's VACUUM off the table until the transaction ends.
+    pub async fn block_vacuum(&mut self) {
+        self.no_vacuum = Some(Arc::new(self.table.vacuum_lock.clone().read_owned().await));
+    }
+
+    /// Whoever reads a table and then takes its name away means to replace it. A write that came between would be lost.
+    pub(crate) fn needs_write_barrier(&self) -> bool {
+        self.entry.kind == Kind::Managed
+            && self.draft.base().is_some()
+            && self.draft.has_read()
+            && self.draft.check_writable().is_ok()
+    }
+
+    pub(crate) fn with_write_barrier(mut self, operation: &'static str) -> Self {
+        self.draft.touch_metadata(Operation::new(operation));
+        self
+    }
+
+    pub(crate) fn summary_update(&self) -> Option<Edit> {
+        self.entry.summary_update(&self.draft.definition())
+    }
+
+    pub(crate) fn changes_existing_table(&self) -> bool {
+        self.draft.base().is_some() && !self.draft.is_empty()
+    }
+}
