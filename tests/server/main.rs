@@ -18,4 +18,5 @@ mod requests;
 mod slt;
 mod startup;
 mod streams;
+mod structure;
 mod transcripts;
