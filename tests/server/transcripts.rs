@@ -3,6 +3,7 @@
 //! A prompt's name picks the connection. `BLESS=1` writes the server's answers into the pages.
 
 use std::collections::HashMap;
+use std::sync::LazyLock;
 
 use regex::Regex;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -145,10 +146,45 @@ async fn replay(page: &str) -> String {
     replayed.replace(&warehouse, "/warehouse")
 }
 
+/// A line without what may differ from run to run: a time, and with it the width of its column. So a table's rule keeps
+/// only its number of columns, and its cells lose their padding.
+fn normalized(line: &str) -> String {
+    static TIME: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"20\d\d-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?\+00").unwrap());
+    static RULE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"^-{3,}(\+-{3,})*$").unwrap());
+    let line = TIME.replace_all(line, "<time>");
+    if RULE.is_match(&line) {
+        format!("<rule of {} columns>", line.split('+').count())
+    } else if line.starts_with(' ') {
+        line.split('|').map(str::trim).collect::<Vec<_>>().join("|")
+    } else {
+        line.into_owned()
+    }
+}
+
+#[test]
+fn times_and_widths_may_differ() {
+    assert_eq!(normalized("  1 | 2026-12-26 05:01:24.419+00 |"), normalized(" 1 | 2027-01-02 10:00:00.5+00   |"));
+    assert_eq!(normalized("----+------"), normalized("---+---"));
+}
+
+#[test]
+fn a_wrong_sign_or_space_is_seen() {
+    for (written, actual) in [
+        (" Pluto | -5", " Pluto |  5"),
+        (" -5", "  5"),
+        (" 1e-3", " 1e3"),
+        (" ---", " ----"),
+        (" New York", " NewYork"),
+        ("ERROR:  -1 is too low.", "ERROR:  1 is too low."),
+        ("---+---", "-------"),
+    ] {
+        assert_ne!(normalized(written), normalized(actual));
+    }
+}
+
 #[tokio::test]
 async fn the_manual_shows_what_the_server_says() {
-    // A time differs from run to run, and with it the width of its column.
-    let varying = Regex::new(r"20\d\d-\d\d-\d\d \d\d:\d\d:\d\d(\.\d+)?\+00|[- ]+").unwrap();
     let mut pages = files_under(&repository().join("docs"));
     pages.retain(|page| page.extension().is_some_and(|extension| extension == "md"));
     for path in pages.into_iter().chain([repository().join("README.md")]) {
@@ -159,7 +195,7 @@ async fn the_manual_shows_what_the_server_says() {
             continue;
         }
         for (number, (written, actual)) in page.lines().zip(replayed.lines()).enumerate() {
-            let same = varying.replace_all(written, "") == varying.replace_all(actual, "");
+            let same = normalized(written) == normalized(actual);
             assert!(same, "{}:{}\nwritten: {written}\n actual: {actual}", path.display(), number + 1);
         }
     }
