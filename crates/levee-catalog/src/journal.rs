@@ -20,7 +20,7 @@ const CHECKPOINT_INTERVAL: u64 = 100;
 const ENTRY: &str = "json";
 const CHECKPOINT: &str = "checkpoint.json";
 /// The decisions of older entries are read from the store.
-const REMEMBERED: u64 = 1000;
+const CACHED_DECISIONS: u64 = 1000;
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
@@ -43,9 +43,9 @@ pub enum Decision {
 #[derive(Clone, Debug, Default)]
 struct State {
     names: Names,
-    /// What each entry from `remembered_from` on has decided.
+    /// What each entry from `cached_from` on has decided.
     decisions: OrdMap<u64, (Uuid, bool)>,
-    remembered_from: u64,
+    cached_from: u64,
 }
 
 #[derive(Debug)]
@@ -63,8 +63,9 @@ impl Journal {
         let journal = Self { folder, state: Mutex::default(), writing: Default::default() };
         let number = |path: &Path| path.filename()?.strip_suffix(CHECKPOINT)?.trim_end_matches('.').parse::<u64>().ok();
         if let Some(last) = files.iter().filter_map(|file| number(&file.location)).max() {
-            let (bytes, mut empty) = (journal.folder.get(&journal.path(last, CHECKPOINT)).await?, State::default());
-            (empty.names.position, empty.remembered_from) = (last, last + 1);
+            let bytes = journal.folder.get(&journal.path(last, CHECKPOINT)).await?;
+            let mut empty = State::default();
+            (empty.names.position, empty.cached_from) = (last, last + 1);
             journal.advance(empty, &bytes)?;
         }
         if journal.refresh().await?.names.position == 0 {
@@ -105,14 +106,15 @@ impl Journal {
         let number = state.names.position;
         let Entry { edits, decides, .. } = decode(number, entry)?;
         edits.iter().try_for_each(|edit| state.names.apply_in_place(edit)).map_err(|cause| damaged(number, &cause))?;
-        let namings = edits.iter().filter(|edit| matches!(edit, Edit::Create(_) | Edit::Drop(..) | Edit::Rename(..)));
-        if matches!(decides, Some((_, true))) || namings.count() > 1 {
+        let name_changes =
+            edits.iter().filter(|edit| matches!(edit, Edit::Create(_) | Edit::Drop(..) | Edit::Rename(..)));
+        if matches!(decides, Some((_, true))) || name_changes.count() > 1 {
             state.names.last_compound = number;
         }
         state.decisions.extend(decides.map(|decision| (number, decision)));
-        if number >= state.remembered_from + REMEMBERED {
-            state.decisions.remove(&state.remembered_from);
-            state.remembered_from += 1;
+        if number >= state.cached_from + CACHED_DECISIONS {
+            state.decisions.remove(&state.cached_from);
+            state.cached_from += 1;
         }
         state.names.position += 1;
         let mut shared = self.state.lock();
@@ -132,7 +134,7 @@ impl Journal {
         let ours = |number, (id, commits)| {
             (id == ticket.id).then_some(if commits { Decision::Committed(number) } else { Decision::Aborted })
         };
-        for number in ticket.since..state.remembered_from {
+        for number in ticket.since..state.cached_from {
             let entry = decode(number, &self.folder.get(&self.path(number, ENTRY)).await?)?;
             if let Some(decision) = entry.decides.and_then(|decides| ours(number, decides)) {
                 return Ok(Some(decision));
@@ -153,7 +155,7 @@ impl Journal {
 
     async fn append(&self, edits: &[Edit], decides: Option<(Ticket, bool)>) -> Result<Decision> {
         let bytes = encode(edits, decides.map(|(ticket, commits)| (ticket.id, commits)))?;
-        let turn = self.writing.lock().await;
+        let write_lock = self.writing.lock().await;
         let mut state = self.refresh().await?;
         loop {
             if let Some((ticket, _)) = decides
@@ -162,7 +164,7 @@ impl Journal {
                 return Ok(earlier);
             }
             let mut trial = state.names.clone();
-            edits.iter().try_for_each(|edit| trial.apply_in_place(edit)).map_err(overtaken)?;
+            edits.iter().try_for_each(|edit| trial.apply_in_place(edit)).map_err(lost_race)?;
             match self.folder.create(&self.path(state.names.position, ENTRY), bytes.clone().into()).await? {
                 CreateOutcome::Exists(theirs) => state = self.advance(state, &theirs)?,
                 CreateOutcome::Created => break,
@@ -170,7 +172,7 @@ impl Journal {
         }
         let number = state.names.position;
         let names = self.advance(state, &bytes)?.names;
-        drop(turn);
+        drop(write_lock);
         if number.is_multiple_of(CHECKPOINT_INTERVAL)
             && let Err(cause) =
                 self.folder.put(&self.path(number, CHECKPOINT), encode(&names.to_edits(), None)?.into()).await
@@ -199,7 +201,7 @@ fn damaged(number: u64, cause: &dyn std::fmt::Display) -> Error {
 }
 
 /// The edits were valid when they were staged, so another transaction got there first.
-fn overtaken(cause: Error) -> Error {
+fn lost_race(cause: Error) -> Error {
     let class = if cause.class == Class::TableExists { Class::ProtocolChanged } else { Class::MetadataChanged };
     Error::new(class, "Another commit changed the catalog first.")
         .with_detail(&cause.message)

@@ -20,13 +20,13 @@ use crate::options::{Options, SECRET_HEADER, hashed};
 
 pub(crate) const PING_INTERVAL: Duration = Duration::from_secs(2);
 /// A worker that is silent for this long counts as dead.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(10);
+pub(crate) const PEER_TIMEOUT: Duration = Duration::from_secs(10);
 /// The most that HTTP/2 allows. With less, streams that nobody reads yet could stop those that somebody waits for.
 const CONNECTION_WINDOW: u32 = (1 << 31) - 1;
 
 #[derive(Clone)]
 pub(crate) struct Channels {
-    proof: String,
+    secret_hash: String,
     authority: Option<Certificate>,
     open: Arc<Mutex<HashMap<Url, Channel>>>,
 }
@@ -34,7 +34,7 @@ pub(crate) struct Channels {
 impl Channels {
     pub(crate) fn new(options: &Options) -> Self {
         let authority = options.tls.as_ref().map(|tls| Certificate::from_pem(&tls.authority));
-        Self { proof: hashed(&options.secret), authority, open: Arc::default() }
+        Self { secret_hash: hashed(&options.secret), authority, open: Arc::default() }
     }
 
     /// The fragment is the name that the worker's certificate must have.
@@ -52,8 +52,10 @@ impl Channels {
             let name = url.fragment().unwrap_or_default();
             endpoint = endpoint.tls_config(ClientTlsConfig::new().ca_certificate(authority).domain_name(name))?;
         }
-        let watched =
-            endpoint.connect_timeout(PATIENCE).http2_keep_alive_interval(PING_INTERVAL).keep_alive_timeout(PATIENCE);
+        let watched = endpoint
+            .connect_timeout(PEER_TIMEOUT)
+            .http2_keep_alive_interval(PING_INTERVAL)
+            .keep_alive_timeout(PEER_TIMEOUT);
         Ok(watched.initial_connection_window_size(CONNECTION_WINDOW).connect_lazy())
     }
 }
@@ -64,10 +66,11 @@ impl ChannelResolver for Channels {
         let known = self.open.lock().get(url).cloned();
         let channel = known.map_or_else(|| self.connect(url), Ok).map_err(|cause| exec_datafusion_err!("{cause:?}"))?;
         self.open.lock().insert(url.clone(), channel.clone());
-        let mut proof = HeaderValue::try_from(&self.proof).map_err(|cause| exec_datafusion_err!("{cause}"))?;
-        proof.set_sensitive(true);
+        let mut secret_hash =
+            HeaderValue::try_from(&self.secret_hash).map_err(|cause| exec_datafusion_err!("{cause}"))?;
+        secret_hash.set_sensitive(true);
         let signed = channel.map_request(move |mut request: Request<Body>| {
-            request.headers_mut().insert(SECRET_HEADER, proof.clone());
+            request.headers_mut().insert(SECRET_HEADER, secret_hash.clone());
             request
         });
         Ok(create_worker_client(BoxCloneSyncChannel::new(signed)))

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use url::{Position, Url};
 
 use crate::Options;
-use crate::channels::{Channels, PATIENCE, PING_INTERVAL};
+use crate::channels::{Channels, PEER_TIMEOUT, PING_INTERVAL};
 
 pub struct Cluster {
     peers: Vec<String>,
@@ -20,7 +20,7 @@ pub struct Cluster {
     channels: Channels,
     members: Mutex<Members>,
     /// Why peers are left out, so that each reason is logged once.
-    complaints: Mutex<BTreeSet<String>>,
+    exclusions: Mutex<BTreeSet<String>>,
 }
 
 /// The workers at one moment, by an id that is new at each start of one.
@@ -53,7 +53,7 @@ impl Cluster {
             identity: format!("Levee {} on {warehouse}", env!("CARGO_PKG_VERSION")),
             channels: Channels::new(options),
             members: Mutex::default(),
-            complaints: Mutex::default(),
+            exclusions: Mutex::default(),
         });
         tokio::spawn(watch(Arc::downgrade(&cluster)));
         cluster
@@ -70,7 +70,7 @@ impl Cluster {
 
     /// Asks each of these workers, and returns the address of one that is gone or has restarted. Those are members no more.
     pub async fn find_lost(&self, Members(used): &Members) -> Option<String> {
-        let answers = join_all(used.values().map(|url| self.ask(url))).await;
+        let answers = join_all(used.values().map(|url| self.worker_id(url))).await;
         let lost = used.iter().zip(answers).filter(|((id, _), answer)| answer.as_ref() != Ok(id));
         let lost: BTreeMap<_, _> = lost.map(|(worker, _)| worker).collect();
         Arc::make_mut(&mut self.members.lock().0).retain(|id, _| !lost.contains_key(id));
@@ -78,23 +78,25 @@ impl Cluster {
     }
 
     async fn refresh(&self) {
-        let (mut urls, mut members, mut complaints) = (Vec::new(), BTreeMap::new(), BTreeSet::new());
+        let mut urls = Vec::new();
+        let mut members = BTreeMap::new();
+        let mut exclusions = BTreeSet::new();
         for peer in &self.peers {
             let name = peer.rsplit_once(':').map_or("", |(host, _)| host.trim_matches(['[', ']']));
             match tokio::net::lookup_host(peer).await {
                 Ok(found) => urls.extend(found.filter_map(|address| self.channels.url(address, name))),
-                Err(cause) => drop(complaints.insert(format!("{peer}: {cause}"))),
+                Err(cause) => drop(exclusions.insert(format!("{peer}: {cause}"))),
             }
         }
         self.channels.close_all_but(&urls);
-        for (url, answer) in urls.iter().zip(join_all(urls.iter().map(|url| self.ask(url))).await) {
+        for (url, answer) in urls.iter().zip(join_all(urls.iter().map(|url| self.worker_id(url))).await) {
             match answer {
                 Ok(id) => drop(members.insert(id, url.clone())),
-                Err(cause) => drop(complaints.insert(format!("{}: {cause}", address(url)))),
+                Err(cause) => drop(exclusions.insert(format!("{}: {cause}", address(url)))),
             }
         }
-        let told = std::mem::replace(&mut *self.complaints.lock(), complaints.clone());
-        complaints.difference(&told).for_each(|cause| tracing::warn!(?cause, "a peer is left out"));
+        let logged = std::mem::replace(&mut *self.exclusions.lock(), exclusions.clone());
+        exclusions.difference(&logged).for_each(|cause| tracing::warn!(?cause, "a peer is left out"));
         let count = members.len();
         if std::mem::replace(&mut *self.members.lock(), Members(members.into())).count() != count {
             tracing::info!(count, "the number of workers has changed");
@@ -103,11 +105,11 @@ impl Cluster {
     }
 
     /// A worker's id.
-    async fn ask(&self, url: &Url) -> Result<String, String> {
+    async fn worker_id(&self, url: &Url) -> Result<String, String> {
         let ask = async {
             self.channels.get_worker_client_for_url(url).await?.get_worker_info(GetWorkerInfoRequest {}).await
         };
-        let answer = tokio::time::timeout(PATIENCE, ask).await.map_err(|_| "it does not answer")?;
+        let answer = tokio::time::timeout(PEER_TIMEOUT, ask).await.map_err(|_| "it does not answer")?;
         match answer.map_err(|cause| cause.message().into_owned())?.version.rsplit_once(' ') {
             Some((identity, id)) if identity == self.identity => Ok(id.to_owned()),
             other => Err(format!("it is {}, and this is {}", other.unwrap_or_default().0, self.identity)),

@@ -19,7 +19,7 @@ use tonic::transport::{Identity, Server, ServerTlsConfig};
 use tower::util::MapRequestLayer;
 use uuid::Uuid;
 
-use crate::channels::{PATIENCE, PING_INTERVAL};
+use crate::channels::{PEER_TIMEOUT, PING_INTERVAL};
 use crate::options::{SECRET_HEADER, hashed};
 use crate::{Cluster, Options};
 
@@ -34,25 +34,25 @@ pub struct Port {
 
 /// The requests whose senders are still there. A coordinator keeps a task's request open for as long as it wants the task.
 #[derive(Clone, Default)]
-struct Senders(Arc<Mutex<HashMap<HeaderValue, CancellationToken>>>);
+struct OpenRequests(Arc<Mutex<HashMap<HeaderValue, CancellationToken>>>);
 
-struct Presence(Senders, HeaderValue);
+struct RequestGuard(OpenRequests, HeaderValue);
 
-impl Drop for Presence {
+impl Drop for RequestGuard {
     fn drop(&mut self) {
         self.0.0.lock().remove(&self.1).inspect(|token| token.cancel());
     }
 }
 
-impl Senders {
+impl OpenRequests {
     fn watch(&self, mut request: Request<Body>) -> Request<Body> {
         let id = HeaderValue::from(Uuid::new_v4().as_u64_pair().1);
         request.headers_mut().insert(REQUEST_HEADER, id.clone());
         self.0.lock().insert(id.clone(), CancellationToken::new());
-        let presence = Presence(self.clone(), id);
+        let guard = RequestGuard(self.clone(), id);
         request.map(|body| {
             Body::new(body.map_frame(move |frame| {
-                let _held = &presence;
+                let _held = &guard;
                 frame
             }))
         })
@@ -74,7 +74,7 @@ impl Port {
                 server.tls_config(ServerTlsConfig::new().identity(Identity::from_pem(tls.certificate, tls.key)));
             server = secured.map_err(|cause| error!(InvalidValue, "The worker port cannot use TLS: {cause:?}"))?;
         }
-        let server = server.http2_keepalive_interval(Some(PING_INTERVAL)).http2_keepalive_timeout(Some(PATIENCE));
+        let server = server.http2_keepalive_interval(Some(PING_INTERVAL)).http2_keepalive_timeout(Some(PEER_TIMEOUT));
         Ok(Some(Self { listener, server, secret }))
     }
 
@@ -87,11 +87,12 @@ impl Port {
         + Sync
         + 'static,
     ) {
-        let (senders, version) = (Senders::default(), format!("{} {}", cluster.identity, Uuid::new_v4()));
-        let watching = senders.clone();
+        let requests = OpenRequests::default();
+        let version = format!("{} {}", cluster.identity, Uuid::new_v4());
+        let watching = requests.clone();
         let session = move |WorkerQueryContext { builder, headers }| {
             METRICS.worker_tasks.inc();
-            let token = senders
+            let token = requests
                 .token(&headers)
                 .ok_or_else(|| datafusion::common::exec_datafusion_err!("The coordinator has left."));
             std::future::ready(token.and_then(|token| prepare(cluster.connect(builder), &headers, token)))
@@ -99,7 +100,7 @@ impl Port {
         // Hashed once more, so that the time which a comparison takes tells nothing.
         let expected = hashed(hashed(&self.secret));
         let admit = move |request: tonic::Request<()>| match request.metadata().get(SECRET_HEADER) {
-            Some(proof) if hashed(proof.as_bytes()) == expected => Ok(request),
+            Some(secret_hash) if hashed(secret_hash.as_bytes()) == expected => Ok(request),
             _ => Err(Status::unauthenticated("the cluster's secret differs")),
         };
         let listener =

@@ -61,7 +61,8 @@ pub fn bounds(files: &[Arc<DataFile>], path: &[Field], side: Side, zone: &Zone) 
 
 /// The column may have been a FLOAT when this was written, and the FLOAT 0.3 is not the DOUBLE 0.3.
 fn double(text: &str, side: Side) -> Option<f64> {
-    let (wide, narrow) = (text.parse::<f64>().ok()?, f64::from(text.parse::<f32>().ok()?));
+    let wide = text.parse::<f64>().ok()?;
+    let narrow = f64::from(text.parse::<f32>().ok()?);
     Some(if side == Side::Min { wide.min(narrow) } else { wide.max(narrow) }).filter(|bound| !bound.is_nan())
 }
 

@@ -21,7 +21,7 @@ impl ChangeWriter {
     pub fn new(scratch: Scratch, definition: &Definition) -> Self {
         let mut definition = definition.clone();
         definition.columns.push(change_type_field());
-        Self(FileWriter::under(format!("{CHANGE_DATA_FOLDER}/"), scratch, Arc::new(definition)))
+        Self(FileWriter::with_prefix(format!("{CHANGE_DATA_FOLDER}/"), scratch, Arc::new(definition)))
     }
 
     pub async fn write(&mut self, rows: &RecordBatch, change: ChangeType) -> Result<()> {
@@ -66,14 +66,14 @@ impl ChangeFile {
         let mut columns = definition.columns.clone();
         columns.push(change_type_field());
         let reader = FileReader::new(log.table.clone(), definition.clone(), columns, zone.clone());
-        let gone_there = match &self.except {
+        let deleted_in_other = match &self.except {
             Some(other) => Some(crate::deleted_rows(&log.table, other).await?),
             None => None,
         };
         let change = self.change;
         let changed = reader.read(&self.file).await?.map(move |rows| {
             let crate::Rows { mut batch, positions } = rows?;
-            if let Some(gone) = &gone_there {
+            if let Some(gone) = &deleted_in_other {
                 let differs = arrow::array::BooleanArray::from_unary(&positions, |position| gone.contains(position));
                 batch = arrow::compute::filter_record_batch(&batch, &differs).or_internal()?;
             }

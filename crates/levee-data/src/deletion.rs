@@ -38,7 +38,8 @@ pub async fn write_deletion_vectors(
     files: Vec<(Arc<DataFile>, RoaringTreemap, u64)>,
 ) -> Result<Vec<Arc<DataFile>>> {
     let id = new_id();
-    let (mut stored, mut marked) = (vec![FORMAT_VERSION], Vec::new());
+    let mut stored = vec![FORMAT_VERSION];
+    let mut marked = Vec::new();
     let small = |size: usize| {
         i32::try_from(size).map(i32::cast_unsigned).map_err(|_| error!(LimitExceeded, "Deletion vectors exceed 2 GB."))
     };

@@ -39,7 +39,8 @@ fn sections(footer: &ArrowReaderMetadata, column: &Field, stored: usize) -> Opti
     {
         return None;
     }
-    let (groups, name) = (footer.metadata().row_groups(), footer.schema().field(stored).name());
+    let groups = footer.metadata().row_groups();
+    let name = footer.schema().field(stored).name();
     let converter = StatisticsConverter::try_new(name, footer.schema(), footer.parquet_schema()).ok()?;
     let leaf = converter.parquet_column_index()?;
     let mut chunks = groups.iter().filter_map(|group| group.columns().get(leaf)?.statistics());

@@ -40,7 +40,7 @@ fn stored_type(data_type: &DataType) -> (ArrowType, Shape) {
     (stored, Shape::Parts(sources))
 }
 
-fn holds(stored: &ArrowField, field: &Field, mapping: Mapping) -> bool {
+fn stores_field(stored: &ArrowField, field: &Field, mapping: Mapping) -> bool {
     let id = stored.metadata().get(PARQUET_FIELD_ID_META_KEY).and_then(|id| id.parse::<i64>().ok());
     match (mapping, id, field.id()) {
         (Mapping::Id, Some(stored), Some(wanted)) => stored == wanted,
@@ -59,7 +59,7 @@ fn stored_parts(stored: &ArrowType) -> Fields {
 
 /// Where a file holds a field, if it does.
 pub(crate) fn find_stored(stored: &Fields, field: &Field, mapping: Mapping) -> Source {
-    let index = stored.iter().position(|candidate| holds(candidate, field, mapping))?;
+    let index = stored.iter().position(|candidate| stores_field(candidate, field, mapping))?;
     source(stored, index, field, mapping)
 }
 
@@ -68,7 +68,8 @@ fn source(stored: &Fields, index: usize, field: &Field, mapping: Mapping) -> Sou
     if held.is_null() || field.data_type == DataType::Void {
         return None;
     }
-    let (inside, parts) = (stored_parts(held), field.data_type.parts().iter());
+    let inside = stored_parts(held);
+    let parts = field.data_type.parts().iter();
     let shape = match &field.data_type {
         DataType::Struct(_) => Shape::Parts(parts.map(|part| find_stored(&inside, part, mapping)).collect()),
         DataType::Array(_) | DataType::Map(_) => {
@@ -80,16 +81,20 @@ fn source(stored: &Fields, index: usize, field: &Field, mapping: Mapping) -> Sou
 }
 
 /// Whether a file holds a column or field that is not among `fields`.
-pub(crate) fn holds_more(stored: &Fields, fields: &[Field], mapping: Mapping) -> bool {
+pub(crate) fn has_extra_fields(stored: &Fields, fields: &[Field], mapping: Mapping) -> bool {
     fn inside(stored: &ArrowField, field: &Field, mapping: Mapping) -> bool {
-        let (stored, parts) = (stored_parts(stored.data_type()), field.data_type.parts());
+        let stored = stored_parts(stored.data_type());
+        let parts = field.data_type.parts();
         match field.data_type.is_struct() {
-            true => holds_more(&stored, parts, mapping),
+            true => has_extra_fields(&stored, parts, mapping),
             false => stored.iter().zip(parts).any(|(stored, part)| inside(stored, part, mapping)),
         }
     }
     let surplus = |stored: &Arc<ArrowField>| {
-        fields.iter().find(|field| holds(stored, field, mapping)).is_none_or(|field| inside(stored, field, mapping))
+        fields
+            .iter()
+            .find(|field| stores_field(stored, field, mapping))
+            .is_none_or(|field| inside(stored, field, mapping))
     };
     stored.iter().any(surplus)
 }

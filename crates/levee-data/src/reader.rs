@@ -20,8 +20,8 @@ use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 use roaring::RoaringTreemap;
 
-use crate::layout::{find_stored, holds_more};
-use crate::stored_file::{StoredFile, unreadable};
+use crate::layout::{find_stored, has_extra_fields};
+use crate::stored_file::{StoredFile, read_error};
 use crate::{CHANGE_TYPE, change_type_field, deleted_rows, partition_values};
 
 const BATCH_ROWS: usize = 8192;
@@ -86,7 +86,9 @@ impl FileReader {
         let ((source, footer), deleted) = futures::try_join!(self.open(file), deleted_rows(&self.table, file))?;
         let (origins, roots) = self.origins(file, &footer)?;
         let skipped = self.skipped_groups(file, &footer);
-        let (mut groups, mut spans, mut first) = (Vec::new(), Vec::new(), 0);
+        let mut groups = Vec::new();
+        let mut spans = Vec::new();
+        let mut first = 0;
         for (index, group) in footer.metadata().row_groups().iter().enumerate() {
             let span = first..first + group.num_rows().unsigned_abs();
             first = span.end;
@@ -100,10 +102,12 @@ impl FileReader {
         let mask = ProjectionMask::roots(footer.parquet_schema(), roots);
         let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(source, footer);
         let batches = builder.with_projection(mask).with_row_groups(groups).with_batch_size(self.batch_rows).build();
-        let (schema, file, mut spans) = (self.schema.clone(), file.clone(), VecDeque::from(spans));
-        let batches = batches.map_err(|cause| unreadable(&file, cause))?;
+        let schema = self.schema.clone();
+        let file = file.clone();
+        let mut spans = VecDeque::from(spans);
+        let batches = batches.map_err(|cause| read_error(&file, cause))?;
         let rows = batches.map(move |stored| {
-            let batch = assemble(&stored.map_err(|cause| unreadable(&file, cause))?, &origins, &schema)?;
+            let batch = assemble(&stored.map_err(|cause| read_error(&file, cause))?, &origins, &schema)?;
             let rows = Rows { positions: next_positions(&mut spans, batch.num_rows()).into(), batch };
             rows.without(&deleted)
         });
@@ -138,7 +142,7 @@ impl FileReader {
         let mut known = self.definition.columns.clone();
         // Spark leaves this column, all NULL, in the data files of a table with a change data feed.
         known.extend(levee_schema::find_field(&known, CHANGE_TYPE).is_none().then(change_type_field));
-        Ok(holds_more(footer.schema().fields(), &known, self.definition.properties.mapping()))
+        Ok(has_extra_fields(footer.schema().fields(), &known, self.definition.properties.mapping()))
     }
 
     async fn open(&self, file: &DataFile) -> Result<(StoredFile, ArrowReaderMetadata)> {
@@ -214,7 +218,8 @@ impl Rows {
         let (Some(first), Some(last), false) = (positions.first(), positions.last(), deleted.is_empty()) else {
             return Ok(self);
         };
-        let (mut live, mut gone) = (BooleanBufferBuilder::new(positions.len()), deleted.iter());
+        let mut live = BooleanBufferBuilder::new(positions.len());
+        let mut gone = deleted.iter();
         live.append_n(positions.len(), true);
         gone.advance_to(*first);
         for position in gone.take_while(|position| position <= last) {

@@ -17,14 +17,14 @@ use parquet::errors::ParquetError;
 use parquet::file::writer::SerializedFileWriter;
 
 use crate::layout::stored_fields;
-use crate::statistics::Collector;
+use crate::statistics::StatisticsCollector;
 
 /// How many of a column's values tell whether a dictionary pays.
-const SAMPLE: usize = 1024;
+const DICTIONARY_SAMPLE_ROWS: usize = 1024;
 /// Fewer rows than this never get one.
-const FEW: usize = 64;
+const MIN_DICTIONARY_ROWS: usize = 64;
 /// What the Parquet writer may hold back.
-const BUFFERED: usize = 8 << 10;
+const WRITER_BUFFER_BYTES: usize = 8 << 10;
 
 pub(crate) struct GroupEncoder {
     definition: Arc<Definition>,
@@ -34,7 +34,7 @@ pub(crate) struct GroupEncoder {
 
 pub(crate) struct RowGroup {
     chunks: Vec<ArrowColumnChunk>,
-    statistics: Collector,
+    statistics: StatisticsCollector,
 }
 
 /// A file in memory, which takes row groups.
@@ -42,16 +42,16 @@ pub(crate) struct OpenFile {
     parquet: SerializedFileWriter<Vec<u8>>,
     /// What was taken out of `parquet`, so that no buffer is copied as it grows.
     pieces: Vec<Bytes>,
-    statistics: Collector,
+    statistics: StatisticsCollector,
 }
 
-fn unwritable(cause: ParquetError) -> Error {
+fn encoding_error(cause: ParquetError) -> Error {
     error!(Internal, "Cannot encode a Parquet file: {cause}")
 }
 
 /// Whether a dictionary would hold nearly every value, and so only cost time.
-fn seldom_repeats(values: &ArrayRef) -> Result<bool> {
-    let sample = values.slice(0, values.len().min(SAMPLE));
+fn is_mostly_distinct(values: &ArrayRef) -> Result<bool> {
+    let sample = values.slice(0, values.len().min(DICTIONARY_SAMPLE_ROWS));
     let converter = RowConverter::new(vec![SortField::new(sample.data_type().clone())]).or_internal()?;
     let rows = converter.convert_columns(&[sample]).or_internal()?;
     Ok(rows.iter().collect::<HashSet<_>>().len() * 10 > rows.num_rows() * 9)
@@ -68,8 +68,8 @@ impl GroupEncoder {
     pub(crate) fn open_file(&self) -> Result<OpenFile> {
         let writer =
             ArrowWriter::try_new_with_options(Vec::new(), self.stored.clone(), parquet_options(parquet_properties()));
-        let (parquet, _) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(unwritable)?;
-        Ok(OpenFile { parquet, pieces: Vec::new(), statistics: Collector::new(&self.definition) })
+        let (parquet, _) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(encoding_error)?;
+        Ok(OpenFile { parquet, pieces: Vec::new(), statistics: StatisticsCollector::new(&self.definition) })
     }
 
     /// Takes rows that have the table's columns.
@@ -78,21 +78,22 @@ impl GroupEncoder {
         let writer =
             ArrowWriter::try_new_with_options(std::io::sink(), self.stored.clone(), self.options_for(&stored)?);
         let columns = writer.and_then(|writer| writer.into_serialized_writer()?.1.create_column_writers(0));
-        let (mut columns, mut statistics) = (columns.map_err(unwritable)?, Collector::new(&self.definition));
+        let mut columns = columns.map_err(encoding_error)?;
+        let mut statistics = StatisticsCollector::new(&self.definition);
         for (rows, stored) in batches.into_iter().zip(stored) {
             statistics.observe(rows.columns(), rows.num_rows())?;
             let mut writers = columns.iter_mut();
             for (field, values) in self.stored.fields().iter().zip(stored.columns()) {
-                let leaves = compute_leaves(field, values).map_err(unwritable)?;
+                let leaves = compute_leaves(field, values).map_err(encoding_error)?;
                 leaves
                     .iter()
                     .zip(&mut writers)
                     .try_for_each(|(leaf, writer)| writer.write(leaf))
-                    .map_err(unwritable)?;
+                    .map_err(encoding_error)?;
             }
         }
         let chunks =
-            columns.into_iter().map(|column| column.close().map_err(unwritable)).collect::<Result<Vec<_>>>()?;
+            columns.into_iter().map(|column| column.close().map_err(encoding_error)).collect::<Result<Vec<_>>>()?;
         chunks.iter().try_for_each(|chunk| statistics.observe_chunk(&chunk.close().metadata))?;
         Ok(RowGroup { chunks, statistics })
     }
@@ -106,10 +107,11 @@ impl GroupEncoder {
 
     fn options_for(&self, batches: &[RecordBatch]) -> Result<ArrowWriterOptions> {
         let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
-        let mut properties = parquet_properties().set_dictionary_enabled(rows >= FEW);
-        let largest = batches.iter().max_by_key(|batch| batch.num_rows()).filter(|batch| batch.num_rows() >= FEW);
+        let mut properties = parquet_properties().set_dictionary_enabled(rows >= MIN_DICTIONARY_ROWS);
+        let largest =
+            batches.iter().max_by_key(|batch| batch.num_rows()).filter(|batch| batch.num_rows() >= MIN_DICTIONARY_ROWS);
         for (field, values) in self.stored.fields().iter().zip(largest.map_or(&[][..], RecordBatch::columns)) {
-            if !field.data_type().is_nested() && seldom_repeats(values)? {
+            if !field.data_type().is_nested() && is_mostly_distinct(values)? {
                 properties = properties.set_column_dictionary_enabled(vec![field.name().clone()].into(), false);
             }
         }
@@ -119,13 +121,13 @@ impl GroupEncoder {
 
 impl OpenFile {
     pub(crate) fn append(&mut self, RowGroup { chunks, statistics }: RowGroup) -> Result<()> {
-        self.statistics.absorb(statistics);
+        self.statistics.merge(statistics);
         let size: i64 = chunks.iter().map(|chunk| chunk.close().metadata.compressed_size()).sum();
-        self.parquet.inner_mut().reserve_exact(size.unsigned_abs() as usize + BUFFERED);
-        let mut group = self.parquet.next_row_group().map_err(unwritable)?;
-        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group)).map_err(unwritable)?;
-        group.close().map_err(unwritable)?;
-        if self.parquet.inner().len() > BUFFERED {
+        self.parquet.inner_mut().reserve_exact(size.unsigned_abs() as usize + WRITER_BUFFER_BYTES);
+        let mut group = self.parquet.next_row_group().map_err(encoding_error)?;
+        chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group)).map_err(encoding_error)?;
+        group.close().map_err(encoding_error)?;
+        if self.parquet.inner().len() > WRITER_BUFFER_BYTES {
             self.pieces.push(std::mem::take(self.parquet.inner_mut()).into());
         }
         Ok(())
@@ -137,7 +139,7 @@ impl OpenFile {
 
     /// The file's bytes, and its statistics as the log spells them.
     pub(crate) fn finish(mut self) -> Result<(Vec<Bytes>, String)> {
-        self.pieces.push(self.parquet.into_inner().map_err(unwritable)?.into());
+        self.pieces.push(self.parquet.into_inner().map_err(encoding_error)?.into());
         Ok((self.pieces, self.statistics.to_json()))
     }
 }

@@ -18,7 +18,7 @@ const PREFIX_CHARS: usize = 32;
 #[derive(Clone, Debug, PartialEq, PartialOrd)]
 enum Bound {
     /// An integer, an unscaled decimal, days or microseconds.
-    Whole(i128),
+    Integer(i128),
     Float(f64),
     Text(String),
 }
@@ -36,15 +36,15 @@ struct Node {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Collector {
+pub(crate) struct StatisticsCollector {
     rows: usize,
     columns: Vec<Node>,
 }
 
-impl Collector {
+impl StatisticsCollector {
     pub(crate) fn new(definition: &Definition) -> Self {
-        let (listed, mut budget) =
-            (definition.properties.statistics_columns(), definition.properties.indexed_columns());
+        let listed = definition.properties.statistics_columns();
+        let mut budget = definition.properties.indexed_columns();
         let mut wanted = |path: &ColumnPath| match &listed {
             _ if definition.is_partition_column(&path.0[0]) => false,
             Some(listed) => (1..=path.0.len()).any(|depth| listed.contains(&fold(&path.0[..depth].join(".")))),
@@ -80,9 +80,9 @@ impl Collector {
     }
 
     /// Adds what another collector for the same definition has seen.
-    pub(crate) fn absorb(&mut self, other: Self) {
+    pub(crate) fn merge(&mut self, other: Self) {
         self.rows += other.rows;
-        self.columns.iter_mut().zip(other.columns).for_each(|(node, other)| node.absorb(other));
+        self.columns.iter_mut().zip(other.columns).for_each(|(node, other)| node.merge(other));
     }
 
     /// Written by hand, since a JSON value cannot hold all of a decimal's digits.
@@ -106,7 +106,8 @@ fn nodes(fields: &[Column], parent: &ColumnPath, wanted: &mut dyn FnMut(&ColumnP
             Type::Struct(fields) => Some(nodes(fields, &path, wanted)).filter(|fields| !fields.is_empty())?,
             other => (*other != Type::Void && wanted(&path)).then(Vec::new)?,
         };
-        let (name, data_type) = (field.physical_name().to_owned(), field.data_type.clone());
+        let name = field.physical_name().to_owned();
+        let data_type = field.data_type.clone();
         Some(Node { index, name, data_type, fields, nulls: 0, range: None })
     };
     fields.iter().enumerate().filter_map(node).collect()
@@ -128,8 +129,8 @@ impl Node {
         Ok(())
     }
 
-    fn absorb(&mut self, other: Self) {
-        self.fields.iter_mut().zip(other.fields).for_each(|(field, other)| field.absorb(other));
+    fn merge(&mut self, other: Self) {
+        self.fields.iter_mut().zip(other.fields).for_each(|(field, other)| field.merge(other));
         self.include(other.nulls, other.range);
     }
 
@@ -154,15 +155,16 @@ impl Node {
                 Some((Some(quoted(low.chars().take(PREFIX_CHARS).collect())), upper_prefix(high).map(quoted)))
             }
             (Bound::Float(low), Bound::Float(high)) if low.is_finite() && high.is_finite() => {
-                let (low, high) = (if *low == 0.0 { -0.0 } else { *low }, if *high == 0.0 { 0.0 } else { *high });
+                let low = if *low == 0.0 { -0.0 } else { *low };
+                let high = if *high == 0.0 { 0.0 } else { *high };
                 Some((Some(Value::from(low).to_string()), Some(Value::from(high).to_string())))
             }
-            (Bound::Whole(low), Bound::Whole(high)) => Some((self.whole(*low), self.whole(*high))),
+            (Bound::Integer(low), Bound::Integer(high)) => Some((self.integer(*low), self.integer(*high))),
             _ => None,
         }
     }
 
-    fn whole(&self, value: i128) -> Option<String> {
+    fn integer(&self, value: i128) -> Option<String> {
         let (micros, format) = match self.data_type {
             Type::Decimal(_, scale) => return Some(Decimal128Type::format_decimal(value, 39, scale.cast_signed())),
             Type::Date => (value * 86_400_000_000, "\"%Y-%m-%d\""),
@@ -187,17 +189,17 @@ fn range(array: &ArrayRef) -> Option<(Bound, Bound)> {
     fn of<T: ArrowNumericType>(array: &ArrayRef, bound: impl Fn(T::Native) -> Bound) -> Option<(Bound, Bound)> {
         Some((bound(min(array.as_primitive::<T>())?), bound(max(array.as_primitive::<T>())?)))
     }
-    fn whole(value: impl Into<i128>) -> Bound {
-        Bound::Whole(value.into())
+    fn integer(value: impl Into<i128>) -> Bound {
+        Bound::Integer(value.into())
     }
     match array.data_type() {
-        DataType::Int8 => of::<Int8Type>(array, whole),
-        DataType::Int16 => of::<Int16Type>(array, whole),
-        DataType::Int32 => of::<Int32Type>(array, whole),
-        DataType::Int64 => of::<Int64Type>(array, whole),
-        DataType::Decimal128(..) => of::<Decimal128Type>(array, whole),
-        DataType::Date32 => of::<Date32Type>(array, whole),
-        DataType::Timestamp(..) => of::<TimestampMicrosecondType>(array, whole),
+        DataType::Int8 => of::<Int8Type>(array, integer),
+        DataType::Int16 => of::<Int16Type>(array, integer),
+        DataType::Int32 => of::<Int32Type>(array, integer),
+        DataType::Int64 => of::<Int64Type>(array, integer),
+        DataType::Decimal128(..) => of::<Decimal128Type>(array, integer),
+        DataType::Date32 => of::<Date32Type>(array, integer),
+        DataType::Timestamp(..) => of::<TimestampMicrosecondType>(array, integer),
         DataType::Float32 => of::<Float32Type>(array, |value| Bound::Float(value.into())),
         DataType::Float64 => of::<Float64Type>(array, Bound::Float),
         DataType::Utf8 => {

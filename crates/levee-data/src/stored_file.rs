@@ -17,8 +17,8 @@ use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
 use quick_cache::sync::Cache;
 
 /// A file up to this size is fetched whole.
-const SMALL: u64 = 256 << 10;
-const FOOTER_GUESS: usize = 128 << 10;
+const WHOLE_FETCH_BYTES: u64 = 256 << 10;
+const FOOTER_PREFETCH_BYTES: usize = 128 << 10;
 const CACHED_BYTES: u64 = 64 << 20;
 
 /// By location, size and time. A file that a log names never changes.
@@ -48,20 +48,20 @@ impl StoredFile {
             0 => table.head(&path).await?.map_or(0, |found| found.size),
             size => size,
         };
-        let whole = if size <= SMALL { Some(table.get(&path).await?) } else { None };
+        let whole = if size <= WHOLE_FETCH_BYTES { Some(table.get(&path).await?) } else { None };
         Ok(Self { table: table.clone(), path, size, whole })
     }
 
     pub(crate) async fn footer(&mut self, file: &DataFile) -> Result<ArrowReaderMetadata> {
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let footer = ArrowReaderMetadata::load_async(self, options.clone()).await;
-        let footer = footer.map_err(|cause| unreadable(file, cause))?;
+        let footer = footer.map_err(|cause| read_error(file, cause))?;
         if footer.parquet_schema().columns().iter().all(|leaf| leaf.physical_type() != parquet::basic::Type::INT96) {
             return Ok(footer);
         }
         let schema = Arc::new(Schema::new(footer.schema().fields().iter().map(in_microseconds).collect::<Vec<_>>()));
         ArrowReaderMetadata::try_new(footer.metadata().clone(), options.with_schema(schema))
-            .map_err(|cause| unreadable(file, cause))
+            .map_err(|cause| read_error(file, cause))
     }
 
     /// This does not show that the file is still there. A loose file has no time, and may be overwritten.
@@ -86,7 +86,7 @@ fn in_microseconds(field: &FieldRef) -> FieldRef {
     Arc::new((**field).clone().with_data_type(data_type))
 }
 
-pub(crate) fn unreadable(file: &DataFile, cause: ParquetError) -> Error {
+pub(crate) fn read_error(file: &DataFile, cause: ParquetError) -> Error {
     let own = if let ParquetError::External(inner) = &cause { inner.downcast_ref::<Error>().cloned() } else { None };
     own.unwrap_or_else(|| error!(Corrupt, "The data file {} is damaged: {cause}.", file.key()))
 }
@@ -111,7 +111,8 @@ impl AsyncFileReader for StoredFile {
     }
 
     fn get_metadata<'a>(&'a mut self, _: Option<&'a ArrowReaderOptions>) -> Fetch<'a, Arc<ParquetMetaData>> {
-        let (reader, size) = (ParquetMetaDataReader::new().with_prefetch_hint(Some(FOOTER_GUESS)), self.size);
+        let reader = ParquetMetaDataReader::new().with_prefetch_hint(Some(FOOTER_PREFETCH_BYTES));
+        let size = self.size;
         async move { reader.load_and_finish(self, size).await.map(Arc::new) }.boxed()
     }
 }

@@ -28,14 +28,14 @@ use crate::row_group::{GroupEncoder, OpenFile, RowGroup};
 const GROUP_ROWS: usize = 128 << 10;
 const GROUP_BYTES: usize = 32 << 20;
 /// Past this many bytes of gathered rows, the largest partition's are encoded early.
-const MAX_GATHERED: usize = 128 << 20;
+const MAX_BUFFERED_BYTES: usize = 128 << 20;
 /// Past this many bytes in open files, the largest is closed early.
-const MAX_OPEN: usize = 192 << 20;
+const MAX_OPEN_BYTES: usize = 192 << 20;
 /// A last row group of fewer bytes is not worth another thread.
 const SMALL_GROUP: usize = 256 << 10;
 /// What an array takes besides its values.
 const ARRAY_BYTES: usize = 256;
-const PUTS_AT_ONCE: usize = 16;
+const PARALLEL_PUTS: usize = 16;
 
 static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 
@@ -45,8 +45,8 @@ pub struct FileWriter {
     /// The folder that the files go under, ending in `/`, or nothing.
     prefix: String,
     encoder: Arc<GroupEncoder>,
-    gathered: BTreeMap<Partition, Gathered>,
-    gathered_bytes: usize,
+    buffers: BTreeMap<Partition, RowBuffer>,
+    buffered_bytes: usize,
     encoding: VecDeque<(Partition, JoinHandle<Result<RowGroup>>)>,
     open: BTreeMap<Partition, OpenFile>,
     open_bytes: usize,
@@ -55,7 +55,7 @@ pub struct FileWriter {
 }
 
 #[derive(Default)]
-struct Gathered {
+struct RowBuffer {
     batches: Vec<RecordBatch>,
     rows: usize,
     bytes: usize,
@@ -72,24 +72,23 @@ fn size_of_rows(batch: &RecordBatch) -> Result<usize> {
 
 impl FileWriter {
     pub fn new(scratch: Scratch, definition: Arc<Definition>) -> Self {
-        Self::under(String::new(), scratch, definition)
+        Self::with_prefix(String::new(), scratch, definition)
     }
 
-    pub(crate) fn under(prefix: String, scratch: Scratch, definition: Arc<Definition>) -> Self {
+    pub(crate) fn with_prefix(prefix: String, scratch: Scratch, definition: Arc<Definition>) -> Self {
         let encoder = Arc::new(GroupEncoder::new(definition.clone()));
-        let (gathered, gathered_bytes, encoding, open, open_bytes, storing, written) = Default::default();
         Self {
             scratch,
             definition,
             prefix,
             encoder,
-            gathered,
-            gathered_bytes,
-            encoding,
-            open,
-            open_bytes,
-            storing,
-            written,
+            buffers: BTreeMap::new(),
+            buffered_bytes: 0,
+            encoding: VecDeque::new(),
+            open: BTreeMap::new(),
+            open_bytes: 0,
+            storing: None,
+            written: Vec::new(),
         }
     }
 
@@ -97,16 +96,17 @@ impl FileWriter {
     pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let group_bytes = GROUP_BYTES.min(self.file_size());
         for (partition, rows) in self.split(batch)? {
-            let (bytes, group) = (size_of_rows(&rows)?, self.gathered.entry(partition.clone()).or_default());
-            self.gathered_bytes += bytes;
+            let bytes = size_of_rows(&rows)?;
+            let group = self.buffers.entry(partition.clone()).or_default();
+            self.buffered_bytes += bytes;
             group.bytes += bytes;
             group.rows += rows.num_rows();
             group.batches.push(rows);
             if group.rows >= GROUP_ROWS || group.bytes >= group_bytes {
                 self.start_encoding(partition).await?;
             }
-            while self.gathered_bytes > MAX_GATHERED
-                && let Some((largest, _)) = self.gathered.iter().max_by_key(|(_, group)| group.bytes)
+            while self.buffered_bytes > MAX_BUFFERED_BYTES
+                && let Some((largest, _)) = self.buffers.iter().max_by_key(|(_, group)| group.bytes)
             {
                 self.start_encoding(largest.clone()).await?;
             }
@@ -116,17 +116,17 @@ impl FileWriter {
 
     /// Stores what is still open, and returns every file written.
     pub async fn finish(mut self) -> Result<Vec<Arc<DataFile>>> {
-        let large = self.gathered.iter().filter(|(_, group)| group.bytes >= SMALL_GROUP);
+        let large = self.buffers.iter().filter(|(_, group)| group.bytes >= SMALL_GROUP);
         for partition in large.map(|(partition, _)| partition.clone()).collect::<Vec<_>>() {
             self.start_encoding(partition).await?;
         }
-        self.leave_encoding(0).await?;
-        for (partition, group) in std::mem::take(&mut self.gathered) {
+        self.drain_encoding(0).await?;
+        for (partition, group) in std::mem::take(&mut self.buffers) {
             self.append(partition, self.encoder.encode(group.batches)?).await?;
         }
         let puts = std::mem::take(&mut self.open).into_iter().map(|(partition, file)| self.close(partition, file));
         let puts = puts.collect::<Result<Vec<_>>>()?;
-        stream::iter(puts).buffer_unordered(PUTS_AT_ONCE).try_collect::<()>().await?;
+        stream::iter(puts).buffer_unordered(PARALLEL_PUTS).try_collect::<()>().await?;
         self.wait_for_store().await.map(|()| self.written)
     }
 
@@ -155,14 +155,15 @@ impl FileWriter {
     }
 
     async fn start_encoding(&mut self, partition: Partition) -> Result<()> {
-        let (group, encoder) = (self.gathered.remove(&partition).unwrap_or_default(), self.encoder.clone());
-        self.gathered_bytes -= group.bytes;
+        let group = self.buffers.remove(&partition).unwrap_or_default();
+        let encoder = self.encoder.clone();
+        self.buffered_bytes -= group.bytes;
         self.encoding.push_back((partition, tokio::task::spawn_blocking(move || encoder.encode(group.batches))));
-        self.leave_encoding(*CORES).await
+        self.drain_encoding(*CORES).await
     }
 
     /// Waits for the oldest row groups, until at most `count` are left.
-    async fn leave_encoding(&mut self, count: usize) -> Result<()> {
+    async fn drain_encoding(&mut self, count: usize) -> Result<()> {
         while self.encoding.len() > count
             && let Some((partition, task)) = self.encoding.pop_front()
         {
@@ -179,7 +180,7 @@ impl FileWriter {
         }
         self.open_bytes += file.size();
         self.open.insert(partition, file);
-        while self.open_bytes > MAX_OPEN
+        while self.open_bytes > MAX_OPEN_BYTES
             && let Some(largest) = self.open.iter().max_by_key(|(_, file)| file.size()).map(|(key, _)| key.clone())
             && let Some(file) = self.take_open(&largest)
         {
@@ -219,7 +220,8 @@ impl FileWriter {
             stats: self.prefix.is_empty().then_some(statistics),
             ..Add::default()
         };
-        let (scratch, path) = (self.scratch.clone(), add.path.clone());
+        let scratch = self.scratch.clone();
+        let path = add.path.clone();
         self.written.push(DataFile::new(add));
         levee_metrics::METRICS.written_files.inc();
         Ok(Box::pin(async move { scratch.put(&path, pieces).await }))

@@ -14,34 +14,34 @@ use crate::action::Metadata;
 use crate::{Commit, DataFile, Log};
 
 pub(crate) const LAST_CHECKPOINT: &str = "_last_checkpoint";
-pub(crate) const ROWS_AT_ONCE: usize = 4096;
+pub(crate) const BATCH_ROWS: usize = 4096;
 
 /// What `_last_checkpoint` says. It is only a hint, so a damaged one means version 0.
 #[derive(Default, Deserialize)]
 #[serde(default)]
-pub(crate) struct Hint {
+pub(crate) struct LastCheckpoint {
     pub version: u64,
     /// In actions.
     pub size: u64,
 }
 
 /// One file of a checkpoint, or a sidecar.
-pub(crate) struct Part {
+pub(crate) struct CheckpointPart {
     path: Path,
     bytes: Bytes,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Wanted {
+pub(crate) enum Projection {
     Sidecars,
     Removes,
     /// All that a snapshot holds.
     State,
 }
 
-impl Part {
+impl CheckpointPart {
     /// Hands over the actions, some at a time. Others than the wanted ones may be among them.
-    pub(crate) fn decode(&self, wanted: Wanted, mut take: impl FnMut(Commit) -> Result<()>) -> Result<()> {
+    pub(crate) fn decode(&self, wanted: Projection, mut take: impl FnMut(Commit) -> Result<()>) -> Result<()> {
         let mut take_lines = |lines: &[u8]| {
             let mut actions = Commit::default();
             actions.read(lines, &self.path).and_then(|()| take(actions))
@@ -51,53 +51,55 @@ impl Part {
         }
         let damaged =
             |cause: &dyn std::fmt::Display| error!(Corrupt, "The checkpoint {} is damaged: {cause}.", self.path);
-        let mut batches = contained(|| self.batches(wanted)).map_err(|cause| damaged(&cause))?;
+        let mut batches = catch_panic(|| self.batches(wanted)).map_err(|cause| damaged(&cause))?;
         let mut next_lines = || -> Result<_, ArrowError> {
             let Some(batch) = batches.as_mut().and_then(Iterator::next) else { return Ok(None) };
             let mut lines = arrow::json::LineDelimitedWriter::new(Vec::new());
             lines.write(&batch?).and_then(|()| lines.finish()).map(|()| Some(lines.into_inner()))
         };
-        while let Some(lines) = contained(&mut next_lines).map_err(|cause| damaged(&cause))? {
+        while let Some(lines) = catch_panic(&mut next_lines).map_err(|cause| damaged(&cause))? {
             take_lines(&lines)?;
         }
         Ok(())
     }
 
     /// Nothing if the file has no column that is wanted.
-    fn batches(&self, wanted: Wanted) -> parquet::errors::Result<Option<ParquetRecordBatchReader>> {
+    fn batches(&self, wanted: Projection) -> parquet::errors::Result<Option<ParquetRecordBatchReader>> {
         let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
         let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(self.bytes.clone(), options)?;
         let is_wanted = |path: &[String]| match path.first().map(String::as_str) {
-            Some("remove") => wanted == Wanted::Removes,
-            Some("sidecar") => wanted == Wanted::Sidecars,
-            _ => wanted == Wanted::State,
+            Some("remove") => wanted == Projection::Removes,
+            Some("sidecar") => wanted == Projection::Sidecars,
+            _ => wanted == Projection::State,
         } && !path.iter().any(|name| name == "partitionValues_parsed");
         let leaves = builder.parquet_schema().columns().iter().enumerate();
         let leaves: Vec<_> =
             leaves.filter(|(_, leaf)| is_wanted(leaf.path().parts())).map(|(index, _)| index).collect();
         let mask = ProjectionMask::leaves(builder.parquet_schema(), leaves.iter().copied());
-        (!leaves.is_empty()).then(|| builder.with_projection(mask).with_batch_size(ROWS_AT_ONCE).build()).transpose()
+        (!leaves.is_empty()).then(|| builder.with_projection(mask).with_batch_size(BATCH_ROWS).build()).transpose()
     }
 }
 
 /// The Parquet library panics on some damaged files, and that must fail one table and no more.
-fn contained<T, E: ToString>(work: impl FnOnce() -> Result<T, E>) -> Result<T, String> {
+fn catch_panic<T, E: ToString>(work: impl FnOnce() -> Result<T, E>) -> Result<T, String> {
     let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
     outcome.map_err(|_| "it does not decode".to_owned())?.map_err(|cause| cause.to_string())
 }
 
 impl Log {
-    pub(crate) async fn last_checkpoint(&self) -> Result<Hint> {
+    pub(crate) async fn last_checkpoint(&self) -> Result<LastCheckpoint> {
         let bytes = self.folder.get_if_present(&self.folder.file(LAST_CHECKPOINT)).await?;
         Ok(bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default())
     }
 
     /// A checkpoint's own files, and the sidecars that they name.
-    pub(crate) async fn checkpoint_parts(&self, files: &[ObjectMeta]) -> Result<Vec<Part>> {
-        let (mut parts, mut sidecars, folder) = (Vec::new(), Vec::new(), self.folder.child("_sidecars")?);
+    pub(crate) async fn checkpoint_parts(&self, files: &[ObjectMeta]) -> Result<Vec<CheckpointPart>> {
+        let mut parts = Vec::new();
+        let mut sidecars = Vec::new();
+        let folder = self.folder.child("_sidecars")?;
         for file in files {
-            let part = Part { path: file.location.clone(), bytes: self.folder.get(&file.location).await? };
-            part.decode(Wanted::Sidecars, |actions| {
+            let part = CheckpointPart { path: file.location.clone(), bytes: self.folder.get(&file.location).await? };
+            part.decode(Projection::Sidecars, |actions| {
                 sidecars.extend(actions.sidecars);
                 Ok(())
             })?;
@@ -105,7 +107,7 @@ impl Log {
         }
         for sidecar in sidecars {
             let path = folder.resolve(&sidecar.path)?;
-            parts.push(Part { bytes: folder.get(&path).await?, path });
+            parts.push(CheckpointPart { bytes: folder.get(&path).await?, path });
         }
         Ok(parts)
     }
@@ -113,7 +115,7 @@ impl Log {
     pub(crate) async fn read_checkpoint(&self, files: &[ObjectMeta]) -> Result<Commit> {
         let mut state = Commit::default();
         for part in self.checkpoint_parts(files).await? {
-            part.decode(Wanted::State, |mut actions| {
+            part.decode(Projection::State, |mut actions| {
                 (state.protocol, state.metadata) =
                     (actions.protocol.or(state.protocol.take()), actions.metadata.or(state.metadata.take()));
                 state.txns.append(&mut actions.txns);

@@ -9,7 +9,7 @@ use levee_store::now_millis;
 use parquet::arrow::ArrowWriter;
 use serde_json::json;
 
-use crate::checkpoint::{LAST_CHECKPOINT, ROWS_AT_ONCE};
+use crate::checkpoint::{BATCH_ROWS, LAST_CHECKPOINT};
 use crate::tombstones::Tombstones;
 use crate::{Commit, Log, Snapshot, parquet_options, parquet_properties};
 
@@ -28,29 +28,30 @@ impl Log {
             ..Commit::default()
         };
         let encoded = tokio::task::spawn_blocking(move || to_parquet(&state, tombstones, oldest)).await;
-        let (bytes, rows) = encoded.unwrap_or_else(|fault| Err(unwritable(fault)))?;
+        let (bytes, rows) = encoded.unwrap_or_else(|fault| Err(encoding_error(fault)))?;
         self.folder.put(&self.path(snapshot.version, ".checkpoint.parquet"), bytes).await?;
         let hint = json!({"version": snapshot.version.0, "size": rows});
         self.folder.put(&self.folder.file(LAST_CHECKPOINT), hint.to_string().into()).await
     }
 }
 
-fn unwritable(cause: impl std::fmt::Display) -> Error {
+fn encoding_error(cause: impl std::fmt::Display) -> Error {
     error!(Internal, "Cannot encode a checkpoint: {cause}")
 }
 
 /// The state, and the removals since the time `oldest`. Returns the file and its number of actions.
 fn to_parquet(state: &Commit, tombstones: Tombstones, oldest: i64) -> Result<(Bytes, usize)> {
-    let (schema, mut rows) = (Arc::new(schema()), 0);
-    let mut decoder = arrow::json::ReaderBuilder::new(schema.clone()).build_decoder().map_err(unwritable)?;
+    let schema = Arc::new(schema());
+    let mut rows = 0;
+    let mut decoder = arrow::json::ReaderBuilder::new(schema.clone()).build_decoder().map_err(encoding_error)?;
     let mut writer = ArrowWriter::try_new_with_options(Vec::new(), schema, parquet_options(parquet_properties()))
-        .map_err(unwritable)?;
+        .map_err(encoding_error)?;
     let mut write = |commit: &Commit| {
         let mut actions = commit.actions();
         loop {
-            decoder.serialize(&actions.by_ref().take(ROWS_AT_ONCE).collect::<Vec<_>>()).map_err(unwritable)?;
-            let Some(batch) = decoder.flush().map_err(unwritable)? else { return Ok(()) };
-            writer.write(&batch).map_err(unwritable)?;
+            decoder.serialize(&actions.by_ref().take(BATCH_ROWS).collect::<Vec<_>>()).map_err(encoding_error)?;
+            let Some(batch) = decoder.flush().map_err(encoding_error)? else { return Ok(()) };
+            writer.write(&batch).map_err(encoding_error)?;
             rows += batch.num_rows();
         }
     };
@@ -59,7 +60,7 @@ fn to_parquet(state: &Commit, tombstones: Tombstones, oldest: i64) -> Result<(By
         removes.retain(|remove| remove.deletion_timestamp.unwrap_or(0) > oldest);
         write(&Commit { removes, ..Commit::default() })
     })?;
-    Ok((writer.into_inner().map_err(unwritable)?.into(), rows))
+    Ok((writer.into_inner().map_err(encoding_error)?.into(), rows))
 }
 
 fn schema() -> Schema {

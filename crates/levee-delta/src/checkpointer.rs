@@ -8,7 +8,7 @@ use crate::{Log, Snapshot};
 /// A checkpoint's actions for each commit that it has to save a reader.
 const ACTIONS_PER_COMMIT: u64 = 20;
 /// No reader replays more commits than this.
-const LONGEST_GAP: u64 = 20_000;
+const MAX_REPLAYED_COMMITS: u64 = 20_000;
 /// In milliseconds. Cleaning up lists the whole log.
 const CLEAN_UP_INTERVAL: i64 = 60 * 60 * 1000;
 
@@ -22,11 +22,11 @@ impl Checkpointer {
     pub async fn run(&mut self, log: &Log, snapshot: &Snapshot) -> Result<()> {
         let last = log.last_checkpoint().await?;
         let gap = snapshot.version.0.saturating_sub(last.version);
-        let is_asked_for = snapshot.definition.properties.get("delta.checkpointInterval").is_some();
-        if is_asked_for || gap >= (last.size / ACTIONS_PER_COMMIT).min(LONGEST_GAP) {
+        let has_own_interval = snapshot.definition.properties.get("delta.checkpointInterval").is_some();
+        if has_own_interval || gap >= (last.size / ACTIONS_PER_COMMIT).min(MAX_REPLAYED_COMMITS) {
             log.write_checkpoint(snapshot).await?;
         }
-        if is_asked_for || now_millis() - self.cleaned_at >= CLEAN_UP_INTERVAL {
+        if has_own_interval || now_millis() - self.cleaned_at >= CLEAN_UP_INTERVAL {
             self.cleaned_at = now_millis();
             log.delete_expired_entries(snapshot).await?;
         }

@@ -64,12 +64,12 @@ impl Footprint<'_> {
         }
         let may_precede = self.isolation == Isolation::WriteSerializable && !self.sets_metadata;
         let added: Vec<_> = winner.adds.iter().filter(|file| file.add.data_change).cloned().collect();
-        if !(may_precede && winner.info.is_blind_append()) && self.reads.cover_any(&added) {
+        if !(may_precede && winner.info.is_blind_append()) && self.reads.matches_any(&added) {
             return Some((Class::ConcurrentAppend, "added rows where this transaction read"));
         }
         let removed: Vec<_> = winner.removes.iter().map(|remove| file_key(&remove.path)).collect();
         let seen: Vec<Arc<_>> = removed.iter().filter_map(|key| base.files.get(key).cloned()).collect();
-        if self.reads.cover_any(&seen) {
+        if self.reads.matches_any(&seen) {
             return Some((Class::ConcurrentDeleteRead, "removed a file that this transaction read"));
         }
         let both = removed.iter().any(|key| self.removed_files.contains(key.as_str()));

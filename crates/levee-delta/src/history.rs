@@ -20,14 +20,14 @@ pub enum AsOf {
 }
 
 /// A commit's information, with the file's own time if its writer gave none.
-fn dated(listing: &Listing, version: Version, commit: &Commit) -> (i64, CommitInfo) {
+fn time_and_info(listing: &Listing, version: Version, commit: &Commit) -> (i64, CommitInfo) {
     let written = listing.commits.get(&version).map_or(0, |file| file.last_modified.timestamp_millis());
     (commit.info.timestamp().unwrap_or(written), commit.info.clone())
 }
 
 impl Log {
     pub(crate) async fn timestamp(&self, listing: &Listing, version: Version) -> Result<i64> {
-        Ok(dated(listing, version, &self.read_commit(version).await?.unwrap_or_default()).0)
+        Ok(time_and_info(listing, version, &self.read_commit(version).await?.unwrap_or_default()).0)
     }
 
     /// Up to `limit` commits from `latest` back, each with its time.
@@ -36,7 +36,7 @@ impl Log {
         let versions: Vec<_> =
             listing.commits.range(..=latest).rev().take(limit).map(|(version, _)| version.0).collect();
         let entry = |(version, commit)| {
-            let (timestamp, info) = dated(&listing, version, &commit);
+            let (timestamp, info) = time_and_info(&listing, version, &commit);
             (version, timestamp, info)
         };
         self.read_commits(versions).map_ok(entry).boxed().try_collect().await
@@ -46,12 +46,13 @@ impl Log {
     pub async fn definitions(&self, latest: Version) -> Result<Vec<(Version, i64, CommitInfo, Arc<Definition>)>> {
         let listing = self.list(Version(0)).await?;
         let earliest = listing.earliest().unwrap_or(latest);
-        let (timestamp, info) = dated(&listing, earliest, &self.read_commit(earliest).await?.unwrap_or_default());
+        let (timestamp, info) =
+            time_and_info(&listing, earliest, &self.read_commit(earliest).await?.unwrap_or_default());
         let mut found = vec![(earliest, timestamp, info, self.replay(&listing, earliest).await?.definition)];
         let mut commits = self.read_commits(earliest.0 + 1..=latest.0).boxed();
         while let Some((version, commit)) = commits.try_next().await? {
             if let Some(metadata) = &commit.metadata {
-                let (timestamp, info) = dated(&listing, version, &commit);
+                let (timestamp, info) = time_and_info(&listing, version, &commit);
                 found.push((version, timestamp, info, Arc::new(metadata.definition()?)));
             }
         }
@@ -64,11 +65,13 @@ impl Log {
         let earliest = listing.earliest().unwrap_or(latest);
         let versions: Vec<_> = listing.commits.keys().copied().filter(|v| (earliest..=latest).contains(v)).collect();
         let Some(&first) = versions.first() else { refuse!(VersionNotFound, "The table's log holds no commit.") };
-        let (start, end) = (self.timestamp(&listing, first).await?, self.timestamp(&listing, latest).await?);
+        let start = self.timestamp(&listing, first).await?;
+        let end = self.timestamp(&listing, latest).await?;
         if !(start..=end).contains(&moment) {
             return Ok(if moment < start { AsOf::Before(start) } else { AsOf::After(end) });
         }
-        let (mut low, mut high) = (0, versions.len());
+        let mut low = 0;
+        let mut high = versions.len();
         while high - low > 1 {
             let middle = low.midpoint(high);
             if self.timestamp(&listing, versions[middle]).await? <= moment { low = middle } else { high = middle }

@@ -55,7 +55,8 @@ impl Log {
     }
 
     fn parse(&self, version: Version, bytes: &[u8]) -> Result<Commit> {
-        let (mut commit, path) = (Commit::default(), self.path(version, ".json"));
+        let mut commit = Commit::default();
+        let path = self.path(version, ".json");
         if bytes.is_empty() {
             refuse!(Corrupt, "The log file {path} is empty.");
         }
@@ -80,11 +81,11 @@ impl Log {
     /// The last version that a listing shows, if the log still holds a snapshot's own and everything after it.
     pub async fn last_contiguous_version(&self, snapshot: &Snapshot) -> Result<Option<Version>> {
         let listing = self.list(snapshot.version).await?;
-        let is_unbroken = |end: &Version| {
+        let is_contiguous = |end: &Version| {
             listing.commits.contains_key(&snapshot.version)
                 && listing.commits.len() as u64 == end.0 - snapshot.version.0 + 1
         };
-        let Some(end) = listing.latest().filter(is_unbroken) else { return Ok(None) };
+        let Some(end) = listing.latest().filter(is_contiguous) else { return Ok(None) };
         Ok(self.contains_snapshot(snapshot).await?.then_some(end))
     }
 

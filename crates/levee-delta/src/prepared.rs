@@ -40,31 +40,31 @@ pub struct Prepared {
     staged: Commit,
 }
 
-fn mark(application: &str, value: u64) -> Txn {
+fn marker(application: &str, value: u64) -> Txn {
     Txn { app_id: application.to_owned(), version: value.cast_signed(), last_updated: None }
 }
 
 /// A commit that changes no row.
-fn marker_commit(operation: &str, staged: &Commit, marks: Vec<Txn>) -> Commit {
+fn marker_commit(operation: &str, staged: &Commit, markers: Vec<Txn>) -> Commit {
     let info = json!({"operation": operation, "userName": staged.info.0["userName"], "isBlindAppend": true, "txnId": new_id()});
-    Commit { info: CommitInfo(info), txns: marks, ..Commit::default() }
+    Commit { info: CommitInfo(info), txns: markers, ..Commit::default() }
 }
 
 impl Snapshot {
-    fn marked(&self, application: &str) -> Option<u64> {
+    fn marker_value(&self, application: &str) -> Option<u64> {
         self.txns.get(application).map(|txn| txn.version.unsigned_abs())
     }
 
     pub fn last_prepare(&self) -> Option<Version> {
-        self.marked(PREPARED).map(Version)
+        self.marker_value(PREPARED).map(Version)
     }
 
     pub fn pending_prepare(&self) -> Option<Version> {
-        self.last_prepare().filter(|_| self.marked(PREPARED) > self.marked(RESOLVED))
+        self.last_prepare().filter(|_| self.marker_value(PREPARED) > self.marker_value(RESOLVED))
     }
 
     pub fn last_decision(&self) -> Option<u64> {
-        self.marked(DECIDED)
+        self.marker_value(DECIDED)
     }
 }
 
@@ -80,7 +80,7 @@ impl Commit {
 
     /// The entry that holds this commit in waiting, to follow `latest`.
     pub fn prepare(&self, ticket: Ticket, latest: &Snapshot) -> Result<Self> {
-        let mut prepare = marker_commit("PREPARE", self, vec![mark(PREPARED, latest.version.next().0)]);
+        let mut prepare = marker_commit("PREPARE", self, vec![marker(PREPARED, latest.version.next().0)]);
         prepare.info.0["leveeTicket"] = json!(ticket);
         prepare.info.0["leveeStaged"] = String::from_utf8_lossy(&self.to_bytes()?).into();
         Ok(prepare.with_timestamp(Some(latest), latest.definition.properties.in_commit_timestamps()))
@@ -89,7 +89,8 @@ impl Commit {
 
 impl Prepared {
     pub fn of(version: Version, prepare: &Commit) -> Result<Self> {
-        let (info, mut staged) = (&prepare.info.0, Commit::default());
+        let info = &prepare.info.0;
+        let mut staged = Commit::default();
         let parts = Ticket::deserialize(&info["leveeTicket"]).ok().zip(info["leveeStaged"].as_str());
         let (ticket, lines) =
             parts.ok_or_else(|| error!(Corrupt, "Version {version} is not the PREPARE that the log says."))?;
@@ -99,20 +100,20 @@ impl Prepared {
 
     /// The entry that resolves this one, to follow `latest`. `decided` is the catalog entry that committed it, if one did.
     pub fn resolution(&self, decided: Option<u64>, latest: &Snapshot) -> Commit {
-        let resolved = mark(RESOLVED, self.version.0);
+        let resolved = marker(RESOLVED, self.version.0);
         let mut commit =
             decided.map_or_else(|| marker_commit("ABORT", &self.staged, Vec::new()), |_| self.staged.clone());
-        commit.txns.extend([resolved].into_iter().chain(decided.map(|entry| mark(DECIDED, entry))));
+        commit.txns.extend([resolved].into_iter().chain(decided.map(|entry| marker(DECIDED, entry))));
         // Two servers that resolve it at once must not write the same bytes.
         commit.info.0["txnId"] = json!(new_id());
         commit.with_timestamp(Some(latest), latest.definition.properties.in_commit_timestamps())
     }
 
     /// Another program knows nothing of a prepare, and may commit after it. Mostly the two can both stand.
-    pub fn check_foreign_commit(&self, version: Version, intruder: &Commit) -> Result<()> {
+    pub fn check_foreign_commit(&self, version: Version, foreign: &Commit) -> Result<()> {
         let ours = |path: &str| self.staged.removes.iter().any(|remove| file_key(&remove.path) == file_key(path));
-        let redefines = intruder.metadata.is_some() || intruder.protocol.is_some();
-        if redefines || intruder.removes.iter().any(|remove| ours(&remove.path)) {
+        let redefines = foreign.metadata.is_some() || foreign.protocol.is_some();
+        if redefines || foreign.removes.iter().any(|remove| ours(&remove.path)) {
             refuse!(
                 Corrupt,
                 "Another program wrote version {version} of this managed table across a committed transaction, whose part \

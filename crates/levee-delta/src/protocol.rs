@@ -33,7 +33,7 @@ const READER: [&str; 9] = [
 const WRITER_ONLY: [&str; 3] = ["allowColumnDefaults", "domainMetadata", "inCommitTimestamp"];
 
 /// Features that a protocol may list idly, and the column metadata that shows one in use.
-const IDLE_ONLY: [(&str, &str); 3] = [
+const WRITABLE_WHILE_UNUSED: [(&str, &str); 3] = [
     ("invariants", "delta.invariants"),
     ("generatedColumns", "delta.generationExpression"),
     ("identityColumns", "delta.identity.start"),
@@ -88,8 +88,9 @@ impl Protocol {
             refuse!(UnwritableFeature, "The table needs writer version {}, and Levee is 7.", self.min_writer_version);
         }
         let fields = Field::walk(&definition.columns);
-        let in_use =
-            IDLE_ONLY.iter().filter(|(_, key)| fields.iter().any(|(_, field)| field.metadata.contains_key(*key)));
+        let in_use = WRITABLE_WHILE_UNUSED
+            .iter()
+            .filter(|(_, key)| fields.iter().any(|(_, field)| field.metadata.contains_key(*key)));
         let unknown = self.features().into_iter().filter(|feature| !is_writable(feature));
         match unknown.chain(in_use.map(|(name, _)| (*name).to_owned())).collect::<Vec<_>>().join(", ") {
             none if none.is_empty() => Ok(()),
@@ -98,7 +99,7 @@ impl Protocol {
     }
 
     /// The lowest protocol from this one up that serves a definition. Takes the keys that ask for more out of it.
-    pub(crate) fn raised_for(&self, definition: &mut Definition) -> Result<Self> {
+    pub(crate) fn upgraded_for(&self, definition: &mut Definition) -> Result<Self> {
         let (reader, writer, requested) = definition.properties.take_protocol_request();
         let mut needed = features_in_use(definition);
         for name in requested {
@@ -131,7 +132,8 @@ impl Protocol {
 }
 
 fn features_in_use(definition: &Definition) -> Vec<&'static str> {
-    let (properties, fields) = (&definition.properties, Field::walk(&definition.columns));
+    let properties = &definition.properties;
+    let fields = Field::walk(&definition.columns);
     let required = |fields: &[Field]| fields.iter().any(|field| !field.nullable);
     let not_null = required(&definition.columns)
         || fields.iter().any(|(_, field)| field.data_type.is_struct() && required(field.data_type.parts()));

@@ -36,7 +36,7 @@ impl Reads {
         self.0.lock().is_empty()
     }
 
-    pub(crate) fn cover_any(&self, files: &[Arc<DataFile>]) -> bool {
+    pub(crate) fn matches_any(&self, files: &[Arc<DataFile>]) -> bool {
         !files.is_empty() && self.0.lock().iter().any(|filter| !filter.select(files.to_vec()).is_empty())
     }
 }

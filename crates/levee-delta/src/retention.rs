@@ -53,12 +53,12 @@ impl Log {
         let names: Vec<_> = files.iter().map(|file| self.table.relative(&file.location)).collect();
         let log_in = |path: &[String]| path.iter().position(|name| name == "_delta_log").filter(|depth| *depth > 0);
         let inner_tables: HashSet<_> = names.iter().filter_map(|path| Some(&path[..log_in(path)?])).collect();
-        let is_garbage = |(file, path): &(&levee_store::ObjectMeta, &Vec<String>)| {
+        let is_unreferenced = |(file, path): &(&levee_store::ObjectMeta, &Vec<String>)| {
             let since = removed_at.get(&file.location).copied().unwrap_or(file.last_modified.timestamp_millis());
             let foreign = inner_tables.iter().any(|table| path.starts_with(table));
             since <= cutoff && !live.contains(&file.location) && !is_hidden(path) && !foreign
         };
-        Ok(files.iter().zip(&names).filter(is_garbage).map(|(file, _)| file.location.clone()).collect())
+        Ok(files.iter().zip(&names).filter(is_unreferenced).map(|(file, _)| file.location.clone()).collect())
     }
 
     /// A data file, and the file of its deletion vector.

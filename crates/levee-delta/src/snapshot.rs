@@ -91,7 +91,7 @@ impl Snapshot {
     ///
     /// Fails, and changes nothing, if Levee could not write the table that results.
     pub fn set_definition(&mut self, mut definition: Definition) -> Result<()> {
-        let protocol = self.protocol.raised_for(&mut definition)?;
+        let protocol = self.protocol.upgraded_for(&mut definition)?;
         protocol.check_writable(&definition)?;
         self.protocol = Arc::new(protocol);
         self.metadata = Arc::new(self.metadata.redefined(&definition));

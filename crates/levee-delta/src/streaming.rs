@@ -60,7 +60,8 @@ impl Commit {
 
 impl StreamRules {
     pub fn new(latest: &Snapshot, skipping: SkipMode) -> Self {
-        let (id, definition) = (latest.id().to_owned(), latest.definition.clone());
+        let id = latest.id().to_owned();
+        let definition = latest.definition.clone();
         Self { start: latest.version, id, definition, skipping, last_break: None }
     }
 
@@ -85,7 +86,8 @@ impl StreamRules {
 
     /// The files whose rows the stream sends for a commit, or why it ends there.
     pub fn files_to_send(&self, version: Version, commit: &Commit) -> Result<Vec<Arc<DataFile>>, (Error, ResumePoint)> {
-        let (files, removes_rows) = (commit.new_rows(), commit.removes_rows());
+        let files = commit.new_rows();
+        let removes_rows = commit.removes_rows();
         let here = ResumePoint { version, removes_rows };
         if version > self.start {
             self.check_schema(version, commit).map_err(|end| (end, here))?;
@@ -111,7 +113,8 @@ impl StreamRules {
 
     fn check_schema(&self, version: Version, commit: &Commit) -> Result<()> {
         let Some(metadata) = &commit.metadata else { return Ok(()) };
-        let (old, new) = (&self.definition, metadata.definition()?);
+        let old = &self.definition;
+        let new = metadata.definition()?;
         if metadata.id != self.id {
             return Err(error!(StreamOtherTable, "From version {version} on, the log is another table's."));
         }

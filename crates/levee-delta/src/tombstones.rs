@@ -7,14 +7,14 @@ use futures::{StreamExt, TryStreamExt};
 use levee_error::Result;
 
 use crate::action::Remove;
-use crate::checkpoint::{Part, Wanted};
+use crate::checkpoint::{CheckpointPart, Projection};
 use crate::data_file::file_key;
 use crate::{DeletionVector, Log, Snapshot, Version};
 
 pub(crate) struct Tombstones {
     snapshot: Snapshot,
     /// The last checkpoint, still encoded.
-    checkpoint: Vec<Part>,
+    checkpoint: Vec<CheckpointPart>,
     later: BTreeMap<(String, Option<DeletionVector>), Remove>,
 }
 
@@ -30,7 +30,8 @@ impl Log {
             None => (Version(0), Vec::new()),
         };
         drop(listing);
-        let (mut later, mut commits) = (BTreeMap::new(), self.read_commits(first.0..=snapshot.version.0).boxed());
+        let mut later = BTreeMap::new();
+        let mut commits = self.read_commits(first.0..=snapshot.version.0).boxed();
         while let Some((_, commit)) = commits.try_next().await? {
             later.extend(
                 commit
@@ -46,7 +47,7 @@ impl Log {
 impl Tombstones {
     /// Hands over each removal that still stands, some at a time.
     pub(crate) fn visit(self, mut take: impl FnMut(Vec<Remove>) -> Result<()>) -> Result<()> {
-        let is_back = |remove: &Remove| {
+        let is_added_again = |remove: &Remove| {
             self.snapshot
                 .files
                 .get(&file_key(&remove.path))
@@ -55,10 +56,16 @@ impl Tombstones {
         let is_repeated =
             |remove: &Remove| self.later.contains_key(&(file_key(&remove.path), remove.deletion_vector.clone()));
         for part in &self.checkpoint {
-            part.decode(Wanted::Removes, |actions| {
-                take(actions.removes.into_iter().filter(|remove| !is_back(remove) && !is_repeated(remove)).collect())
+            part.decode(Projection::Removes, |actions| {
+                take(
+                    actions
+                        .removes
+                        .into_iter()
+                        .filter(|remove| !is_added_again(remove) && !is_repeated(remove))
+                        .collect(),
+                )
             })?;
         }
-        take(self.later.into_values().filter(|remove| !is_back(remove)).collect())
+        take(self.later.into_values().filter(|remove| !is_added_again(remove)).collect())
     }
 }

@@ -24,7 +24,7 @@ pub fn first_failure<T>(rows: usize, attempt: impl Fn(Range<usize>) -> Result<T>
 }
 
 /// Parses a column's rows, and says where the first that fails stands.
-pub(crate) fn located(
+pub(crate) fn parse_with_location(
     column: &Field,
     lines: &[u64],
     parse: impl Fn(Range<usize>) -> Result<ArrayRef>,
@@ -49,7 +49,9 @@ impl Cells {
     pub fn parse(&mut self, columns: &[Field], spelling: &ValueFormat) -> Result<Vec<ArrayRef>> {
         let parse = |(texts, column): (&mut StringBuilder, &Field)| {
             let texts = texts.finish();
-            located(column, &self.lines, |rows| spelling.parse(&texts.slice(rows.start, rows.len()), &column.data_type))
+            parse_with_location(column, &self.lines, |rows| {
+                spelling.parse(&texts.slice(rows.start, rows.len()), &column.data_type)
+            })
         };
         self.texts.iter_mut().zip(columns).map(parse).collect()
     }

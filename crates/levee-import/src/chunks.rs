@@ -33,14 +33,14 @@ pub struct Layout {
     pub skip_rows: u64,
 }
 
-struct Cutter {
+struct Chunker {
     layout: Layout,
     decoder: Decoder,
     pending: String,
     /// The line that `pending` starts on.
     line: u64,
     /// How much text is gathered before a cut is tried.
-    enough: usize,
+    cut_threshold: usize,
     first: bool,
 }
 
@@ -62,24 +62,26 @@ impl Layout {
 
     /// A byte-order mark is dropped, and decides the encoding.
     pub fn chunks<'a>(&self, bytes: BoxStream<'a, Result<Bytes>>) -> BoxStream<'a, Result<Chunk>> {
-        let (layout, decoder) = (self.clone(), self.encoding.new_decoder());
-        let cutter = Cutter { layout, decoder, pending: String::new(), line: 1, enough: CHUNK_BYTES, first: true };
-        let next = |state: Option<(Cutter, BoxStream<'a, Result<Bytes>>)>| async move {
-            let Some((mut cutter, mut bytes)) = state else { return Ok(None) };
+        let layout = self.clone();
+        let decoder = self.encoding.new_decoder();
+        let chunker =
+            Chunker { layout, decoder, pending: String::new(), line: 1, cut_threshold: CHUNK_BYTES, first: true };
+        let next = |state: Option<(Chunker, BoxStream<'a, Result<Bytes>>)>| async move {
+            let Some((mut chunker, mut bytes)) = state else { return Ok(None) };
             while let Some(piece) = bytes.try_next().await? {
-                cutter.decode(&piece, false)?;
-                if let Some(chunk) = cutter.cut()? {
-                    return Ok(Some((chunk, Some((cutter, bytes)))));
+                chunker.decode(&piece, false)?;
+                if let Some(chunk) = chunker.cut()? {
+                    return Ok(Some((chunk, Some((chunker, bytes)))));
                 }
             }
-            cutter.decode(&[], true)?;
-            Ok(Some((cutter.take(cutter.pending.len(), true), None)))
+            chunker.decode(&[], true)?;
+            Ok(Some((chunker.take(chunker.pending.len(), true), None)))
         };
-        stream::try_unfold(Some((cutter, bytes)), next).boxed()
+        stream::try_unfold(Some((chunker, bytes)), next).boxed()
     }
 }
 
-impl Cutter {
+impl Chunker {
     fn decode(&mut self, bytes: &[u8], last: bool) -> Result<()> {
         // Apart from `pending`, since the decoder touches all the room that it is given.
         let room = self.decoder.max_utf8_buffer_length_without_replacement(bytes.len()).unwrap_or(0);
@@ -106,13 +108,13 @@ impl Cutter {
     }
 
     fn cut(&mut self) -> Result<Option<Chunk>> {
-        if self.pending.len() < self.enough {
+        if self.pending.len() < self.cut_threshold {
             return Ok(None);
         }
         let filled = self.pending.trim_ascii_end();
         let boundary = self.layout.dialect.last_boundary(filled.as_bytes());
         if let Some(end) = boundary.filter(|end| !filled[..*end].trim_ascii().is_empty()) {
-            self.enough = CHUNK_BYTES;
+            self.cut_threshold = CHUNK_BYTES;
             return Ok(Some(self.take(end, false)));
         }
         if self.pending.len() > MAX_RECORD {
@@ -122,13 +124,14 @@ impl Cutter {
                 self.line
             );
         }
-        self.enough = (self.pending.len() * 2).min(MAX_RECORD + 1);
+        self.cut_threshold = (self.pending.len() * 2).min(MAX_RECORD + 1);
         Ok(None)
     }
 
     fn take(&mut self, end: usize, last: bool) -> Chunk {
         let rest = self.pending.split_off(end);
-        let (text, line) = (std::mem::replace(&mut self.pending, rest), self.line);
+        let text = std::mem::replace(&mut self.pending, rest);
+        let line = self.line;
         self.line += count_lines(text.as_bytes());
         Chunk { text, line, first: std::mem::take(&mut self.first), last }
     }
@@ -139,7 +142,8 @@ pub fn in_parallel<'a, T: Send + 'static>(
     chunks: impl Stream<Item = Result<Chunk>> + Send + 'a,
     parse: impl Fn(&Chunk) -> Result<T> + Send + Sync + 'static,
 ) -> BoxStream<'a, Result<T>> {
-    let (parse, cores) = (Arc::new(parse), std::thread::available_parallelism().map_or(1, usize::from));
+    let parse = Arc::new(parse);
+    let cores = std::thread::available_parallelism().map_or(1, usize::from);
     let start = move |chunk: Result<Chunk>| {
         let parse = parse.clone();
         let task = tokio::task::spawn_blocking(move || parse(&chunk?));
@@ -160,7 +164,8 @@ mod tests {
 
     fn rows(text: &str, line: u64, dialect: &Dialect) -> Result<Vec<Row>> {
         let chunk = Chunk { text: text.to_owned(), line, first: true, last: true };
-        let (mut records, mut rows) = (Records::new(&chunk, dialect), Vec::new());
+        let mut records = Records::new(&chunk, dialect);
+        let mut rows = Vec::new();
         while records.advance()? {
             rows.push((records.line, records.fields.iter().map(|field| field.as_deref().map(str::to_owned)).collect()));
         }

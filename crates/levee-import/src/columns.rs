@@ -11,7 +11,7 @@ pub(crate) fn widen(known: &mut DataType, seen: &DataType) {
 }
 
 /// Adds a file's columns to those of the files before it.
-pub(crate) fn unite(known: &mut Vec<Field>, seen: &[Field], format: Format) -> Result<()> {
+pub(crate) fn merge_columns(known: &mut Vec<Field>, seen: &[Field], format: Format) -> Result<()> {
     let structs = Field::walk(seen).into_iter().map(|(_, field)| field.data_type.parts());
     if let Some(name) = structs.chain([seen]).find_map(|siblings| repeated(Field::names(siblings))) {
         refuse!(DuplicateColumns, "The name `{name}` is used twice; names do not differ by case alone.");
@@ -27,7 +27,7 @@ pub(crate) fn unite(known: &mut Vec<Field>, seen: &[Field], format: Format) -> R
 
 fn merge(known: &mut DataType, seen: &DataType, name: &str, format: Format) -> Result<()> {
     match (&mut *known, seen) {
-        (DataType::Struct(known), DataType::Struct(seen)) => unite(known, seen, format)?,
+        (DataType::Struct(known), DataType::Struct(seen)) => merge_columns(known, seen, format)?,
         (known, seen) if known.nests_like(seen) => {
             for (known, seen) in known.parts_mut().iter_mut().zip(seen.parts()) {
                 merge(&mut known.data_type, &seen.data_type, name, format)?;

@@ -9,8 +9,8 @@ use crate::{Cells, Chunk, Dialect, ReadOptions, Records};
 
 /// How many records are looked at to tell whether a file is what its options say.
 const SAMPLE: usize = 10;
-const TITLE: &str = "If a title stands above the table, set the option skipRows to its number of lines.";
-const UNEVEN: &str =
+const TITLE_HINT: &str = "If a title stands above the table, set the option skipRows to its number of lines.";
+const UNEVEN_HINT: &str =
     "Every row needs a value for each named column, and no other. Quote any value that holds the delimiter.";
 
 /// The names in a file, from its first chunk. Those past the last named one are left out: Excel writes such columns.
@@ -31,7 +31,9 @@ pub(crate) fn names(first: &Chunk, reading: &ReadOptions) -> Result<Vec<String>>
         refuse!(DuplicateColumns, "The header on line {} has `{name}` twice.", records.line);
     }
     if advance(&mut records, false)? && !fits(&records, width) {
-        return Err(records.field_count_error(width, if records.fields.len() > width { TITLE } else { UNEVEN }));
+        return Err(
+            records.field_count_error(width, if records.fields.len() > width { TITLE_HINT } else { UNEVEN_HINT })
+        );
     }
     Ok(names)
 }
@@ -51,7 +53,7 @@ fn check_delimiter(first: &Chunk, reading: &ReadOptions) -> Result<()> {
         .layout
         .dialect
         .lookalikes()
-        .find(|other| !reading.knows_delimiter && (is_even(other) || is_wide(other)))
+        .find(|other| !reading.has_explicit_delimiter && (is_even(other) || is_wide(other)))
     {
         Some((_, spelled)) => Err(separated_by(spelled)),
         None => Ok(()),
@@ -85,7 +87,7 @@ fn each_row(chunk: &Chunk, reading: &ReadOptions, width: usize, mut take: impl F
     }
     while advance(&mut records, reading.is_lenient())? {
         if !reading.is_lenient() && !fits(&records, width) {
-            return Err(records.field_count_error(width, UNEVEN));
+            return Err(records.field_count_error(width, UNEVEN_HINT));
         }
         take(&records);
     }

@@ -70,7 +70,8 @@ impl Dialect {
                 std::iter::successors(last_break(0..text.len()), |at| last_break(0..*at)).find(|at| !escaped(at))
             }
             Quoting::Quotes { quote, escape } => {
-                let (mut from, mut found) = (Some(0), None);
+                let mut from = Some(0);
+                let mut found = None;
                 while let Some(start) = from {
                     let next = memchr(quote, &text[start..]).map(|at| start + at);
                     found = last_break(start..next.unwrap_or(text.len())).or(found);

@@ -13,10 +13,10 @@ use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
-use crate::cells::located;
+use crate::cells::parse_with_location;
 use crate::columns::widen;
 use crate::dialect::break_length;
-use crate::spelling::integer_type;
+use crate::value_format::integer_type;
 use crate::{Chunk, ReadOptions};
 
 /// A JSON value's text, or nothing for `null`.
@@ -137,11 +137,11 @@ fn observe(known: &mut DataType, value: Value<'_>, depth: usize) -> Result<()> {
 pub(crate) fn rows(chunk: &Chunk, reading: &ReadOptions, wanted: &[Field]) -> Result<(Vec<ArrayRef>, Vec<u64>)> {
     let (decoder, mut numbers, mut columns) = (Decoder(reading), Vec::new(), vec![Vec::new(); wanted.len()]);
     for (number, line) in lines(chunk) {
-        decoder.spread(Some(line), wanted, &mut columns).map_err(|bad| on_line(bad, number))?;
+        decoder.split_object(Some(line), wanted, &mut columns).map_err(|bad| on_line(bad, number))?;
         numbers.push(number);
     }
     let typed = |(values, column): (&Vec<Value<'_>>, &Field)| {
-        located(column, &numbers, |rows| decoder.column(&values[rows], &column.data_type))
+        parse_with_location(column, &numbers, |rows| decoder.column(&values[rows], &column.data_type))
     };
     Ok((columns.iter().zip(wanted).map(typed).collect::<Result<_>>()?, numbers))
 }
@@ -150,14 +150,14 @@ struct Decoder<'a>(&'a ReadOptions);
 
 impl Decoder<'_> {
     /// For a table without enforcement, what is malformed is NULL.
-    fn forgiving<T>(&self, outcome: Result<Option<T>>) -> Result<Option<T>> {
+    fn null_if_lenient<T>(&self, outcome: Result<Option<T>>) -> Result<Option<T>> {
         if self.0.is_lenient() { Ok(outcome.ok().flatten()) } else { outcome }
     }
 
     /// Adds an object's members to the columns of their fields, and returns whether it is one.
-    fn spread<'a>(&self, object: Value<'a>, fields: &[Field], columns: &mut [Vec<Value<'a>>]) -> Result<bool> {
+    fn split_object<'a>(&self, object: Value<'a>, fields: &[Field], columns: &mut [Vec<Value<'a>>]) -> Result<bool> {
         columns.iter_mut().for_each(|column| column.push(None));
-        let Some(Members(members)) = self.forgiving(object.map(parse).transpose())? else { return Ok(false) };
+        let Some(Members(members)) = self.null_if_lenient(object.map(parse).transpose())? else { return Ok(false) };
         let mut next = 0;
         for (Text(name), value) in members {
             let Some(slot) = find_from(fields, &name, &mut next).and_then(|index| columns[index].last_mut()) else {
@@ -175,8 +175,10 @@ impl Decoder<'_> {
         match (to, arrow_type(to, &self.0.spelling.zone)) {
             (DataType::Struct(fields), ArrowType::Struct(arrow)) => {
                 let mut columns = vec![Vec::new(); fields.len()];
-                let present =
-                    values.iter().map(|value| self.spread(*value, fields, &mut columns)).collect::<Result<Vec<_>>>()?;
+                let present = values
+                    .iter()
+                    .map(|value| self.split_object(*value, fields, &mut columns))
+                    .collect::<Result<Vec<_>>>()?;
                 let columns = columns.iter().zip(fields).map(|(values, field)| self.column(values, &field.data_type));
                 Ok(Arc::new(
                     StructArray::try_new(arrow, columns.collect::<Result<_>>()?, Some(present.into())).or_internal()?,
@@ -185,7 +187,7 @@ impl Decoder<'_> {
             (DataType::Array(element), ArrowType::List(item)) => {
                 let lists = values
                     .iter()
-                    .map(|value| self.forgiving(value.map(items).transpose()))
+                    .map(|value| self.null_if_lenient(value.map(items).transpose()))
                     .collect::<Result<Vec<_>>>()?;
                 let offsets = OffsetBuffer::from_lengths(lists.iter().map(|list| list.as_ref().map_or(0, Vec::len)));
                 let nulls: NullBuffer = lists.iter().map(Option::is_some).collect();
@@ -196,7 +198,7 @@ impl Decoder<'_> {
             _ => {
                 let texts = values
                     .iter()
-                    .map(|value| self.forgiving(value.map(unquoted).transpose()))
+                    .map(|value| self.null_if_lenient(value.map(unquoted).transpose()))
                     .collect::<Result<StringArray>>()?;
                 let spelling = &self.0.spelling;
                 if self.0.is_lenient() { spelling.parse_or_null(&texts, to) } else { spelling.parse(&texts, to) }

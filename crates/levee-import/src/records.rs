@@ -47,7 +47,8 @@ impl<'a> Records<'a> {
 
     /// Moves to the next record, and returns whether there is one.
     pub fn advance(&mut self) -> Result<bool> {
-        let (bytes, start) = (self.text.as_bytes(), self.at);
+        let bytes = self.text.as_bytes();
+        let start = self.at;
         if start >= bytes.len() {
             return Ok(false);
         }
@@ -105,7 +106,9 @@ impl<'a> Records<'a> {
     }
 
     fn field(&mut self) -> Result<Option<Cow<'a, str>>> {
-        let (bytes, start, mut escaped) = (self.text.as_bytes(), self.at, false);
+        let bytes = self.text.as_bytes();
+        let start = self.at;
+        let mut escaped = false;
         loop {
             let rest = &bytes[self.at..];
             self.at += rest.iter().position(|byte| self.special[usize::from(*byte)]).unwrap_or(rest.len());
@@ -169,7 +172,8 @@ impl<'a> Records<'a> {
 
 /// The text format's backslash escapes.
 fn unescape(field: &[u8]) -> Vec<u8> {
-    let (mut plain, mut rest) = (Vec::new(), field.iter().copied().peekable());
+    let mut plain = Vec::new();
+    let mut rest = field.iter().copied().peekable();
     while let Some(byte) = rest.next() {
         let Some(escaped) = (byte == b'\\').then(|| rest.next()).flatten() else {
             plain.push(byte);

@@ -17,10 +17,10 @@ use levee_store::Folder;
 use levee_values::Arrow;
 use serde::{Deserialize, Serialize};
 
-use crate::columns::unite;
+use crate::columns::merge_columns;
 use crate::{Chunk, File, Format, ReadOptions, csv, in_parallel, json};
 
-const FILES_AT_ONCE: usize = 8;
+const PARALLEL_FILES: usize = 8;
 /// This much gzip swells to at most a few megabytes.
 const GZIP_PIECE: usize = 8 << 10;
 
@@ -57,13 +57,14 @@ impl Source {
             let file = &self.files[index];
             self.columns_of(file).await.map(|columns| (file, columns)).map_err(in_file(file))
         };
-        let mut each = stream::iter(0..self.files.len()).map(of_file).buffered(FILES_AT_ONCE).boxed();
-        let (mut all, mut folders) = (Vec::new(), Vec::new());
+        let mut each = stream::iter(0..self.files.len()).map(of_file).buffered(PARALLEL_FILES).boxed();
+        let mut all = Vec::new();
+        let mut folders = Vec::new();
         while let Some((file, columns)) = each.try_next().await? {
-            unite(&mut all, &columns, self.reading.format).map_err(in_file(file))?;
+            merge_columns(&mut all, &columns, self.reading.format).map_err(in_file(file))?;
             for (name, value) in &file.partition {
                 let data_type = self.reading.spelling.type_of(value.as_deref().unwrap_or_default());
-                unite(&mut folders, &[Field::new(name, data_type)], Format::Csv)?;
+                merge_columns(&mut folders, &[Field::new(name, data_type)], Format::Csv)?;
             }
         }
         folders.retain(|folder| levee_schema::find_field(&all, &folder.name).is_none());
@@ -76,7 +77,7 @@ impl Source {
             Format::Parquet => return self.parquet(Vec::new()).stored_columns(&DataFile::unlogged(&file.meta)).await,
             Format::Json => in_parallel(self.chunks(file).await?, json::columns),
             Format::Csv => match self.named_chunks(file).await? {
-                (names, chunks) if reading.infers => {
+                (names, chunks) if reading.infers_types => {
                     in_parallel(chunks, move |chunk| csv::columns(chunk, &reading, &names))
                 }
                 (names, _) => return Ok(names.into_iter().map(|name| Field::new(name, DataType::String)).collect()),
@@ -84,7 +85,7 @@ impl Source {
         };
         let mut columns = Vec::new();
         while let Some(part) = parts.try_next().await? {
-            unite(&mut columns, &part, self.reading.format)?;
+            merge_columns(&mut columns, &part, self.reading.format)?;
         }
         Ok(columns)
     }

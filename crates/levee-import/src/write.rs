@@ -20,7 +20,7 @@ pub enum Encoder {
     Parquet(Box<ArrowWriter<Vec<u8>>>),
 }
 
-fn unwritable(cause: ParquetError) -> Error {
+fn encoding_error(cause: ParquetError) -> Error {
     error!(Internal, "Cannot encode a Parquet file: {cause}")
 }
 
@@ -37,11 +37,12 @@ impl Encoder {
                     schema,
                     levee_delta::parquet_options(levee_delta::parquet_properties()),
                 )
-                .map_err(unwritable)?
+                .map_err(encoding_error)?
                 .into(),
             ),
             Format::Csv => {
-                let (dialect, mut out) = (reading.layout.dialect.clone(), Vec::new());
+                let dialect = reading.layout.dialect.clone();
+                let mut out = Vec::new();
                 if reading.header {
                     csv_line(
                         &dialect,
@@ -56,7 +57,7 @@ impl Encoder {
 
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let size = match self {
-            Self::Parquet(parquet) => parquet.write(batch).map_err(unwritable).map(|()| parquet.bytes_written())?,
+            Self::Parquet(parquet) => parquet.write(batch).map_err(encoding_error).map(|()| parquet.bytes_written())?,
             Self::Json(out) => {
                 let objects = texts(&(Arc::new(StructArray::from(batch.clone())) as ArrayRef))?;
                 objects.into_iter().flatten().for_each(|object| out.extend(object.bytes().chain([b'\n'])));
@@ -79,14 +80,15 @@ impl Encoder {
     pub fn finish(self) -> Result<Vec<u8>> {
         match self {
             Self::Csv(_, out) | Self::Json(out) => Ok(out),
-            Self::Parquet(parquet) => parquet.into_inner().map_err(unwritable),
+            Self::Parquet(parquet) => parquet.into_inner().map_err(encoding_error),
         }
     }
 }
 
 fn texts(values: &ArrayRef) -> Result<Vec<Option<String>>> {
     let is_json = values.data_type().is_nested() || *values.data_type() == DataType::Boolean;
-    let (write, nulls) = (writer(values, if is_json { Style::Json } else { Style::Postgres })?, values.logical_nulls());
+    let write = writer(values, if is_json { Style::Json } else { Style::Postgres })?;
+    let nulls = values.logical_nulls();
     let text = |row| {
         let mut text = String::new();
         nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| write(row, &mut text)).map(|()| text)

@@ -34,7 +34,6 @@ impl<'a> Connection<'a> {
             stopping,
             statements: HashMap::new(),
             portals: HashMap::new(),
-
             skipping: false,
             is_idle: false,
         }
@@ -46,11 +45,13 @@ impl<'a> Connection<'a> {
         let terminated = self.session.backend().terminated.clone();
         loop {
             let message = tokio::select! {
-                            biased;
-                            () = self.stopping.cancelled(), if self.is_idle => refuse!(Shutdown, "The server is shutting down."),
-            () = terminated.cancelled() => refuse!(Shutdown, "The connection was ended by pg_terminate_backend, or by a shutdown."),
-                            message = self.socket.read() => message,
-                        };
+                biased;
+                () = self.stopping.cancelled(), if self.is_idle => refuse!(Shutdown, "The server is shutting down."),
+                () = terminated.cancelled() => {
+                    refuse!(Shutdown, "The connection was ended by pg_terminate_backend, or by a shutdown.")
+                }
+                message = self.socket.read() => message,
+            };
             self.is_idle = false;
             let (outcome, ends_batch) = match message {
                 Ok(Frontend::Terminate(_)) => return Ok(()),

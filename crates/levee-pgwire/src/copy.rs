@@ -20,8 +20,8 @@ fn formats(format: &CopyFormat, columns: usize) -> (i8, i16, Vec<i16>) {
 
 impl Connection<'_> {
     pub(crate) async fn copy_in(&mut self, parsed: &Parsed, options: &Options, sequence: Sequence) -> Result<()> {
-        let (format, columns) =
-            (CopyFormat::of(options, self.session.zone())?, self.session.copy_columns(parsed).await?);
+        let format = CopyFormat::of(options, self.session.zone())?;
+        let columns = self.session.copy_columns(parsed).await?;
         let (overall, count, each) = formats(&format, columns.len());
         self.socket.send(Backend::CopyInResponse(CopyInResponse::new(overall, count, each)))?;
         self.socket.flush().await?;
@@ -37,7 +37,8 @@ impl Connection<'_> {
         }
         let (overall, count, each) = formats(&format, rows.columns.len());
         self.socket.send(Backend::CopyOutResponse(CopyOutResponse::new(overall, count, each)))?;
-        let (mut writer, mut count) = (CopyWriter::start(format, &rows.columns, &mut self.socket.output), 0);
+        let mut writer = CopyWriter::start(format, &rows.columns, &mut self.socket.output);
+        let mut count = 0;
         while let Some(batch) = self.next_batch(&mut rows).await? {
             writer.write(&batch, &rows.columns, &mut self.socket.output)?;
             count += batch.num_rows();

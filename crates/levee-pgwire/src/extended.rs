@@ -75,11 +75,13 @@ impl Connection<'_> {
 
     fn bind(&mut self, bind: Bind) -> Result<()> {
         let statement = self.statement(bind.statement_name)?;
-        let (wanted, given) = (statement.oids.len(), bind.parameters.len());
+        let wanted = statement.oids.len();
+        let given = bind.parameters.len();
         if wanted != given {
             refuse!(UnboundParameter, "The statement has {wanted} parameters, and {given} were sent.");
         }
-        let (zone, mut parameters) = (self.session.zone(), Vec::new());
+        let zone = self.session.zone();
+        let mut parameters = Vec::new();
         let sent = bind.parameters.iter().zip(Format::each(&bind.parameter_format_codes, given)?);
         for (index, ((oid, data_type), (bytes, format))) in
             statement.oids.iter().zip(&statement.description.parameters).zip(sent).enumerate()

@@ -14,28 +14,33 @@ use tracing::Instrument;
 use crate::server::{Options, Server};
 
 /// Sockets that may be logging in or cancelling, beyond the sessions. More wait in the listener's queue.
-const LOGINS_AT_ONCE: usize = 1000;
+const MAX_PENDING_LOGINS: usize = 1000;
 /// After the drain, the time that connections get to say why they end.
-const LAST_WORDS: Duration = Duration::from_secs(2);
+const TERMINATE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Serves until `shutdown` completes, and then until its clients are idle or their time is up.
 pub async fn serve(listener: TcpListener, engine: Arc<Engine>, options: Options, shutdown: impl Future<Output = ()>) {
-    let sessions = options.max_connections.min(Semaphore::MAX_PERMITS - LOGINS_AT_ONCE);
-    let server =
-        Arc::new(Server { engine, options, places: Semaphore::new(sessions), stopping: CancellationToken::new() });
-    let (connections, sockets, mut shutdown) =
-        (TaskTracker::new(), Arc::new(Semaphore::new(sessions + LOGINS_AT_ONCE)), std::pin::pin!(shutdown));
+    let sessions = options.max_connections.min(Semaphore::MAX_PERMITS - MAX_PENDING_LOGINS);
+    let server = Arc::new(Server {
+        engine,
+        options,
+        session_permits: Semaphore::new(sessions),
+        stopping: CancellationToken::new(),
+    });
+    let connections = TaskTracker::new();
+    let sockets = Arc::new(Semaphore::new(sessions + MAX_PENDING_LOGINS));
+    let mut shutdown = std::pin::pin!(shutdown);
     loop {
         let next = async { (sockets.clone().acquire_owned().await, listener.accept().await) };
-        let (place, accepted) = tokio::select! {
+        let (permit, accepted) = tokio::select! {
             next = next => next,
             () = &mut shutdown => break,
         };
         match accepted {
             Ok((stream, peer)) => {
-                let served =
-                    crate::startup::greet(server.clone(), stream).instrument(tracing::info_span!("connection", %peer));
-                connections.spawn(served.map(|()| drop(place)));
+                let served = crate::startup::serve_client(server.clone(), stream)
+                    .instrument(tracing::info_span!("connection", %peer));
+                connections.spawn(served.map(|()| drop(permit)));
             }
             Err(cause) => {
                 // Most often too many open files, which only time can cure.
@@ -50,6 +55,6 @@ pub async fn serve(listener: TcpListener, engine: Arc<Engine>, options: Options,
     if tokio::time::timeout(server.options.drain_time, connections.wait()).await.is_err() {
         tracing::warn!(open = connections.len(), "ending statements and transactions that did not finish");
         server.engine.backends.all().iter().for_each(|backend| backend.terminate());
-        tokio::time::timeout(LAST_WORDS, connections.wait()).await.ok();
+        tokio::time::timeout(TERMINATE_TIMEOUT, connections.wait()).await.ok();
     }
 }

@@ -60,7 +60,8 @@ impl Verifier {
             return None;
         };
         let key = |text| STANDARD.decode(text).ok().filter(|key| key.len() == 32);
-        let (iterations, salt) = (iterations.parse().ok().filter(|count| *count > 0)?, STANDARD.decode(salt).ok()?);
+        let iterations = iterations.parse().ok().filter(|count| *count > 0)?;
+        let salt = STANDARD.decode(salt).ok()?;
         Some(Self { salt, iterations, stored_key: key(stored)?, server_key: key(server)? })
     }
 
@@ -107,8 +108,8 @@ impl Accounts {
             scram.on_client_first_message_with_secret(&first.data.unwrap_or_default(), secret).map_err(failed)?;
         let last =
             ask(socket, Authentication::SASLContinue(challenge.into())).await?.into_sasl_response().map_err(failed)?;
-        let (signature, account) =
-            (waiting.on_client_final_message(&last.data).map_err(failed)?, account.ok_or_else(wrong)?);
+        let signature = waiting.on_client_final_message(&last.data).map_err(failed)?;
+        let account = account.ok_or_else(wrong)?;
         socket.send(Backend::Authentication(Authentication::SASLFinal(signature.into())))?;
         Ok(User { name: name.to_owned(), role: account.role })
     }

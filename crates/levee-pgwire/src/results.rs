@@ -16,14 +16,15 @@ use crate::connection::Connection;
 use crate::portal::Sending;
 
 /// In rows.
-const WORTH_A_THREAD: usize = 2048;
+const MIN_PARALLEL_ROWS: usize = 2048;
 
 /// Columns past the end of `formats` are text.
 pub(crate) fn row_description(columns: &[Field], formats: &[Format]) -> Backend {
     let field = |(index, column): (usize, &Field)| {
-        let (binary, Label { type_oid, table, number }) =
-            (formats.get(index) == Some(&Format::Binary), Label::of(column));
-        let (size, modifier) = (type_size(type_oid), type_modifier(&column.data_type));
+        let binary = formats.get(index) == Some(&Format::Binary);
+        let Label { type_oid, table, number } = Label::of(column);
+        let size = type_size(type_oid);
+        let modifier = type_modifier(&column.data_type);
         FieldDescription::new(column.name.clone(), table.cast_signed(), number, type_oid, size, modifier, binary.into())
     };
     Backend::RowDescription(RowDescription::new(columns.iter().enumerate().map(field).collect()))
@@ -72,12 +73,15 @@ impl Connection<'_> {
 
     /// Half of a large batch is encoded on another core.
     async fn send_batch(&mut self, batch: RecordBatch, sending: &mut Sending) -> Result<()> {
-        let (half, columns, formats) = (batch.num_rows() / 2, &sending.rows.columns, &sending.formats);
-        if half < WORTH_A_THREAD {
+        let half = batch.num_rows() / 2;
+        let columns = &sending.rows.columns;
+        let formats = &sending.formats;
+        if half < MIN_PARALLEL_ROWS {
             return data_rows(&batch, columns, formats, &mut self.socket.output);
         }
-        let (rest, own_columns, own_formats) =
-            (batch.slice(half, batch.num_rows() - half), columns.clone(), formats.clone());
+        let rest = batch.slice(half, batch.num_rows() - half);
+        let own_columns = columns.clone();
+        let own_formats = formats.clone();
         let rest = tokio::task::spawn_blocking(move || {
             let mut out = BytesMut::with_capacity(rest.num_rows() * rest.num_columns() * 16);
             data_rows(&rest, &own_columns, &own_formats, &mut out).map(|()| out)

@@ -23,6 +23,6 @@ pub(crate) struct Server {
     pub engine: Arc<Engine>,
     pub options: Options,
     /// A permit for each session.
-    pub places: Semaphore,
+    pub session_permits: Semaphore,
     pub stopping: CancellationToken,
 }

@@ -50,7 +50,7 @@ impl Socket {
         }
     }
 
-    pub(crate) fn trust(&mut self) {
+    pub(crate) fn raise_message_limit(&mut self) {
         self.max_message = MAX_MESSAGE;
     }
 
@@ -70,7 +70,7 @@ impl Socket {
     pub(crate) async fn read(&mut self) -> Result<Frontend> {
         loop {
             if !self.stage.awaiting_frontend_startup {
-                self.screen()?;
+                self.check_next_message()?;
             }
             let decoded = Frontend::decode(&mut self.input, &self.stage);
             if let Some(message) =
@@ -99,7 +99,7 @@ impl Socket {
     }
 
     /// Refuses an oversized message before it arrives, and SQL that is not UTF-8, which pgwire would quietly mend.
-    fn screen(&mut self) -> Result<()> {
+    fn check_next_message(&mut self) -> Result<()> {
         let Some((&[tag, a, b, c, d], rest)) = self.input.split_first_chunk() else { return Ok(()) };
         let length = u32::from_be_bytes([a, b, c, d]) as usize;
         if length > self.max_message {

@@ -21,7 +21,7 @@ use crate::socket::Socket;
 const PROTOCOL_OPTION: &str = "_pq_.";
 
 /// Serves one client to the end.
-pub(crate) async fn greet(server: Arc<Server>, stream: TcpStream) {
+pub(crate) async fn serve_client(server: Arc<Server>, stream: TcpStream) {
     let mut socket = Socket::new(stream);
 
     let outcome = async {
@@ -32,8 +32,9 @@ pub(crate) async fn greet(server: Arc<Server>, stream: TcpStream) {
         let full = |_| {
             error!(TooManyConnections, "The server has its limit of {} connections.", server.options.max_connections)
         };
-        let (_place, backend) = (server.places.try_acquire().map_err(full)?, session.backend());
-        socket.trust();
+        let _permit = server.session_permits.try_acquire().map_err(full)?;
+        let backend = session.backend();
+        socket.raise_message_limit();
         socket.send(Backend::Authentication(Authentication::Ok))?;
         socket.send(Backend::BackendKeyData(BackendKeyData::new(backend.pid, SecretKey::I32(backend.secret))))?;
         METRICS.connections.inc();

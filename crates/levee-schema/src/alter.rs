@@ -67,7 +67,7 @@ impl Definition {
                 refuse!(MappingModeChange, "Column mapping cannot change {change}; only from none to name.")
             }
         }
-        new.following(self, dependencies, table)
+        new.validated_after(self, dependencies, table)
     }
 }
 
@@ -143,7 +143,8 @@ impl Editor<'_> {
     }
 
     fn type_at(&mut self, path: &ColumnPath) -> Result<&mut DataType> {
-        let (mut current, mut owner) = (&mut self.root, self.table.to_owned());
+        let mut current = &mut self.root;
+        let mut owner = self.table.to_owned();
         for name in &path.0 {
             let parts = current.parts_mut();
             let index = find_field(parts, name).ok_or_else(|| no_column(name, parts, &owner))?;
@@ -201,14 +202,16 @@ impl Editor<'_> {
             .with_hint("Add it without NOT NULL, fill it with UPDATE, then use ALTER COLUMN … SET NOT NULL."));
         }
         if let Some(default) = field.default() {
-            let (data_type, alter) = (&field.data_type, format!("ALTER TABLE {table}"));
+            let data_type = &field.data_type;
+            let alter = format!("ALTER TABLE {table}");
             return Err(error!(
                 OperationNotAllowed,
                 "{path} cannot be added with a DEFAULT: older rows read NULL for it."
             )
             .with_hint(format!("{alter} ADD COLUMN {path} {data_type:#}, ALTER COLUMN {path} SET DEFAULT {default}")));
         }
-        let index = slot(fields, position, table).map_err(|unknown| unknown.with_class(Class::FieldNotFound))?;
+        let index =
+            insertion_index(fields, position, table).map_err(|unknown| unknown.with_class(Class::FieldNotFound))?;
         fields.insert(index, field.clone());
         Ok(())
     }
@@ -254,14 +257,15 @@ impl Editor<'_> {
     fn relocate(&mut self, path: &ColumnPath, position: &Position) -> Result<()> {
         let table = self.table;
         let (fields, index) = self.locate(path, Class::InvalidFieldName, "be moved")?;
-        let slot = slot(fields, position, table)?;
+        let insertion_index = insertion_index(fields, position, table)?;
         let field = fields.remove(index);
-        fields.insert(if slot > index { slot - 1 } else { slot }, field);
+        fields.insert(if insertion_index > index { insertion_index - 1 } else { insertion_index }, field);
         Ok(())
     }
 
     fn retype(&mut self, path: &ColumnPath, new: &DataType) -> Result<()> {
-        let (table, widening) = (self.table, self.new.properties.type_widening());
+        let table = self.table;
+        let widening = self.new.properties.type_widening();
         let old = self.type_at(path)?;
         let whole = match new {
             _ if *old == DataType::Void => None,
@@ -281,7 +285,7 @@ impl Editor<'_> {
 }
 
 /// The index at which a field at `position` is inserted.
-fn slot(fields: &[Field], position: &Position, table: &str) -> Result<usize> {
+fn insertion_index(fields: &[Field], position: &Position, table: &str) -> Result<usize> {
     match position {
         Position::First => Ok(0),
         Position::Last => Ok(fields.len()),

@@ -86,7 +86,7 @@ impl Definition {
         }
         let new = Self { columns, ..self.clone() };
         self.permit_evolution(&new, table)?;
-        new.following(self, dependencies, table)
+        new.validated_after(self, dependencies, table)
             .map_err(|refusal| refusal.reclassify(Class::ConstraintDependsOnColumn, Class::ConstraintTypeMismatch))
     }
 
@@ -101,7 +101,7 @@ impl Definition {
     }
 
     /// Checks and completes a definition under which the files of `old` are still read.
-    pub(crate) fn following(mut self, old: &Self, dependencies: &[Dependency], table: &str) -> Result<Self> {
+    pub(crate) fn validated_after(mut self, old: &Self, dependencies: &[Dependency], table: &str) -> Result<Self> {
         self.assign_ids(if old.properties.mapping() == Mapping::None { Naming::Present } else { Naming::Fresh });
         for change in diff(&old.columns, &self.columns) {
             let breaks = matches!(change.kind, ChangeKind::Drop | ChangeKind::Rename | ChangeKind::Retype);

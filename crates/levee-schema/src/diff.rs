@@ -49,7 +49,8 @@ impl Change {
 
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (kind, path) = (self.kind.name(), &self.path);
+        let kind = self.kind.name();
+        let path = &self.path;
         match (&self.old, &self.new) {
             (Some(old), Some(new)) if matches!(self.kind, ChangeKind::Rename | ChangeKind::Retype) => {
                 write!(f, "{kind} {path} from {old} to {new}")
@@ -74,7 +75,7 @@ fn compare(old: &[Field], new: &[Field], old_parent: &ColumnPath, parent: &Colum
         let path = old_parent.child(&gone.name);
         changes.push(Change { kind: ChangeKind::Drop, old_path: path.clone(), path, old: typed(gone), new: None });
     }
-    let unmoved = longest_rising_run(&origins.iter().flatten().copied().collect::<Vec<_>>());
+    let unmoved = longest_increasing_subsequence(&origins.iter().flatten().copied().collect::<Vec<_>>());
     for (field, origin) in new.iter().zip(origins) {
         let path = parent.child(&field.name);
         let Some(origin) = origin else {
@@ -108,7 +109,7 @@ fn compare(old: &[Field], new: &[Field], old_parent: &ColumnPath, parent: &Colum
 }
 
 /// A longest increasing subsequence: the fields that stayed in order, so that the fewest count as moved.
-fn longest_rising_run(positions: &[usize]) -> Vec<usize> {
+fn longest_increasing_subsequence(positions: &[usize]) -> Vec<usize> {
     let mut ends: Vec<usize> = Vec::new();
     let mut previous = vec![None; positions.len()];
     for (index, position) in positions.iter().enumerate() {

@@ -76,7 +76,7 @@ pub fn fit_insert(
         }
         targets.push(target);
     }
-    let mirrored = || open.iter().zip(given).all(|(&target, source)| mirrors(source, &table.columns[target]));
+    let mirrored = || open.iter().zip(given).all(|(&target, source)| has_same_names(source, &table.columns[target]));
     let rules = Rules {
         by_name: *matching == Matching::Name || (*matching == Matching::Position && mirrored()),
         widen: evolution == Evolution::On && table.properties.type_widening(),
@@ -193,7 +193,8 @@ fn by_list(columns: &[Field], listed: &[String], given: &[Field], table: &str) -
     if let Some(name) = repeated(listed.iter().map(String::as_str)) {
         refuse!(ColumnExists, "The column `{name}` is listed twice.");
     }
-    let (wanted, got) = (listed.len(), given.len());
+    let wanted = listed.len();
+    let got = given.len();
     match got.cmp(&wanted) {
         std::cmp::Ordering::Greater => {
             refuse!(TooManyColumns, "The list names {wanted} columns, and the query has {got}.")
@@ -206,17 +207,19 @@ fn by_list(columns: &[Field], listed: &[String], given: &[Field], table: &str) -
 }
 
 /// Whether `source` has the name of `target`, and every struct in it has all the field names of its counterpart.
-fn mirrors(source: &Field, target: &Field) -> bool {
-    let (given, wanted) = (source.data_type.parts(), target.data_type.parts());
+fn has_same_names(source: &Field, target: &Field) -> bool {
+    let given = source.data_type.parts();
+    let wanted = target.data_type.parts();
     same_name(&source.name, &target.name)
         && (!source.data_type.nests_like(&target.data_type)
-            || wanted.iter().all(|part| given.iter().any(|candidate| mirrors(candidate, part))))
+            || wanted.iter().all(|part| given.iter().any(|candidate| has_same_names(candidate, part))))
 }
 
 /// A warning for each named query column that goes into a column of another name.
 fn misnamed(columns: &[Field], given: &[Field], targets: &[Option<usize>]) -> Vec<Notice> {
     let warn = |(index, (source, target)): (usize, (&Field, &Option<usize>))| {
-        let (from, into) = (&source.name, &columns[(*target)?].name);
+        let from = &source.name;
+        let into = &columns[(*target)?].name;
         let unnamed = *from == format!("col{}", index + 1);
         (!unnamed && !same_name(from, into)).then(|| {
             let hint = "To match columns by their names, write BY NAME after the table's name.";

@@ -99,7 +99,8 @@ fn type_from_json(value: &Value) -> Result<DataType> {
 
 fn decimal(name: &str) -> Option<DataType> {
     let (precision, scale) = name.strip_prefix("decimal(")?.strip_suffix(')')?.split_once(',')?;
-    let (precision, scale) = (precision.trim().parse().ok()?, scale.trim().parse().ok()?);
+    let precision = precision.trim().parse().ok()?;
+    let scale = scale.trim().parse().ok()?;
     ((1..=DataType::MAX_PRECISION).contains(&precision) && scale <= precision)
         .then_some(DataType::Decimal(precision, scale))
 }

@@ -15,7 +15,7 @@ const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
 const DAY: u64 = 24 * 60 * 60;
 
 #[derive(Clone, Copy)]
-enum Legal {
+enum Allowed {
     Boolean,
     /// An integer no less than this.
     AtLeast(i64),
@@ -29,40 +29,40 @@ enum Legal {
     Internal,
 }
 
-const KEYS: &[(&str, Legal)] = &[
-    ("delta.appendOnly", Legal::Boolean),
-    ("delta.autoOptimize.autoCompact", Legal::OneOf(&["true", "false", "auto"])),
-    ("delta.autoOptimize.optimizeWrite", Legal::Boolean),
-    ("delta.checkpoint.writeStatsAsJson", Legal::Only("true")),
-    ("delta.checkpoint.writeStatsAsStruct", Legal::Only("false")),
-    ("delta.checkpointInterval", Legal::AtLeast(1)),
-    ("delta.checkpointPolicy", Legal::Only("classic")),
-    ("delta.checkpointRetentionDuration", Legal::Interval),
-    (MAX_COLUMN_ID, Legal::Internal),
-    (MAPPING, Legal::OneOf(&["none", "name", "id"])),
-    ("delta.compatibility.symlinkFormatManifest.enabled", Legal::Only("false")),
-    ("delta.dataSkippingNumIndexedCols", Legal::AtLeast(-1)),
-    ("delta.dataSkippingStatsColumns", Legal::Any),
-    ("delta.deletedFileRetentionDuration", Legal::Interval),
-    ("delta.enableChangeDataFeed", Legal::Boolean),
-    ("delta.enableDeletionVectors", Legal::Boolean),
-    ("delta.enableExpiredLogCleanup", Legal::Boolean),
-    ("delta.enableIcebergCompatV1", Legal::Only("false")),
-    ("delta.enableIcebergCompatV2", Legal::Only("false")),
-    ("delta.enableInCommitTimestamps", Legal::Only("false")),
-    ("delta.enableRowTracking", Legal::Only("false")),
-    ("delta.enableTypeWidening", Legal::Boolean),
-    ("delta.isolationLevel", Legal::OneOf(&["WriteSerializable", "Serializable"])),
-    ("delta.logRetentionDuration", Legal::Interval),
-    ("delta.minReaderVersion", Legal::OneOf(&["1", "2", "3"])),
-    ("delta.minWriterVersion", Legal::OneOf(&["1", "2", "3", "4", "5", "6", "7"])),
-    ("delta.randomizeFilePrefixes", Legal::Only("false")),
-    ("delta.randomPrefixLength", Legal::AtLeast(1)),
-    ("delta.setTransactionRetentionDuration", Legal::Interval),
-    ("delta.targetFileSize", Legal::Size),
-    ("delta.tuneFileSizesForRewrites", Legal::Only("false")),
-    ("delta.universalFormat.enabledFormats", Legal::Only("")),
-    ("levee.schemaEvolution", Legal::OneOf(&["on", "off"])),
+const KEYS: &[(&str, Allowed)] = &[
+    ("delta.appendOnly", Allowed::Boolean),
+    ("delta.autoOptimize.autoCompact", Allowed::OneOf(&["true", "false", "auto"])),
+    ("delta.autoOptimize.optimizeWrite", Allowed::Boolean),
+    ("delta.checkpoint.writeStatsAsJson", Allowed::Only("true")),
+    ("delta.checkpoint.writeStatsAsStruct", Allowed::Only("false")),
+    ("delta.checkpointInterval", Allowed::AtLeast(1)),
+    ("delta.checkpointPolicy", Allowed::Only("classic")),
+    ("delta.checkpointRetentionDuration", Allowed::Interval),
+    (MAX_COLUMN_ID, Allowed::Internal),
+    (MAPPING, Allowed::OneOf(&["none", "name", "id"])),
+    ("delta.compatibility.symlinkFormatManifest.enabled", Allowed::Only("false")),
+    ("delta.dataSkippingNumIndexedCols", Allowed::AtLeast(-1)),
+    ("delta.dataSkippingStatsColumns", Allowed::Any),
+    ("delta.deletedFileRetentionDuration", Allowed::Interval),
+    ("delta.enableChangeDataFeed", Allowed::Boolean),
+    ("delta.enableDeletionVectors", Allowed::Boolean),
+    ("delta.enableExpiredLogCleanup", Allowed::Boolean),
+    ("delta.enableIcebergCompatV1", Allowed::Only("false")),
+    ("delta.enableIcebergCompatV2", Allowed::Only("false")),
+    ("delta.enableInCommitTimestamps", Allowed::Only("false")),
+    ("delta.enableRowTracking", Allowed::Only("false")),
+    ("delta.enableTypeWidening", Allowed::Boolean),
+    ("delta.isolationLevel", Allowed::OneOf(&["WriteSerializable", "Serializable"])),
+    ("delta.logRetentionDuration", Allowed::Interval),
+    ("delta.minReaderVersion", Allowed::OneOf(&["1", "2", "3"])),
+    ("delta.minWriterVersion", Allowed::OneOf(&["1", "2", "3", "4", "5", "6", "7"])),
+    ("delta.randomizeFilePrefixes", Allowed::Only("false")),
+    ("delta.randomPrefixLength", Allowed::AtLeast(1)),
+    ("delta.setTransactionRetentionDuration", Allowed::Interval),
+    ("delta.targetFileSize", Allowed::Size),
+    ("delta.tuneFileSizesForRewrites", Allowed::Only("false")),
+    ("delta.universalFormat.enabledFormats", Allowed::Only("")),
+    ("levee.schemaEvolution", Allowed::OneOf(&["on", "off"])),
 ];
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,8 +85,8 @@ impl Properties {
         }
         let key = Self::standard_key(key);
         let value = match KEYS.iter().find(|(known, _)| *known == key) {
-            Some((_, legal)) => legal.admit(&key, value.trim())?,
-            None if folded.starts_with(FEATURES) => Legal::OneOf(&["supported", "enabled"]).admit(&key, value)?,
+            Some((_, allowed)) => allowed.validate(&key, value.trim())?,
+            None if folded.starts_with(FEATURES) => Allowed::OneOf(&["supported", "enabled"]).validate(&key, value)?,
             None if folded.starts_with("delta.") || folded.starts_with("levee.") => {
                 let nearest = suggestion(&key, KEYS.iter().map(|(known, _)| known));
                 refuse!(UnknownProperty, "There is no table property `{key}`.{nearest}")
@@ -132,7 +132,8 @@ impl Properties {
     /// Removes the keys that ask for a protocol, which Delta does not store. Returns reader, writer and features.
     pub fn take_protocol_request(&mut self) -> (u8, u8, Vec<String>) {
         let mut version = |key| self.0.remove(key).and_then(|text| text.parse().ok()).unwrap_or(1);
-        let (reader, writer) = (version("delta.minReaderVersion"), version("delta.minWriterVersion"));
+        let reader = version("delta.minReaderVersion");
+        let writer = version("delta.minWriterVersion");
         let features = self.0.extract_if(.., |key, _| key.starts_with(FEATURES));
         (reader, writer, features.map(|(key, _)| key[FEATURES.len()..].to_owned()).collect())
     }
@@ -232,11 +233,11 @@ impl Properties {
     }
 }
 
-impl Legal {
+impl Allowed {
     /// The value as it is stored.
-    fn admit(self, key: &str, value: &str) -> Result<String> {
+    fn validate(self, key: &str, value: &str) -> Result<String> {
         let (fits, wanted) = match self {
-            Self::Boolean => return Self::OneOf(&["true", "false"]).admit(key, value),
+            Self::Boolean => return Self::OneOf(&["true", "false"]).validate(key, value),
             Self::OneOf(words) => match words.iter().find(|word| word.eq_ignore_ascii_case(value)) {
                 Some(word) => return Ok((*word).to_owned()),
                 None => (false, format!("one of {}", words.join(", "))),

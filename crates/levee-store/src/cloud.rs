@@ -16,7 +16,8 @@ use url::Url;
 static CLIENTS: Mutex<BTreeMap<String, Arc<dyn ObjectStore>>> = Mutex::new(BTreeMap::new());
 
 pub(crate) fn client(url: &Url) -> Result<Arc<dyn ObjectStore>> {
-    let (bucket, mut clients) = (&url[..url::Position::BeforePath], CLIENTS.lock());
+    let bucket = &url[..url::Position::BeforePath];
+    let mut clients = CLIENTS.lock();
     if let Some(known) = clients.get(bucket) {
         return Ok(known.clone());
     }

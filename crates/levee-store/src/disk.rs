@@ -30,7 +30,7 @@ impl std::fmt::Display for DurableDisk {
 /// Among a put's extensions, this says that nobody looks for the file until the put has returned. It is then written
 /// under its own name, which saves the file system one commit of its journal.
 #[derive(Clone)]
-pub(crate) struct Unawaited;
+pub(crate) struct WriteInPlace;
 
 fn write_new(path: &std::path::Path, payload: &PutPayload) -> io::Result<()> {
     let mut file = File::create_new(path)?;
@@ -39,9 +39,10 @@ fn write_new(path: &std::path::Path, payload: &PutPayload) -> io::Result<()> {
 }
 
 fn write_durably(path: &std::path::Path, payload: &PutPayload, options: &PutOptions) -> io::Result<()> {
-    let (directory, mode) = (path.parent().ok_or(ErrorKind::InvalidInput)?, &options.mode);
+    let directory = path.parent().ok_or(ErrorKind::InvalidInput)?;
+    let mode = &options.mode;
     create_directory(directory)?;
-    if options.extensions.get::<Unawaited>().is_some() {
+    if options.extensions.get::<WriteInPlace>().is_some() {
         return write_new(path, payload).and_then(|()| File::open(directory)?.sync_all());
     }
     // `LocalFileSystem` leaves names that end in `#<digits>` out of listings.

@@ -21,7 +21,7 @@ use crate::location::store_for;
 use crate::probe::Probes;
 
 const CREATE_ATTEMPTS: u32 = 5;
-const CREATE_PATIENCE: Duration = Duration::from_secs(15);
+const CREATE_TIMEOUT: Duration = Duration::from_secs(15);
 
 #[derive(Clone, Debug)]
 pub struct Folder {
@@ -61,7 +61,7 @@ pub enum CreateOutcome {
     Exists(Bytes),
 }
 
-fn failure(cause: object_store::Error) -> Error {
+fn store_error(cause: object_store::Error) -> Error {
     match cause {
         object_store::Error::NotFound { path, .. } => error!(FileNotFound, "The file {path} does not exist.")
             .with_detail("VACUUM deletes the files that only old versions need."),
@@ -94,7 +94,7 @@ impl Folder {
     }
 
     /// The store for one request, unless a link leads to a place that the policy does not allow.
-    fn store_to(&self, kind: &str, path: &Path) -> Result<&dyn ObjectStore> {
+    fn store_for_request(&self, kind: &str, path: &Path) -> Result<&dyn ObjectStore> {
         METRICS.store_requests.with_label_values(&[kind]).inc();
         if let Some(policy) = self.policy.as_ref().filter(|_| self.is_local()) {
             let file = format!("/{path}");
@@ -105,11 +105,11 @@ impl Folder {
 
     /// Another folder, through this one's store if that holds it.
     pub fn sibling(&self, url: Url) -> Result<Self> {
-        let sibling = if self.holds(&url) { Self::in_store(self.store.clone(), url) } else { Self::open(url) };
+        let sibling = if self.is_same_store(&url) { Self::in_store(self.store.clone(), url) } else { Self::open(url) };
         Ok(Self { policy: self.policy.clone(), ..sibling? })
     }
 
-    fn holds(&self, url: &Url) -> bool {
+    fn is_same_store(&self, url: &Url) -> bool {
         url.scheme() == self.url.scheme() && url.authority() == self.url.authority()
     }
 
@@ -152,7 +152,7 @@ impl Folder {
     pub fn resolve(&self, uri: &str) -> Result<Path> {
         let absolute = Url::parse(uri).ok().filter(|url| !url.cannot_be_a_base());
         let path = match absolute {
-            Some(url) if self.holds(&url) => Path::from_url_path(url.path()).ok(),
+            Some(url) if self.is_same_store(&url) => Path::from_url_path(url.path()).ok(),
             Some(_) => None,
             None if uri.starts_with('/') => Path::from_url_path(uri).ok(),
             None => Path::from_url_path(format!("{}{uri}", self.url.path())).ok(),
@@ -167,12 +167,19 @@ impl Folder {
     }
 
     pub async fn get(&self, path: &Path) -> Result<Bytes> {
-        self.store_to("get", path)?.get(path).await.map_err(failure)?.bytes().await.map_err(failure)
+        self.store_for_request("get", path)?.get(path).await.map_err(store_error)?.bytes().await.map_err(store_error)
     }
 
     /// A file's bytes, a piece at a time.
     pub async fn stream(&self, path: &Path) -> Result<BoxStream<'static, Result<Bytes>>> {
-        Ok(self.store_to("get", path)?.get(path).await.map_err(failure)?.into_stream().map_err(failure).boxed())
+        Ok(self
+            .store_for_request("get", path)?
+            .get(path)
+            .await
+            .map_err(store_error)?
+            .into_stream()
+            .map_err(store_error)
+            .boxed())
     }
 
     /// Only "not found" means absent: a refusal or a timeout is an error.
@@ -186,33 +193,34 @@ impl Folder {
             return self.get_if_present(path).await;
         }
         let request = || {
-            let (folder, path) = (self.clone(), path.clone());
+            let folder = self.clone();
+            let path = path.clone();
             Box::pin(async move { folder.get_if_present(&path).await }) as _
         };
         self.probes.join(path, request).await
     }
 
     pub async fn get_ranges(&self, path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        self.store_to("get", path)?.get_ranges(path, ranges).await.map_err(failure)
+        self.store_for_request("get", path)?.get_ranges(path, ranges).await.map_err(store_error)
     }
 
     pub async fn head(&self, path: &Path) -> Result<Option<ObjectMeta>> {
-        absent_as_none(self.store_to("head", path)?.head(path).await.map_err(failure))
+        absent_as_none(self.store_for_request("head", path)?.head(path).await.map_err(store_error))
     }
 
     pub async fn put(&self, path: &Path, bytes: Bytes) -> Result<()> {
-        self.store_to("put", path)?.put(path, bytes.into()).await.map(drop).map_err(failure)
+        self.store_for_request("put", path)?.put(path, bytes.into()).await.map(drop).map_err(store_error)
     }
 
     /// Writes a file of a new name, which nothing refers to yet. A crash may leave a part of it.
     pub async fn put_new(&self, path: &Path, pieces: Vec<Bytes>) -> Result<()> {
         let mut options = object_store::PutOptions::default();
-        options.extensions.insert(crate::disk::Unawaited);
-        self.store_to("put", path)?
+        options.extensions.insert(crate::disk::WriteInPlace);
+        self.store_for_request("put", path)?
             .put_opts(path, pieces.into_iter().collect(), options)
             .await
             .map(drop)
-            .map_err(failure)
+            .map_err(store_error)
     }
 
     /// Writes a file only if it is absent. `bytes` must be unique to this write.
@@ -221,10 +229,11 @@ impl Folder {
     /// finds "already exists". So every failure is settled by reading the file back. If that settles nothing,
     /// the error is `CommitUnknown`, and the caller must assume that the file may yet appear.
     pub async fn create(&self, path: &Path, bytes: Bytes) -> Result<CreateOutcome> {
-        let (mut attempt, started) = (0, tokio::time::Instant::now());
+        let mut attempt = 0;
+        let started = tokio::time::Instant::now();
         loop {
             let Err(cause) =
-                self.store_to("put", path)?.put_opts(path, bytes.clone().into(), PutMode::Create.into()).await
+                self.store_for_request("put", path)?.put_opts(path, bytes.clone().into(), PutMode::Create.into()).await
             else {
                 return Ok(CreateOutcome::Created);
             };
@@ -235,11 +244,11 @@ impl Folder {
                 Ok(Some(_)) if local => attempt = CREATE_ATTEMPTS,
                 Ok(Some(_)) => return Ok(CreateOutcome::Created),
                 // On a disk nothing is still in flight.
-                Ok(None) if local => return Err(failure(cause)),
+                Ok(None) if local => return Err(store_error(cause)),
                 Ok(None) | Err(_) => attempt += 1,
             }
-            let cause = failure(cause).message.clone();
-            if attempt >= CREATE_ATTEMPTS || started.elapsed() > CREATE_PATIENCE {
+            let cause = store_error(cause).message.clone();
+            if attempt >= CREATE_ATTEMPTS || started.elapsed() > CREATE_TIMEOUT {
                 return Err(error!(CommitUnknown, "It is not known whether the commit was stored. {cause}")
                     .with_hint("Look at DESCRIBE HISTORY before you run the statement again."));
             }
@@ -256,17 +265,17 @@ impl Folder {
     pub async fn list_after(&self, offset: &Path) -> Result<Vec<ObjectMeta>> {
         METRICS.store_requests.with_label_values(&["list"]).inc();
         let listing = self.store.list_with_offset(Some(&self.root), offset);
-        let mut files: Vec<_> = listing.try_collect().await.map_err(failure)?;
+        let mut files: Vec<_> = listing.try_collect().await.map_err(store_error)?;
         files.sort_by(|a, b| a.location.cmp(&b.location));
         Ok(files)
     }
 
     /// Deletes files. One that is already gone is no error.
     pub async fn delete(&self, paths: Vec<Path>) -> Result<()> {
-        paths.iter().try_for_each(|path| self.store_to("delete", path).map(drop))?;
+        paths.iter().try_for_each(|path| self.store_for_request("delete", path).map(drop))?;
         let mut outcomes = self.store.delete_stream(stream::iter(paths).map(Ok).boxed());
         while let Some(outcome) = outcomes.next().await {
-            absent_as_none(outcome.map_err(failure))?;
+            absent_as_none(outcome.map_err(store_error))?;
         }
         Ok(())
     }
@@ -305,10 +314,10 @@ mod tests {
         let folder = folder(&directory);
         let path = folder.file("log/0.json");
         let racers = (0..16).map(|n| folder.create(&path, Bytes::from(n.to_string())));
-        let slots = futures::future::try_join_all(racers).await.unwrap();
+        let outcomes = futures::future::try_join_all(racers).await.unwrap();
         let winner = folder.get(&path).await.unwrap();
-        assert_eq!(slots.iter().filter(|slot| **slot == CreateOutcome::Created).count(), 1);
-        assert_eq!(slots.iter().filter(|slot| **slot == CreateOutcome::Exists(winner.clone())).count(), 15);
+        assert_eq!(outcomes.iter().filter(|outcome| **outcome == CreateOutcome::Created).count(), 1);
+        assert_eq!(outcomes.iter().filter(|outcome| **outcome == CreateOutcome::Exists(winner.clone())).count(), 15);
         assert_eq!(folder.list().await.unwrap().len(), 1);
     }
 

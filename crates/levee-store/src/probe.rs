@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 /// The least time between two requests for one file.
-const GAP: Duration = Duration::from_millis(4);
+const MIN_INTERVAL: Duration = Duration::from_millis(4);
 
 type Request = BoxFuture<'static, Result<Option<Bytes>>>;
 
@@ -23,22 +23,24 @@ pub(crate) struct Probes(Mutex<Option<Probe>>);
 #[derive(Debug)]
 struct Probe {
     path: Path,
-    leaves: Instant,
+    send_at: Instant,
     answer: Option<WeakShared<Request>>,
 }
 
 impl Probes {
     pub(crate) fn join(&self, path: &Path, request: impl FnOnce() -> Request) -> Shared<Request> {
-        let (mut last, now) = (self.0.lock(), Instant::now());
+        let mut last = self.0.lock();
+        let now = Instant::now();
         let same = last.as_ref().filter(|last| last.path == *path);
-        if let Some(waiting) = same.filter(|last| last.leaves > now).and_then(|last| last.answer.as_ref()?.upgrade()) {
+        if let Some(waiting) = same.filter(|last| last.send_at > now).and_then(|last| last.answer.as_ref()?.upgrade()) {
             return waiting;
         }
-        let is_out = |last: &&Probe| last.answer.as_ref().is_some_and(|answer| answer.upgrade().is_some());
-        let (leaves, request) = (same.filter(is_out).map_or(now, |last| now.max(last.leaves + GAP)), request());
+        let is_in_flight = |last: &&Probe| last.answer.as_ref().is_some_and(|answer| answer.upgrade().is_some());
+        let send_at = same.filter(is_in_flight).map_or(now, |last| now.max(last.send_at + MIN_INTERVAL));
+        let request = request();
         let answer =
-            if leaves > now { tokio::time::sleep_until(leaves).then(|()| request).boxed() } else { request }.shared();
-        *last = Some(Probe { path: path.clone(), leaves, answer: answer.downgrade() });
+            if send_at > now { tokio::time::sleep_until(send_at).then(|()| request).boxed() } else { request }.shared();
+        *last = Some(Probe { path: path.clone(), send_at, answer: answer.downgrade() });
         answer
     }
 }
@@ -49,7 +51,9 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn many_share_a_request_but_none_that_was_sent_before_they_asked() {
-        let (probes, path, started) = (Probes::default(), Path::from("entry"), Instant::now());
+        let probes = Probes::default();
+        let path = Path::from("entry");
+        let started = Instant::now();
         let request = move || {
             async move {
                 let sent = started.elapsed().as_millis().to_string();

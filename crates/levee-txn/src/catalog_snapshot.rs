@@ -34,9 +34,8 @@ impl CatalogSnapshot {
 
     /// Costs no request.
     pub fn summary(&self, entry: &TableEntry) -> Summary {
-        let at_hand =
-            entry.declared_definition().or_else(|| self.own.get(&entry.oid).map(|own| own.definition.clone()));
-        at_hand.map_or_else(|| entry.summary.clone(), |definition| Summary::of(&definition))
+        let known = entry.declared_definition().or_else(|| self.own.get(&entry.oid).map(|own| own.definition.clone()));
+        known.map_or_else(|| entry.summary.clone(), |definition| Summary::of(&definition))
     }
 
     pub async fn definition(&self, entry: &TableEntry) -> Result<Arc<Definition>> {

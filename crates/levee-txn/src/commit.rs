@@ -29,7 +29,7 @@ use levee_store::new_id;
 use crate::{Participant, Table, Transaction, TransactionScope, Warehouse};
 
 /// A transaction's work, sorted by what it takes to commit it.
-struct Work {
+struct CommitPlan {
     warehouse: Arc<Warehouse>,
     edits: Vec<Edit>,
     new: Vec<Participant>,
@@ -41,14 +41,15 @@ impl Transaction {
     /// Commits, and returns the existing managed tables that got new versions.
     pub async fn commit(self) -> Result<Vec<Arc<Table>>> {
         self.check_committable()?;
-        let (scope, mut work) = (self.scope, Work::of(self));
-        let managed = work.changed.iter().filter(|changed| changed.entry.kind == Kind::Managed);
+        let scope = self.scope;
+        let mut plan = CommitPlan::of(self);
+        let managed = plan.changed.iter().filter(|changed| changed.entry.kind == Kind::Managed);
         let managed = managed.map(|changed| changed.table.clone()).collect();
-        let committed = match (work.changed.len(), work.edits.is_empty()) {
+        let committed = match (plan.changed.len(), plan.edits.is_empty()) {
             (0, true) => return Ok(managed),
-            (1, true) => Ok(work.commit_table(scope).await),
+            (1, true) => Ok(plan.commit_table(scope).await),
             // In a task of its own, so that no cancel stops it between two puts.
-            _ => tokio::spawn(async move { work.commit_in_catalog().await }).await,
+            _ => tokio::spawn(async move { plan.commit_in_catalog().await }).await,
         };
         committed
             .unwrap_or_else(|cause| Err(error!(CommitUnknown, "The commit was interrupted: {cause}")))
@@ -56,9 +57,9 @@ impl Transaction {
     }
 }
 
-impl Work {
+impl CommitPlan {
     fn of(transaction: Transaction) -> Self {
-        let Transaction { warehouse, edits, participants, displaced, isolation, .. } = transaction;
+        let Transaction { warehouse, edits, participants, dropped_tables, isolation, .. } = transaction;
         let is_named = |table: &Participant| {
             edits.iter().any(|edit| matches!(edit, Edit::Create(entry) if entry.id == table.entry.id))
         };
@@ -68,7 +69,7 @@ impl Work {
         let mut edits: Vec<_> =
             edits.iter().cloned().chain(registered.filter_map(Participant::summary_update)).collect();
         let (mut new, mut changed): (Vec<_>, Vec<_>) =
-            participants.into_values().chain(displaced).partition(|table| table.draft.base().is_none());
+            participants.into_values().chain(dropped_tables).partition(|table| table.draft.base().is_none());
         changed.retain(Participant::changes_existing_table);
         changed.sort_by_key(|table| table.entry.id);
         changed.iter_mut().for_each(|table| table.draft.raise_isolation(isolation));
@@ -80,7 +81,8 @@ impl Work {
 
     async fn commit_table(&mut self, scope: TransactionScope) -> Result<()> {
         let Some(changed) = self.changed.pop() else { return Ok(()) };
-        let (summary, Participant { entry, table, draft, .. }) = (changed.summary_update(), &changed);
+        let summary = changed.summary_update();
+        let Participant { entry, table, draft, .. } = &changed;
         // A lone statement overlaps any DROP that this server has not seen yet, and so may count as the earlier.
         let journal = &self.warehouse.journal;
         let mut names = if scope == TransactionScope::Block { journal.latest().await? } else { journal.cached() };
@@ -103,7 +105,7 @@ impl Work {
             if self.changed.is_empty() {
                 self.warehouse.journal.commit(&self.edits).await
             } else {
-                self.commit_together().await
+                self.commit_two_phase().await
             }
         };
         let outcome = outcome.await;
@@ -119,9 +121,10 @@ impl Work {
         outcome
     }
 
-    async fn commit_together(&self) -> Result<()> {
+    async fn commit_two_phase(&self) -> Result<()> {
         let journal = &self.warehouse.journal;
-        let (ticket, mut prepared) = (Ticket { id: new_id(), since: journal.cached().position() }, Vec::new());
+        let ticket = Ticket { id: new_id(), since: journal.cached().position() };
+        let mut prepared = Vec::new();
         let decided = match self.prepare_all(ticket, &mut prepared).await {
             Ok(()) => journal.decide(ticket, Some(&self.deciding_edits())).await,
             // Nobody else can commit it, so its outcome is known even if that of a prepare is not.

@@ -39,8 +39,8 @@ impl Table {
     /// Commits housekeeping, unless that could make an open transaction fail. Returns whether it did.
     pub async fn commit_if_unused(self: &Arc<Self>, draft: Draft) -> Result<bool> {
         // Held throughout, so that no transaction pins the version that this one replaces.
-        let users = self.users.lock().await;
-        if Arc::strong_count(&users) > 1 {
+        let open_blocks = self.open_blocks.lock().await;
+        if Arc::strong_count(&open_blocks) > 1 {
             return Ok(false);
         }
         self.commit(draft, None).await.map(|_| true)
@@ -48,7 +48,7 @@ impl Table {
 
     /// Whether a transaction block on this server has the table pinned.
     pub async fn is_in_use(&self) -> bool {
-        Arc::strong_count(&*self.users.lock().await) > 1
+        Arc::strong_count(&*self.open_blocks.lock().await) > 1
     }
 
     async fn run(self: Arc<Self>) {
@@ -64,11 +64,12 @@ impl Table {
         if let Err(cause) = job.draft.seal().await {
             return job.answer(&Err(cause));
         }
-        let (table, turn) = (self.clone(), self.turn.clone().lock_owned().await);
+        let table = self.clone();
+        let put_lock = self.put_lock.clone().lock_owned().await;
         tokio::spawn(async move {
             let outcome =
                 if job.draft.base().is_some() { table.append(&job).await } else { table.create(&job.draft).await };
-            drop(turn);
+            drop(put_lock);
             if let Some(lost) = outcome.as_ref().err().filter(|cause| cause.class.sqlstate() == "40001") {
                 METRICS.conflicts.with_label_values(&[lost.class.name()]).inc();
             }
@@ -90,15 +91,16 @@ impl Table {
             refuse!(MetadataChanged, "The table was replaced after this transaction first used it.")
         };
         let footprint = draft.footprint();
-        let (mut judged, mut losses) = (base.version, 0);
+        let mut checked = base.version;
+        let mut losses = 0;
         loop {
             latest = self.resolve_pending(latest).await?;
-            while judged < latest.version {
-                judged = judged.next();
-                let Some(winner) = self.commit_at(judged).await? else {
+            while checked < latest.version {
+                checked = checked.next();
+                let Some(winner) = self.commit_at(checked).await? else {
                     refuse!(MetadataChanged, "The log was cleaned up past the version that this transaction used.")
                 };
-                footprint.check_against(judged, &winner)?;
+                footprint.check_against(checked, &winner)?;
             }
             latest.check_writable()?;
             let staged = draft.to_commit(Some(&latest));
@@ -115,7 +117,7 @@ impl Table {
             let verdict = footprint.check_against(latest.version.next(), &winner);
             let advanced = self.advance(&latest, winner);
             latest = verdict.and(advanced)?;
-            (judged, losses) = (latest.version, losses + 1);
+            (checked, losses) = (latest.version, losses + 1);
             // This server may be far behind, and reading entries costs less than losing to each.
             if losses % 2 == 0 {
                 latest = self.probe_tip().await?;
@@ -155,10 +157,11 @@ impl Table {
     fn advance_by_own(&self, before: &Snapshot, commit: Commit) -> Result<Arc<Snapshot>> {
         let after = self.advance(before, commit)?;
         let due = after.version.0.is_multiple_of(after.definition.properties.checkpoint_interval());
-        if let Some(mut upkeep) = due.then(|| self.upkeep.clone().try_lock_owned().ok()).flatten() {
-            let (log, snapshot) = (self.log.clone(), after.clone());
+        if let Some(mut checkpointer) = due.then(|| self.checkpointer.clone().try_lock_owned().ok()).flatten() {
+            let log = self.log.clone();
+            let snapshot = after.clone();
             tokio::spawn(async move {
-                if let Err(cause) = upkeep.run(&log, &snapshot).await {
+                if let Err(cause) = checkpointer.run(&log, &snapshot).await {
                     tracing::warn!(table = log.table.location(), %cause, "checkpoint or log clean-up failed");
                 }
             });

@@ -12,7 +12,7 @@ use levee_store::Folder;
 use levee_values::Arrow;
 
 /// Rows are held in memory up to this size, so that many small writes can share one file.
-const MAX_HELD_BYTES: usize = 4 << 20;
+const MAX_BUFFERED_BYTES: usize = 4 << 20;
 
 /// What a statement's files mean for the table's rows.
 pub enum DataChange {
@@ -28,25 +28,25 @@ pub enum DataChange {
 pub struct Draft {
     /// The pinned snapshot, or nothing for a table that this draft creates.
     pub(crate) base: Option<Arc<Snapshot>>,
-    /// The table as the transaction sees it, but for `held`.
-    pub(crate) view: Snapshot,
+    /// The table as the transaction sees it, but for `buffered`.
+    pub(crate) snapshot: Snapshot,
     pub(crate) sets_protocol: bool,
     pub(crate) sets_metadata: bool,
     pub(crate) adds: OrdMap<String, Arc<DataFile>>,
     /// Files of `base`, each with whether its removal changes data.
     pub(crate) removes: OrdMap<String, (Arc<DataFile>, bool)>,
     /// Appended rows that are in no file yet.
-    held: Vec<RecordBatch>,
-    held_bytes: usize,
+    buffered: Vec<RecordBatch>,
+    buffered_bytes: usize,
     /// How far each application has come with this commit.
     pub(crate) txns: OrdMap<String, Txn>,
     pub(crate) change_files: Vec<Arc<DataFile>>,
     /// Changes that no change data file tells yet.
     pub(crate) unrecorded_changes: Vec<(Arc<DataFile>, ChangeType)>,
     /// Whether rows that only moved share a file with rows that changed, so that the files alone tell too much.
-    pub(crate) mixed: bool,
+    pub(crate) mixes_moved_rows: bool,
     /// Whether every row was replaced, so that the files alone tell the change, whatever schemas they have.
-    pub(crate) replaced: bool,
+    pub(crate) replaces_all_rows: bool,
     pub(crate) operations: Vec<Operation>,
     pub(crate) isolation: Isolation,
     pub(crate) user: String,
@@ -60,22 +60,22 @@ impl Draft {
     }
 
     fn in_folder(table: &Folder, base: Option<Arc<Snapshot>>, user: &str) -> Self {
-        let view = base.as_deref().cloned().unwrap_or_default();
+        let snapshot = base.as_deref().cloned().unwrap_or_default();
         Self {
-            isolation: view.definition.properties.isolation(),
+            isolation: snapshot.definition.properties.isolation(),
             sets_protocol: base.is_none(),
             sets_metadata: false,
             base,
-            view,
+            snapshot,
             adds: OrdMap::new(),
             removes: OrdMap::new(),
-            held: Vec::new(),
-            held_bytes: 0,
+            buffered: Vec::new(),
+            buffered_bytes: 0,
             txns: OrdMap::new(),
             change_files: Vec::new(),
             unrecorded_changes: Vec::new(),
-            mixed: false,
-            replaced: false,
+            mixes_moved_rows: false,
+            replaces_all_rows: false,
             operations: Vec::new(),
             user: user.to_owned(),
             reads: Reads::default(),
@@ -88,22 +88,22 @@ impl Draft {
     }
 
     pub fn definition(&self) -> Arc<Definition> {
-        self.view.definition.clone()
+        self.snapshot.definition.clone()
     }
 
     /// The table with everything that is staged, but for the rows that are in no file yet.
     pub(crate) fn unflushed_snapshot(&self) -> &Snapshot {
-        &self.view
+        &self.snapshot
     }
 
     /// The table with everything that is staged.
     pub async fn snapshot(&mut self) -> Result<&Snapshot> {
         self.flush().await?;
-        Ok(&self.view)
+        Ok(&self.snapshot)
     }
 
     pub fn check_writable(&self) -> Result<()> {
-        self.view.check_writable()
+        self.snapshot.check_writable()
     }
 
     pub(crate) fn raise_isolation(&mut self, isolation: Isolation) {
@@ -120,13 +120,13 @@ impl Draft {
             && !self.sets_metadata
             && self.adds.is_empty()
             && self.removes.is_empty()
-            && self.held.is_empty()
+            && self.buffered.is_empty()
             && self.txns.is_empty()
     }
 
     /// How far an application has written to the table, in its own count.
     pub fn app_version(&self, application: &str) -> Option<i64> {
-        self.txns.get(application).map(|txn| txn.version).or(self.view.app_version(application))
+        self.txns.get(application).map(|txn| txn.version).or(self.snapshot.app_version(application))
     }
 
     /// The record has no time, so that no writer's retention expires it.
@@ -160,9 +160,9 @@ impl Draft {
     /// Stages a new definition, and the protocol that it needs.
     pub async fn set_definition(&mut self, definition: Definition) -> Result<()> {
         self.flush().await?;
-        let old_protocol = self.view.protocol.clone();
-        self.view.set_definition(definition)?;
-        self.sets_protocol |= self.view.protocol != old_protocol;
+        let old_protocol = self.snapshot.protocol.clone();
+        self.snapshot.set_definition(definition)?;
+        self.sets_protocol |= self.snapshot.protocol != old_protocol;
         self.sets_metadata = true;
         Ok(())
     }
@@ -170,31 +170,31 @@ impl Draft {
     /// Stages appended rows in memory, if they are few. Otherwise returns false, and the caller writes files.
     pub async fn buffer_rows(&mut self, rows: &RecordBatch) -> Result<bool> {
         let bytes = rows.get_array_memory_size();
-        if bytes > MAX_HELD_BYTES {
+        if bytes > MAX_BUFFERED_BYTES {
             return Ok(false);
         }
         // Held rows may come to share a file with others', and must not be what fails it.
-        for index in self.view.definition.partition_indices() {
-            partition_texts(rows.column(index), &self.view.definition.columns[index])?;
+        for index in self.snapshot.definition.partition_indices() {
+            partition_texts(rows.column(index), &self.snapshot.definition.columns[index])?;
         }
-        if self.held_bytes + bytes > MAX_HELD_BYTES {
+        if self.buffered_bytes + bytes > MAX_BUFFERED_BYTES {
             self.flush().await?;
         }
-        self.held_bytes += bytes;
-        self.held.extend((rows.num_rows() > 0).then(|| rows.clone()));
+        self.buffered_bytes += bytes;
+        self.buffered.extend((rows.num_rows() > 0).then(|| rows.clone()));
         Ok(true)
     }
 
     pub async fn flush(&mut self) -> Result<()> {
-        if self.held.is_empty() {
+        if self.buffered.is_empty() {
             return Ok(());
         }
         let mut writer = FileWriter::new(self.scratch.clone(), self.definition());
-        for run in self.held.chunk_by(|a, b| a.schema() == b.schema()) {
+        for run in self.buffered.chunk_by(|a, b| a.schema() == b.schema()) {
             writer.write(&arrow::compute::concat_batches(&run[0].schema(), run).or_internal()?).await?;
         }
         let files = writer.finish().await?;
-        (self.held, self.held_bytes) = (Vec::new(), 0);
+        (self.buffered, self.buffered_bytes) = (Vec::new(), 0);
         self.replace_files(&[], files, DataChange::WholeFiles)
     }
 
@@ -206,7 +206,7 @@ impl Draft {
         change: DataChange,
     ) -> Result<()> {
         let changes_data = !matches!(change, DataChange::None);
-        if changes_data && !removed.is_empty() && self.view.definition.properties.append_only() {
+        if changes_data && !removed.is_empty() && self.snapshot.definition.properties.append_only() {
             refuse!(AppendOnly, "The table is append-only (delta.appendOnly), and this would remove or change rows.");
         }
         match change {
@@ -218,18 +218,18 @@ impl Draft {
             }
         }
         for file in removed {
-            self.view.remove_file(file);
+            self.snapshot.remove_file(file);
             match self.adds.remove(&file.key()) {
-                Some(staged) => self.mixed |= staged.add.data_change != changes_data,
+                Some(staged) => self.mixes_moved_rows |= staged.add.data_change != changes_data,
                 None => drop(self.removes.insert(file.key(), (file.clone(), changes_data))),
             }
         }
         for file in added.iter().map(|file| file.with_data_change(changes_data)) {
-            self.view.add_file(file.clone());
+            self.snapshot.add_file(file.clone());
             self.adds.insert(file.key(), file);
         }
         // Once moved rows and changed rows share a file, no file can claim to change nothing.
-        if self.mixed {
+        if self.mixes_moved_rows {
             self.adds = self.adds.iter().map(|(key, file)| (key.clone(), file.with_data_change(true))).collect();
             self.removes = self.removes.iter().map(|(key, (file, _))| (key.clone(), (file.clone(), true))).collect();
         }
@@ -240,7 +240,7 @@ impl Draft {
     pub async fn replace_all(&mut self, added: Vec<Arc<DataFile>>) -> Result<()> {
         let files = self.snapshot().await?.files();
         self.reads.record_everything();
-        self.replaced = true;
+        self.replaces_all_rows = true;
         self.replace_files(&files, added, DataChange::WholeFiles)
     }
 
@@ -263,9 +263,9 @@ impl Draft {
         let shares = self.is_buffered_append()
             && other.is_buffered_append()
             && self.user == other.user
-            && Arc::ptr_eq(&self.view.metadata, &other.view.metadata);
+            && Arc::ptr_eq(&self.snapshot.metadata, &other.snapshot.metadata);
         if shares {
-            self.held.extend(other.held.iter().cloned());
+            self.buffered.extend(other.buffered.iter().cloned());
             self.operations.extend(other.operations.iter().cloned());
         }
         shares

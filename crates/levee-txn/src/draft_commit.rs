@@ -15,14 +15,16 @@ impl Draft {
     /// Writes the files that the commit still needs.
     pub(crate) async fn seal(&mut self) -> Result<()> {
         self.flush().await?;
-        if self.replaced {
+        if self.replaces_all_rows {
             self.change_files.clear();
             return Ok(());
         }
         // Readers ignore a commit's data files once it has a change data file, so then every change needs one.
-        if self.view.definition.properties.change_data_feed() && (self.mixed || !self.change_files.is_empty()) {
+        if self.snapshot.definition.properties.change_data_feed()
+            && (self.mixes_moved_rows || !self.change_files.is_empty())
+        {
             let reader = FileReader::of_all_columns(self.scratch.table().clone(), self.definition(), Zone::utc());
-            let mut writer = ChangeWriter::new(self.scratch.clone(), &self.view.definition);
+            let mut writer = ChangeWriter::new(self.scratch.clone(), &self.snapshot.definition);
             for (file, change) in std::mem::take(&mut self.unrecorded_changes) {
                 writer.copy(&reader, &file, change).await?;
             }
@@ -52,15 +54,15 @@ impl Draft {
         }
         Commit {
             info: CommitInfo(info),
-            protocol: self.sets_protocol.then(|| (*self.view.protocol).clone()),
-            metadata: self.sets_metadata.then(|| (*self.view.metadata).clone()),
+            protocol: self.sets_protocol.then(|| (*self.snapshot.protocol).clone()),
+            metadata: self.sets_metadata.then(|| (*self.snapshot.metadata).clone()),
             removes: self.removes.values().map(|(file, changes_data)| file.removal(*changes_data)).collect(),
             adds: self.adds.values().cloned().collect(),
             change_files: self.change_files.clone(),
             txns: self.txns.values().cloned().collect(),
             ..Commit::default()
         }
-        .with_timestamp(latest, self.view.definition.properties.in_commit_timestamps())
+        .with_timestamp(latest, self.snapshot.definition.properties.in_commit_timestamps())
     }
 
     fn summary(&self) -> Value {

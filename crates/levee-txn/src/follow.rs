@@ -10,8 +10,8 @@ use levee_error::{Class, Error, Result, error};
 use crate::{Table, Warehouse};
 
 /// How often the store is asked for other writers' commits. This server's own are seen at once.
-const POLL: Duration = Duration::from_millis(200);
-const COMMITS_AT_ONCE: u64 = 256;
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+const MAX_BATCH_COMMITS: u64 = 256;
 
 pub struct Follower {
     pub warehouse: Arc<Warehouse>,
@@ -41,19 +41,19 @@ impl Follower {
             false if self.endless => self.wait().await?,
             false => return Ok(None),
         };
-        let mut arrivals = StreamBatch::default();
-        for version in (self.next.0..=last.0.min(self.next.0 + COMMITS_AT_ONCE)).map(Version) {
+        let mut batch = StreamBatch::default();
+        for version in (self.next.0..=last.0.min(self.next.0 + MAX_BATCH_COMMITS)).map(Version) {
             let Some(commit) = self.table.commit_at(version).await? else {
                 return Err(error!(VersionNotFound, "Version {version} is no longer in the table's log."));
             };
             match self.rules.files_to_send(version, &commit) {
-                Ok(files) => arrivals.files.extend(files.into_iter().map(|file| (version, file))),
-                Err(end) => return Ok(Some(StreamBatch { end: Some(end), ..arrivals })),
+                Ok(files) => batch.files.extend(files.into_iter().map(|file| (version, file))),
+                Err(end) => return Ok(Some(StreamBatch { end: Some(end), ..batch })),
             }
-            arrivals.changed_rows |= commit.changes_rows();
+            batch.changed_rows |= commit.changes_rows();
             self.next = version.next();
         }
-        Ok(Some(arrivals))
+        Ok(Some(batch))
     }
 
     /// Returns the latest version once that is one which the stream has not had.
@@ -62,7 +62,7 @@ impl Follower {
             error!(StreamOtherTable, "{} was dropped after version {}.", self.entry.name, self.next.0.saturating_sub(1))
                 .with_hint("If another table has taken its place, start a new stream of that.")
         };
-        let mut news = self.table.news.subscribe();
+        let mut new_version = self.table.new_version.subscribe();
         loop {
             // The name first, so that every commit from before a DROP is sent.
             let named = self.warehouse.names().await?.by_oid(self.entry.oid).is_some_and(|now| now.id == self.entry.id);
@@ -70,7 +70,7 @@ impl Follower {
                 self.table.committed_snapshot().await.map(|latest| (latest.version, latest.id() == self.rules.id));
             match latest {
                 Ok((version, true)) if version >= self.next => return Ok(version),
-                Ok((_, true)) if named => drop(tokio::time::timeout(POLL, news.changed()).await),
+                Ok((_, true)) if named => drop(tokio::time::timeout(POLL_INTERVAL, new_version.changed()).await),
                 Err(cause) if cause.class != Class::FileNotFound => return Err(cause),
                 _ => return Err(gone()),
             }

@@ -12,8 +12,8 @@ use tokio::time::Instant;
 use crate::Table;
 
 /// How long a writer waits for a decision before it aborts the transaction itself.
-const PATIENCE: Duration = Duration::from_secs(3);
-const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+const DECISION_TIMEOUT: Duration = Duration::from_secs(3);
+const MAX_BACKOFF: Duration = Duration::from_millis(100);
 
 impl Table {
     /// The table with exactly those transactions over several tables that the catalog's first `horizon` entries commit.
@@ -51,19 +51,20 @@ impl Table {
     /// The first snapshot from `latest` on that is not pending. This may wait for a decision, and may force one.
     pub(crate) async fn resolve_pending(self: &Arc<Self>, mut latest: Arc<Snapshot>) -> Result<Arc<Snapshot>> {
         while let Some(prepared) = self.prepared(&latest).await? {
-            latest = self.outwait(&latest, &prepared).await?;
+            latest = self.await_decision(&latest, &prepared).await?;
         }
         Ok(latest)
     }
 
     /// Returns a later snapshot, once there is one.
-    async fn outwait(self: &Arc<Self>, pending: &Snapshot, prepared: &Prepared) -> Result<Arc<Snapshot>> {
+    async fn await_decision(self: &Arc<Self>, pending: &Snapshot, prepared: &Prepared) -> Result<Arc<Snapshot>> {
         let age = Duration::from_millis(u64::try_from(now_millis() - prepared.timestamp).unwrap_or(0));
-        let (deadline, mut pause, mut news) =
-            (Instant::now() + PATIENCE.saturating_sub(age), Duration::from_millis(2), self.news.subscribe());
+        let deadline = Instant::now() + DECISION_TIMEOUT.saturating_sub(age);
+        let mut backoff = Duration::from_millis(2);
+        let mut new_version = self.new_version.subscribe();
         loop {
-            tokio::time::timeout_at(deadline.min(Instant::now() + pause), news.changed()).await.ok();
-            pause = LONGEST_PAUSE.min(pause * 2);
+            tokio::time::timeout_at(deadline.min(Instant::now() + backoff), new_version.changed()).await.ok();
+            backoff = MAX_BACKOFF.min(backoff * 2);
             let (latest, _) = futures::try_join!(self.probe_tip(), self.journal.latest())?;
             let decision = match self.journal.decision(prepared.ticket).await? {
                 _ if latest.version > pending.version => return Ok(latest),
@@ -110,7 +111,7 @@ impl Table {
         for version in (prepared.version.0 + 1..=latest.version.0).map(Version).filter(|_| decided.is_some()) {
             self.commit_at(version)
                 .await?
-                .map_or(Ok(()), |intruder| prepared.check_foreign_commit(version, &intruder))?;
+                .map_or(Ok(()), |foreign| prepared.check_foreign_commit(version, &foreign))?;
         }
         self.put_resolution(latest, prepared.resolution(decided, latest)).await
     }

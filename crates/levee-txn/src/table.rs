@@ -16,9 +16,9 @@ use crate::queue::Queue;
 
 /// Log clean-up can delete the entry after a tip that has not been seen for long, and then its absence lies.
 /// This is far below [`Log::MIN_ENTRY_AGE`].
-const TRUST: Duration = Duration::from_secs(5 * 60);
+const MAX_TIP_AGE: Duration = Duration::from_secs(5 * 60);
 /// After this many entries, a remote log is listed. One at a time, a reader might never catch up with a busy writer.
-const PROBES: usize = 3;
+const MAX_PROBES: usize = 3;
 const RECENT_COMMITS: usize = 256;
 
 #[derive(Debug)]
@@ -35,12 +35,12 @@ pub struct Table {
     loading: tokio::sync::Mutex<()>,
     pub(crate) queue: Mutex<Queue>,
     /// Held by the job whose turn at the log it is.
-    pub(crate) turn: Arc<tokio::sync::Mutex<()>>,
+    pub(crate) put_lock: Arc<tokio::sync::Mutex<()>>,
     /// Each open transaction block that uses the table holds a clone.
-    pub(crate) users: tokio::sync::Mutex<Arc<()>>,
-    pub(crate) upkeep: Arc<tokio::sync::Mutex<Checkpointer>>,
+    pub(crate) open_blocks: tokio::sync::Mutex<Arc<()>>,
+    pub(crate) checkpointer: Arc<tokio::sync::Mutex<Checkpointer>>,
     /// Told whenever this server learns of a new version.
-    pub(crate) news: tokio::sync::watch::Sender<()>,
+    pub(crate) new_version: tokio::sync::watch::Sender<()>,
 }
 
 #[derive(Debug)]
@@ -69,18 +69,19 @@ impl Table {
             puts: AtomicU64::new(0),
             loading: Default::default(),
             queue: Mutex::default(),
-            users: Default::default(),
-            upkeep: Arc::default(),
-            turn: Arc::default(),
+            open_blocks: Default::default(),
+            checkpointer: Arc::default(),
+            put_lock: Arc::default(),
             journal,
-            news: Default::default(),
+            new_version: Default::default(),
         })
     }
 
     /// The snapshot with every commit that was acknowledged before this call, by any writer.
     pub(crate) async fn probe_tip(&self) -> Result<Arc<Snapshot>> {
-        let (earlier_puts, mut snapshot) = (self.puts.load(Ordering::SeqCst), self.trusted_tip().await?);
-        for _ in 0..if self.log.table.is_local() { usize::MAX } else { PROBES } {
+        let earlier_puts = self.puts.load(Ordering::SeqCst);
+        let mut snapshot = self.trusted_tip().await?;
+        for _ in 0..if self.log.table.is_local() { usize::MAX } else { MAX_PROBES } {
             let asked = now_millis();
             let Some(commit) = self.log.read_commit(snapshot.version.next()).await? else {
                 self.tip.lock().iter_mut().for_each(|tip| tip.confirmed = tip.confirmed.max(asked));
@@ -122,7 +123,7 @@ impl Table {
             }
             self.tip.lock().take();
         }
-        let _one_at_a_time = self.loading.lock().await;
+        let _loading = self.loading.lock().await;
         let confirmed = now_millis();
         match self.cached() {
             Some((snapshot, true)) => return Ok(snapshot),
@@ -153,7 +154,10 @@ impl Table {
         let Tip { snapshot, confirmed, .. } = tip.as_ref()?;
         // Another writer may honour a retention shorter than Levee's own floor.
         let long_retention = snapshot.definition.properties.log_retention() >= Log::MIN_ENTRY_AGE;
-        Some((snapshot.clone(), long_retention && (0..TRUST.as_millis() as i64).contains(&(now_millis() - confirmed))))
+        Some((
+            snapshot.clone(),
+            long_retention && (0..MAX_TIP_AGE.as_millis() as i64).contains(&(now_millis() - confirmed)),
+        ))
     }
 
     /// The snapshot after `before`, which is shared if it is the newest that this server has seen.
@@ -166,7 +170,7 @@ impl Table {
             .filter(|tip| tip.snapshot.version == before.version && tip.snapshot.id() == before.id())
         {
             tip.recent.push_back((std::mem::replace(&mut tip.snapshot, after.clone()), Arc::new(commit)));
-            self.news.send_replace(());
+            self.new_version.send_replace(());
             if tip.recent.len() > RECENT_COMMITS {
                 tip.recent.pop_front();
             }
@@ -174,19 +178,19 @@ impl Table {
         Ok(after)
     }
 
-    fn remembered(&self, is_wanted: impl Fn(Version) -> bool) -> Option<(Arc<Snapshot>, Arc<Commit>)> {
+    fn recent_commit(&self, is_wanted: impl Fn(Version) -> bool) -> Option<(Arc<Snapshot>, Arc<Commit>)> {
         self.tip.lock().as_ref()?.recent.iter().rfind(|(before, _)| is_wanted(before.version)).cloned()
     }
 
     pub(crate) async fn snapshot_at(&self, version: Version, latest: Version) -> Result<Arc<Snapshot>> {
-        match self.remembered(|at| at == version) {
+        match self.recent_commit(|at| at == version) {
             Some((snapshot, _)) => Ok(snapshot),
             None => self.log.load_version(version, latest).await.map(Arc::new),
         }
     }
 
     pub(crate) async fn commit_at(&self, version: Version) -> Result<Option<Arc<Commit>>> {
-        match self.remembered(|before| before.next() == version) {
+        match self.recent_commit(|before| before.next() == version) {
             Some((_, commit)) => Ok(Some(commit)),
             None => Ok(self.log.read_commit(version).await?.map(Arc::new)),
         }

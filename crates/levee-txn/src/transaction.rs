@@ -38,7 +38,7 @@ pub struct Transaction {
     pub(crate) edits: Vec<Edit>,
     pub(crate) participants: BTreeMap<NameKey, Participant>,
     /// Tables that it has read and then dropped.
-    pub(crate) displaced: Vec<Participant>,
+    pub(crate) dropped_tables: Vec<Participant>,
     pub temporary: TemporaryTables,
     /// Whether a lone statement starts from the snapshot that this server has, however old. That is for one that is
     /// sure to put an entry, which shows what it has missed, and that is run again if it fails.
@@ -52,19 +52,17 @@ impl Transaction {
         scope: TransactionScope,
         temporary: TemporaryTables,
     ) -> Self {
-        let ((isolation, horizon, probed, edits, participants, displaced), names) =
-            (Default::default(), warehouse.journal.cached());
         Self {
+            names: warehouse.journal.cached(),
             warehouse,
             user,
             scope,
-            isolation,
-            names,
-            horizon,
-            probed,
-            edits,
-            participants,
-            displaced,
+            isolation: Isolation::default(),
+            horizon: None,
+            probed: Vec::new(),
+            edits: Vec::new(),
+            participants: BTreeMap::new(),
+            dropped_tables: Vec::new(),
             temporary,
             skips_probe: false,
         }
@@ -87,8 +85,9 @@ impl Transaction {
     ///
     /// The tables that the statement is `expected` to use are probed at the same time, which saves a round trip.
     pub async fn refresh_names(&mut self, expected: &[TableName]) -> Result<()> {
-        let (known, lone) = (self.names.position(), self.scope == TransactionScope::Statement);
-        let tables = expected.iter().filter(|_| lone).filter_map(|name| self.names.table(name));
+        let known = self.names.position();
+        let is_autocommit = self.scope == TransactionScope::Statement;
+        let tables = expected.iter().filter(|_| is_autocommit).filter_map(|name| self.names.table(name));
         let tables: Vec<_> = tables.filter_map(|entry| Some((entry.id, self.warehouse.table(entry).ok()?))).collect();
         let probes =
             join_all(tables.into_iter().map(|(id, table)| probe(id, table, self.skips_probe)).collect::<Vec<_>>());
@@ -96,8 +95,8 @@ impl Transaction {
         let mut names = names?;
         // A newer catalog may hold a decision whose prepares came after the probes.
         self.probed = probed.into_iter().flatten().filter(|_| names.position() == known).collect();
-        let shows_too_much = self.horizon.is_some_and(|horizon| names.last_compound() >= horizon);
-        if !shows_too_much && self.edits.iter().all(|edit| names.apply_in_place(edit).is_ok()) {
+        let is_past_horizon = self.horizon.is_some_and(|horizon| names.last_compound() >= horizon);
+        if !is_past_horizon && self.edits.iter().all(|edit| names.apply_in_place(edit).is_ok()) {
             self.names = names;
         }
         Ok(())
@@ -153,7 +152,7 @@ impl Transaction {
             let entry = self.entry(name)?.clone();
             let table = self.warehouse.table(&entry)?;
             let in_use =
-                if self.scope == TransactionScope::Block { Some(table.users.lock().await.clone()) } else { None };
+                if self.scope == TransactionScope::Block { Some(table.open_blocks.lock().await.clone()) } else { None };
             let latest = match self.probed.iter().find(|(id, _)| *id == entry.id) {
                 Some((_, probed)) => Ok(probed.clone()),
                 None => Box::pin(table.probe_tip()).await,
@@ -200,7 +199,8 @@ impl Transaction {
             return Err(error!(LocationNotEmpty, "{} holds files, but no Delta log.", table.log.table.location())
                 .with_hint("Use an empty folder: VACUUM would delete files that are not the table's."));
         }
-        let (name, draft) = (entry.name.clone(), Draft::new(&table.log, base, &self.user.name));
+        let name = entry.name.clone();
+        let draft = Draft::new(&table.log, base, &self.user.name);
         let created = Participant { _temporary_folder: temporary_folder, ..Participant::new(entry, table, draft) };
         Ok(self.participants_of(&name).entry(name.key()).insert_entry(created).into_mut())
     }
@@ -216,7 +216,7 @@ impl Transaction {
             }
             Kind::Managed => {
                 let cleared = dropped.map(|dropped| Participant { draft: dropped.draft.without_changes(), ..dropped });
-                self.displaced.extend(
+                self.dropped_tables.extend(
                     cleared
                         .filter(Participant::needs_write_barrier)
                         .map(|dropped| dropped.with_write_barrier("DROP TABLE")),
@@ -237,7 +237,8 @@ impl Transaction {
             refuse!(TableExists, "The table {new} already exists.");
         }
         self.edit(Edit::Rename(entry.name.clone(), entry.id, new.clone()))?;
-        let (entry, participants) = (TableEntry { name: new.clone(), ..entry }, self.participants_of(name));
+        let entry = TableEntry { name: new.clone(), ..entry };
+        let participants = self.participants_of(name);
         let moved = participants
             .remove(&name.key())
             .map(|moved| if moved.needs_write_barrier() { moved.with_write_barrier("RENAME TABLE") } else { moved });
@@ -262,8 +263,12 @@ impl Transaction {
 
     /// Refuses what could not be committed at once, or what the user may not commit.
     pub fn check_committable(&self) -> Result<()> {
-        let changed: Vec<_> =
-            self.participants.values().chain(&self.displaced).filter(|table| table.changes_existing_table()).collect();
+        let changed: Vec<_> = self
+            .participants
+            .values()
+            .chain(&self.dropped_tables)
+            .filter(|table| table.changes_existing_table())
+            .collect();
         for table in &changed {
             let needed = if table.draft.changes_metadata() { Role::Schema } else { Role::Write };
             self.user.require(needed, format_args!("this change of {}", table.entry.name))?;

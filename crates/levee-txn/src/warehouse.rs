@@ -20,7 +20,7 @@ use uuid::Uuid;
 use crate::Table;
 
 /// How long a dropped table's files stay, for the queries that are still reading them.
-const GRACE: Duration = Duration::from_secs(7 * 24 * 60 * 60);
+const DROPPED_TABLE_RETENTION: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
 #[derive(Debug)]
 pub struct Warehouse {
@@ -100,7 +100,7 @@ impl Warehouse {
     pub async fn purge_dropped_tables(&self) -> Result<()> {
         let age = |at: i64| Duration::from_millis(u64::try_from(now_millis() - at).unwrap_or(0));
         let retired: Vec<_> = self.names().await?.retired().collect();
-        for (id, _) in retired.into_iter().filter(|(_, at)| age(*at) >= GRACE) {
+        for (id, _) in retired.into_iter().filter(|(_, at)| age(*at) >= DROPPED_TABLE_RETENTION) {
             self.delete_managed(id).await?;
             self.journal.commit(&[Edit::Forget(id)]).await?;
         }

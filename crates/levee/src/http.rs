@@ -36,7 +36,8 @@ async fn health(State(engine): State<Arc<Engine>>) -> (StatusCode, &'static str)
 /// For a container's health check, where there is no other HTTP client.
 pub(crate) fn ask_health(address: &str) -> Result<(), String> {
     let ask = || {
-        let (mut server, mut answer) = (TcpStream::connect(address)?, String::new());
+        let mut server = TcpStream::connect(address)?;
+        let mut answer = String::new();
         server.set_read_timeout(Some(STORE_TIME * 2))?;
         server.write_all(b"GET /health HTTP/1.0\r\n\r\n")?;
         server.read_to_string(&mut answer).map(|_| answer)

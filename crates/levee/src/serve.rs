@@ -58,8 +58,10 @@ async fn serve(Settings { warehouse, listen, http, wire, engine, cluster, .. }: 
         monitoring.spawn(crate::http::serve(listener, engine.clone()));
     }
     let on = |kind| signal(kind).map_err(|cause| format!("cannot wait for a signal: {cause}"));
-    let (mut interrupt, mut terminate) = (on(SignalKind::interrupt())?, on(SignalKind::terminate())?);
-    let (host, port) = (address.ip(), address.port());
+    let mut interrupt = on(SignalKind::interrupt())?;
+    let mut terminate = on(SignalKind::terminate())?;
+    let host = address.ip();
+    let port = address.port();
     // Nobody may be reading, and that is no reason to stop.
     writeln!(std::io::stdout(), "Levee is serving {location}. Connect with:\n  psql -h {host} -p {port} main").ok();
     let shutdown = async {

@@ -33,9 +33,9 @@ pub struct ReadOptions {
     /// Whether the user has named the columns of a file without a header.
     pub by_position: bool,
     /// Whether a CSV column may be other than STRING.
-    pub(crate) infers: bool,
+    pub(crate) infers_types: bool,
     /// Whether the user named the delimiter, so that no other is suspected.
-    pub(crate) knows_delimiter: bool,
+    pub(crate) has_explicit_delimiter: bool,
     options: Vec<(String, String)>,
 }
 
@@ -126,8 +126,8 @@ impl ReadOptions {
             layout: Layout::new(dialect, given)?,
             spelling: ValueFormat::new(given, zone)?,
             header: given.flag("header")?.unwrap_or(purpose == Purpose::ReadFiles),
-            infers: given.flag("inferSchema")?.unwrap_or(purpose == Purpose::ReadFiles),
-            knows_delimiter: delimiter.is_some(),
+            infers_types: given.flag("inferSchema")?.unwrap_or(purpose == Purpose::ReadFiles),
+            has_explicit_delimiter: delimiter.is_some(),
             by_position: false,
             options: options.to_vec(),
         })
