@@ -12,18 +12,25 @@ use uuid::Uuid;
 /// The number by which Postgres's clients know a catalog, a schema, a table or a view.
 pub type Oid = u32;
 
+/// A schema's full name, in the case in which it was written.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SchemaName {
+    /// The catalog that holds it, which Postgres's clients call a database.
     pub catalog: String,
+    /// Its name within that catalog.
     pub name: String,
 }
 
+/// The full name of a table or a view. `==` tells case apart; to compare as SQL does, use [`Self::key`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TableName {
+    /// The schema that holds it.
     pub schema: SchemaName,
+    /// Its name within that schema.
     pub name: String,
 }
 
+/// A table's catalog, schema and name, folded to one case.
 pub type NameKey = (String, String, String);
 
 impl SchemaName {
@@ -37,6 +44,7 @@ impl SchemaName {
         Self { catalog: String::new(), name: "pg_temp".to_owned() }
     }
 
+    /// Whether this is [`Self::temporary`].
     pub fn is_temporary(&self) -> bool {
         self.catalog.is_empty()
     }
@@ -47,6 +55,7 @@ impl SchemaName {
 }
 
 impl TableName {
+    /// The form in which names are compared and sorted.
     pub fn key(&self) -> NameKey {
         (fold(&self.schema.catalog), fold(&self.schema.name), fold(&self.name))
     }
@@ -67,12 +76,18 @@ impl fmt::Display for TableName {
     }
 }
 
+/// A table or a view in the catalog.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TableEntry {
+    /// Stays the same through a rename, and is never used again. A managed table's folder is named by it.
     pub id: Uuid,
+    /// The number by which Postgres's clients, views and foreign keys refer to it.
     pub oid: Oid,
+    /// Its present name.
     pub name: TableName,
+    /// What it is, and where its rows are.
     pub kind: Kind,
+    /// What a listing shows of it.
     #[serde(default, skip_serializing_if = "Summary::is_empty")]
     pub summary: Summary,
 }
@@ -81,12 +96,14 @@ pub struct TableEntry {
 /// the copy is made just after a commit, and mended by the next one if that failed.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Summary {
+    /// The table's comment.
     pub comment: Option<String>,
     /// The names of the primary and unique keys, which Postgres's clients look for among the indexes.
     pub indexes: Vec<String>,
 }
 
 impl Summary {
+    /// The summary of a table with this definition.
     pub fn of(definition: &Definition) -> Self {
         let unique = definition.properties.keys().filter(|key| !matches!(key.kind, KeyKind::Foreign(_)));
         Self { comment: definition.comment.clone(), indexes: unique.map(|key| key.name).collect() }
@@ -97,6 +114,7 @@ impl Summary {
     }
 }
 
+/// What a name in the catalog stands for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Kind {
@@ -106,21 +124,29 @@ pub enum Kind {
     External(String),
     /// A table that never reaches a log: its connection keeps its draft.
     Temporary,
+    /// A stored query.
     View(Arc<View>),
+    /// A folder of files without a Delta log.
     Files(Arc<FileTable>),
 }
 
 /// A table that is whatever CSV, JSON or Parquet files lie at a URL.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileTable {
+    /// The folder that holds the files.
     pub url: String,
+    /// `csv`, `json` or `parquet`.
     pub format: String,
+    /// The format's options, as they were given.
     pub options: Vec<(String, String)>,
+    /// The columns that the files are read as.
     #[serde(with = "delta_schema")]
     pub columns: Vec<Field>,
+    /// The table's comment.
     pub comment: Option<String>,
 }
 
+/// A view's query, and what its names and columns were when it was defined.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct View {
     /// The query as it was written.
@@ -130,25 +156,30 @@ pub struct View {
     pub sources: BTreeMap<Vec<String>, Oid>,
     /// For each of `columns`, the name of the query's column that fills it.
     pub selected: Vec<String>,
+    /// The columns that the view shows.
     #[serde(with = "delta_schema")]
     pub columns: Vec<Field>,
+    /// The view's comment.
     pub comment: Option<String>,
 }
 
 impl TableEntry {
+    /// An entry with a new id and an empty summary.
     pub fn new(oid: Oid, name: TableName, kind: Kind) -> Self {
         Self { id: new_id(), oid, name, kind, summary: Summary::default() }
     }
 
+    /// Its definition, if it is a view.
     pub fn view(&self) -> Option<&Arc<View>> {
         if let Kind::View(view) = &self.kind { Some(view) } else { None }
     }
 
+    /// Its definition, if it is a table of files.
     pub fn files(&self) -> Option<&Arc<FileTable>> {
         if let Kind::Files(files) = &self.kind { Some(files) } else { None }
     }
 
-    /// The definition of what has no Delta log.
+    /// The definition of a view or a table of files. Nothing for a Delta table, whose log has it.
     pub fn declared_definition(&self) -> Option<Arc<Definition>> {
         let (columns, comment) = match &self.kind {
             Kind::View(view) => (&view.columns, &view.comment),

@@ -2,6 +2,10 @@
 //!
 //! Entries are never deleted, so a missing next entry always means that the cached names are current, and a decision
 //! is never forgotten. A checkpoint is an entry whose edits build the whole state.
+//!
+//! An entry may also decide a transaction over several tables. Such an entry is written only if no earlier one decides
+//! that transaction, and put-if-absent makes sure that its writer has seen all earlier ones. So each transaction gets
+//! at most one decision.
 
 use imbl::OrdMap;
 use levee_delta::Ticket;
@@ -33,10 +37,12 @@ struct Entry {
     decides: Option<(Uuid, bool)>,
 }
 
+/// The outcome of a prepared transaction, which never changes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Decision {
-    /// By this entry.
+    /// The entry of this number commits it.
     Committed(u64),
+    /// It will never commit.
     Aborted,
 }
 
@@ -48,6 +54,7 @@ struct State {
     cached_from: u64,
 }
 
+/// The catalog's log, and the latest names that this server has read from it.
 #[derive(Debug)]
 pub struct Journal {
     folder: Folder,
@@ -58,6 +65,8 @@ pub struct Journal {
 
 impl Journal {
     /// Opens the log, and starts it in a new warehouse.
+    ///
+    /// Fails with `Unsupported` if a newer Levee wrote it, and with `Corrupt` if an entry does not parse or apply.
     pub async fn open(folder: Folder) -> Result<Self> {
         let files = folder.list().await?;
         let journal = Self { folder, state: Mutex::default(), writing: Default::default() };
@@ -144,11 +153,15 @@ impl Journal {
     }
 
     /// Makes all the edits visible at once, or none.
+    ///
+    /// Fails with SQLSTATE 40001 if another commit has made an edit invalid. After `CommitUnknown`, the edits may have
+    /// been written or may yet appear.
     pub async fn commit(&self, edits: &[Edit]) -> Result<()> {
         self.append(edits, None).await.map(drop)
     }
 
-    /// Commits a prepared transaction with its edits, or without any aborts it. An earlier decision stands, and is returned.
+    /// Commits a prepared transaction together with its edits, or with `None` aborts it. An earlier decision stands,
+    /// and is returned. This fails as [`Self::commit`] does.
     pub async fn decide(&self, ticket: Ticket, edits: Option<&[Edit]>) -> Result<Decision> {
         self.append(edits.unwrap_or_default(), Some((ticket, edits.is_some()))).await
     }

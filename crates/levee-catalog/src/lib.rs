@@ -1,4 +1,8 @@
 //! The catalog: which schemas, tables and views there are, and what a user may do.
+//!
+//! [`Names`] is the whole catalog at one moment. It changes only by [`Edit`]s, which the [`Journal`] stores as a small
+//! log beside the tables. A table's columns and files are not here but in its own Delta log, so a write or an ALTER of
+//! columns does not go through the catalog.
 
 mod entry;
 mod journal;

@@ -1,4 +1,13 @@
 //! The catalogs, schemas, tables and views of a warehouse at one moment, and the edits that lead to the next.
+//!
+//! An edit carries its own preconditions. A transaction applies it to its own copy when it is staged, and the journal
+//! applies it again to the latest names when it commits. If another commit has made it invalid in between, it fails
+//! there, and that is all the conflict detection that names need.
+//!
+//! Invariants:
+//! - Names are unique whatever their case, and no OID is in use twice.
+//! - Every table lies in a schema that exists, and every schema in a catalog that exists.
+//! - All that a lasting view reads exists, and no view reads itself.
 
 use imbl::{OrdMap, OrdSet};
 use levee_error::{Error, Result, error, refuse, suggestion};
@@ -15,20 +24,27 @@ pub const OID_STRIDE: Oid = 1024;
 /// Lower ones are Postgres's own.
 pub(crate) const FIRST_OID: Oid = 16 * OID_STRIDE;
 
+/// One change of the catalog. These are stored in its log, so a variant's name and fields are part of the format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Edit {
+    /// Adds an empty catalog.
     CreateCatalog(String, Oid),
+    /// Removes a catalog, which must be empty.
     DropCatalog(String),
+    /// Adds an empty schema.
     CreateSchema(SchemaName, Oid),
+    /// Removes a schema, which must be empty.
     DropSchema(SchemaName),
-    /// A table or a view.
+    /// Adds a table or a view.
     Create(TableEntry),
-    /// The id guards against another table that has taken the name.
+    /// Removes a table or a view that no view reads. The id guards against another that has taken the name.
     Drop(TableName, Uuid),
+    /// Gives the table that has the first name and this id the second name.
     Rename(TableName, Uuid, TableName),
     /// Gives a view or a table of files another definition.
     Redefine(TableEntry),
+    /// Replaces a table's summary, if the table is still there.
     Summarize(Oid, Summary),
     /// Changes nothing, but fails unless the table still has this name.
     Expect(TableName, Uuid),
@@ -38,6 +54,7 @@ pub enum Edit {
     Forget(Uuid),
 }
 
+/// The catalog at one moment. Lookups ignore case, and a clone is cheap.
 #[derive(Clone, Debug, Default)]
 pub struct Names {
     /// How many entries of the catalog's log these names come from.
@@ -80,21 +97,25 @@ impl Names {
         self.retired.iter().map(|(id, at)| (*id, *at))
     }
 
+    /// Each catalog's name and OID, in order of name.
     pub fn catalogs(&self) -> impl Iterator<Item = &(String, Oid)> {
         self.catalogs.values()
     }
 
+    /// The name and OID of each schema in a catalog, in order of name.
     pub fn schemas(&self, catalog: &str) -> impl Iterator<Item = &(SchemaName, Oid)> + use<'_> {
         let catalog = fold(catalog);
         self.schemas.iter().filter(move |((owner, _), _)| *owner == catalog).map(|(_, schema)| schema)
     }
 
+    /// The tables and views of a schema, in order of name.
     pub fn tables(&self, schema: &SchemaName) -> impl Iterator<Item = &TableEntry> + use<'_> {
         let (catalog, schema) = schema.key();
         let from_first = self.tables.range((catalog.clone(), schema.clone(), String::new())..);
         from_first.take_while(move |(key, _)| key.0 == catalog && key.1 == schema).map(|(_, entry)| entry)
     }
 
+    /// A catalog's name in its own case. Fails with `CatalogNotFound`.
     pub fn catalog(&self, name: &str) -> Result<&String> {
         self.catalogs.get(&fold(name)).map(|(name, _)| name).ok_or_else(|| {
             let nearest = suggestion(name, self.catalogs().map(|(name, _)| name));
@@ -102,6 +123,7 @@ impl Names {
         })
     }
 
+    /// A schema's name in its own case. Fails with `CatalogNotFound` or `SchemaNotFound`.
     pub fn schema(&self, schema: &SchemaName) -> Result<&SchemaName> {
         self.catalog(&schema.catalog)?;
         self.schemas.get(&schema.key()).map(|(name, _)| name).ok_or_else(|| {
@@ -110,14 +132,17 @@ impl Names {
         })
     }
 
+    /// A schema's OID, if it exists.
     pub fn schema_oid(&self, schema: &SchemaName) -> Option<Oid> {
         self.schemas.get(&schema.key()).map(|(_, oid)| *oid)
     }
 
+    /// The table or view of this name.
     pub fn table(&self, name: &TableName) -> Option<&TableEntry> {
         self.tables.get(&name.key())
     }
 
+    /// The table or view that has this OID.
     pub fn by_oid(&self, oid: Oid) -> Option<&TableEntry> {
         self.tables.get(self.oids.get(&oid)?.as_ref()?)
     }
@@ -138,12 +163,13 @@ impl Names {
         }
     }
 
+    /// The error for a table that does not exist, which suggests the nearest name in its schema.
     pub fn no_table(&self, name: &TableName) -> Error {
         let nearest = suggestion(&name.name, self.tables(&name.schema).map(|entry| &entry.name.name));
         error!(TableNotFound, "There is no table {name}.{nearest}")
     }
 
-    /// Applies an edit whole, or not at all.
+    /// Applies an edit. If its preconditions do not hold, this fails and changes nothing.
     pub fn apply(&mut self, edit: &Edit) -> Result<()> {
         let mut edited = self.clone();
         edited.apply_in_place(edit)?;
@@ -151,6 +177,7 @@ impl Names {
         Ok(())
     }
 
+    /// Like [`Self::apply`], but a failure may leave the edit half done, and the names must then be thrown away.
     pub fn apply_in_place(&mut self, edit: &Edit) -> Result<()> {
         match edit {
             Edit::CreateCatalog(name, oid) => {

@@ -1,4 +1,8 @@
 //! Which peers are workers: those that answer, know the secret, and run this version on this warehouse.
+//!
+//! There is no leader and no shared list. Each server resolves its peers' names and asks every address every two
+//! seconds. A worker answers with an id that is new at each start, so one that has restarted, and lost its tasks, does
+//! not pass for the one that a plan was sent to.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Weak};
@@ -13,6 +17,7 @@ use url::{Position, Url};
 use crate::Options;
 use crate::channels::{Channels, PEER_TIMEOUT, PING_INTERVAL};
 
+/// One server's knowledge of the workers, and its connections to them.
 pub struct Cluster {
     peers: Vec<String>,
     /// The version and the warehouse, which all workers must have in common.
@@ -28,6 +33,7 @@ pub struct Cluster {
 pub struct Members(Arc<BTreeMap<String, Url>>);
 
 impl Members {
+    /// How many workers there are. One that has several addresses counts once.
     pub fn count(&self) -> usize {
         self.0.len()
     }
@@ -46,7 +52,8 @@ impl std::fmt::Debug for Cluster {
 }
 
 impl Cluster {
-    /// Keeps looking for workers until it is dropped.
+    /// Starts a task that keeps looking for workers until the cluster is dropped. There are no members until its first
+    /// round ends.
     pub fn join(options: &Options, warehouse: &str) -> Arc<Self> {
         let cluster = Arc::new(Self {
             peers: options.peers.clone(),
@@ -59,6 +66,7 @@ impl Cluster {
         cluster
     }
 
+    /// The workers that answered in the last round.
     pub fn members(&self) -> Members {
         self.members.lock().clone()
     }

@@ -26,6 +26,7 @@ use crate::{Cluster, Options};
 const REQUEST_HEADER: &str = "levee-request";
 const MAX_HEADER_BYTES: u32 = 1 << 20;
 
+/// A worker's listening socket, before it serves.
 pub struct Port {
     listener: std::net::TcpListener,
     server: Server,
@@ -65,7 +66,8 @@ impl OpenRequests {
 }
 
 impl Port {
-    /// Nothing for a server that only coordinates.
+    /// Sets the port up, or returns nothing for a server that only coordinates. Fails if the certificate or key is
+    /// unusable.
     pub fn open(Options { listener, secret, tls, .. }: Options) -> Result<Option<Self>> {
         let Some(listener) = listener else { return Ok(None) };
         let mut server = Server::builder().http2_max_header_list_size(MAX_HEADER_BYTES);
@@ -78,7 +80,10 @@ impl Port {
         Ok(Some(Self { listener, server, secret }))
     }
 
-    /// `prepare` makes a task's session, from its headers and from what is cancelled when the task is abandoned.
+    /// Runs other servers' tasks until the future is dropped. A failure of the port is logged, and ends it.
+    ///
+    /// `prepare` makes a task's session, from its headers and from a token that is cancelled when the task is
+    /// abandoned.
     pub async fn serve(
         self,
         cluster: Arc<Cluster>,

@@ -1,6 +1,8 @@
 //! What files' statistics prove about a column, under the column's present type.
 //!
-//! A bound may be loose but never wrong, whoever wrote it and whatever type the column had then.
+//! A bound may be loose but never wrong, whoever wrote it and whatever type the column had then. A loose bound costs a
+//! file that is read in vain, while a wrong one loses rows. For example, writers cut timestamps to milliseconds, so a
+//! recorded maximum of `12:00:00.123` becomes `12:00:00.123999`.
 
 use std::sync::Arc;
 
@@ -14,9 +16,12 @@ use levee_values::{Zone, arrow_type, cast, parse_decimal, read_as};
 /// The significant digits that survive a writer that passes decimals through a double.
 const DOUBLE_DIGITS: u8 = 15;
 
+/// One end of a column's range.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Side {
+    /// No value is less than the bound.
     Min,
+    /// No value is greater than the bound.
     Max,
 }
 
@@ -25,12 +30,14 @@ fn texts<'a>(files: &'a [Arc<DataFile>], section: &str, path: &[Field]) -> impl 
     files.iter().map(move |file| file.statistic(&key))
 }
 
-/// For each file, how many rows are NULL at a path of struct fields.
+/// For each file, how many rows are NULL at a path of struct fields, or NULL if that is not known.
 pub fn null_counts(files: &[Arc<DataFile>], path: &[Field]) -> UInt64Array {
     texts(files, "nullCount", path).map(|text| text?.parse().ok()).collect()
 }
 
 /// For each file, a bound on the values at a path of struct fields, or NULL if none is known.
+///
+/// Returns nothing for a type that has no bounds, such as BINARY or a nested one.
 pub fn bounds(files: &[Arc<DataFile>], path: &[Field], side: Side, zone: &Zone) -> Option<ArrayRef> {
     let data_type = &path.last()?.data_type;
     let texts = texts(files, if side == Side::Min { "minValues" } else { "maxValues" }, path);

@@ -2,6 +2,9 @@
 //!
 //! A commit tells its changes in one of two ways: by its change data files if it has any, and otherwise by the data
 //! files that it adds and removes.
+//!
+//! An append or a delete of whole files therefore needs no extra file. An UPDATE does, since the files alone would show
+//! each row that it rewrote as deleted and inserted, changed or not.
 
 use std::sync::Arc;
 
@@ -18,12 +21,14 @@ use crate::{ChangeType, FileReader, FileWriter, Scratch, change_type_field};
 pub struct ChangeWriter(FileWriter);
 
 impl ChangeWriter {
+    /// A writer for a table of this definition. The files go under `_change_data/`.
     pub fn new(scratch: Scratch, definition: &Definition) -> Self {
         let mut definition = definition.clone();
         definition.columns.push(change_type_field());
         Self(FileWriter::with_prefix(format!("{CHANGE_DATA_FOLDER}/"), scratch, Arc::new(definition)))
     }
 
+    /// Records rows that have the table's columns as one kind of change.
     pub async fn write(&mut self, rows: &RecordBatch, change: ChangeType) -> Result<()> {
         let columns = rows.columns().iter().cloned().chain([change.column(rows.num_rows())]);
         self.0.write(&RecordBatch::try_from_iter(columns.map(|column| ("", column))).or_internal()?).await
@@ -38,6 +43,7 @@ impl ChangeWriter {
         Ok(())
     }
 
+    /// Stores what is still buffered, and returns every file written.
     pub async fn finish(self) -> Result<Vec<Arc<DataFile>>> {
         self.0.finish().await
     }
@@ -46,12 +52,15 @@ impl ChangeWriter {
 /// A file that holds changes of one commit.
 #[derive(Clone, Debug)]
 pub struct ChangeFile {
+    /// A change data file, or a data file that the commit adds or removes.
     pub file: Arc<DataFile>,
     /// What happened to its rows, or nothing if its own `_change_type` column says.
     pub change: Option<ChangeType>,
     /// The same file under another deletion vector. The rows that are live there too did not change.
     pub except: Option<Arc<DataFile>>,
+    /// The commit that made the changes.
     pub version: Version,
+    /// When that was, in milliseconds, or 0 if the commit does not say.
     pub timestamp: i64,
 }
 
@@ -88,6 +97,9 @@ impl ChangeFile {
 }
 
 /// The files that tell the changes from version `first` up to the snapshot `last`.
+///
+/// Fails with `MissingChangeData` if the feed was off at any of those versions, and with `ChangeDataSchema` if one of
+/// them dropped a column, changed the partitioning, or changed a type so that older files cannot be read.
 pub async fn change_files(log: &Log, first: Version, last: &Snapshot) -> Result<Vec<ChangeFile>> {
     let mut definition = log.load_version(first, last.version).await?.definition;
     let mut commits = log.read_commits(first.0..=last.version.0).boxed();

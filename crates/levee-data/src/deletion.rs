@@ -24,6 +24,9 @@ async fn read_bytes(table: &Folder, vector: &DeletionVector) -> Result<Option<Ve
     Ok(intact.map(|(bytes, _)| bytes.to_vec()))
 }
 
+/// The positions, from 0, of a file's deleted rows. A file without a deletion vector costs no request.
+///
+/// Fails with `Corrupt` if the vector does not match its checksum or its recorded count.
 pub async fn deleted_rows(table: &Folder, file: &DataFile) -> Result<RoaringTreemap> {
     let Some(vector) = &file.add.deletion_vector else { return Ok(RoaringTreemap::new()) };
     let bytes = read_bytes(table, vector).await?;
@@ -33,6 +36,8 @@ pub async fn deleted_rows(table: &Folder, file: &DataFile) -> Result<RoaringTree
 
 /// Stores one vector for each file, given with all its deleted rows and its stored row count. Returns the files
 /// under their new vectors.
+///
+/// All the vectors share one file, so this fails with `LimitExceeded` if they come to over 2 GB.
 pub async fn write_deletion_vectors(
     scratch: &Scratch,
     files: Vec<(Arc<DataFile>, RoaringTreemap, u64)>,

@@ -1,4 +1,14 @@
 //! How a table's columns lie in a Parquet file: under physical names and field ids, without void columns.
+//!
+//! A file keeps the schema under which it was written. So each of the table's fields is looked for in the file, at
+//! every depth, by its physical name or its id and never by its position in a struct:
+//!
+//! ```text
+//! table    total (col-1f)    note (col-9c)
+//! file     col-77            col-1f           total is column 1, note is NULL, and the dropped col-77 is not read
+//! ```
+//!
+//! Only the parts of arrays and maps, which have no names of their own, go by position.
 
 use std::collections::HashMap;
 use std::sync::Arc;

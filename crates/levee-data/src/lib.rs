@@ -1,4 +1,8 @@
 //! The data files of a Delta Lake table: Parquet, with statistics, partition values, deletion vectors and change data.
+//!
+//! A [`FileWriter`] turns rows into files and describes each for the log. The files belong to a [`Scratch`] until a
+//! commit claims them. A [`FileReader`] turns a file back into rows of the table's present schema, without those that
+//! are deleted. A data file is never changed once it is written, not even by a schema change.
 
 mod bounds;
 mod change_type;

@@ -1,4 +1,7 @@
 //! Partition values, which live as text in the log and not in the files.
+//!
+//! Writers spell the same value differently, and a widened column changes the spelling too: `1` may be `1.0`. So texts
+//! from the log are never compared. They are parsed under the column's present type, and spelled again.
 
 use std::sync::Arc;
 
@@ -17,6 +20,8 @@ const UNSAFE_IN_NAMES: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').r
 const LONGEST_NAME: usize = 100;
 
 /// Each file's value of a partition column. The protocol reads an empty string as NULL.
+///
+/// Fails with `Corrupt` if a value does not parse as the column's type.
 pub fn partition_values(files: &[Arc<DataFile>], column: &Field, zone: &Zone) -> Result<ArrayRef> {
     let text = |file: &Arc<DataFile>| {
         let (_, text) = file.add.partition_values.iter().find(|(name, _)| same_name(name, column.physical_name()))?;
@@ -37,6 +42,8 @@ pub fn partitions(files: &[Arc<DataFile>], definition: &Definition) -> Result<Ve
 }
 
 /// The values of a partition column as the log spells them.
+///
+/// Fails for a value that has no text, such as BINARY that is not UTF-8.
 pub fn partition_texts(values: &ArrayRef, column: &Field) -> Result<StringArray> {
     let stored = match column.data_type {
         // With all its digits, so that it is still the same number once the column is widened to DOUBLE.

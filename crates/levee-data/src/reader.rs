@@ -1,4 +1,11 @@
 //! Reading a data file under the table's present schema, whatever schema it was written under.
+//!
+//! Each wanted column comes from one of three places. One that the file stores is decoded and reshaped, which widens
+//! its type and fills in newer fields. A partition column is the constant in the log. A column that was added after the
+//! file was written is NULL.
+//!
+//! Deleted rows are then filtered out. Every other row keeps its position in the file, by which a DELETE or an UPDATE
+//! can mark it later.
 
 use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
@@ -40,7 +47,9 @@ pub struct FileReader {
 
 /// Live rows of one file, and where in it each lies.
 pub struct Rows {
+    /// The rows, with the reader's columns.
     pub batch: RecordBatch,
+    /// Each row's position from 0, counting deleted rows and skipped row groups too.
     pub positions: UInt64Array,
 }
 
@@ -52,6 +61,7 @@ enum Origin {
 }
 
 impl FileReader {
+    /// A reader of these `columns` of the table, which gives timestamps in `zone`.
     pub fn new(table: Folder, definition: Arc<Definition>, columns: Vec<Field>, zone: Zone) -> Self {
         Self {
             schema: arrow_schema(&columns, &zone),
@@ -69,14 +79,19 @@ impl FileReader {
         Self { filter, ..self }
     }
 
+    /// Sets the most rows that one batch holds.
     pub fn with_batch_rows(self, batch_rows: usize) -> Self {
         Self { batch_rows, ..self }
     }
 
+    /// A reader of every column of the table, in the table's order.
     pub fn of_all_columns(table: Folder, definition: Arc<Definition>, zone: Zone) -> Self {
         Self::new(table, definition.clone(), definition.columns.clone(), zone)
     }
 
+    /// Reads a file's live rows, in their order.
+    ///
+    /// Fails with `FileNotFound` if VACUUM has deleted the file, and with `Corrupt` if it does not decode.
     pub async fn read(&self, file: &Arc<DataFile>) -> Result<BoxStream<'static, Result<Rows>>> {
         self.read_part(file, 0..u64::MAX).await
     }
@@ -122,7 +137,7 @@ impl FileReader {
         }
     }
 
-    /// The columns that a file holds.
+    /// The columns that a file holds. Fails if one has a type that Levee lacks.
     pub async fn stored_columns(&self, file: &DataFile) -> Result<Vec<Field>> {
         let (_, footer) = self.open(file).await?;
         let column = |field: &FieldRef| {

@@ -21,10 +21,12 @@ struct Unclaimed {
 }
 
 impl Scratch {
+    /// An empty set of files in this table's folder.
     pub fn new(table: Folder) -> Self {
         Self(Arc::new(Unclaimed { table, files: Mutex::default() }))
     }
 
+    /// The folder that the files are written to.
     pub fn table(&self) -> &Folder {
         &self.0.table
     }
@@ -51,10 +53,12 @@ impl Scratch {
         self.0.files.lock().drain().map(String::from).collect()
     }
 
+    /// Takes charge of the files that another scratch has [handed over](Self::hand_over).
     pub fn adopt(&self, files: Vec<String>) {
         self.0.files.lock().extend(files.into_iter().filter_map(|path| Path::parse(path).ok()));
     }
 
+    /// Takes back files that were [claimed](Self::claim) for a commit which did not land.
     pub fn release(&self, claimed: Vec<Path>) {
         self.0.files.lock().extend(claimed);
     }

@@ -1,4 +1,13 @@
 //! Collecting a file's statistics as its rows are written.
+//!
+//! Readers skip a file by these, so a bound that cannot be written safely is left out:
+//!
+//! ```text
+//! {"numRecords":3,"minValues":{"id":1},"maxValues":{"id":9},"nullCount":{"id":0,"ratio":1}}
+//! ```
+//!
+//! Here `ratio` has no bounds because it holds a NaN. A long string's minimum is cut to a prefix, and its maximum is
+//! that prefix with the greatest character after it.
 
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{max, max_string, min, min_string};

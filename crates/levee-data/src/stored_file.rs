@@ -1,4 +1,7 @@
 //! Fetching the parts of a Parquet file, in as few requests as its size allows.
+//!
+//! A small file is fetched whole, in one request. Of a larger one, the footer is fetched and cached, and then only the
+//! column chunks that a read needs.
 
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};

@@ -1,7 +1,7 @@
 //! Writing rows into new data files, in the order in which they come.
 //!
 //! ```text
-//! rows ──by partition──▶ gathered ──on all cores──▶ row groups ──in order──▶ open files ──meanwhile──▶ store
+//! rows ──by partition──▶ buffered ──on all cores──▶ row groups ──in order──▶ open files ──meanwhile──▶ store
 //! ```
 //!
 //! Each stage holds a bounded number of bytes. A small write starts no task.
@@ -27,7 +27,7 @@ use crate::row_group::{GroupEncoder, OpenFile, RowGroup};
 
 const GROUP_ROWS: usize = 128 << 10;
 const GROUP_BYTES: usize = 32 << 20;
-/// Past this many bytes of gathered rows, the largest partition's are encoded early.
+/// Past this many bytes of buffered rows, the largest partition's are encoded early.
 const MAX_BUFFERED_BYTES: usize = 128 << 20;
 /// Past this many bytes in open files, the largest is closed early.
 const MAX_OPEN_BYTES: usize = 192 << 20;
@@ -39,6 +39,9 @@ const PARALLEL_PUTS: usize = 16;
 
 static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 
+/// Writes rows to Parquet files of about the table's target size, each of one partition.
+///
+/// The files belong to its [`Scratch`], so they are deleted again unless a commit claims them.
 pub struct FileWriter {
     scratch: Scratch,
     definition: Arc<Definition>,
@@ -71,6 +74,7 @@ fn size_of_rows(batch: &RecordBatch) -> Result<usize> {
 }
 
 impl FileWriter {
+    /// A writer of data files for a table of this definition.
     pub fn new(scratch: Scratch, definition: Arc<Definition>) -> Self {
         Self::with_prefix(String::new(), scratch, definition)
     }
@@ -93,6 +97,8 @@ impl FileWriter {
     }
 
     /// Takes rows that have the table's columns and have passed its constraints.
+    ///
+    /// Encoding and storing go on in the background, so a failure may come from an earlier batch.
     pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let group_bytes = GROUP_BYTES.min(self.file_size());
         for (partition, rows) in self.split(batch)? {

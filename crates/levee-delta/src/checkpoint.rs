@@ -1,6 +1,7 @@
-//! Checkpoints: reading every kind, and writing classic ones.
+//! Reading checkpoints of every kind: in one file, in several parts, and V2 ones with sidecars.
 //!
-//! A checkpoint's rows are actions, so they pass through the same JSON form as a log entry's lines.
+//! A checkpoint holds the actions that rebuild one snapshot, and the removals that are still within the table's
+//! retention. Its rows are converted to JSON lines, and then parsed by the same code as a log entry's.
 
 use arrow::error::ArrowError;
 use bytes::Bytes;

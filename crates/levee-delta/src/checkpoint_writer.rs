@@ -1,4 +1,6 @@
-//! Writing classic checkpoints.
+//! Writing classic checkpoints: one Parquet file, and then `_last_checkpoint`.
+//!
+//! The hint is written second, so it never names a checkpoint that is not there yet.
 
 use std::sync::Arc;
 
@@ -15,6 +17,8 @@ use crate::{Commit, Log, Snapshot, parquet_options, parquet_properties};
 
 impl Log {
     /// Writes a classic checkpoint, which the protocol allows on every table.
+    ///
+    /// Each file is put whole, so a failure leaves the table readable.
     pub async fn write_checkpoint(&self, snapshot: &Snapshot) -> Result<()> {
         let retention = i64::try_from(snapshot.definition.properties.file_retention().as_millis()).unwrap_or(i64::MAX);
         let oldest = now_millis().saturating_sub(retention);

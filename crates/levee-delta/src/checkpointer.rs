@@ -12,13 +12,17 @@ const MAX_REPLAYED_COMMITS: u64 = 20_000;
 /// In milliseconds. Cleaning up lists the whole log.
 const CLEAN_UP_INTERVAL: i64 = 60 * 60 * 1000;
 
+/// Keeps one table's log quick to load. It remembers only when it last cleaned up.
 #[derive(Debug, Default)]
 pub struct Checkpointer {
     cleaned_at: i64,
 }
 
 impl Checkpointer {
-    /// A table that sets its own checkpoint interval gets every checkpoint that it asks for.
+    /// Writes a checkpoint of the snapshot if enough commits have come since the last, and at most once an hour deletes
+    /// expired entries. A table that sets its own checkpoint interval gets both each time.
+    ///
+    /// A failure loses nothing, and the next call makes up for it.
     pub async fn run(&mut self, log: &Log, snapshot: &Snapshot) -> Result<()> {
         let last = log.last_checkpoint().await?;
         let gap = snapshot.version.0.saturating_sub(last.version);

@@ -9,17 +9,26 @@ use levee_error::{Result, error};
 use crate::action::{Action, Domain, Metadata, Remove, Sidecar, Txn};
 use crate::{CommitInfo, DataFile, Protocol};
 
-/// The actions of one version.
+/// The actions of one version, sorted by kind. Their order within a log entry has no meaning.
 #[derive(Clone, Debug, Default)]
 pub struct Commit {
+    /// Who made the commit, when, and with which statement.
     pub info: CommitInfo,
+    /// The table's new protocol, if that changes.
     pub protocol: Option<Protocol>,
+    /// The table's new definition, if that changes.
     pub metadata: Option<Metadata>,
+    /// The applications whose progress this commit records.
     pub txns: Vec<Txn>,
+    /// The metadata domains that it sets or deletes.
     pub domains: Vec<Domain>,
+    /// The data files that it takes out.
     pub removes: Vec<Remove>,
+    /// The data files that it puts in. One that only gets a new deletion vector is both removed and added.
     pub adds: Vec<Arc<DataFile>>,
+    /// Its change data files, which are no part of the table's rows.
     pub change_files: Vec<Arc<DataFile>>,
+    /// The sidecar files, if these actions come from a checkpoint.
     pub sidecars: Vec<Sidecar>,
 }
 
@@ -63,6 +72,7 @@ impl Commit {
         Ok(bytes.into())
     }
 
+    /// The data files that it puts in, whether or not their rows are new.
     pub fn added_files(&self) -> &[Arc<DataFile>] {
         &self.adds
     }

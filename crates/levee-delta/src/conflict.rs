@@ -39,7 +39,8 @@ pub struct Footprint<'a> {
 }
 
 impl Footprint<'_> {
-    /// Fails with the first rule that `winner` breaks.
+    /// Checks the transaction against `winner`, the commit at `version`. Fails with SQLSTATE 40001 and the class of the
+    /// first rule that is broken.
     pub fn check_against(&self, version: Version, winner: &Commit) -> Result<()> {
         let Some((class, what)) = self.conflict(winner) else { return Ok(()) };
         let [operation, user] = ["operation", "userName"].map(|key| winner.info.0[key].as_str().unwrap_or("unknown"));

@@ -11,9 +11,11 @@ use serde_json::value::RawValue;
 use crate::DeletionVector;
 use crate::action::{Add, Remove};
 
+/// An `add` action, with its statistics ready for lookup. Snapshots share these, so one never changes.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct DataFile {
+    /// The action as it stands in the log.
     pub add: Add,
     /// Parsed on first use, so that loading a table costs nothing for statistics that no query needs.
     #[serde(skip)]
@@ -26,6 +28,7 @@ pub(crate) fn file_key(path: &str) -> String {
 }
 
 impl DataFile {
+    /// The file that an action describes. Statistics that a checkpoint gave as a struct become JSON text.
     pub fn new(mut add: Add) -> Arc<Self> {
         let parsed = add.stats_parsed.take();
         add.stats = add.stats.or(parsed.map(|raw| raw.get().to_owned()));
@@ -38,37 +41,44 @@ impl DataFile {
         Self::new(Add { path: format!("/{path}"), size: file.size, ..Add::default() })
     }
 
-    /// Some of the file's rows, with statistics of their own.
+    /// Describes one of the file's row groups as if it were a file, so that a [`crate::FileFilter`] can judge it. The
+    /// keys of `statistics` are those of [`Self::statistic`].
     pub fn row_group(&self, statistics: HashMap<Vec<String>, String>) -> Arc<Self> {
         let add = Add { partition_values: self.add.partition_values.clone(), ..Add::default() };
         Arc::new(Self { add, statistics: statistics.into() })
     }
 
+    /// The URI as the log spells it. To compare two, use [`Self::key`].
     pub fn path(&self) -> &str {
         &self.add.path
     }
 
+    /// The path with its escapes undone, which identifies the file whichever program wrote the action.
     pub fn key(&self) -> String {
         file_key(&self.add.path)
     }
 
+    /// The file's length in bytes.
     pub fn size(&self) -> u64 {
         self.add.size
     }
 
-    /// The rows in the file, deleted ones included.
+    /// The rows in the file, deleted ones included, if its statistics say.
     pub fn stored_rows(&self) -> Option<u64> {
         self.statistic(&["numRecords".to_owned()])?.parse().ok()
     }
 
+    /// The rows that are not deleted, if its statistics say.
     pub fn live_rows(&self) -> Option<u64> {
         self.stored_rows()?.checked_sub(self.deleted_rows())
     }
 
+    /// The number of rows that its deletion vector hides.
     pub fn deleted_rows(&self) -> u64 {
         self.add.deletion_vector.as_ref().map_or(0, |vector| vector.cardinality)
     }
 
+    /// Whether reading the file also takes reading a deletion vector.
     pub fn has_deletion_vector(&self) -> bool {
         self.add.deletion_vector.is_some()
     }
@@ -88,6 +98,7 @@ impl DataFile {
         statistics.get(path).map(String::as_str)
     }
 
+    /// The same file, marked as holding new rows or only moved ones.
     pub fn with_data_change(self: &Arc<Self>, data_change: bool) -> Arc<Self> {
         if self.add.data_change == data_change {
             self.clone()
@@ -116,6 +127,7 @@ impl DataFile {
         Self::new(Add { deletion_vector: Some(vector), stats, ..self.add.clone() })
     }
 
+    /// The action that removes this file now. `data_change` says whether its rows leave the table.
     pub fn removal(&self, data_change: bool) -> Remove {
         Remove {
             path: self.add.path.clone(),

@@ -7,23 +7,32 @@ use uuid::Uuid;
 
 const ENCODED_UUID: usize = 20;
 
+/// Describes the bitmap of a data file's deleted rows: where it is stored, and how many rows it holds.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct DeletionVector {
+    /// `u` for a file that is named by a UUID, `p` for one at an absolute path, and `i` for inline bytes.
     pub storage_type: String,
+    /// For these in turn: an optional folder and the UUID in Z85, the path, or the bitmap itself in Z85.
     pub path_or_inline_dv: String,
+    /// Where in its file the vector starts, in bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub offset: Option<u32>,
+    /// The length of the serialized bitmap.
     pub size_in_bytes: u32,
+    /// The number of deleted rows.
     pub cardinality: u64,
 }
 
 impl DeletionVector {
+    /// The error for a vector that cannot be decoded.
     pub fn damaged(&self) -> Error {
         error!(Corrupt, "The deletion vector {} is damaged.", self.path_or_inline_dv)
     }
 
     /// The file that holds the vector, unless it is inline.
+    ///
+    /// Fails if the UUID does not decode, or if the file lies outside the table's folder.
     pub fn file(&self, table: &Folder) -> Result<Option<Path>> {
         let text = &self.path_or_inline_dv;
         match self.storage_type.as_str() {
@@ -39,6 +48,7 @@ impl DeletionVector {
         }
     }
 
+    /// The name of the vector file that has this UUID.
     pub fn file_name(id: Uuid) -> String {
         format!("deletion_vector_{id}.bin")
     }

@@ -59,7 +59,9 @@ impl Log {
         Ok(found)
     }
 
-    /// Finds a moment, in milliseconds, by bisection: commit times never go back.
+    /// Finds a moment, in milliseconds, by bisection, since commit times never go back.
+    ///
+    /// Fails with `VersionNotFound` if the log holds no commit that can be read.
     pub async fn as_of(&self, moment: i64, latest: Version) -> Result<AsOf> {
         let listing = self.list(Version(0)).await?;
         let earliest = listing.earliest().unwrap_or(latest);

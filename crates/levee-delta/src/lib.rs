@@ -1,7 +1,18 @@
 //! The log of a Delta Lake table, to the protocol.
 //!
+//! A table is a folder of Parquet files and a numbered list of commits, each of which adds and removes some of them.
+//! Replaying the commits up to a version gives the table at that version. A checkpoint stores the result of such a
+//! replay, so that a reader need not start from 0.
+//!
+//! ```text
+//! _delta_log/…00.json                  protocol, metaData
+//! _delta_log/…01.json                  add a.parquet
+//! _delta_log/…02.json                  remove a.parquet, add b.parquet
+//! _delta_log/…02.checkpoint.parquet    protocol, metaData, remove a.parquet, add b.parquet
+//! ```
+//!
 //! A [`Log`] reads and writes [`Commit`]s and checkpoints, and replays them into a [`Snapshot`]. A [`Footprint`] tells
-//! whether a transaction conflicts with a commit that came after its snapshot.
+//! whether a transaction conflicts with a commit that came after its snapshot. Nothing here opens a data file.
 
 mod action;
 mod checkpoint;

@@ -1,4 +1,12 @@
 //! The `_delta_log` folder: finding its entries, replaying them, and adding the next.
+//!
+//! To load a table, read `_last_checkpoint` for a hint, list the folder from there, read the newest complete
+//! checkpoint, and apply the commits after it. To commit, create the next version's file if it is absent.
+//!
+//! Invariants:
+//! - An entry is never changed, and of all writers that try one version exactly one succeeds.
+//! - Old entries may be deleted at any moment, once a later checkpoint covers them. So a missing entry was either never
+//!   written or cleaned up, and only a caller that has seen the log's end recently can tell which.
 
 use std::collections::BTreeMap;
 
@@ -11,6 +19,9 @@ use crate::{Commit, Snapshot, Version};
 /// How many entries are fetched at once.
 const PARALLEL_READS: usize = 16;
 
+/// The log of one table. It caches nothing, so every call asks the store.
+///
+/// A call fails with `Corrupt` if a file that it reads does not parse, and with `Storage` if the store fails.
 #[derive(Clone, Debug)]
 pub struct Log {
     /// The table's folder.
@@ -40,6 +51,7 @@ impl Listing {
 }
 
 impl Log {
+    /// The log in a table's folder. This makes no request, and the log need not exist.
     pub fn new(table: Folder) -> Result<Self> {
         Ok(Self { folder: table.child("_delta_log")?, table })
     }
@@ -63,7 +75,8 @@ impl Log {
         commit.read(bytes, &path).map(|()| commit)
     }
 
-    /// The commits of these versions, in their order.
+    /// The commits of these versions, in their order, several being fetched at once. One that is missing gives
+    /// `VersionNotFound`.
     pub fn read_commits(
         &self,
         versions: impl IntoIterator<Item = u64, IntoIter: Send>,
@@ -95,6 +108,8 @@ impl Log {
     }
 
     /// Writes a version if it is free. Otherwise returns the commit that took it.
+    ///
+    /// After `CommitUnknown` the entry may have been written, or may yet appear.
     pub async fn try_commit(&self, version: Version, commit: &Commit) -> Result<Option<Commit>> {
         match self.folder.create(&self.path(version, ".json"), commit.to_bytes()?).await? {
             CreateOutcome::Created => Ok(None),
@@ -128,6 +143,8 @@ impl Log {
     }
 
     /// The latest snapshot, or nothing if there is no log.
+    ///
+    /// Fails with `UnreadableFeature` if the table needs a feature that Levee lacks.
     pub async fn load(&self) -> Result<Option<Snapshot>> {
         match self.load_listed().await {
             // A clean-up came between the listing and the reads. It has left a newer checkpoint.
@@ -149,6 +166,8 @@ impl Log {
     }
 
     /// The snapshot at a version no later than `latest`.
+    ///
+    /// Fails with `VersionNotFound` if it is later, or if the log has been cleaned up past it.
     pub async fn load_version(&self, version: Version, latest: Version) -> Result<Snapshot> {
         let listing = self.list(Version(0)).await?;
         let earliest = listing.earliest().unwrap_or(latest);

@@ -26,14 +26,18 @@ const DECIDED: &str = "levee-decided";
 /// Names a transaction, and where in the catalog's log to look for its decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Ticket {
+    /// Tells this transaction from every other.
     pub id: Uuid,
-    /// No earlier entry decides it.
+    /// How many entries the catalog's log had before the transaction was prepared. None of those decides it.
     pub since: u64,
 }
 
+/// A PREPARE entry, parsed: a commit that waits for its transaction's decision.
 #[derive(Debug)]
 pub struct Prepared {
+    /// Where the entry stands in the table's log.
     pub version: Version,
+    /// The transaction that it belongs to.
     pub ticket: Ticket,
     /// When it was written, in milliseconds.
     pub timestamp: i64,
@@ -55,21 +59,25 @@ impl Snapshot {
         self.txns.get(application).map(|txn| txn.version.unsigned_abs())
     }
 
+    /// The version of the last PREPARE, whether or not it is resolved.
     pub fn last_prepare(&self) -> Option<Version> {
         self.marker_value(PREPARED).map(Version)
     }
 
+    /// The version of the last PREPARE, if it is not yet resolved.
     pub fn pending_prepare(&self) -> Option<Version> {
         self.last_prepare().filter(|_| self.marker_value(PREPARED) > self.marker_value(RESOLVED))
     }
 
+    /// The catalog entry that decided the last prepared transaction which this snapshot shows.
     pub fn last_decision(&self) -> Option<u64> {
         self.marker_value(DECIDED)
     }
 }
 
 impl Commit {
-    /// Strictly later than the last, so that a time names one version.
+    /// Stamps the commit with the present time, but strictly later than `latest`, so that a time names one version.
+    /// `in_commit` is for a table with in-commit timestamps.
     pub fn with_timestamp(mut self, latest: Option<&Snapshot>, in_commit: bool) -> Self {
         let timestamp = now_millis().max(latest.map_or(0, |latest| latest.timestamp + 1));
         for key in ["timestamp"].into_iter().chain(in_commit.then_some("inCommitTimestamp")) {
@@ -88,6 +96,7 @@ impl Commit {
 }
 
 impl Prepared {
+    /// Parses the entry at a version. Fails with `Corrupt` if it is not a PREPARE.
     pub fn of(version: Version, prepare: &Commit) -> Result<Self> {
         let info = &prepare.info.0;
         let mut staged = Commit::default();
@@ -110,6 +119,9 @@ impl Prepared {
     }
 
     /// Another program knows nothing of a prepare, and may commit after it. Mostly the two can both stand.
+    ///
+    /// Fails with `Corrupt` if they cannot: if its commit changes the definition or the protocol, or removes a file
+    /// that the prepared one removes too.
     pub fn check_foreign_commit(&self, version: Version, foreign: &Commit) -> Result<()> {
         let ours = |path: &str| self.staged.removes.iter().any(|remove| file_key(&remove.path) == file_key(path));
         let redefines = foreign.metadata.is_some() || foreign.protocol.is_some();

@@ -1,4 +1,11 @@
 //! Table features: which ones Levee honours, and the lowest protocol that a definition needs.
+//!
+//! A protocol tells a program whether it may touch a table. Up to reader version 2 and writer version 6, each number
+//! implies a fixed set of features. Reader version 3 and writer version 7 list theirs by name.
+//!
+//! Levee raises a protocol only as far as the definition needs, so that the most other programs can still use the
+//! table. A CHECK constraint gives (1, 3), column mapping gives (2, 5), and deletion vectors give (3, 7). It never
+//! lowers one.
 
 use std::collections::BTreeSet;
 
@@ -39,10 +46,13 @@ const WRITABLE_WHILE_UNUSED: [(&str, &str); 3] = [
     ("identityColumns", "delta.identity.start"),
 ];
 
+/// A `protocol` action: what a program must support in order to read or write the table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Protocol {
+    /// From 1 to 3. At 3, the features that readers need are listed by name.
     pub min_reader_version: u8,
+    /// From 1 to 7. At 7, the features that writers need are listed by name.
     pub min_writer_version: u8,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     reader_features: Option<BTreeSet<String>>,

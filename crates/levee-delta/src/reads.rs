@@ -1,4 +1,8 @@
 //! What a transaction has read of a table.
+//!
+//! A read is recorded as its condition and not as a list of files, since it also has to be checked against files that
+//! did not exist yet. After `DELETE … WHERE day = 3`, a concurrent commit conflicts only if one of its files may hold a
+//! row of day 3.
 
 use std::sync::Arc;
 
@@ -17,10 +21,12 @@ pub trait FileFilter: std::fmt::Debug + Send + Sync {
 pub struct Reads(Arc<Mutex<Vec<Arc<dyn FileFilter>>>>);
 
 impl Reads {
+    /// Notes that the transaction depends on every row that the filter may select.
     pub fn record(&self, filter: Arc<dyn FileFilter>) {
         self.0.lock().push(filter);
     }
 
+    /// Notes that the transaction depends on the whole table.
     pub fn record_everything(&self) {
         #[derive(Debug)]
         struct Everything;
@@ -32,6 +38,7 @@ impl Reads {
         self.record(Arc::new(Everything));
     }
 
+    /// Whether nothing was read, so that a write which removes nothing is a blind append.
     pub fn is_empty(&self) -> bool {
         self.0.lock().is_empty()
     }

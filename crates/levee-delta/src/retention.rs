@@ -1,4 +1,10 @@
 //! What may be deleted: data files that no recent version needs, and log entries past the table's retention.
+//!
+//! A removed file stays in the folder, since older versions and running queries still read it. VACUUM may delete it
+//! once it has been removed for longer than the retention. A file that no log names, such as one from a failed write,
+//! counts from when it was written, so the retention also protects open transactions.
+//!
+//! Hidden files, and folders that hold another table's log, are never offered for deletion.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
@@ -67,7 +73,7 @@ impl Log {
         Ok([self.table.resolve(file)?].into_iter().chain(vector).collect())
     }
 
-    /// Fails if VACUUM has deleted anything that a data file needs.
+    /// Fails with `FileNotFound` if a data file or its deletion vector is gone, as after a VACUUM.
     pub async fn check_file_exists(&self, file: &DataFile) -> Result<()> {
         for path in self.paths(&file.add.path, &file.add.deletion_vector)? {
             if self.table.head(&path).await?.is_none() {

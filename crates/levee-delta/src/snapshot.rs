@@ -14,13 +14,18 @@ use crate::action::{Domain, Metadata, Txn};
 use crate::data_file::file_key;
 use crate::{Commit, DataFile, Protocol, Version};
 
+/// A table's protocol, definition and live files at one version. A clone shares the list of files.
 #[derive(Clone, Debug, Default)]
 pub struct Snapshot {
+    /// The last commit that is applied.
     pub version: Version,
     /// When the version was committed, in milliseconds.
     pub timestamp: i64,
+    /// The features that a reader or writer of the table must know.
     pub protocol: Arc<Protocol>,
+    /// The columns, partitioning and properties, parsed from `metadata`.
     pub definition: Arc<Definition>,
+    /// The last `metaData` action.
     pub metadata: Arc<Metadata>,
     pub(crate) files: OrdMap<String, Arc<DataFile>>,
     pub(crate) txns: OrdMap<String, Txn>,
@@ -29,6 +34,8 @@ pub struct Snapshot {
 
 impl Snapshot {
     /// The snapshot after the next commit.
+    ///
+    /// Fails if that commit gives the table a feature that Levee cannot read, or a schema that does not parse.
     pub fn after_commit(&self, version: Version, commit: &Commit) -> Result<Self> {
         let mut next = self.clone();
         next.apply(version, commit);
@@ -68,6 +75,7 @@ impl Snapshot {
         files
     }
 
+    /// Whether this very file is live, with the same rows deleted.
     pub fn contains(&self, file: &DataFile) -> bool {
         self.files.get(&file.key()).is_some_and(|live| live.is_same(file))
     }
@@ -104,16 +112,19 @@ impl Snapshot {
         &self.metadata.id
     }
 
+    /// When the table was created, in milliseconds, if its metadata says.
     pub fn created_at(&self) -> Option<i64> {
         self.metadata.created_time
     }
 
+    /// Fails with `UnwritableFeature` if writing the table needs a feature that Levee lacks.
     pub fn check_writable(&self) -> Result<()> {
         self.protocol.check_writable(&self.definition)
     }
 }
 
 impl Metadata {
+    /// Parses the schema and the properties. Fails if the schema is missing or damaged, or has a type that Levee lacks.
     pub fn definition(&self) -> Result<Definition> {
         if self.schema_string.is_empty() {
             return Err(error!(Corrupt, "The table's log has no metadata."));

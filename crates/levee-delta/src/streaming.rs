@@ -20,16 +20,22 @@ use crate::{Commit, DataFile, Log, Snapshot, Version};
 /// Which commits that take rows away a stream passes over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SkipMode {
+    /// Any such commit ends the stream.
     Nothing,
+    /// A commit that only removes files is skipped. One that also adds rows ends the stream.
     Deletes,
+    /// Every such commit is skipped, together with the rows that it adds.
     Changes,
 }
 
+/// Decides for each commit which rows a stream sends, or that the stream ends there.
 #[derive(Clone, Debug)]
 pub struct StreamRules {
-    /// The latest version at the start, and the table's id and definition then.
+    /// The latest version when the stream was opened.
     pub start: Version,
+    /// The table's id at `start`.
     pub id: String,
+    /// The table's definition at `start`, under which all rows are sent.
     pub definition: Arc<Definition>,
     skipping: SkipMode,
     /// The last version up to `start` that older rows cannot be read across.
@@ -39,6 +45,7 @@ pub struct StreamRules {
 /// Where a stream that has ended can go on.
 #[derive(Clone, Copy, Debug)]
 pub struct ResumePoint {
+    /// The version at which a new stream should start.
     pub version: Version,
     /// Whether that commit takes rows away, and so has to be skipped.
     pub removes_rows: bool,
@@ -53,19 +60,22 @@ impl Commit {
         self.adds.iter().filter(|file| file.add.data_change).cloned().collect()
     }
 
+    /// Whether the commit adds or removes rows, and does not only move them between files.
     pub fn changes_rows(&self) -> bool {
         self.removes_rows() || self.adds.iter().any(|file| file.add.data_change)
     }
 }
 
 impl StreamRules {
+    /// The rules for a stream that is opened at this snapshot.
     pub fn new(latest: &Snapshot, skipping: SkipMode) -> Self {
         let id = latest.id().to_owned();
         let definition = latest.definition.clone();
         Self { start: latest.version, id, definition, skipping, last_break: None }
     }
 
-    /// Prepares to catch up from an earlier version.
+    /// Prepares to catch up from the earlier version `first`, by finding the last schema change since then that older
+    /// rows cannot be read across. Fails if the log no longer holds those versions.
     pub async fn find_breaking_changes(&mut self, log: &Log, first: Version) -> Result<()> {
         let mut later = log.read_commits(first.0 + 1..=self.start.0).boxed();
         let mut before = None;

@@ -4,17 +4,22 @@ macro_rules! classes {
     ($($variant:ident $state:literal $name:literal,)*) => {
         /// The kind of an error: what a program may match on.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-        pub enum Class { $($variant,)* }
+        pub enum Class {
+            $(#[doc = concat!("`", $name, "`, with SQLSTATE ", $state, ".")] $variant,)*
+        }
 
         impl Class {
+            /// The name that starts the error's message, such as `TABLE_OR_VIEW_NOT_FOUND`. No two classes share one.
             pub fn name(self) -> &'static str {
                 match self { $(Self::$variant => $name,)* }
             }
 
+            /// The class that has this [name](Self::name).
             pub fn named(name: &str) -> Option<Self> {
                 [$(Self::$variant,)*].into_iter().find(|class| class.name() == name)
             }
 
+            /// The five-character code that drivers match on. Several classes may share one.
             pub fn sqlstate(self) -> &'static str {
                 match self { $(Self::$variant => $state,)* }
             }

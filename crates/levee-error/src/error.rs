@@ -5,16 +5,23 @@ use std::ops::Deref;
 
 use crate::Class;
 
+/// A result whose error is Levee's own unless another is named.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Why a statement or a connection failed. It dereferences to its [`Report`], which is boxed to keep results small.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Error(Box<Report>);
 
+/// The fields of an [`Error`], which are sent to the client as an ErrorResponse.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Report {
+    /// The kind of error, which gives the SQLSTATE.
     pub class: Class,
+    /// What went wrong, in a sentence or two.
     pub message: String,
+    /// Further facts, one on each line.
     pub detail: Option<String>,
+    /// What the user can do about it.
     pub hint: Option<String>,
     /// Where in the statement's text the fault lies, in characters from 1.
     pub position: Option<usize>,
@@ -33,10 +40,12 @@ macro_rules! refuse {
 }
 
 impl Error {
+    /// An error with no detail, hint or position.
     pub fn new(class: Class, message: impl Into<String>) -> Self {
         Self(Box::new(Report { class, message: message.into(), detail: None, hint: None, position: None }))
     }
 
+    /// Replaces the class, and keeps the words.
     pub fn with_class(mut self, class: Class) -> Self {
         self.0.class = class;
         self
@@ -64,11 +73,13 @@ impl Error {
         self.with_detail(format_args!("In column `{name}`."))
     }
 
+    /// Sets the HINT, in place of any earlier one.
     pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
         self
     }
 
+    /// Sets the position unless there is one already, since the innermost caller knows it best.
     pub fn at(mut self, position: Option<usize>) -> Self {
         self.0.position = self.0.position.or(position);
         self

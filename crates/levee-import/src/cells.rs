@@ -1,4 +1,7 @@
 //! Rows of text on their way to typed columns, each with the line that it came from.
+//!
+//! A whole column is parsed at once, which is fast but does not tell which row was bad. Only after a failure is the row
+//! found, by bisection, so that the error can name its line.
 
 use std::ops::Range;
 
@@ -8,8 +11,10 @@ use levee_schema::Field;
 
 use crate::ValueFormat;
 
+/// Collects records as columns of text.
 pub struct Cells {
     texts: Vec<StringBuilder>,
+    /// The line that each row starts on.
     pub lines: Vec<u64>,
 }
 
@@ -36,6 +41,7 @@ pub(crate) fn parse_with_location(
 }
 
 impl Cells {
+    /// An empty collection with this many columns.
     pub fn new(columns: usize) -> Self {
         Self { texts: (0..columns).map(|_| StringBuilder::with_capacity(0, 0)).collect(), lines: Vec::new() }
     }
@@ -46,6 +52,8 @@ impl Cells {
         self.lines.push(line);
     }
 
+    /// Takes the texts out as arrays of the columns' types. Fails at the first bad value of the first column that has
+    /// one, and names its line.
     pub fn parse(&mut self, columns: &[Field], spelling: &ValueFormat) -> Result<Vec<ArrayRef>> {
         let parse = |(texts, column): (&mut StringBuilder, &Field)| {
             let texts = texts.finish();

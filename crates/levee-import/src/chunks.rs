@@ -1,4 +1,7 @@
 //! A file's bytes as text, cut where records end, so that the pieces can be parsed apart from each other.
+//!
+//! Only decoding and cutting are done in order. Each chunk knows the line that it starts on, so an error names the same
+//! line however the file was cut.
 
 use std::sync::Arc;
 
@@ -17,17 +20,22 @@ const MAX_RECORD: usize = 64 << 20;
 
 /// Whole records. Each chunk but the last holds some text, and has some after it.
 pub struct Chunk {
+    /// The records, as UTF-8.
     pub text: String,
     /// The line that it starts on.
     pub line: u64,
+    /// Whether it starts the file, and so holds any header.
     pub first: bool,
+    /// Whether it ends the file.
     pub last: bool,
 }
 
 /// How a file's bytes make records.
 #[derive(Clone, Debug)]
 pub struct Layout {
+    /// How records and fields are separated.
     pub dialect: Dialect,
+    /// The encoding, unless a byte-order mark says otherwise.
     pub encoding: &'static Encoding,
     /// The lines before the header or the first row.
     pub skip_rows: u64,
@@ -45,6 +53,7 @@ struct Chunker {
 }
 
 impl Layout {
+    /// Reads the options `encoding` and `skipRows`. Fails with `IllegalOption` if either is unusable.
     pub fn new(dialect: Dialect, given: OptionList<'_>) -> Result<Self> {
         // Postgres says WIN1252 for windows-1252.
         let find = |name: &str| {
@@ -56,11 +65,14 @@ impl Layout {
         Ok(Self { dialect, encoding, skip_rows: given.count("skipRows")?.unwrap_or(0) })
     }
 
+    /// Whether this is UTF-8 with no lines to skip, the only layout that Levee writes.
     pub fn is_plain(&self) -> bool {
         self.encoding == UTF_8 && self.skip_rows == 0
     }
 
-    /// A byte-order mark is dropped, and decides the encoding.
+    /// Decodes bytes and cuts them into chunks. A byte-order mark is dropped, and decides the encoding.
+    ///
+    /// The stream fails at a NUL, at bytes that are not of the encoding, and at a record of over 64 MiB.
     pub fn chunks<'a>(&self, bytes: BoxStream<'a, Result<Bytes>>) -> BoxStream<'a, Result<Chunk>> {
         let layout = self.clone();
         let decoder = self.encoding.new_decoder();

@@ -1,4 +1,7 @@
 //! One schema for many files, and the types that their values are best read as.
+//!
+//! Columns are matched by name, and each gets a type that holds its values in every file: INT and DOUBLE give DOUBLE.
+//! Where there is no such type, text files fall back to STRING, and Parquet files are refused.
 
 use levee_error::{Result, refuse};
 use levee_schema::{DataType, Field, common_type, find_field, repeated};

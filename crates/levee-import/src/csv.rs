@@ -1,4 +1,7 @@
 //! CSV files: their names for their columns, their types, and their rows.
+//!
+//! These are files as people save them. Empty rows and unnamed empty columns at the end are passed over. A file that
+//! seems to have another delimiter is refused with a hint, since it would otherwise load as one wide column.
 
 use arrow::array::ArrayRef;
 use levee_error::{Error, Result, error, refuse};

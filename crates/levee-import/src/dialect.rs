@@ -1,25 +1,36 @@
-//! The rules of delimited text.
+//! The rules of delimited text: where a record ends, and how a field is written.
+//!
+//! A line break inside quotes or after a backslash does not end a record. `Dialect::last_boundary` finds the end of the
+//! last whole record without taking any field apart, and it must agree exactly with `Records`, which does. A property
+//! test in `chunks.rs` checks that no cut changes a record.
 
 use bytes::BufMut;
 use memchr::{memchr, memchr_iter, memchr2, memrchr2};
 
 const SEPARATORS: [(u8, &str); 4] = [(b',', "','"), (b';', "';'"), (b'\t', "E'\\t'"), (b'|', "'|'")];
 
+/// How a field can hold a delimiter or a line break.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Quoting {
     /// Every line is a record.
     None,
     /// COPY's text format.
     Backslash,
+    /// CSV's way: such a field stands between quotes.
     Quotes {
+        /// What opens and closes a quoted field.
         quote: u8,
+        /// What makes a quote literal inside one. It is usually the quote itself.
         escape: u8,
     },
 }
 
+/// How delimited text separates its records and fields, and writes NULL.
 #[derive(Clone, Debug)]
 pub struct Dialect {
+    /// The ASCII character between fields.
     pub delimiter: u8,
+    /// How special characters within a field are protected.
     pub quoting: Quoting,
     /// What stands for NULL, without quotes. The first is the one that is written.
     pub nulls: Vec<String>,
@@ -91,6 +102,7 @@ impl Dialect {
         others.map(|(delimiter, spelled)| (Self { delimiter, ..self.clone() }, spelled))
     }
 
+    /// Writes one field, quoted or escaped if it needs that in order to read back the same.
     pub fn write_field(&self, text: Option<&str>, out: &mut impl BufMut) {
         let Some(text) = text else { return out.put_slice(self.nulls[0].as_bytes()) };
         let holds = |special: [u8; 2]| {

@@ -1,11 +1,11 @@
 //! CSV, JSON and Parquet files as rows.
 //!
 //! ```text
-//! bytes ──chunks──▶ text, cut where a record ends ──on all cores──▶ records ──spelling──▶ typed columns
+//! bytes ──Layout──▶ chunks of whole records ──Records, on all cores──▶ fields ──ValueFormat──▶ typed columns
 //! ```
 //!
-//! A [`Source`] is the files at a location under a [`ReadOptions`]. It finds their `columns`, and reads each as `csv`,
-//! `json` or Parquet. COPY from a client uses the same `chunks`, `records` and `spelling`.
+//! A [`Source`] is the files at a location, with the [`ReadOptions`] for them. It finds their columns and reads their
+//! rows. COPY from a client has no files, and uses the steps above directly.
 
 mod cells;
 mod chunks;

@@ -6,8 +6,10 @@ use levee_store::{Folder, ObjectMeta};
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+/// A file that a [`Selection`] has found.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct File {
+    /// Its path in the store, and its size.
     #[serde(with = "path_and_size")]
     pub meta: ObjectMeta,
     /// Its full path or URL.
@@ -16,11 +18,14 @@ pub struct File {
     pub(crate) partition: Vec<(String, Option<String>)>,
 }
 
+/// Which of a folder's files are wanted. Those whose path has a name that starts with `_` or `.` never are.
 #[derive(Clone, Debug)]
 pub enum Selection {
+    /// Every file, at any depth.
     All,
     /// Paths from the location on.
     Named(Vec<String>),
+    /// The files that match a glob, or lie in a folder that does.
     Pattern(String),
 }
 
@@ -36,6 +41,7 @@ impl File {
         Sha256::digest(&self.location).iter().fold("levee-copy:".to_owned(), |id, byte| id + &format!("{byte:02x}"))
     }
 
+    /// The last part of its path.
     pub fn name(&self) -> &str {
         self.meta.location.filename().unwrap_or_default()
     }
@@ -43,6 +49,8 @@ impl File {
 
 impl Selection {
     /// The files in a folder at any depth, in order of path, or the one file that has the folder's name.
+    ///
+    /// Fails with `FileNotFound` if a named file is missing, and with `InvalidValue` if the pattern is malformed.
     pub async fn list(&self, folder: &Folder) -> Result<Vec<File>> {
         let mut found: Vec<_> = match folder.as_file().await? {
             Some(only) => vec![(only.location.filename().unwrap_or_default().to_owned(), only)],

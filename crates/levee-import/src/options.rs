@@ -7,28 +7,38 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Dialect, Layout, Quoting, ValueFormat};
 
+/// A format that files can be read in.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Format {
+    /// Delimited text.
     Csv,
+    /// One JSON object on each line.
     Json,
+    /// Parquet files that no Delta log describes.
     Parquet,
 }
 
 /// Who reads the files. That decides some defaults, and what a misfit means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Purpose {
+    /// COPY INTO. By default a CSV file has no header, and its types are not inferred.
     CopyInto,
+    /// `read_files`. By default a CSV file has a header, and its types are inferred.
     ReadFiles,
     /// A table without enforcement: CSV goes by position, and what does not parse is NULL.
     Table,
 }
 
+/// A format with its options, checked and with defaults filled in.
 #[derive(Clone, Debug)]
 pub struct ReadOptions {
+    /// The format of all the files.
     pub format: Format,
     pub(crate) purpose: Purpose,
     pub(crate) layout: Layout,
+    /// How dates and numbers are written in them.
     pub spelling: ValueFormat,
+    /// Whether a CSV file's first record names its columns.
     pub header: bool,
     /// Whether the user has named the columns of a file without a header.
     pub by_position: bool,
@@ -54,10 +64,12 @@ impl<'de> Deserialize<'de> for ReadOptions {
 }
 
 impl Format {
+    /// The format of this name, in any case.
     pub fn named(name: &str) -> Option<Self> {
         [Self::Csv, Self::Json, Self::Parquet].into_iter().find(|format| format.name() == fold(name))
     }
 
+    /// The format's name, in lower case.
     pub fn name(self) -> &'static str {
         match self {
             Self::Csv => "csv",
@@ -87,7 +99,8 @@ impl Format {
     }
 }
 
-/// An option that is one character.
+/// An option that is one ASCII character, where `\t` stands for a tab. Fails with `IllegalOption` for anything else,
+/// and for a line break.
 pub fn character(given: OptionList<'_>, key: &str) -> Result<Option<u8>> {
     match given.text(key).map(str::as_bytes) {
         None => Ok(None),
@@ -98,6 +111,7 @@ pub fn character(given: OptionList<'_>, key: &str) -> Result<Option<u8>> {
 }
 
 impl ReadOptions {
+    /// Checks a user's options. Fails if the format does not have one of them, or cannot honour its value.
     pub fn new(format: Format, options: &[(String, String)], purpose: Purpose, zone: Zone) -> Result<Self> {
         let given = OptionList::new(options, &format.options(), &format!("The format {}", format.name()))?;
         let always = ["mergeSchema", "multiLine"].into_iter().chain((format != Format::Csv).then_some("inferSchema"));

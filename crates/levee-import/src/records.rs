@@ -1,7 +1,7 @@
-//! Lines of delimited text: finding where a record ends, taking it apart, and spelling a field.
+//! Taking lines of delimited text apart into fields.
 //!
 //! This is Postgres's CSV and not a library's: an empty field is NULL and a quoted empty one is not, and a quote that
-//! is never closed is an error.
+//! is never closed is an error. So `1,,"","a ""b"""` has the fields `1`, NULL, the empty string and `a "b"`.
 
 use std::borrow::Cow;
 
@@ -19,13 +19,16 @@ pub struct Records<'a> {
     text: &'a str,
     at: usize,
     next_line: u64,
-    /// The present record: the line that it starts on, its text, and its fields.
+    /// The line that the present record starts on.
     pub line: u64,
+    /// The present record as it stands in the text, without its line break.
     pub written: &'a str,
+    /// Its fields, without quotes or escapes. NULL is `None`.
     pub fields: Vec<Option<Cow<'a, str>>>,
 }
 
 impl<'a> Records<'a> {
+    /// The position before a chunk's first record.
     pub fn new(chunk: &'a Chunk, dialect: &'a Dialect) -> Self {
         let marker = match dialect.quoting {
             Quoting::None => b'\n',
@@ -46,6 +49,8 @@ impl<'a> Records<'a> {
     }
 
     /// Moves to the next record, and returns whether there is one.
+    ///
+    /// Fails if a quote is never closed, if text follows a closing quote, or if an escape is not UTF-8.
     pub fn advance(&mut self) -> Result<bool> {
         let bytes = self.text.as_bytes();
         let start = self.at;
@@ -68,6 +73,7 @@ impl<'a> Records<'a> {
         Ok(true)
     }
 
+    /// Whether the present record is a line of nothing but white space.
     pub fn is_blank(&self) -> bool {
         self.fields.len() == 1 && self.written.trim_ascii().is_empty()
     }

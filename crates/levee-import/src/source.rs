@@ -24,15 +24,20 @@ const PARALLEL_FILES: usize = 8;
 /// This much gzip swells to at most a few megabytes.
 const GZIP_PIECE: usize = 8 << 10;
 
+/// Files that are read as one table. It can be sent to a worker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Source {
+    /// The folder that the files were listed in.
     pub folder: Folder,
+    /// How they are read.
     pub reading: Arc<ReadOptions>,
-    /// None is empty.
+    /// The files, of which none is empty.
     pub files: Vec<File>,
 }
 
+/// A batch of one file's rows.
 pub struct FileRows {
+    /// The wanted columns, in the order in which they were asked for.
     pub columns: Vec<ArrayRef>,
     /// Each row's line, or in Parquet its position, from 1.
     pub lines: UInt64Array,
@@ -46,12 +51,16 @@ fn in_file(file: &File) -> impl Fn(Error) -> Error + use<> {
 }
 
 impl Source {
+    /// A source of these files, without the empty ones.
     pub fn new(folder: Folder, reading: ReadOptions, mut files: Vec<File>) -> Self {
         files.retain(|file| file.meta.size > 0);
         Self { folder, reading: Arc::new(reading), files }
     }
 
     /// The union of the files' columns. For JSON, and for CSV with inferSchema, this reads every row.
+    ///
+    /// The names of `name=value` folders follow the files' own columns. Fails if a file is malformed, or if Parquet
+    /// files disagree about a type.
     pub async fn columns(&self) -> Result<Vec<Field>> {
         let of_file = |index: usize| async move {
             let file = &self.files[index];
@@ -91,6 +100,8 @@ impl Source {
     }
 
     /// Reads the `wanted` ones of `columns` from a file. Ranges of bytes that tile it read it once.
+    ///
+    /// A text file is read whole by the range that starts at 0. An error names the file, and for a bad value its line.
     pub async fn read(
         &self,
         file: &File,

@@ -1,4 +1,7 @@
-//! How a file spells its values: parsing them, and telling their types.
+//! How a file writes its values: parsing them, and telling their types.
+//!
+//! Inference never picks a type that would lose something. `7` is an INT, but `007` is a STRING, and so is a fraction
+//! with more digits than a DOUBLE holds.
 
 use std::sync::Arc;
 
@@ -10,21 +13,25 @@ use levee_values::{Arrow, DatePattern, Zone, arrow_type, cast, from_text, parse_
 /// A DOUBLE holds no more significant digits than this.
 const DOUBLE_DIGITS: usize = 17;
 
+/// The date patterns, decimal separator and time zone by which text becomes values.
 #[derive(Clone, Debug)]
 pub struct ValueFormat {
     date: Option<DatePattern>,
     timestamp: Option<DatePattern>,
     decimal_comma: bool,
+    /// The zone of a timestamp that names none.
     pub zone: Zone,
 }
 
 impl ValueFormat {
+    /// Reads the options `dateFormat`, `timestampFormat` and `decimalSeparator`. Fails if one is unusable.
     pub fn new(given: OptionList<'_>, zone: Zone) -> Result<Self> {
         let pattern = |key| given.text(key).map(DatePattern::either).transpose();
         let decimal_comma = given.choice("decimalSeparator", [".", ","])? == Some(true);
         Ok(Self { date: pattern("dateFormat")?, timestamp: pattern("timestampFormat")?, decimal_comma, zone })
     }
 
+    /// Whether values are written in the default way, the only one that Levee writes.
     pub fn is_plain(&self) -> bool {
         self.date.is_none() && self.timestamp.is_none() && !self.decimal_comma
     }

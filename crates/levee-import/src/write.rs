@@ -14,9 +14,13 @@ use crate::{Dialect, Format, ReadOptions};
 /// The file is stored by one put, so that it appears whole or not at all.
 const MAX_BYTES: usize = 1 << 30;
 
+/// Builds one file in memory.
 pub enum Encoder {
+    /// The dialect, and the text so far.
     Csv(Dialect, Vec<u8>),
+    /// The lines so far.
     Json(Vec<u8>),
+    /// The writer, which holds the bytes so far.
     Parquet(Box<ArrowWriter<Vec<u8>>>),
 }
 
@@ -25,6 +29,8 @@ fn encoding_error(cause: ParquetError) -> Error {
 }
 
 impl Encoder {
+    /// Starts a file that reads back under these options. Fails with `Unsupported` if they ask for an encoding, skipped
+    /// lines, a date pattern or a decimal comma.
     pub fn new(reading: &ReadOptions, schema: SchemaRef) -> Result<Self> {
         if !reading.layout.is_plain() || !reading.spelling.is_plain() {
             refuse!(Unsupported, "Levee writes no files with an encoding, skipRows, a date format or a decimal comma.");
@@ -55,6 +61,7 @@ impl Encoder {
         })
     }
 
+    /// Adds rows. Fails with `LimitExceeded` once the file is over 1 GiB.
     pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
         let size = match self {
             Self::Parquet(parquet) => parquet.write(batch).map_err(encoding_error).map(|()| parquet.bytes_written())?,
@@ -77,6 +84,7 @@ impl Encoder {
         Ok(())
     }
 
+    /// The whole file's bytes.
     pub fn finish(self) -> Result<Vec<u8>> {
         match self {
             Self::Csv(_, out) | Self::Json(out) => Ok(out),

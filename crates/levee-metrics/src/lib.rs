@@ -9,22 +9,38 @@ use prometheus::{
     register_int_counter, register_int_counter_vec, register_int_gauge,
 };
 
+/// The counters and gauges that `/metrics` shows. Each is exported under its own name with `levee_` before it, and a
+/// counter with `_total` after it.
 pub struct Metrics {
+    /// Clients that are logged in.
     pub connections: IntGauge,
+    /// Statements that were started.
     pub statements: IntCounter,
+    /// Errors sent to clients, by SQLSTATE.
     pub errors: IntCounterVec,
+    /// The time to a statement's tag, first rows or error.
     pub statement_seconds: Histogram,
+    /// Entries that this server wrote to tables' logs, including those of unknown outcome.
     pub commits: IntCounter,
+    /// Commits that lost to a concurrent one, by error class, whether or not they were retried.
     pub conflicts: IntCounterVec,
+    /// Requests to the store, by kind: `get`, `head`, `put`, `list` or `delete`.
     pub store_requests: IntCounterVec,
+    /// Requests that the store failed. "Not found" is no failure.
     pub store_failures: IntCounter,
+    /// Workers that this server can use.
     pub workers: IntGauge,
+    /// Parts of plans that this server was sent.
     pub worker_tasks: IntCounter,
+    /// Rows that this server read from files.
     pub scanned_rows: IntCounter,
+    /// Data files that this server wrote.
     pub written_files: IntCounter,
+    /// Plans that were run again because a worker was lost.
     pub reruns: IntCounter,
 }
 
+/// The metrics of this process, registered on first use.
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| register().expect("the metrics have distinct, valid names"));
 
 fn register() -> prometheus::Result<Metrics> {
@@ -50,7 +66,7 @@ fn register() -> prometheus::Result<Metrics> {
     })
 }
 
-/// In Prometheus's text format.
+/// The present value of every metric, in Prometheus's text format.
 pub fn render() -> String {
     LazyLock::force(&METRICS);
     TextEncoder::new().encode_to_string(&prometheus::gather()).unwrap_or_default()

@@ -1,4 +1,8 @@
 //! A logged-in client's loop: read a message, act, and recover from errors as the protocol says.
+//!
+//! Messages come in batches, each of which ends with ReadyForQuery. A simple Query is a batch by itself, and messages
+//! of the extended protocol form one up to their Sync. After an error the rest of the batch is skipped, since the
+//! client may have sent it without waiting for an answer.
 
 use std::collections::HashMap;
 use std::sync::Arc;

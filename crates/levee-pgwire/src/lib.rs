@@ -1,7 +1,11 @@
 //! The Postgres protocol, over pgwire's messages.
 //!
-//! [`serve`] gives each client a `Connection`, which reads one message at a time: `simple` and `extended` handle the
-//! two ways of sending a statement, and `copy` the third.
+//! ```text
+//! listener ──▶ startup: TLS, login ──▶ connection ──▶ simple, extended or copy ──▶ results
+//! ```
+//!
+//! [`serve`] gives each client a task that reads one message at a time and calls its session in the engine. Results are
+//! sent batch by batch, so a slow client holds up its own query and does not fill the server's memory.
 
 mod connection;
 mod copy;

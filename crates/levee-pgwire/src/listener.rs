@@ -1,4 +1,7 @@
 //! Accepting clients, and letting them go at shutdown.
+//!
+//! A shutdown has three steps. The listener closes and idle clients are told to leave. Statements and open transactions
+//! then get the drain time to finish. Whatever remains is terminated.
 
 use std::sync::Arc;
 use std::time::Duration;

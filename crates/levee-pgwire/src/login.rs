@@ -1,4 +1,7 @@
 //! Proving who a client is, by SCRAM-SHA-256. The server keeps no password, only what can check one.
+//!
+//! An unknown name goes through the same exchange as a known one and gets the same error, so the messages do not tell
+//! which users exist.
 
 use std::collections::BTreeMap;
 
@@ -29,12 +32,15 @@ pub struct Verifier {
     server_key: Vec<u8>,
 }
 
+/// One user's credentials and rights.
 pub struct Account {
+    /// What checks the user's password.
     pub verifier: Verifier,
+    /// What the user may do once logged in.
     pub role: Role,
 }
 
-/// With no accounts, any name is trusted.
+/// The users who may log in. With no accounts, any name is trusted and has every right.
 pub struct Accounts {
     known: BTreeMap<String, Account>,
     /// Gives an unknown name a steady salt, so that it looks like a known one.
@@ -42,7 +48,7 @@ pub struct Accounts {
 }
 
 impl Verifier {
-    /// RFC 5802, section 3.
+    /// The verifier of a password under a new random salt, as in section 3 of RFC 5802.
     pub fn of_password(password: &str) -> Self {
         let salt = Uuid::new_v4().as_bytes().to_vec();
         let salted = hmac::Key::new(hmac::HMAC_SHA256, &gen_salted_password(password, &salt, ITERATIONS));
@@ -55,6 +61,7 @@ impl Verifier {
         }
     }
 
+    /// Reads the form that [`Self::to_text`] writes. Returns nothing for any other text.
     pub fn parse(text: &str) -> Option<Self> {
         let [MECHANISM, iterations, salt, stored, server] = text.split(['$', ':']).collect::<Vec<_>>()[..] else {
             return None;
@@ -65,6 +72,7 @@ impl Verifier {
         Some(Self { salt, iterations, stored_key: key(stored)?, server_key: key(server)? })
     }
 
+    /// The verifier as `SCRAM-SHA-256$iterations:salt$stored_key:server_key`.
     pub fn to_text(&self) -> String {
         let [salt, stored, server] =
             [&self.salt, &self.stored_key, &self.server_key].map(|bytes| STANDARD.encode(bytes));
@@ -73,10 +81,12 @@ impl Verifier {
 }
 
 impl Accounts {
+    /// Takes the accounts by user name, in which case matters.
     pub fn new(known: BTreeMap<String, Account>) -> Self {
         Self { known, decoy: hmac::Key::new(hmac::HMAC_SHA256, Uuid::new_v4().as_bytes()) }
     }
 
+    /// Whether there are no accounts, so that no password is asked for.
     pub fn is_empty(&self) -> bool {
         self.known.is_empty()
     }

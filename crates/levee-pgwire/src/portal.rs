@@ -1,4 +1,7 @@
 //! What a connection keeps between the messages of the extended protocol.
+//!
+//! Parse makes a prepared statement, Bind gives it parameters and so makes a portal, and Execute runs that. A portal
+//! that has stopped at a row limit keeps the rest of its result for the next Execute.
 
 use std::sync::Arc;
 

@@ -9,11 +9,15 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{Accounts, Tls};
 
+/// Who may connect, and the limits on connections.
 pub struct Options {
+    /// The users who may log in.
     pub accounts: Accounts,
     /// With this, no client logs in without TLS.
     pub tls: Option<Tls>,
+    /// How many clients may be logged in at once.
     pub max_connections: usize,
+    /// How long a client may take from connecting to being logged in.
     pub login_time: Duration,
     /// How long statements and transactions get to finish at shutdown.
     pub drain_time: Duration,

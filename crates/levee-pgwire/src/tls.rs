@@ -9,6 +9,7 @@ use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::rustls::{ServerConfig, crypto};
 
+/// What a server needs to accept connections under TLS.
 pub struct Tls {
     pub(crate) acceptor: TlsAcceptor,
     /// For logins under this certificate.
@@ -17,6 +18,8 @@ pub struct Tls {
 
 impl Tls {
     /// Both are PEM. `chain` starts with the server's own certificate.
+    ///
+    /// Fails with `InvalidValue` if either does not parse, or if they do not belong together.
     pub fn new(chain: &[u8], key: &[u8]) -> Result<Self> {
         let certificates =
             CertificateDer::pem_slice_iter(chain).collect::<Result<Vec<_>, _>>().ok().filter(|found| !found.is_empty());

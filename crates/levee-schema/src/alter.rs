@@ -1,4 +1,8 @@
 //! ALTER TABLE, as a function from one definition to the next.
+//!
+//! No alteration touches a data file, so each is allowed only if the old files can still be read afterwards. A new
+//! column must be nullable, since old rows have no value for it. A rename or a drop needs column mapping, and a type
+//! can only be widened.
 
 use levee_error::{Class, Error, Notice, Result, error, refuse, suggestion};
 
@@ -9,43 +13,90 @@ use crate::{
     ColumnPath, DataType, Definition, Dependency, Field, Key, Mapping, Properties, find_field, no_column, same_name,
 };
 
+/// Where a field goes among its siblings.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Position {
+    /// Before all the others.
     First,
+    /// Directly after the sibling of this name.
     After(String),
+    /// After all the others.
     Last,
 }
 
+/// A column or struct field that ADD COLUMN adds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct NewColumn {
     /// The struct that takes the field; empty for the table itself.
     pub parent: ColumnPath,
+    /// The new field, which must be nullable and have no default.
     pub field: Field,
+    /// Where in the parent it goes.
     pub position: Position,
 }
 
+/// One action of an ALTER TABLE.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Alteration {
-    Add { columns: Vec<NewColumn>, if_not_exists: bool },
-    Drop { paths: Vec<ColumnPath>, if_exists: bool },
+    /// ADD COLUMNS.
+    Add {
+        /// They are added in this order.
+        columns: Vec<NewColumn>,
+        /// Whether one that exists is skipped with a notice.
+        if_not_exists: bool,
+    },
+    /// DROP COLUMNS, which needs column mapping.
+    Drop {
+        /// The columns or fields to drop.
+        paths: Vec<ColumnPath>,
+        /// Whether one that does not exist is skipped with a notice.
+        if_exists: bool,
+    },
+    /// RENAME COLUMN to this name, which needs column mapping.
     Rename(ColumnPath, String),
+    /// ALTER COLUMN … FIRST or AFTER.
     Move(ColumnPath, Position),
+    /// ALTER COLUMN … TYPE.
     Retype(ColumnPath, DataType),
+    /// Sets or removes the comment of a column or field.
     Comment(ColumnPath, Option<String>),
+    /// ALTER COLUMN … SET NOT NULL.
     SetNotNull(ColumnPath),
+    /// ALTER COLUMN … DROP NOT NULL.
     DropNotNull(ColumnPath),
+    /// Sets a column's default to this SQL expression, or removes it.
     Default(ColumnPath, Option<String>),
+    /// REPLACE COLUMNS, with the whole new schema.
     Replace(Vec<Field>),
+    /// Sets or removes the table's comment.
     TableComment(Option<String>),
+    /// SET TBLPROPERTIES.
     SetProperties(Vec<(String, String)>),
+    /// UNSET TBLPROPERTIES.
     UnsetProperties(Vec<String>),
-    AddCheck { name: String, expression: String },
+    /// ADD CONSTRAINT … CHECK.
+    AddCheck {
+        /// A name that no constraint of the table has.
+        name: String,
+        /// The condition, as SQL.
+        expression: String,
+    },
+    /// Records a primary, unique or foreign key.
     AddKey(Key),
-    DropConstraint { name: String, if_exists: bool },
+    /// Removes a CHECK constraint or a key.
+    DropConstraint {
+        /// The constraint's name, in any case.
+        name: String,
+        /// Whether one that does not exist is skipped with a notice.
+        if_exists: bool,
+    },
 }
 
 impl Definition {
     /// The definition after one alteration. Whether the rows satisfy a new constraint is for the caller to check.
+    ///
+    /// Fails if the alteration names something that is not there, if old files could not be read after it, or if it
+    /// breaks one of the CHECK constraints' `dependencies`. `table` is the name for messages.
     pub fn altered(
         &self,
         alteration: &Alteration,

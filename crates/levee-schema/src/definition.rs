@@ -1,4 +1,8 @@
 //! A table's definition, and the checks that every new one passes, however it came about.
+//!
+//! There are two ways to a new definition. One that replaces all rows, as CREATE and an overwrite do, is free to have
+//! any columns. One that keeps the files, as ALTER and evolution do, is also compared with the old one: it may not
+//! break a CHECK constraint, and each widened type is recorded for other readers.
 
 use levee_error::{Class, Error, Result, error, refuse, suggestion};
 use serde::{Deserialize, Serialize};
@@ -8,23 +12,31 @@ use crate::types::repeated;
 use crate::widen::record_widenings;
 use crate::{Change, ChangeKind, ColumnPath, DataType, Field, Mapping, Properties, diff, find_field, same_name};
 
+/// The most names that the path to a field may have.
 pub const MAX_DEPTH: usize = 32;
+/// The most columns and nested fields that a table may have in all.
 pub const MAX_FIELDS: usize = 10_000;
 const CHANGE_DATA_COLUMNS: [&str; 3] = ["_change_type", "_commit_version", "_commit_timestamp"];
 
 /// Everything about a table but its rows.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Definition {
+    /// The schema, partition columns included.
     pub columns: Vec<Field>,
+    /// The names of the partition columns, in partitioning order.
     pub partition_columns: Vec<String>,
+    /// The table's properties, which also hold its constraints.
     pub properties: Properties,
+    /// The table's comment.
     pub comment: Option<String>,
 }
 
 /// A path that a CHECK constraint mentions.
 #[derive(Clone, Debug)]
 pub struct Dependency {
+    /// The constraint's name.
     pub constraint: String,
+    /// The column or field that it reads.
     pub path: ColumnPath,
 }
 
@@ -38,6 +50,9 @@ impl Definition {
     }
 
     /// Checks and completes the definition of a new table.
+    ///
+    /// Fails if a name is repeated or cannot be stored, a type cannot be stored, a limit is passed, or the partitioning
+    /// is invalid. `table` is the name for messages.
     pub fn created(mut self, table: &str) -> Result<Self> {
         for name in &mut self.partition_columns {
             let Some(index) = find_field(&self.columns, name) else {
@@ -62,6 +77,8 @@ impl Definition {
     }
 
     /// The definition after `overwriteSchema`: new columns and partitioning under the old properties.
+    ///
+    /// Fails as [`Self::created`] does, or if a constraint's column is gone, or if the table forbids evolution.
     pub fn overwritten(
         &self,
         columns: &[Field],
@@ -80,6 +97,8 @@ impl Definition {
     }
 
     /// The definition after a write has evolved the columns.
+    ///
+    /// Fails if the table forbids evolution, or if the type of a column that a constraint reads would change.
     pub fn evolved(&self, columns: Vec<Field>, dependencies: &[Dependency], table: &str) -> Result<Self> {
         if columns == self.columns {
             return Ok(self.clone());
@@ -132,6 +151,7 @@ impl Definition {
         }
     }
 
+    /// Whether the table is partitioned by the column of this name, in any case.
     pub fn is_partition_column(&self, name: &str) -> bool {
         self.partition_columns.iter().any(|column| same_name(column, name))
     }

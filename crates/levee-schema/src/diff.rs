@@ -1,33 +1,48 @@
 //! The difference between two schemas. EXPLAIN SCHEMA, the schema history, notices and error details all show this.
+//!
+//! Fields are paired by physical name, so under column mapping a rename is told from a drop and an add. Of the fields
+//! that are in both schemas, the fewest possible count as moved: from `a, b, c` to `c, a, b`, only `c` is.
 
 use std::fmt;
 
 use crate::{ColumnPath, Field};
 
+/// What happened to a column or field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ChangeKind {
+    /// It is new.
     Add,
+    /// It is gone.
     Drop,
+    /// It has another name, and the same data.
     Rename,
+    /// It has another place among its siblings.
     Move,
+    /// It has another type. A change within a nested type is reported for the part that changed.
     Retype,
+    /// Its comment was set, changed or removed.
     Comment,
+    /// It became NOT NULL, or stopped being so.
     Nullability,
 }
 
+/// One difference between two schemas. It displays as `retype id from int to bigint`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Change {
+    /// What happened.
     pub kind: ChangeKind,
     /// The path after the change, or the last one of what was dropped.
     pub path: ColumnPath,
     /// The path before the change, or the first one of what was added.
     pub old_path: ColumnPath,
-    /// The types before and after, or for a rename the names.
+    /// The type before, or for a rename the name. Nothing for what was added.
     pub old: Option<String>,
+    /// The type after, or for a rename the name. Nothing for what was dropped.
     pub new: Option<String>,
 }
 
 impl ChangeKind {
+    /// The word by which the schema history shows it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Add => "add",

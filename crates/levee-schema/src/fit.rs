@@ -2,6 +2,9 @@
 //!
 //! A fit always works out the schema that the rows would need. Enforcement is then one comparison: with evolution
 //! off, that schema must be the table's own.
+//!
+//! For example, fitting the query `(name, moons)` by name to the table `(id, name)` gives the columns `(id, name,
+//! moons)`, filled from nothing, query column 0 and query column 1.
 
 use levee_error::{Error, Notice, Result, error, refuse, suggestion};
 use serde::{Deserialize, Serialize};
@@ -22,26 +25,34 @@ pub enum Shape {
 /// The position of a source part and its shape, or nothing if the target part is not supplied.
 pub type Source = Option<(usize, Shape)>;
 
+/// Whether a write may change the table's schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Evolution {
+    /// Rows that need another schema are refused.
     Off,
+    /// New columns and fields are added, and types are widened if the table allows that.
     On,
 }
 
 /// How an INSERT pairs its query's columns with the table's.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Matching {
+    /// The first goes to the first, and so on.
     Position,
+    /// They go to the columns in the INSERT's own list, in order.
     Columns(Vec<String>),
+    /// Each goes to the column of its name, as with BY NAME.
     Name,
 }
 
+/// How a query's rows become rows of a table.
 #[derive(Debug)]
 pub struct Fit {
     /// The table's columns, evolved if need be.
     pub columns: Vec<Field>,
     /// For each of them, the query column that fills it.
     pub sources: Vec<Source>,
+    /// One for each query column that goes by position into a column of another name, while evolution is on.
     pub warnings: Vec<Notice>,
 }
 
@@ -53,6 +64,9 @@ struct Rules {
 }
 
 /// Fits an INSERT's query to a table. The last `preset` query columns come from `PARTITION (p = v)` and go by name.
+///
+/// Fails if the columns do not pair up, if a value cannot be cast, if a NOT NULL column without a default gets no
+/// value, or if the schema would have to change while evolution is off. `name` is the table's, for messages.
 pub fn fit_insert(
     table: &Definition,
     name: &str,
@@ -97,6 +111,9 @@ pub fn fit_insert(
 }
 
 /// Fits a value that UPDATE or MERGE assigns. Fields go by name, and the target's type is already final.
+///
+/// Fails if the value cannot be cast or has a field that the target lacks. With evolution off, it also fails if the
+/// value lacks one of the target's fields.
 pub fn fit_assignment(target: &DataType, value: &DataType, path: &ColumnPath, evolution: Evolution) -> Result<Shape> {
     let mut needed = target.clone();
     let shape = Rules { by_name: true, widen: false }.fit(&mut needed, value, path)?;

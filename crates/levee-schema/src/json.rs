@@ -10,6 +10,7 @@ use crate::{DataType, Field};
 
 const DECLARED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
 
+/// The `schemaString` of these columns.
 pub fn schema_to_json(columns: &[Field]) -> String {
     let declare = |column: &Field| {
         let mut column = column.clone();
@@ -45,6 +46,8 @@ pub(crate) fn type_to_json(data_type: &DataType) -> Value {
     }
 }
 
+/// The columns in a `schemaString`. Fails with `Corrupt` if it is malformed, and with `UnreadableFeature` if it has a
+/// type that Levee lacks.
 pub fn schema_from_json(text: &str) -> Result<Vec<Field>> {
     let value =
         serde_json::from_str(text).map_err(|cause| error!(Corrupt, "The table's schema is not JSON: {cause}."))?;

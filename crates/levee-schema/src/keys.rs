@@ -7,31 +7,42 @@ use crate::{Definition, Properties, find_field, fold, no_column, same_name};
 
 pub(crate) const KEYS: &str = "levee.keys.";
 
+/// A key constraint. Levee does not check that rows obey it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Key {
     /// Empty until [`Key::named_after`] gives it one.
     pub name: String,
+    /// Whether it is primary, unique or foreign.
     pub kind: KeyKind,
+    /// Its columns in this table, in order.
     pub columns: Vec<String>,
 }
 
+/// What a key declares about its columns.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum KeyKind {
+    /// They identify a row. They are made NOT NULL, and a table has at most one such key.
     Primary,
+    /// No two rows have the same values in them.
     Unique,
+    /// Their values are found in another table.
     Foreign(Reference),
 }
 
+/// The target of a foreign key.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reference {
     /// The name as it was written. Once the key is recorded only `oid` counts, since that survives a rename.
     pub table: Vec<String>,
+    /// The target table's OID in the catalog.
     pub oid: u32,
+    /// The target's columns, in the order of the key's own.
     pub columns: Vec<String>,
 }
 
 impl KeyKind {
+    /// The SQL that declares such a key, such as `PRIMARY KEY`.
     pub fn keywords(&self) -> &'static str {
         match self {
             Self::Primary => "PRIMARY KEY",
@@ -55,11 +66,13 @@ impl Key {
 }
 
 impl Properties {
+    /// The table's keys, in order of name. A property that does not parse as one is passed over.
     pub fn keys(&self) -> impl Iterator<Item = Key> {
         let recorded = self.0.iter().filter(|(property, _)| property.starts_with(KEYS));
         recorded.filter_map(|(_, json)| serde_json::from_str(json).ok())
     }
 
+    /// The table's primary key, if it has one.
     pub fn primary_key(&self) -> Option<Key> {
         self.keys().find(|key| key.kind == KeyKind::Primary)
     }

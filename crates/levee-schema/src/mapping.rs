@@ -18,8 +18,10 @@ use crate::{Field, find_field, same_name};
 const ID: &str = "delta.columnMapping.id";
 const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
 
+/// The value of `delta.columnMapping.mode`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mapping {
+    /// Columns are found in files by their names in SQL, so none can be renamed or dropped.
     None,
     /// Columns are found in files by physical name.
     Name,
@@ -36,10 +38,12 @@ pub(crate) enum Naming {
 }
 
 impl Field {
+    /// The field's name in files, statistics and partition values. Without column mapping it is its name in SQL.
     pub fn physical_name(&self) -> &str {
         self.text(PHYSICAL_NAME).unwrap_or(&self.name)
     }
 
+    /// The field's Parquet field id, which it has only under column mapping.
     pub fn id(&self) -> Option<i64> {
         self.metadata.get(ID).and_then(Value::as_i64)
     }

@@ -15,6 +15,8 @@ use crate::widen::widens_by_evolution;
 use crate::{ColumnPath, DataType, Definition, Field, find_field, same_name};
 
 /// The target's columns once they can take the `assigned` paths of the source.
+///
+/// Fails if the source repeats a name, or if a path has types in the two that cannot be merged.
 pub fn evolve_for_merge(target: &Definition, source: &[Field], assigned: &[ColumnPath]) -> Result<Vec<Field>> {
     let paths: Vec<_> = assigned.iter().map(|path| path.0.as_slice()).collect();
     let mut columns = target.columns.clone();

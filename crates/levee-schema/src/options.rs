@@ -4,11 +4,12 @@ use levee_error::{Result, refuse, suggestion};
 
 use crate::{fold, same_name};
 
+/// Options whose keys have been checked. Each getter returns nothing for an option that was not given.
 #[derive(Clone, Copy)]
 pub struct OptionList<'a>(&'a [(String, String)]);
 
 impl<'a> OptionList<'a> {
-    /// Refuses a key that is not `known`. `owner` says whose options these are.
+    /// Fails with `IllegalOption` if a key is repeated or is not `known`. `owner` says whose options these are.
     pub fn new(pairs: &'a [(String, String)], known: &[&str], owner: &str) -> Result<Self> {
         if let Some((key, _)) = pairs.iter().find(|(key, _)| !known.iter().any(|known| same_name(known, key))) {
             refuse!(IllegalOption, "{owner} has no option `{key}`.{}", suggestion(key, known));
@@ -19,11 +20,12 @@ impl<'a> OptionList<'a> {
         Ok(Self(pairs))
     }
 
+    /// An option's value as it was written.
     pub fn text(self, key: &str) -> Option<&'a str> {
         self.0.iter().find(|(given, _)| same_name(given, key)).map(|(_, value)| value.as_str())
     }
 
-    /// Whether an option has the second of two values.
+    /// Whether an option has the second of two values. Fails if it has neither.
     pub fn choice(self, key: &str, [no, yes]: [&str; 2]) -> Result<Option<bool>> {
         match self.text(key).map(fold) {
             Some(value) if value != no && value != yes => {
@@ -33,10 +35,12 @@ impl<'a> OptionList<'a> {
         }
     }
 
+    /// An option that is `true` or `false`, in any case. Fails for any other value.
     pub fn flag(self, key: &str) -> Result<Option<bool>> {
         self.choice(key, ["false", "true"])
     }
 
+    /// An option that is a whole number from 0. Fails for any other value.
     pub fn count(self, key: &str) -> Result<Option<u64>> {
         let parse = |value: &str| {
             value

@@ -7,6 +7,7 @@ pub fn fold(name: &str) -> String {
     name.to_lowercase()
 }
 
+/// Whether two names are equal once they are [folded](fold).
 pub fn same_name(a: &str, b: &str) -> bool {
     if a.is_ascii() && b.is_ascii() { a.eq_ignore_ascii_case(b) } else { fold(a) == fold(b) }
 }
@@ -41,18 +42,22 @@ pub const RESERVED: &str = "all analyse analyze and any array as asc asymmetric 
 pub struct ColumnPath(pub Vec<String>);
 
 impl ColumnPath {
+    /// The path of a top-level column.
     pub fn of(name: &str) -> Self {
         Self(vec![name.to_owned()])
     }
 
+    /// The path of a field or part directly inside this one.
     pub fn child(&self, name: &str) -> Self {
         Self(self.0.iter().map(String::as_str).chain([name]).map(str::to_owned).collect())
     }
 
+    /// The path without its last name. That of a top-level column is empty.
     pub fn parent(&self) -> Self {
         Self(self.0.split_last().map(|(_, parent)| parent.to_vec()).unwrap_or_default())
     }
 
+    /// The last name, or the empty string for the empty path.
     pub fn name(&self) -> &str {
         self.0.last().map_or("", String::as_str)
     }

@@ -1,4 +1,7 @@
 //! Table properties: which `delta.*` keys exist, what they may hold, and what they mean.
+//!
+//! What a user sets is checked strictly, so that a misspelt key cannot be taken for a setting that is in force. What
+//! another program wrote is read leniently: a value that does not parse counts as the default.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -65,13 +68,17 @@ const KEYS: &[(&str, Allowed)] = &[
     ("levee.schemaEvolution", Allowed::OneOf(&["on", "off"])),
 ];
 
+/// Which concurrent commits a transaction may commit after. The stricter level compares as greater.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Isolation {
+    /// A blind append never fails a transaction that read where it wrote, unless that changes the definition.
     #[default]
     WriteSerializable,
+    /// The order of the log is a serial order of the transactions.
     Serializable,
 }
 
+/// A table's properties, by key. Change them through [`Self::set`], which checks them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Properties(pub BTreeMap<String, String>);
 
@@ -97,6 +104,7 @@ impl Properties {
         Ok(())
     }
 
+    /// Removes a property, if it is there. Fails for the one that counts column ids, which Levee keeps itself.
     pub fn unset(&mut self, key: &str) -> Result<()> {
         let key = Self::standard_key(key);
         if key == MAX_COLUMN_ID {
@@ -117,6 +125,7 @@ impl Properties {
         }
     }
 
+    /// The value of a key that is given in its [standard spelling](Self::standard_key).
     pub fn get(&self, key: &str) -> Option<&str> {
         self.0.get(key).map(String::as_str)
     }
@@ -147,6 +156,7 @@ impl Properties {
         format!("{CONSTRAINTS}{}", fold(name))
     }
 
+    /// How columns are found in files. By default there is no mapping.
     pub fn mapping(&self) -> Mapping {
         match self.get(MAPPING).map(fold).as_deref() {
             Some("name") => Mapping::Name,
@@ -155,52 +165,64 @@ impl Properties {
         }
     }
 
+    /// The highest column id that was ever given out, or 0.
     pub fn max_column_id(&self) -> i64 {
         self.number(MAX_COLUMN_ID).unwrap_or(0)
     }
 
+    /// Records that an id was given out. The record never goes down, so no id is used twice.
     pub fn raise_max_column_id(&mut self, id: i64) {
         if id > self.max_column_id() {
             self.0.insert(MAX_COLUMN_ID.to_owned(), id.to_string());
         }
     }
 
+    /// Whether rows may not be removed or changed. Off by default.
     pub fn append_only(&self) -> bool {
         self.is("delta.appendOnly", "true")
     }
 
+    /// Whether a column's type may be widened. Off by default.
     pub fn type_widening(&self) -> bool {
         self.is("delta.enableTypeWidening", "true")
     }
 
+    /// Whether deleted rows may be marked, so that their files need not be rewritten. Off unless it is set.
     pub fn deletion_vectors(&self) -> bool {
         self.is("delta.enableDeletionVectors", "true")
     }
 
+    /// Whether commits record which rows they change. Off by default.
     pub fn change_data_feed(&self) -> bool {
         self.is("delta.enableChangeDataFeed", "true")
     }
 
+    /// Whether each commit must carry its own time. Only another program turns this on.
     pub fn in_commit_timestamps(&self) -> bool {
         self.is("delta.enableInCommitTimestamps", "true")
     }
 
+    /// Whether small files are compacted in the background. On by default.
     pub fn auto_compact(&self) -> bool {
         !self.is("delta.autoOptimize.autoCompact", "false")
     }
 
+    /// Whether expired log entries are deleted. On by default.
     pub fn log_cleanup(&self) -> bool {
         !self.is("delta.enableExpiredLogCleanup", "false")
     }
 
+    /// Whether only ALTER TABLE may change the schema, and no write.
     pub fn forbids_evolution(&self) -> bool {
         self.is("levee.schemaEvolution", "off")
     }
 
+    /// The least level at which transactions on the table commit.
     pub fn isolation(&self) -> Isolation {
         if self.is("delta.isolationLevel", "Serializable") { Isolation::Serializable } else { Isolation::default() }
     }
 
+    /// How many commits pass between chances for a checkpoint: 100 by default, and never 0.
     pub fn checkpoint_interval(&self) -> u64 {
         self.number("delta.checkpointInterval").unwrap_or(100).max(1)
     }
@@ -216,14 +238,17 @@ impl Properties {
         Some(listed.split(',').map(|name| fold(name.replace('`', "").trim())).collect())
     }
 
+    /// The size in bytes at which a data file is closed: 128 MiB by default.
     pub fn target_file_size(&self) -> u64 {
         self.get("delta.targetFileSize").and_then(parse_size).unwrap_or(128 << 20)
     }
 
+    /// How long VACUUM leaves a removed file: 7 days by default.
     pub fn file_retention(&self) -> Duration {
         self.interval("delta.deletedFileRetentionDuration").unwrap_or(Duration::from_secs(7 * DAY))
     }
 
+    /// How long log entries are kept: 30 days by default.
     pub fn log_retention(&self) -> Duration {
         self.interval("delta.logRetentionDuration").unwrap_or(Duration::from_secs(30 * DAY))
     }

@@ -1,4 +1,8 @@
 //! REPLACE COLUMNS: deciding which entries of a whole new schema are old columns, renamed ones and new ones.
+//!
+//! An entry with an old column's name is that column. An entry with a new name renames the old column in its position,
+//! if that has the same type and is not listed elsewhere. So replacing `(a int, b int)` with `(a int, c int)` renames
+//! `b`, while `(a int, c string)` drops `b` and adds `c`.
 
 use levee_error::{Class, Notice, Result, error, refuse};
 

@@ -1,4 +1,12 @@
 //! Type changes that old files can be read under.
+//!
+//! There are three kinds:
+//!
+//! | Example | Allowed |
+//! |---|---|
+//! | `varchar(5)` to `string` | By ALTER TABLE on any table, since the files do not differ |
+//! | `int` to `bigint` | With type widening on, by ALTER TABLE or by a write that evolves the schema |
+//! | `int` to `double` | With type widening on, by ALTER TABLE alone |
 
 use levee_error::{Result, error};
 use serde_json::{Value, json};

@@ -18,6 +18,9 @@ use object_store::{
 };
 use uuid::Uuid;
 
+/// The local file system, where a put returns only once the file and its name are synced.
+///
+/// It refuses copies, multipart uploads and conditional updates, none of which Levee needs.
 #[derive(Debug, Default)]
 pub struct DurableDisk(LocalFileSystem);
 

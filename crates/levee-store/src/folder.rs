@@ -1,4 +1,8 @@
 //! A folder in a store, and the few requests that Levee makes of one.
+//!
+//! Every request passes through here, so this is where requests are counted, the location policy is applied, and a
+//! store's errors become Levee's. A missing file is `FileNotFound`, and any other failure is `Storage`, with
+//! credentials removed from its text.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -23,6 +27,10 @@ use crate::probe::Probes;
 const CREATE_ATTEMPTS: u32 = 5;
 const CREATE_TIMEOUT: Duration = Duration::from_secs(15);
 
+/// A folder on a disk or in a bucket. Clones share the store's client.
+///
+/// A request fails with `FileNotFound` if its file is missing, and with `Storage` if the store fails. Under a
+/// [`LocationPolicy`], it fails with `InsufficientPermissions` if a link leads where the policy does not allow.
 #[derive(Clone, Debug)]
 pub struct Folder {
     store: Arc<dyn ObjectStore>,
@@ -53,11 +61,12 @@ impl<'de> Deserialize<'de> for Folder {
     }
 }
 
-/// Who got a name that only one writer can have.
+/// The result of a put-if-absent.
 #[derive(Debug, PartialEq, Eq)]
 pub enum CreateOutcome {
+    /// This call wrote the file.
     Created,
-    /// Another writer, who put these bytes there.
+    /// Another writer was first, and put these bytes there.
     Exists(Bytes),
 }
 
@@ -73,16 +82,20 @@ fn store_error(cause: object_store::Error) -> Error {
 }
 
 impl Folder {
-    /// The folder at a URL from [`crate::parse_location`].
+    /// The folder at a URL from [`crate::parse_location`]. This makes no request, and the folder need not exist.
+    ///
+    /// Fails if there is no store for the URL's scheme, or if the store's variables are incomplete.
     pub fn open(url: Url) -> Result<Self> {
         Self::in_store(store_for(&url)?, url)
     }
 
+    /// The folder at a URL's path in a given store. Fails if that path is not a valid object name.
     pub fn in_store(store: Arc<dyn ObjectStore>, url: Url) -> Result<Self> {
         let root = Path::from_url_path(url.path()).map_err(|cause| error!(InvalidValue, "{cause}"))?;
         Ok(Self { store, root, url, policy: None, probes: Arc::default() })
     }
 
+    /// Limits this folder, and all that are derived from it, to what a policy allows.
     pub fn with_policy(self, policy: Arc<LocationPolicy>) -> Self {
         Self { policy: Some(policy), ..self }
     }
@@ -118,10 +131,12 @@ impl Folder {
         self.sibling(self.url.join(&format!("{relative}/")).map_err(|cause| error!(InvalidValue, "{cause}"))?)
     }
 
+    /// Whether the folder is on this machine's file system, where requests are cheap and never in flight.
     pub fn is_local(&self) -> bool {
         self.url.scheme() == "file"
     }
 
+    /// The folder's URL, which ends in `/`.
     pub fn url(&self) -> &Url {
         &self.url
     }
@@ -132,7 +147,7 @@ impl Folder {
         local.map_or_else(|| self.url.to_string(), |path| path.display().to_string()).trim_end_matches('/').to_owned()
     }
 
-    /// The same for a file in this folder's store.
+    /// A file of this folder's store as other programs take it: a plain path, or a URL.
     pub fn location_of(&self, path: &Path) -> String {
         format!("{}/{path}", if self.is_local() { "" } else { &self.url[..url::Position::BeforePath] })
     }
@@ -166,6 +181,7 @@ impl Folder {
         path.prefix_match(&self.root).into_iter().flatten().map(|part| part.as_ref().to_owned()).collect()
     }
 
+    /// A file's whole content.
     pub async fn get(&self, path: &Path) -> Result<Bytes> {
         self.store_for_request("get", path)?.get(path).await.map_err(store_error)?.bytes().await.map_err(store_error)
     }
@@ -187,7 +203,8 @@ impl Folder {
         absent_as_none(self.get(path).await)
     }
 
-    /// The same for a file that many ask for at once.
+    /// Like [`Self::get_if_present`], but concurrent callers share requests to a remote store. The answer is never
+    /// older than the call.
     pub async fn probe(&self, path: &Path) -> Result<Option<Bytes>> {
         if self.is_local() {
             return self.get_if_present(path).await;
@@ -200,14 +217,17 @@ impl Folder {
         self.probes.join(path, request).await
     }
 
+    /// The bytes in each of these ranges of a file, in the same order.
     pub async fn get_ranges(&self, path: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
         self.store_for_request("get", path)?.get_ranges(path, ranges).await.map_err(store_error)
     }
 
+    /// A file's size and time, or nothing if it is absent.
     pub async fn head(&self, path: &Path) -> Result<Option<ObjectMeta>> {
         absent_as_none(self.store_for_request("head", path)?.head(path).await.map_err(store_error))
     }
 
+    /// Writes a file atomically, in place of any that is there.
     pub async fn put(&self, path: &Path, bytes: Bytes) -> Result<()> {
         self.store_for_request("put", path)?.put(path, bytes.into()).await.map(drop).map_err(store_error)
     }
@@ -262,6 +282,7 @@ impl Folder {
         self.list_after(&self.root).await
     }
 
+    /// The files at any depth whose paths sort after `offset`, in order of path.
     pub async fn list_after(&self, offset: &Path) -> Result<Vec<ObjectMeta>> {
         METRICS.store_requests.with_label_values(&["list"]).inc();
         let listing = self.store.list_with_offset(Some(&self.root), offset);

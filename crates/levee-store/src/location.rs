@@ -10,6 +10,8 @@ use url::Url;
 use crate::DurableDisk;
 
 /// A folder's URL, ending in `/`. A local path is made absolute, with `..` and links resolved.
+///
+/// Fails with `InvalidValue` for a URL that holds a password or a query, since a location is shown to every user.
 pub fn parse_location(location: &str) -> Result<Url> {
     let invalid =
         |cause: &dyn std::fmt::Display| error!(InvalidValue, "The location '{location}' is unusable: {cause}.");

@@ -1,18 +1,23 @@
-//! Where the locations that clients name may lie.
+//! Which locations clients may name.
+//!
+//! A LOCATION makes the server read and write with its own credentials, so it has to lie where the operator allows.
+//! With `/data/` allowed and `/data/lake/tables/` denied, `/data/in/` passes. `/data/lake/` does not, since a VACUUM
+//! there would reach the denied folder.
 
 use levee_error::{Result, error};
 use url::Url;
 
-/// Folders as URLs from [`crate::parse_location`], so that `..` and links are already resolved.
+/// The folders that clients may use. All are URLs from [`crate::parse_location`], so `..` and links are resolved.
 #[derive(Debug)]
 pub struct LocationPolicy {
+    /// A location must lie in one of these.
     pub allowed: Vec<Url>,
-    /// These stay closed even inside an open one, and so does any folder that holds one.
+    /// These are refused even inside an allowed folder, and so is any folder that holds one.
     pub denied: Vec<Url>,
 }
 
 impl LocationPolicy {
-    /// `written` is how the client knows the place.
+    /// Fails with `InsufficientPermissions` unless the URL may be used. `written` is the client's own text for it.
     pub fn check(&self, url: &Url, written: &dyn std::fmt::Display) -> Result<()> {
         let inside = |inner: &Url, outer: &Url| inner.as_str().starts_with(outer.as_str());
         let overlaps = |denied: &Url| inside(url, denied) || inside(denied, url);

@@ -1,6 +1,14 @@
 //! Asking a remote store for a log's next entry, once for many statements.
 //!
-//! A caller joins only a request that is not yet sent, so its answer is never older than its question.
+//! Every statement asks whether the same file exists, so those that ask at about the same time can share one request. A
+//! caller joins only a request that is not yet sent, so its answer is never older than its question:
+//!
+//! ```text
+//! asked at (ms)    0    1  2  3    5    20
+//! sent at (ms)     0    4  4  4    8    20
+//! ```
+//!
+//! A request is held back only while another for the same file is in flight, so a lone client never waits.
 
 use std::time::Duration;
 

@@ -1,4 +1,7 @@
-//! The time and new ids. A simulation takes both over for its thread, so that a run replays from its seed.
+//! The time and new ids.
+//!
+//! Storage code takes both from here, and not from the system. A simulation can then take them over for its thread, so
+//! that a run replays exactly from its seed.
 
 use std::cell::Cell;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -19,7 +22,7 @@ pub fn simulate(seed: u64) {
     SIMULATION.set(Some((Instant::now(), seed, 0)));
 }
 
-/// A wall clock, which unlike a monotonic one runs while the machine sleeps.
+/// Microseconds since 1970. This is a wall clock, which unlike a monotonic one runs while the machine sleeps.
 pub fn now_micros() -> i64 {
     match SIMULATION.get() {
         Some((start, ..)) => SIMULATED_START + start.elapsed().as_micros() as i64,
@@ -27,10 +30,12 @@ pub fn now_micros() -> i64 {
     }
 }
 
+/// Milliseconds since 1970, the unit of times in a Delta log.
 pub fn now_millis() -> i64 {
     now_micros() / 1000
 }
 
+/// A random UUID, or under [`simulate`] the next one that follows from the seed.
 pub fn new_id() -> Uuid {
     let Some((start, seed, drawn)) = SIMULATION.get() else { return Uuid::new_v4() };
     SIMULATION.set(Some((start, seed, drawn + 1)));

@@ -11,9 +11,11 @@ use parking_lot::Mutex;
 
 use crate::Warehouse;
 
+/// Names and definitions for one statement. A table's log is read only when it is asked about, and only once.
 #[derive(Debug)]
 pub struct CatalogSnapshot {
     pub(crate) warehouse: Arc<Warehouse>,
+    /// The warehouse's names, with the transaction's edits.
     pub names: Names,
     pub(crate) temporary: Names,
     /// The tables that the transaction has pinned or staged.
@@ -28,16 +30,18 @@ impl CatalogSnapshot {
         if schema.is_temporary() { &self.temporary } else { &self.names }
     }
 
+    /// The table or view that has this OID, temporary ones included.
     pub fn by_oid(&self, oid: Oid) -> Option<&TableEntry> {
         self.temporary.by_oid(oid).or_else(|| self.names.by_oid(oid))
     }
 
-    /// Costs no request.
+    /// A table's comment and keys, with the transaction's own changes. This costs no request.
     pub fn summary(&self, entry: &TableEntry) -> Summary {
         let known = entry.declared_definition().or_else(|| self.own.get(&entry.oid).map(|own| own.definition.clone()));
         known.map_or_else(|| entry.summary.clone(), |definition| Summary::of(&definition))
     }
 
+    /// The definition of a table or a view. Fails if it has a log that cannot be read.
     pub async fn definition(&self, entry: &TableEntry) -> Result<Arc<Definition>> {
         match entry.declared_definition() {
             Some(declared) => Ok(declared),

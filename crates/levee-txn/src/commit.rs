@@ -39,6 +39,9 @@ struct CommitPlan {
 
 impl Transaction {
     /// Commits, and returns the existing managed tables that got new versions.
+    ///
+    /// SQLSTATE 40001 means that it lost a race, and can be run again. After `CommitUnknown` it may have committed, or
+    /// may yet. After any other error it has not.
     pub async fn commit(self) -> Result<Vec<Arc<Table>>> {
         self.check_committable()?;
         let scope = self.scope;

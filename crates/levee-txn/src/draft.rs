@@ -1,4 +1,16 @@
 //! What a transaction has read of one table and staged for it: the next commit, in the making.
+//!
+//! A draft starts from a pinned snapshot and keeps its own copy of that, so a transaction reads its own writes.
+//! Statements only add and remove files, and the draft keeps the net effect:
+//!
+//! ```text
+//! statement    stages                  adds    removes
+//! INSERT       add b                   b
+//! UPDATE       remove a and b, add c   c       a          b never reaches the log
+//! ```
+//!
+//! A few appended rows are buffered in memory instead, so that many small INSERTs can share one file. They are flushed
+//! before anything reads the table or changes its definition.
 
 use std::sync::Arc;
 
@@ -14,7 +26,7 @@ use levee_values::Arrow;
 /// Rows are held in memory up to this size, so that many small writes can share one file.
 const MAX_BUFFERED_BYTES: usize = 4 << 20;
 
-/// What a statement's files mean for the table's rows.
+/// What a statement's files mean for the table's rows, and so for its change data feed.
 pub enum DataChange {
     /// The same rows in other files.
     None,
@@ -24,6 +36,7 @@ pub enum DataChange {
     Rows(Vec<Arc<DataFile>>),
 }
 
+/// One transaction's uncommitted changes to one table. A clone shares its reads and its uncommitted files.
 #[derive(Clone, Debug)]
 pub struct Draft {
     /// The pinned snapshot, or nothing for a table that this draft creates.
@@ -41,7 +54,7 @@ pub struct Draft {
     /// How far each application has come with this commit.
     pub(crate) txns: OrdMap<String, Txn>,
     pub(crate) change_files: Vec<Arc<DataFile>>,
-    /// Changes that no change data file tells yet.
+    /// Changes that no change data file records yet.
     pub(crate) unrecorded_changes: Vec<(Arc<DataFile>, ChangeType)>,
     /// Whether rows that only moved share a file with rows that changed, so that the files alone tell too much.
     pub(crate) mixes_moved_rows: bool,
@@ -50,11 +63,14 @@ pub struct Draft {
     pub(crate) operations: Vec<Operation>,
     pub(crate) isolation: Isolation,
     pub(crate) user: String,
+    /// What the transaction has read. Nothing is ever taken out, not even by a rollback to a savepoint.
     pub reads: Reads,
+    /// Owns the files that are written for this draft, and deletes those that are not committed.
     pub scratch: Scratch,
 }
 
 impl Draft {
+    /// A draft with nothing staged, on a pinned snapshot or for a new table. Its commit will name `user`.
     pub fn new(log: &Log, base: Option<Arc<Snapshot>>, user: &str) -> Self {
         Self::in_folder(&log.table, base, user)
     }
@@ -83,10 +99,12 @@ impl Draft {
         }
     }
 
+    /// The pinned snapshot, or nothing if this draft creates the table.
     pub fn base(&self) -> Option<&Arc<Snapshot>> {
         self.base.as_ref()
     }
 
+    /// The table's definition, with any change that is staged.
     pub fn definition(&self) -> Arc<Definition> {
         self.snapshot.definition.clone()
     }
@@ -96,12 +114,13 @@ impl Draft {
         &self.snapshot
     }
 
-    /// The table with everything that is staged.
+    /// The table with everything that is staged. This flushes buffered rows, and fails if that does.
     pub async fn snapshot(&mut self) -> Result<&Snapshot> {
         self.flush().await?;
         Ok(&self.snapshot)
     }
 
+    /// Fails with `UnwritableFeature` if writing the table needs a feature that Levee lacks.
     pub fn check_writable(&self) -> Result<()> {
         self.snapshot.check_writable()
     }
@@ -115,6 +134,7 @@ impl Draft {
         Self { reads: self.reads.clone(), ..Self::in_folder(self.scratch.table(), self.base.clone(), &self.user) }
     }
 
+    /// Whether there is nothing to commit. Reads alone do not count.
     pub fn is_empty(&self) -> bool {
         !self.sets_protocol
             && !self.sets_metadata
@@ -124,12 +144,12 @@ impl Draft {
             && self.txns.is_empty()
     }
 
-    /// How far an application has written to the table, in its own count.
+    /// How far an application has written to the table, in its own count, including what is staged.
     pub fn app_version(&self, application: &str) -> Option<i64> {
         self.txns.get(application).map(|txn| txn.version).or(self.snapshot.app_version(application))
     }
 
-    /// The record has no time, so that no writer's retention expires it.
+    /// Stages how far an application has written. The record has no time, so no writer's retention expires it.
     pub fn set_app_version(&mut self, application: String, version: i64) {
         self.txns.insert(application.clone(), Txn { app_id: application, version, last_updated: None });
     }
@@ -149,6 +169,7 @@ impl Draft {
         self.record_operation(operation);
     }
 
+    /// Whether this draft adds the file.
     pub fn is_staged(&self, file: &DataFile) -> bool {
         self.adds.contains_key(&file.key())
     }
@@ -158,6 +179,8 @@ impl Draft {
     }
 
     /// Stages a new definition, and the protocol that it needs.
+    ///
+    /// Fails with `UnwritableFeature` if Levee could not write the table that results.
     pub async fn set_definition(&mut self, definition: Definition) -> Result<()> {
         self.flush().await?;
         let old_protocol = self.snapshot.protocol.clone();
@@ -185,6 +208,7 @@ impl Draft {
         Ok(true)
     }
 
+    /// Writes the buffered rows to files, and stages those. If this fails, the rows stay buffered.
     pub async fn flush(&mut self) -> Result<()> {
         if self.buffered.is_empty() {
             return Ok(());
@@ -198,7 +222,9 @@ impl Draft {
         self.replace_files(&[], files, DataChange::WholeFiles)
     }
 
-    /// Stages the removal of files of the view, and the addition of others.
+    /// Stages the removal of files of [`Self::snapshot`], and the addition of others.
+    ///
+    /// Fails with `AppendOnly` if that would remove or change rows of an append-only table.
     pub fn replace_files(
         &mut self,
         removed: &[Arc<DataFile>],
@@ -236,7 +262,9 @@ impl Draft {
         Ok(())
     }
 
-    /// Stages these files in place of all that the view has.
+    /// Stages these files in place of all that the table has, which counts as reading all of it.
+    ///
+    /// Fails with `AppendOnly` if the table is append-only and has files.
     pub async fn replace_all(&mut self, added: Vec<Arc<DataFile>>) -> Result<()> {
         let files = self.snapshot().await?.files();
         self.reads.record_everything();

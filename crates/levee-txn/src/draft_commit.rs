@@ -1,4 +1,7 @@
 //! Turning a draft into a commit.
+//!
+//! The committer seals a draft once, which writes its last files. It then checks the footprint against each commit that
+//! came first, and builds the entry anew for each version that it tries, since its time must follow theirs.
 
 use std::collections::BTreeMap;
 

@@ -13,11 +13,17 @@ use crate::{Table, Warehouse};
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 const MAX_BATCH_COMMITS: u64 = 256;
 
+/// A stream's position in one table's log.
 pub struct Follower {
+    /// Asked, while the stream waits, whether the table still exists.
     pub warehouse: Arc<Warehouse>,
+    /// The table's entry when the stream was opened.
     pub entry: TableEntry,
+    /// The table that is followed.
     pub table: Arc<Table>,
+    /// What each commit means to the stream.
     pub rules: StreamRules,
+    /// The first version that the stream has not had.
     pub next: Version,
     /// Whether it goes on past the version that was the latest at its start.
     pub endless: bool,
@@ -26,6 +32,7 @@ pub struct Follower {
 /// What a run of commits brings.
 #[derive(Default)]
 pub struct StreamBatch {
+    /// The files that hold new rows, each with the version that added it, oldest first.
     pub files: Vec<(Version, Arc<DataFile>)>,
     /// Whether any of them changed rows, sent or skipped.
     pub changed_rows: bool,
@@ -35,6 +42,9 @@ pub struct StreamBatch {
 
 impl Follower {
     /// Waits for the next commits. Nothing once a stream that is not endless has had them all.
+    ///
+    /// Fails with `VersionNotFound` if the log was cleaned up past the stream's position, and with `StreamOtherTable`
+    /// if the table was dropped or replaced.
     pub async fn next(&mut self) -> Result<Option<StreamBatch>> {
         let last = match self.next <= self.rules.start {
             true => self.rules.start,

@@ -2,6 +2,9 @@
 //!
 //! A [`Warehouse`] holds only caches; the store is the truth. A [`Transaction`] pins snapshots and stages a [`Draft`]
 //! for each table that it uses. Each [`Table`] has one committer, the only writer of its log.
+//!
+//! Concurrency is optimistic. A transaction takes no lock that another server could see, and learns at its commit
+//! whether it has lost a race. The files to read first are `transaction.rs`, `commit.rs` and `committer.rs`.
 
 mod catalog_snapshot;
 mod commit;

@@ -12,8 +12,11 @@ use crate::{Draft, Table};
 /// A table that a transaction uses.
 #[derive(Clone, Debug)]
 pub struct Participant {
+    /// The catalog's entry, under the name that the table has in this transaction.
     pub entry: TableEntry,
+    /// The server's handle on the table.
     pub table: Arc<Table>,
+    /// The pinned snapshot, and what the transaction has read and staged.
     pub draft: Draft,
     pub(crate) _in_use: Option<Arc<()>>,
     pub(crate) no_vacuum: Option<Arc<OwnedRwLockReadGuard<()>>>,

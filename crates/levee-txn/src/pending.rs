@@ -1,4 +1,8 @@
-//! What readers and writers do about a table's prepares. `commit` has the protocol.
+//! What readers and writers do about a table's prepares. `commit.rs` has the protocol.
+//!
+//! A reader never waits. If its horizon includes the prepare's commit, it publishes that itself; otherwise it reads the
+//! table as it was before. A writer cannot commit after a pending prepare, so it waits for the decision, and after a
+//! few seconds writes an abort. A server that dies between its prepares therefore blocks a table only briefly.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -44,6 +48,8 @@ impl Table {
     }
 
     /// The latest snapshot once nothing is pending, so that it names every file that a transaction has committed.
+    ///
+    /// This waits for a pending transaction's decision, and aborts that transaction if none comes in a few seconds.
     pub async fn resolved_snapshot(self: &Arc<Self>) -> Result<Arc<Snapshot>> {
         self.resolve_pending(self.probe_tip().await?).await
     }

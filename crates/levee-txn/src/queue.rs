@@ -1,4 +1,7 @@
 //! The drafts that wait for a table's committer.
+//!
+//! Blind appends that wait together are merged into one job, so they share one file and one put. The slower the store,
+//! the more of them share it.
 
 use std::collections::VecDeque;
 

@@ -1,4 +1,11 @@
 //! One table as this server knows it: its latest snapshot, kept fresh by one probe of the store.
+//!
+//! The server caches the last version that it has seen, the *tip*. If the entry after the tip is absent, the tip is
+//! current; otherwise that entry is applied and the next is probed for. The cost does not grow with the table's
+//! history.
+//!
+//! An absent entry proves that only if log clean-up cannot have deleted it. So a tip is *trusted* for a few minutes
+//! after it was last confirmed, and after that the log is listed again.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -21,10 +28,21 @@ const MAX_TIP_AGE: Duration = Duration::from_secs(5 * 60);
 const MAX_PROBES: usize = 3;
 const RECENT_COMMITS: usize = 256;
 
+/// A server's handle on one Delta table: its cached snapshot and its committer.
+///
+/// A statement gets its snapshot from [`crate::Transaction::table`]. Work outside a transaction chooses one of three:
+///
+/// | Method | Shows | Costs |
+/// |---|---|---|
+/// | [`Self::cached_snapshot`] | What this server last saw | No request |
+/// | [`Self::committed_snapshot`] | Every committed transaction | A probe of the catalog and of the log |
+/// | [`Self::resolved_snapshot`] | The same, with no prepare pending | A probe, and perhaps a wait |
 #[derive(Debug)]
 pub struct Table {
+    /// The table's log. Only the committer may write entries to it.
     pub log: Log,
-    /// VACUUM holds this alone. Compaction and RESTORE share it, since they come to need files that look like garbage.
+    /// VACUUM holds this exclusively. Compaction and RESTORE share it, since they are about to commit files that no
+    /// current version names.
     pub vacuum_lock: Arc<tokio::sync::RwLock<()>>,
     /// Whether other programs may delete the table and make another in its place.
     pub(crate) external: bool,

@@ -13,6 +13,7 @@ use tempfile::TempDir;
 
 use crate::Participant;
 
+/// One connection's temporary tables and views. The default has none.
 #[derive(Clone, Debug)]
 pub struct TemporaryTables {
     pub(crate) names: Names,

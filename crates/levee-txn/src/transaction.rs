@@ -1,7 +1,11 @@
 //! A transaction: pinned snapshots, staged drafts and staged edits of names.
 //!
+//! A table is pinned when the transaction first uses it, and from then on shows only the transaction's own changes.
+//! Nothing is visible to others before the commit, and dropping the transaction rolls it back.
+//!
 //! Its first pin fixes a *horizon* in the catalog's log. It sees each transaction over several tables that was decided
-//! before that, and no part of any later one.
+//! before that, and no part of any later one. So if it reads `a`, and another then moves an amount from `a` to `b`, it
+//! still finds `b` without that amount.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -16,6 +20,7 @@ use uuid::Uuid;
 
 use crate::{CatalogSnapshot, Draft, Participant, Table, TemporaryTables, Warehouse};
 
+/// How much a transaction covers, which decides who can retry it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TransactionScope {
     /// One statement, which the server can run again.
@@ -24,7 +29,7 @@ pub enum TransactionScope {
     Block,
 }
 
-/// A clone is a savepoint.
+/// The reads and uncommitted changes of one client. A clone is a savepoint, and dropping it rolls back.
 #[derive(Clone, Debug)]
 pub struct Transaction {
     pub(crate) warehouse: Arc<Warehouse>,
@@ -39,6 +44,7 @@ pub struct Transaction {
     pub(crate) participants: BTreeMap<NameKey, Participant>,
     /// Tables that it has read and then dropped.
     pub(crate) dropped_tables: Vec<Participant>,
+    /// The connection's temporary tables, which the session takes back after a commit.
     pub temporary: TemporaryTables,
     /// Whether a lone statement starts from the snapshot that this server has, however old. That is for one that is
     /// sure to put an entry, which shows what it has missed, and that is run again if it fails.
@@ -46,6 +52,7 @@ pub struct Transaction {
 }
 
 impl Transaction {
+    /// Begins a transaction without a request to the store. Call [`Self::refresh_names`] before each statement.
     pub fn new(
         warehouse: Arc<Warehouse>,
         user: Arc<User>,
@@ -68,10 +75,12 @@ impl Transaction {
         }
     }
 
+    /// Commits every table at this level at least, whatever the table's own property says.
     pub fn raise_isolation(&mut self, isolation: Isolation) {
         self.isolation = self.isolation.max(isolation);
     }
 
+    /// Whether this is one statement or a block.
     pub fn scope(&self) -> TransactionScope {
         self.scope
     }
@@ -102,6 +111,7 @@ impl Transaction {
         Ok(())
     }
 
+    /// The warehouse's names with this transaction's edits, and without the temporary ones.
     pub fn names(&self) -> &Names {
         &self.names
     }
@@ -115,24 +125,29 @@ impl Transaction {
         if name.schema.is_temporary() { &mut self.temporary.tables } else { &mut self.participants }
     }
 
+    /// Whether [`Self::find`] finds this name.
     pub fn exists(&self, name: &TableName) -> bool {
         self.find(name).is_some()
     }
 
+    /// The table or view that a name means here. A pinned table keeps its name even if another transaction drops it.
     pub fn find(&self, name: &TableName) -> Option<&TableEntry> {
         let pinned = self.participants.get(&name.key()).map(|participant| &participant.entry);
         pinned.or(self.names_of(&name.schema).table(name))
     }
 
+    /// Like [`Self::find`], but fails with `TableNotFound`.
     pub fn entry(&self, name: &TableName) -> Result<&TableEntry> {
         self.find(name).ok_or_else(|| self.names_of(&name.schema).no_table(name))
     }
 
+    /// The table or view that has this OID here, temporary ones included.
     pub fn by_oid(&self, oid: Oid) -> Option<&TableEntry> {
         let mut pinned = self.participants.values().map(|participant| &participant.entry);
         pinned.find(|entry| entry.oid == oid).or(self.temporary.names.by_oid(oid)).or(self.names.by_oid(oid))
     }
 
+    /// All tables as this transaction would see them, without pinning any.
     pub fn catalog_snapshot(&self) -> CatalogSnapshot {
         let own = self.participants.values().chain(self.temporary.tables.values());
         let own = own.map(|table| (table.entry.oid, Arc::new(table.draft.unflushed_snapshot().clone())));
@@ -147,6 +162,8 @@ impl Transaction {
     }
 
     /// A table as this transaction sees it. The first call pins its snapshot.
+    ///
+    /// Fails if the name is not that of a Delta table, or if its log cannot be read.
     pub async fn table(&mut self, name: &TableName) -> Result<&mut Participant> {
         if !self.participants_of(name).contains_key(&name.key()) {
             let entry = self.entry(name)?.clone();
@@ -168,6 +185,8 @@ impl Transaction {
         self.participants_of(name).get_mut(&name.key()).ok_or_else(|| error!(Internal, "{name} was not pinned."))
     }
 
+    /// Stages a change of names. Fails if the edit does not apply, or if it needs the role `schema` and the user lacks
+    /// that. Temporary tables need no role.
     pub fn edit(&mut self, edit: Edit) -> Result<()> {
         if let Edit::Create(TableEntry { name, .. })
         | Edit::Redefine(TableEntry { name, .. })
@@ -184,6 +203,8 @@ impl Transaction {
     }
 
     /// Names a new table. Its draft has no base, unless its location already holds a Delta table.
+    ///
+    /// Fails as [`Self::edit`] does, or if an external location is not allowed or holds files but no log.
     pub async fn create_table(&mut self, entry: TableEntry) -> Result<&mut Participant> {
         self.edit(Edit::Create(entry.clone()))?;
         let (table, temporary_folder) = match entry.kind {
@@ -206,6 +227,8 @@ impl Transaction {
     }
 
     /// Drops a table or a view.
+    ///
+    /// Fails as [`Self::edit`] does, or if the transaction has also changed this external table.
     pub fn drop_table(&mut self, name: &TableName) -> Result<()> {
         let entry = self.entry(name)?.clone();
         self.edit(Edit::Drop(entry.name, entry.id))?;
@@ -227,6 +250,9 @@ impl Transaction {
         }
     }
 
+    /// Renames a table or a view, and keeps what is staged for it.
+    ///
+    /// Fails as [`Self::edit`] does, or if only one of the names is temporary.
     pub fn rename_table(&mut self, name: &TableName, new: &TableName) -> Result<()> {
         let entry = self.entry(name)?.clone();
         if name.schema.is_temporary() != new.schema.is_temporary() {

@@ -22,6 +22,7 @@ use crate::Table;
 /// How long a dropped table's files stay, for the queries that are still reading them.
 const DROPPED_TABLE_RETENTION: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 
+/// One server's view of a warehouse: the catalog, and a handle for each table that it has used.
 #[derive(Debug)]
 pub struct Warehouse {
     folder: Folder,
@@ -32,6 +33,10 @@ pub struct Warehouse {
 }
 
 impl Warehouse {
+    /// Opens a warehouse, and creates its catalog if it is new. Clients may name locations in its `external/` folder
+    /// and under `allowed_locations`.
+    ///
+    /// Fails if the store cannot be written, or does not honour put-if-absent.
     pub async fn open(folder: Folder, allowed_locations: &[String]) -> Result<Arc<Self>> {
         folder.verify().await?;
         let mut allowed = vec![folder.child("external")?.url().clone()];
@@ -44,6 +49,7 @@ impl Warehouse {
         Ok(Arc::new(Self { folder, policy, journal, tables: Mutex::default() }))
     }
 
+    /// The names with every edit that was acknowledged before this call, by any server.
     pub async fn names(&self) -> Result<Names> {
         self.journal.latest().await
     }
@@ -75,6 +81,9 @@ impl Warehouse {
         Ok(Table::new(Log::new(folder)?, self.journal.clone(), entry.kind != Kind::Managed))
     }
 
+    /// This server's one handle on a Delta table. This makes no request.
+    ///
+    /// Fails for a view, a table of files or a temporary table, and for a location that is no longer allowed.
     pub fn table(&self, entry: &TableEntry) -> Result<Arc<Table>> {
         if let Some(table) = self.tables.lock().get(&entry.id) {
             return Ok(table.clone());

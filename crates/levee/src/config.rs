@@ -11,6 +11,7 @@ use serde::Deserialize;
 
 #[derive(clap::Args, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
+#[allow(rustdoc::broken_intra_doc_links, reason = "the comments are the text of --help, where brackets are no links")]
 pub(crate) struct Flags {
     /// A folder, or an s3://, az:// or gs:// URL [default: ./warehouse]
     #[arg(long, env = "LEVEE_WAREHOUSE", value_name = "LOCATION")]
