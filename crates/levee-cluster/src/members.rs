@@ -76,7 +76,8 @@ impl Cluster {
         session.with_distributed_channel_resolver(self.channels.clone())
     }
 
-    /// Asks each of these workers, and returns the address of one that is gone or has restarted. Those are members no more.
+    /// Asks each of these workers, and returns the address of one that is gone or has restarted. Those are members
+    /// no more.
     pub async fn find_lost(&self, Members(used): &Members) -> Option<String> {
         let answers = join_all(used.values().map(|url| self.worker_id(url))).await;
         let lost = used.iter().zip(answers).filter(|((id, _), answer)| answer.as_ref() != Ok(id));

@@ -33,7 +33,8 @@ pub struct Port {
     secret: String,
 }
 
-/// The requests whose senders are still there. A coordinator keeps a task's request open for as long as it wants the task.
+/// The requests whose senders are still there. A coordinator keeps a task's request open for as long as it wants
+/// the task.
 #[derive(Clone, Default)]
 struct OpenRequests(Arc<Mutex<HashMap<HeaderValue, CancellationToken>>>);
 

@@ -23,7 +23,7 @@ use levee_schema::{Definition, Isolation};
 use levee_store::Folder;
 use levee_values::Arrow;
 
-/// Rows are held in memory up to this size, so that many small writes can share one file.
+/// Rows are buffered in memory up to this size, so that many small writes can share one file.
 const MAX_BUFFERED_BYTES: usize = 4 << 20;
 
 /// What a statement's files mean for the table's rows, and so for its change data feed.
@@ -196,7 +196,7 @@ impl Draft {
         if bytes > MAX_BUFFERED_BYTES {
             return Ok(false);
         }
-        // Held rows may come to share a file with others', and must not be what fails it.
+        // Buffered rows may come to share a file with others', and must not be what fails it.
         for index in self.snapshot.definition.partition_indices() {
             partition_texts(rows.column(index), &self.snapshot.definition.columns[index])?;
         }

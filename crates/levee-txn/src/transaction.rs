@@ -46,8 +46,8 @@ pub struct Transaction {
     pub(crate) dropped_tables: Vec<Participant>,
     /// The connection's temporary tables, which the session takes back after a commit.
     pub temporary: TemporaryTables,
-    /// Whether a lone statement starts from the snapshot that this server has, however old. That is for one that is
-    /// sure to put an entry, which shows what it has missed, and that is run again if it fails.
+    /// Whether a lone statement starts from the server's cached snapshot, without a probe for newer commits. Set this
+    /// only for one that is sure to put an entry, which shows what it has missed, and that is run again if it fails.
     pub skips_probe: bool,
 }
 

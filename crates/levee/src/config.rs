@@ -163,7 +163,8 @@ fn read(path: &Path) -> Result<Flags, String> {
     })
 }
 
-/// The file's users, and the one of `LEVEE_USER` and `LEVEE_PASSWORD`. That is no flag, since any process can read flags.
+/// The file's users, and the one of `LEVEE_USER` and `LEVEE_PASSWORD`. That is no flag, since any process can
+/// read flags.
 fn accounts(users: BTreeMap<String, UserEntry>) -> Result<Accounts, String> {
     let mut accounts = BTreeMap::new();
     for (name, UserEntry { password, role }) in users {
