@@ -7,12 +7,14 @@ from pathlib import Path
 import growth
 import peers
 import remote
+import statements
 import tpch
 from measure import HOME, durable_file_seconds
 
 PARTS = {
     "peers": peers.run,
     "tpch": tpch.run,
+    "statements": statements.run,
     "growth": growth.versions_and_files,
     "soak": growth.soak,
     "large": growth.large,

@@ -2,18 +2,21 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod binding;
 mod bucket;
 mod cluster;
 mod copy;
 mod durability;
 mod files;
 mod foreign;
+mod functions;
 mod harness;
 mod kernel;
 mod kills;
 mod maintenance;
 mod model;
 mod protocol;
+mod released;
 mod requests;
 mod slt;
 mod startup;

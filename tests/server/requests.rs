@@ -130,7 +130,7 @@ const TABLE: [&str; 3] = [
     "INSERT INTO t VALUES (2, named_struct('a', 2, 'b', 2), 'y')",
 ];
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn an_alter_is_one_put_and_touches_no_data_file() {
     let mut rig = Rig::new(&TABLE).await;
     let alterations = [
@@ -155,7 +155,7 @@ async fn an_alter_is_one_put_and_touches_no_data_file() {
     );
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_warm_query_probes_once_and_opens_only_the_files_that_it_needs() {
     let mut rig = Rig::new(&TABLE).await;
     for query in
@@ -168,7 +168,7 @@ async fn a_warm_query_probes_once_and_opens_only_the_files_that_it_needs() {
     assert!(!rig.requests("DELETE FROM t").await.contains(&"get data".to_owned()));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn a_put_of_unknown_outcome_is_settled_by_reading_it_back() {
     let mut rig = Rig::new(&["CREATE TABLE t (id INT)"]).await;
     for faults in [vec![Fault::LandsAndFails], vec![Fault::Fails], vec![Fault::LandsAndFails, Fault::Fails]] {
@@ -183,7 +183,7 @@ async fn a_put_of_unknown_outcome_is_settled_by_reading_it_back() {
     assert_eq!(rig.run("SELECT * FROM t").await, Ok(4));
 }
 
-#[tokio::test]
+#[tokio::test(flavor = "multi_thread")]
 async fn listing_tables_opens_none_and_columns_open_only_their_own() {
     let mut rig = Rig::new(&[]).await;
     for number in 0..20 {

@@ -161,6 +161,20 @@ pub struct View {
     pub columns: Vec<Field>,
     /// The view's comment.
     pub comment: Option<String>,
+    /// How the query is read.
+    #[serde(default)]
+    pub dialect: ViewDialect,
+}
+
+/// The SQL that a view is written in.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ViewDialect {
+    /// That of a view which names none. It has some of DataFusion's ways, such as `a[-1]` for the last element.
+    #[default]
+    Lenient,
+    /// What clients speak.
+    Mixed,
 }
 
 impl TableEntry {

@@ -196,9 +196,11 @@ impl Journal {
     }
 }
 
+/// An entry that could not be read back would close the warehouse for good, so it is never written.
 fn encode(edits: &[Edit], decides: Option<(Uuid, bool)>) -> Result<Vec<u8>> {
     serde_json::to_vec(&Entry { format: FORMAT, id: new_id(), edits: edits.to_vec(), decides })
-        .map_err(|cause| error!(Internal, "{cause}"))
+        .and_then(|bytes| serde_json::from_slice::<Entry>(&bytes).map(|_| bytes))
+        .map_err(|cause| error!(Unsupported, "The catalog cannot hold this definition: {cause}."))
 }
 
 fn decode(number: u64, bytes: &[u8]) -> Result<Entry> {

@@ -9,7 +9,7 @@ mod journal;
 mod names;
 mod role;
 
-pub use entry::{FileTable, Kind, NameKey, Oid, SchemaName, Summary, TableEntry, TableName, View};
+pub use entry::{FileTable, Kind, NameKey, Oid, SchemaName, Summary, TableEntry, TableName, View, ViewDialect};
 pub use journal::{Decision, Journal};
 pub use names::{Edit, Names, OID_STRIDE};
 pub use role::{Role, User};

@@ -1,13 +1,9 @@
-//! A session's transactions: beginning, committing and rolling back, with what each does to settings and cursors.
+//! A transaction of more than one statement, with what a rollback must bring back.
 
-use levee_error::Result;
-use levee_sql::Modes;
-use levee_txn::{Transaction, TransactionScope};
+use levee_txn::Transaction;
 
-use crate::Session;
-use crate::settings::{Assignment, Settings};
+use crate::settings::Settings;
 
-/// A transaction of more than one statement.
 pub(crate) struct Block {
     pub transaction: Transaction,
     /// Whether BEGIN opened it. Otherwise it ends with the client's message or batch.
@@ -15,75 +11,13 @@ pub(crate) struct Block {
     pub failed: bool,
     pub savepoints: Vec<Savepoint>,
     /// What a rollback goes back to.
-    settings: Settings,
+    pub settings: Settings,
     /// The settings that SET LOCAL changed, each with the values from before.
-    locals: Vec<(String, Settings)>,
+    pub locals: Vec<(String, Settings)>,
 }
 
 pub(crate) struct Savepoint {
     pub name: String,
     pub transaction: Transaction,
     pub settings: Settings,
-}
-
-impl Session {
-    pub(crate) fn begin(&self, scope: TransactionScope) -> Transaction {
-        Transaction::new(self.engine.warehouse.clone(), self.settings.user.clone(), scope, self.temporary.clone())
-    }
-
-    pub(crate) fn open_block(&mut self) -> &mut Block {
-        let block = self.block.take().unwrap_or_else(|| Block {
-            transaction: self.begin(TransactionScope::Block),
-            explicit: false,
-            failed: false,
-            savepoints: Vec::new(),
-            settings: self.settings.clone(),
-            locals: Vec::new(),
-        });
-        self.block.insert(block)
-    }
-
-    pub(crate) fn assign(&mut self, Assignment { name, value, local }: Assignment) -> Result<()> {
-        let before = local.then(|| (name.clone(), self.settings.clone()));
-        let locals = &mut self.open_block().locals;
-        locals.retain(|(earlier, _)| local || !earlier.eq_ignore_ascii_case(&name));
-        locals.extend(before);
-        match value {
-            Some(value) => self.settings.set(&name, &value),
-            None => self.settings.restore(&name, &self.initial),
-        }
-    }
-
-    pub(crate) fn roll_back_block(&mut self) {
-        if let Some(block) = self.block.take() {
-            self.undo(block.settings);
-        }
-    }
-
-    fn undo(&mut self, settings: Settings) {
-        self.settings = settings;
-        self.cursors.retain(|_, cursor| cursor.is_committed());
-    }
-
-    pub(crate) async fn commit_block(&mut self) -> Result<()> {
-        let Some(block) = self.block.take() else { return Ok(()) };
-        if let Err(lost) = self.commit(block.transaction).await {
-            self.undo(block.settings);
-            return Err(lost);
-        }
-        for (name, before) in block.locals.iter().rev() {
-            self.settings.restore(name, before).ok();
-        }
-        self.settings.modes = Modes::default();
-        self.cursors.retain(|_, cursor| cursor.outlives_commit());
-        Ok(())
-    }
-
-    pub(crate) async fn commit(&mut self, mut transaction: Transaction) -> Result<()> {
-        transaction.raise_isolation(self.settings.isolation());
-        let temporary = transaction.temporary.clone();
-        transaction.commit().await?.into_iter().for_each(|table| self.engine.compactor.consider(table));
-        self.temporary = temporary.committed();
-        Ok(())
-    }
 }

@@ -2,21 +2,26 @@
 
 use levee_catalog::SchemaName;
 use levee_error::{Notice, Result, error, refuse};
+use levee_plan::{cell, schema_name};
 use levee_schema::{DataType, Field, Isolation};
 use levee_sql::{Control, Level, Modes, Name};
 
 use crate::block::{Block, Savepoint};
-use crate::outcome::{cell, columns_of};
 use crate::settings::{Assignment, DEFAULT_ISOLATION, DEFAULT_READ_ONLY, SEARCH_PATH};
 use crate::{Outcome, Rows, Session};
 
-const ALL_SETTINGS: [(&str, DataType); 2] = [("name", DataType::String), ("setting", DataType::String)];
+/// The columns of `SHOW name`, or of `SHOW ALL`.
+fn shown_columns(name: Option<&str>) -> Vec<Field> {
+    name.map_or(vec!["name", "setting"], |name| vec![name])
+        .into_iter()
+        .map(|name| Field::new(name, DataType::String))
+        .collect()
+}
 
 impl Session {
     pub(crate) fn control_columns(&self, control: &Control) -> Result<Option<Vec<Field>>> {
         Ok(match control {
-            Control::Show(Some(name)) => Some(vec![Field::new(name, DataType::String)]),
-            Control::Show(None) => Some(columns_of(&ALL_SETTINGS)),
+            Control::Show(name) => Some(shown_columns(name.as_deref())),
             Control::Fetch { cursor, .. } => Some(self.cursor_columns(cursor)?),
             _ => None,
         })
@@ -96,9 +101,9 @@ impl Session {
             }
             Control::Undo(tag) => tag,
             Control::Show(name) => return self.show(name.as_deref()),
-            Control::Fetch { cursor, rows } => return self.fetch(cursor, *rows).map(Outcome::Rows),
-            Control::Move { cursor, rows } => return self.skip(cursor, *rows).await,
-            Control::Close(cursor) => self.close(cursor.as_deref()).map(|()| "CLOSE CURSOR")?,
+            Control::Fetch { cursor, rows } => return self.cursors.fetch(cursor, *rows).map(Outcome::Rows),
+            Control::Move { cursor, rows } => return self.cursors.skip(cursor, *rows, self.interrupt()).await,
+            Control::Close(cursor) => self.cursors.close(cursor.as_deref()).map(|()| "CLOSE CURSOR")?,
             Control::Use { level, name } => self.use_name(*level, name).await.map(|()| "USE")?,
             // The protocol's prepared statements belong to the wire, which has dropped them.
             Control::Deallocate(name) => name.as_ref().map_or("DEALLOCATE ALL", |_| "DEALLOCATE"),
@@ -140,12 +145,11 @@ impl Session {
     }
 
     fn show(&self, name: Option<&str>) -> Result<Outcome> {
-        let Some(name) = name else {
-            let rows = self.settings.all().into_iter().map(|(name, value)| vec![cell(name), cell(value)]).collect();
-            return Ok(Rows::of(&ALL_SETTINGS, rows, &self.zone())?.tagged("SHOW"));
+        let rows = match name {
+            Some(name) => vec![vec![cell(self.settings.get(name)?)]],
+            None => self.settings.all().into_iter().map(|(name, value)| vec![cell(name), cell(value)]).collect(),
         };
-        let rows = Rows::of(&ALL_SETTINGS[1..], vec![vec![cell(self.settings.get(name)?)]], &self.zone())?;
-        Ok(Rows { columns: vec![Field::new(name, DataType::String)], ..rows }.tagged("SHOW"))
+        Ok(Rows::of_cells(shown_columns(name), &rows, &self.zone())?.tagged("SHOW"))
     }
 
     async fn use_name(&mut self, level: Level, name: &Name) -> Result<()> {
@@ -154,7 +158,7 @@ impl Session {
             (Level::Catalog, [catalog]) => {
                 SchemaName { catalog: names.catalog(catalog)?.clone(), ..SchemaName::initial() }
             }
-            _ => names.schema(&crate::context::schema_name(&self.settings, name)?)?.clone(),
+            _ => names.schema(&schema_name(&self.settings.catalog, name)?)?.clone(),
         };
         self.settings.catalog = schema.catalog;
         self.settings.set(SEARCH_PATH, &format!("\"{}\"", schema.name))

@@ -1,35 +1,29 @@
 //! Cursors: a query's rows, fetched forward a few at a time. They end with their transaction, unless they are WITH HOLD.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
 use levee_error::{Error, Result, error, refuse};
-use levee_query::RowStream;
+use levee_plan::Tag;
+use levee_query::{Interrupt, RowStream};
 use levee_schema::Field;
 use tokio::sync::Mutex;
 
-use crate::{Outcome, Rows, Session, Tag};
+use crate::outcome::{Outcome, Rows};
 
-pub(crate) struct Cursor {
+/// A session's cursors, by name.
+#[derive(Default)]
+pub(crate) struct Cursors(HashMap<String, Cursor>);
+
+struct Cursor {
     columns: Vec<Field>,
     /// Shared with the result of the FETCH that is being sent.
     unread: Arc<Mutex<Unread>>,
     endless: bool,
     hold: bool,
     committed: bool,
-}
-
-impl Cursor {
-    pub(crate) fn is_committed(&self) -> bool {
-        self.committed
-    }
-
-    /// Its query reads a snapshot, so it needs nothing of the transaction to go on.
-    pub(crate) fn outlives_commit(&mut self) -> bool {
-        self.committed = true;
-        self.hold
-    }
 }
 
 struct Unread {
@@ -53,9 +47,19 @@ fn unknown(name: &str) -> Error {
     error!(UnknownPortal, "There is no cursor `{name}`.")
 }
 
-impl Session {
+impl Cursors {
+    /// A query reads a snapshot, so a cursor WITH HOLD needs nothing of its transaction to go on.
+    pub(crate) fn commit(&mut self) {
+        self.0.retain(|_, cursor| cursor.hold);
+        self.0.values_mut().for_each(|cursor| cursor.committed = true);
+    }
+
+    pub(crate) fn roll_back(&mut self) {
+        self.0.retain(|_, cursor| cursor.committed);
+    }
+
     pub(crate) fn declare(&mut self, name: &str, hold: bool, rows: Rows) -> Result<Outcome> {
-        let cursors = &mut self.cursors;
+        let cursors = &mut self.0;
         if cursors.contains_key(name) {
             refuse!(CursorExists, "The cursor `{name}` already exists.");
         }
@@ -68,10 +72,10 @@ impl Session {
     }
 
     fn cursor(&self, name: &str) -> Result<&Cursor> {
-        self.cursors.get(name).ok_or_else(|| unknown(name))
+        self.0.get(name).ok_or_else(|| unknown(name))
     }
 
-    pub fn cursor_columns(&self, name: &str) -> Result<Vec<Field>> {
+    pub(crate) fn columns(&self, name: &str) -> Result<Vec<Field>> {
         Ok(self.cursor(name)?.columns.clone())
     }
 
@@ -84,8 +88,13 @@ impl Session {
         Ok(Rows { columns: columns.clone(), stream: batches.boxed(), tag: Tag::Counted("FETCH"), endless: *endless })
     }
 
-    pub(crate) fn skip(&self, name: &str, rows: u64) -> impl Future<Output = Result<Outcome>> + use<> {
-        let (fetched, interrupt) = (self.fetch(name, rows), self.interrupt());
+    pub(crate) fn skip(
+        &self,
+        name: &str,
+        rows: u64,
+        interrupt: Interrupt,
+    ) -> impl Future<Output = Result<Outcome>> + use<> {
+        let fetched = self.fetch(name, rows);
         async move {
             let counted = fetched?.stream.try_fold(0, async |count, batch| Ok(count + batch.num_rows()));
             Ok(Outcome::Done(format!("MOVE {}", interrupt.guard(counted).await?)))
@@ -94,7 +103,7 @@ impl Session {
 
     /// Without a name, closes them all.
     pub(crate) fn close(&mut self, name: Option<&str>) -> Result<()> {
-        let cursors = &mut self.cursors;
+        let cursors = &mut self.0;
         let Some(name) = name else {
             cursors.clear();
             return Ok(());

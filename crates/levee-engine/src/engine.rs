@@ -9,11 +9,11 @@ use levee_query::Runtime;
 use levee_schema::Properties;
 use levee_store::Folder;
 use levee_txn::Warehouse;
-
-use crate::maintain::Compactor;
+use levee_write::Compactor;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60 * 60);
 
+/// What a server is started with, besides its warehouse.
 #[derive(Clone, Debug)]
 pub struct Config {
     /// Where LOCATION may point, besides `external/` in the warehouse.
@@ -30,22 +30,25 @@ impl Default for Config {
     }
 }
 
+/// One server's warehouse, threads and connections.
 #[derive(Debug)]
 pub struct Engine {
     pub(crate) warehouse: Arc<Warehouse>,
     pub(crate) runtime: Runtime,
     pub(crate) table_defaults: Properties,
     pub(crate) compactor: Arc<Compactor>,
+    /// Its connections.
     pub backends: Arc<Backends>,
 }
 
 impl Engine {
+    /// Opens the warehouse in a folder, or creates one there. With `cluster`, large plans are spread over its servers.
     pub async fn open(folder: Folder, config: &Config, cluster: Option<levee_cluster::Options>) -> Result<Arc<Self>> {
         let mut table_defaults = Properties::default();
         config.table_defaults.iter().try_for_each(|(key, value)| table_defaults.set(key, value))?;
         let warehouse = Warehouse::open(folder.clone(), &config.allowed_locations).await?;
         let mut runtime = Runtime::new(config.memory_limit, Arc::new(NarrowByJoins))?;
-        cluster.map_or(Ok(()), |cluster| runtime.join(cluster, folder, crate::sink::read))?;
+        cluster.map_or(Ok(()), |cluster| runtime.join(cluster, folder, levee_write::read_sink))?;
         tokio::spawn(sweep(Arc::downgrade(&warehouse)));
         Ok(Arc::new(Self { warehouse, runtime, backends: Backends::new(), table_defaults, compactor: Arc::default() }))
     }

@@ -1,31 +1,97 @@
-//! DESCRIBE and SHOW.
+//! The rows of DESCRIBE and SHOW. Their columns are in `levee_plan`'s `fixed_columns`, in the same order.
 
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int32Array, Int64Array, ListBuilder, MapBuilder, StringArray, StringBuilder};
-use levee_catalog::{SchemaName, TableName};
+use arrow::array::{ArrayRef, ListBuilder, MapBuilder, RecordBatch, StringArray, StringBuilder};
 use levee_delta::CommitInfo;
 use levee_error::Result;
-use levee_pgcatalog::SystemTable;
-use levee_schema::DataType::{Boolean, Int, Long, String as Text, Timestamp};
-use levee_schema::{Change, DataType, Field, Properties, diff};
-use levee_sql::{Inspect, Level, Name};
-use levee_values::Arrow;
+use levee_plan::{Cell, Inspection, batch_of_cells, batch_of_texts, cell, change_cells, moment_text};
+use levee_schema::{Definition, Field, Properties, diff};
+use levee_txn::{Participant, Transaction};
+use levee_values::{Arrow, Zone};
 use serde_json::Value;
 
-use crate::Rows;
-use crate::context::{Context, schema_name};
-use crate::outcome::{cell, columns_of, moment_cell};
-
-pub(crate) const CHANGE: [(&str, DataType); 4] = [("change", Text), ("path", Text), ("old", Text), ("new", Text)];
-const COMMIT: [(&str, DataType); 4] =
-    [("version", Long), ("timestamp", Timestamp), ("userName", Text), ("operation", Text)];
-
-pub(crate) fn change_cells(change: &Change) -> Vec<Option<String>> {
-    vec![cell(change.kind.name()), cell(&change.path), change.old.clone(), change.new.clone()]
+pub(crate) async fn inspect(
+    inspection: Inspection,
+    columns: &[Field],
+    transaction: &mut Transaction,
+    zone: &Zone,
+) -> Result<RecordBatch> {
+    let rows = match inspection {
+        Inspection::Columns(described) => described
+            .iter()
+            .map(|column| vec![cell(&column.name), cell(&column.data_type), column.comment().map(str::to_owned)])
+            .collect(),
+        Inspection::Properties(properties, key) => {
+            let wanted = key.as_deref().map(Properties::standard_key);
+            let shown = properties.0.iter().filter(|(key, _)| wanted.as_ref().is_none_or(|wanted| wanted == *key));
+            shown.map(|(key, value)| vec![cell(key), cell(value)]).collect()
+        }
+        Inspection::History(table, limit) => {
+            return batch_of_texts(columns, &history(transaction.table(&table).await?, limit).await?, zone);
+        }
+        Inspection::SchemaHistory(table) => schema_history(transaction.table(&table).await?).await?,
+        Inspection::Detail(table) => {
+            return batch_of_texts(columns, &detail(transaction.table(&table).await?).await?, zone);
+        }
+        Inspection::List { mut rows, name, like } => {
+            rows.retain(|row| {
+                like.iter().zip(&row[name]).all(|(like, name)| like.split('|').any(|pattern| matches(pattern, name)))
+            });
+            rows
+        }
+    };
+    batch_of_cells(columns, &rows, zone)
 }
 
-fn text(value: &Value) -> Option<String> {
+async fn history(table: &Participant, limit: Option<u64>) -> Result<Vec<ArrayRef>> {
+    let (log, latest) = table.committed()?;
+    let commits =
+        log.history(latest.version, limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)).await?;
+    let cells: Vec<_> =
+        commits.iter().map(|(version, timestamp, info)| commit_cells(*version, *timestamp, info)).collect();
+    let values = |key: &'static str| commits.iter().map(move |(_, _, info)| &info.0[key]);
+    let first = [0, 1, 2, 3].map(|position| texts(cells.iter().map(|row| row[position].clone())));
+    let last = ["readVersion", "isolationLevel", "isBlindAppend", "engineInfo"].map(|key| texts(values(key).map(text)));
+    Ok([&first[..], &[maps(values("operationParameters"))?, maps(values("operationMetrics"))?], &last].concat())
+}
+
+async fn schema_history(table: &Participant) -> Result<Vec<Vec<Cell>>> {
+    let (log, latest) = table.committed()?;
+    let (mut rows, mut before) = (Vec::new(), Arc::<Definition>::default());
+    for (version, timestamp, info, definition) in log.definitions(latest.version).await? {
+        let changes = diff(&before.columns, &definition.columns);
+        rows.extend(
+            changes.iter().map(|change| [commit_cells(version, timestamp, &info), change_cells(change)].concat()),
+        );
+        before = definition;
+    }
+    Ok(rows)
+}
+
+async fn detail(table: &mut Participant) -> Result<Vec<ArrayRef>> {
+    let (name, location) = (table.entry.name.to_string(), table.table.log.table.location());
+    let snapshot = table.draft.snapshot().await?;
+    let (files, definition, one) = (snapshot.files(), &snapshot.definition, |value: Cell| texts([value]));
+    Ok(vec![
+        one(cell("delta")),
+        one(Some(name)),
+        one(Some(location)),
+        list(definition.partition_columns.clone()),
+        one(cell(files.len())),
+        one(cell(files.iter().map(|file| file.size()).sum::<u64>())),
+        maps([&serde_json::json!(definition.properties.0)])?,
+        one(cell(snapshot.protocol.min_reader_version)),
+        one(cell(snapshot.protocol.min_writer_version)),
+        list(snapshot.protocol.features()),
+        one(cell(snapshot.id())),
+        one(definition.comment.clone()),
+        one(snapshot.created_at().and_then(moment_text)),
+        one(Some(snapshot.timestamp).filter(|at| *at > 0).and_then(moment_text)),
+    ])
+}
+
+fn text(value: &Value) -> Cell {
     match value {
         Value::Null => None,
         Value::String(text) => Some(text.clone()),
@@ -33,7 +99,7 @@ fn text(value: &Value) -> Option<String> {
     }
 }
 
-fn texts(values: impl IntoIterator<Item = Option<String>>) -> ArrayRef {
+fn texts(values: impl IntoIterator<Item = Cell>) -> ArrayRef {
     Arc::new(values.into_iter().collect::<StringArray>())
 }
 
@@ -55,147 +121,8 @@ fn maps<'a>(objects: impl IntoIterator<Item = &'a Value>) -> Result<ArrayRef> {
     Ok(Arc::new(maps.finish()))
 }
 
-fn commit_cells(version: levee_delta::Version, timestamp: i64, info: &CommitInfo) -> Vec<Option<String>> {
-    vec![cell(version), moment_cell(timestamp), text(&info.0["userName"]), text(&info.0["operation"])]
-}
-
-impl Context<'_> {
-    pub(crate) async fn inspect(&mut self, inspect: &Inspect) -> Result<Rows> {
-        let zone = self.executor.zone.clone();
-        match inspect {
-            Inspect::Columns(table) => {
-                let row = |column: &Field| {
-                    vec![cell(&column.name), cell(&column.data_type), column.comment().map(str::to_owned)]
-                };
-                let name = self.table_name(table)?;
-                let system = SystemTable::find(&name.schema.name, &name.name).map(|system| system.definition.clone());
-                let definition = match system.or_else(|| self.transaction.find(&name)?.declared_definition()) {
-                    Some(declared) => declared,
-                    None => self.draft(&name).await?.definition(),
-                };
-                let rows = definition.columns.iter().map(row).collect();
-                Rows::of(&[("col_name", Text), ("data_type", Text), ("comment", Text)], rows, &zone)
-            }
-            Inspect::Properties { table, key } => {
-                let (definition, wanted) =
-                    (self.table(table).await?.draft.definition(), key.as_deref().map(Properties::standard_key));
-                let shown = definition
-                    .properties
-                    .0
-                    .iter()
-                    .filter(|(key, _)| wanted.as_ref().is_none_or(|wanted| wanted == *key));
-                Rows::of(
-                    &[("key", Text), ("value", Text)],
-                    shown.map(|(key, value)| vec![cell(key), cell(value)]).collect(),
-                    &zone,
-                )
-            }
-            Inspect::History { table, limit } => self.history(&self.table_name(table)?, *limit).await,
-            Inspect::SchemaHistory(table) => self.schema_history(&self.table_name(table)?).await,
-            Inspect::Detail(table) => self.detail(table).await,
-            Inspect::List { level, within, like } => self.list(*level, within.as_ref(), like.as_deref()),
-        }
-    }
-
-    async fn history(&mut self, table: &TableName, limit: Option<u64>) -> Result<Rows> {
-        let (log, latest) = self.committed(table).await?;
-        let commits =
-            log.history(latest.version, limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)).await?;
-        let cells: Vec<_> =
-            commits.iter().map(|(version, timestamp, info)| commit_cells(*version, *timestamp, info)).collect();
-        let (mut columns, values) =
-            (columns_of(&COMMIT), |key: &'static str| commits.iter().map(move |(_, _, info)| &info.0[key]));
-        let mut arrays: Vec<_> =
-            (0..COMMIT.len()).map(|index| texts(cells.iter().map(|row| row[index].clone()))).collect();
-        for key in ["operationParameters", "operationMetrics"] {
-            columns.push(Field::new(key, DataType::map(Text, Text)));
-            arrays.push(maps(values(key))?);
-        }
-        for (key, data_type) in
-            [("readVersion", Long), ("isolationLevel", Text), ("isBlindAppend", Boolean), ("engineInfo", Text)]
-        {
-            columns.push(Field::new(key, data_type));
-            arrays.push(texts(values(key).map(text)));
-        }
-        Rows::of_arrays(columns, arrays, &self.executor.zone)
-    }
-
-    async fn schema_history(&mut self, table: &TableName) -> Result<Rows> {
-        let (log, latest) = self.committed(table).await?;
-        let (mut rows, mut before) = (Vec::new(), Arc::<levee_schema::Definition>::default());
-        for (version, timestamp, info, definition) in log.definitions(latest.version).await? {
-            let changes = diff(&before.columns, &definition.columns);
-            rows.extend(
-                changes.iter().map(|change| [commit_cells(version, timestamp, &info), change_cells(change)].concat()),
-            );
-            before = definition;
-        }
-        Rows::of(&[COMMIT, CHANGE].concat(), rows, &self.executor.zone)
-    }
-
-    async fn detail(&mut self, table: &Name) -> Result<Rows> {
-        let zone = self.executor.zone.clone();
-        let participant = self.table(table).await?;
-        let (name, location) = (participant.entry.name.to_string(), participant.table.log.table.location());
-        let view = participant.draft.snapshot().await?;
-        let (files, definition) = (view.files(), &view.definition);
-        let long = |value: u64| Arc::new(Int64Array::from(vec![value.cast_signed()])) as ArrayRef;
-        let int = |value: u8| Arc::new(Int32Array::from(vec![i32::from(value)])) as ArrayRef;
-        let facts = [
-            ("format", Text, texts([cell("delta")])),
-            ("name", Text, texts([Some(name)])),
-            ("location", Text, texts([Some(location)])),
-            ("partitionColumns", DataType::array(Text), list(definition.partition_columns.clone())),
-            ("numFiles", Long, long(files.len() as u64)),
-            ("sizeInBytes", Long, long(files.iter().map(|file| file.size()).sum())),
-            ("properties", DataType::map(Text, Text), maps([&serde_json::json!(definition.properties.0)])?),
-            ("minReaderVersion", Int, int(view.protocol.min_reader_version)),
-            ("minWriterVersion", Int, int(view.protocol.min_writer_version)),
-            ("tableFeatures", DataType::array(Text), list(view.protocol.features())),
-            ("id", Text, texts([cell(view.id())])),
-            ("description", Text, texts([definition.comment.clone()])),
-            ("createdAt", Timestamp, texts([view.created_at().and_then(moment_cell)])),
-            ("lastModified", Timestamp, texts([Some(view.timestamp).filter(|at| *at > 0).and_then(moment_cell)])),
-        ];
-        let (columns, arrays) =
-            facts.into_iter().map(|(name, data_type, value)| (Field::new(name, data_type), value)).unzip();
-        Rows::of_arrays(columns, arrays, &zone)
-    }
-
-    fn list(&self, level: Level, within: Option<&Name>, like: Option<&str>) -> Result<Rows> {
-        let (names, zone) = (self.transaction.names(), &self.executor.zone);
-        let wanted =
-            |name: &&String| like.is_none_or(|pattern| pattern.split('|').any(|pattern| matches(pattern, name)));
-        let single = |heading, found: Vec<&String>| {
-            Rows::of(&[(heading, Text)], found.into_iter().filter(wanted).map(|name| vec![cell(name)]).collect(), zone)
-        };
-        match level {
-            Level::Catalog => single("catalog", names.catalogs().map(|(name, _)| name).collect()),
-            Level::Schema => {
-                let catalog = names.catalog(&within.map_or(self.settings.catalog.clone(), |name| name.0.join(".")))?;
-                single("databaseName", names.schemas(catalog).map(|(schema, _)| &schema.name).collect())
-            }
-            Level::Table | Level::View => {
-                let schema = within.map_or_else(|| self.current_schema(), |name| schema_name(self.settings, name))?;
-                let (schema, temporary) =
-                    (self.transaction.names_of(&schema).schema(&schema)?, SchemaName::temporary());
-                let own = self.transaction.names_of(&temporary).tables(&temporary).filter(|_| within.is_none());
-                let listed = self.transaction.names_of(schema).tables(schema).chain(own);
-                let listed = listed
-                    .filter(|entry| wanted(&&entry.name.name) && (level == Level::Table || entry.view().is_some()));
-                let row = |TableName { schema, name }: &TableName| {
-                    vec![cell(&schema.name), cell(name), cell(schema.is_temporary())]
-                };
-                let [schema, name] =
-                    if level == Level::Table { ["database", "tableName"] } else { ["namespace", "viewName"] };
-                Rows::of(
-                    &[(schema, Text), (name, Text), ("isTemporary", Boolean)],
-                    listed.map(|entry| row(&entry.name)).collect(),
-                    zone,
-                )
-            }
-        }
-    }
+fn commit_cells(version: levee_delta::Version, timestamp: i64, info: &CommitInfo) -> Vec<Cell> {
+    vec![cell(version), moment_text(timestamp), text(&info.0["userName"]), text(&info.0["operation"])]
 }
 
 /// SHOW's LIKE, in which `*` or `%` stands for any text.

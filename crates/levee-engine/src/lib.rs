@@ -1,33 +1,30 @@
-//! Runs statements.
+//! Sessions, their settings, and the few lines that run each bound statement.
 //!
-//! An [`Engine`] is shared by all connections, and each has a [`Session`]. A statement gets a `Context`: its
-//! transaction, its settings and a binder. From there:
-//! - `bind` turns queries and expressions into DataFusion plans;
-//! - `write` is the one path by which new rows enter a table;
-//! - `change` finds and replaces rows, for MERGE, UPDATE and DELETE;
-//! - `stream` follows a table's commits;
-//! - `define`, `inspect` and `maintain` hold DDL, DESCRIBE and SHOW, and housekeeping.
+//! An [`Engine`] is shared by all connections, and each has a [`Session`]. A statement takes these steps:
+//!
+//! ```text
+//! session: its transaction ──▶ attempt: bind, authorize ──▶ execute ──▶ session: commit, or run it again
+//! ```
 
-mod bind;
+mod attempt;
 mod block;
-mod change;
-mod context;
+mod connection;
 mod control;
 mod cursor;
-mod define;
-mod dispatch;
 mod engine;
+mod execute;
 mod inspect;
-mod maintain;
+mod naming;
 mod outcome;
-mod returning;
 mod session;
 mod settings;
-mod sink;
-mod stream;
-mod write;
+mod statements;
+mod transactions;
 
+pub use attempt::parse;
 pub use engine::{Config, Engine};
+pub use levee_plan::Tag;
 pub use levee_query::{Interrupt, RowStream, STACK_BYTES};
-pub use outcome::{Description, Outcome, Rows, Tag};
-pub use session::{Request, Sequence, Session, Status};
+pub use outcome::{Description, Outcome, Rows};
+pub use session::{Session, Status};
+pub use statements::{Request, Sequence};

@@ -1,45 +1,43 @@
 //! What a statement gives back.
 
-use std::sync::Arc;
-
-use arrow::array::{ArrayRef, StringArray};
+use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
 use levee_error::{Result, refuse};
 use levee_pgtypes::types::{Label, type_modifier};
+use levee_plan::{Cell, Tag, batch_of_cells};
 use levee_query::RowStream;
 use levee_schema::{DataType, Field};
 use levee_sql::Options;
-use levee_values::{Zone, arrow_schema, batch_of, cast};
+use levee_values::Zone;
 
+/// How a statement ends for its client.
 pub enum Outcome {
-    /// The command tag.
+    /// With only a command tag.
     Done(String),
+    /// With rows.
     Rows(Rows),
-    /// Rows to send by the COPY protocol.
+    /// With rows to send by the COPY protocol.
     Copy(Rows, Options),
 }
 
+/// A result, whose rows are computed as they are read.
 pub struct Rows {
+    /// Their names and types.
     pub columns: Vec<Field>,
-    /// Batches of exactly the columns' types.
+    /// Batches of exactly those types.
     pub stream: RowStream<'static>,
+    /// What follows the last row.
     pub tag: Tag,
     /// Whether it may wait any time for a table's next commit.
     pub endless: bool,
 }
 
-/// The command tag that ends a result.
-#[derive(Clone, Debug)]
-pub enum Tag {
-    Plain(String),
-    /// The word, then the number of rows.
-    Counted(&'static str),
-}
-
 /// A statement's types, as the extended protocol asks for them before it runs.
 #[derive(Clone, Debug, Default)]
 pub struct Description {
+    /// Those of `$1`, `$2`, ….
     pub parameters: Vec<DataType>,
+    /// Those of its result, if it has one.
     pub columns: Option<Vec<Field>>,
 }
 
@@ -47,8 +45,8 @@ impl Description {
     /// Refuses rows of another shape than the client was told of.
     pub(crate) fn check(&self, outcome: &Outcome) -> Result<()> {
         let (Outcome::Rows(actual), Some(described)) = (outcome, &self.columns) else { return Ok(()) };
-        // A numeric parameter has the digits of its value, and so may a result that is computed from it.
-        let digits_vary = self.parameters.iter().any(|data_type| matches!(data_type, DataType::Decimal(..)));
+        // A parameter is bound as its value, and a decimal that is computed from one has the digits that this value needs.
+        let digits_vary = !self.parameters.is_empty();
         let on_wire = |column: &Field| {
             (column.name.clone(), Label::of(column).type_oid, (!digits_vary).then(|| type_modifier(&column.data_type)))
         };
@@ -59,35 +57,13 @@ impl Description {
     }
 }
 
-/// The columns of a small result that Levee builds itself.
-pub(crate) type Heading = [(&'static str, DataType)];
-
-pub(crate) fn columns_of(heading: &Heading) -> Vec<Field> {
-    heading.iter().map(|(name, data_type)| Field::new(*name, data_type.clone())).collect()
-}
-
-/// A cell of such a result, as text that casts to its column's type.
-pub(crate) fn cell(value: impl ToString) -> Option<String> {
-    Some(value.to_string())
-}
-
-/// A cell for a TIMESTAMP column.
-pub(crate) fn moment_cell(millis: i64) -> Option<String> {
-    cell(format_args!("{} UTC", arrow::temporal_conversions::timestamp_ms_to_datetime(millis)?))
-}
-
 impl Rows {
-    pub(crate) fn of(heading: &Heading, rows: Vec<Vec<Option<String>>>, zone: &Zone) -> Result<Self> {
-        let texts =
-            |index: usize| Arc::new(rows.iter().map(|row| row[index].as_deref()).collect::<StringArray>()) as ArrayRef;
-        Self::of_arrays(columns_of(heading), (0..heading.len()).map(texts).collect(), zone)
+    pub(crate) fn of_batch(columns: Vec<Field>, rows: RecordBatch) -> Self {
+        Self { columns, stream: stream::iter([Ok(rows)]).boxed(), tag: Tag::Counted("SELECT"), endless: false }
     }
 
-    pub(crate) fn of_arrays(columns: Vec<Field>, arrays: Vec<ArrayRef>, zone: &Zone) -> Result<Self> {
-        let (schema, rows) = (arrow_schema(&columns, zone), arrays.first().map_or(0, |array| array.len()));
-        let arrays = arrays.iter().zip(schema.fields()).map(|(array, field)| cast(array, field.data_type()));
-        let batch = batch_of(schema.clone(), arrays.collect::<Result<_>>()?, rows)?;
-        Ok(Self { columns, stream: stream::iter([Ok(batch)]).boxed(), tag: Tag::Counted("SELECT"), endless: false })
+    pub(crate) fn of_cells(columns: Vec<Field>, rows: &[Vec<Cell>], zone: &Zone) -> Result<Self> {
+        batch_of_cells(&columns, rows, zone).map(|rows| Self::of_batch(columns, rows))
     }
 
     /// The same rows, all computed now.

@@ -10,7 +10,7 @@ use levee_schema::{Evolution, Isolation, Properties, fold};
 use levee_sql::Modes;
 use levee_values::Zone;
 
-pub(crate) const SERVER_VERSION: &str = concat!("15.0 (Levee ", env!("CARGO_PKG_VERSION"), ")");
+const SERVER_VERSION: &str = concat!("15.0 (Levee ", env!("CARGO_PKG_VERSION"), ")");
 pub(crate) const SEARCH_PATH: &str = "search_path";
 pub(crate) const DEFAULT_ISOLATION: &str = "default_transaction_isolation";
 pub(crate) const DEFAULT_READ_ONLY: &str = "default_transaction_read_only";

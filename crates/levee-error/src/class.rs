@@ -34,6 +34,7 @@ classes! {
     UnsupportedType "0A000" "UNSUPPORTED_DATATYPE",
     InvalidQuery "42000" "INVALID_QUERY",
     MissingAggregation "42803" "MISSING_AGGREGATION",
+    MisplacedAggregate "42803" "LEVEE_MISPLACED_AGGREGATE",
     UnresolvedColumn "42703" "UNRESOLVED_COLUMN.WITH_SUGGESTION",
     UnresolvedRoutine "42883" "UNRESOLVED_ROUTINE",
     AmbiguousReference "42704" "AMBIGUOUS_REFERENCE",

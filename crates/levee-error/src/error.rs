@@ -79,6 +79,12 @@ impl Error {
         self
     }
 
+    /// For an error in a text that the client did not send, such as a view's.
+    pub fn without_position(mut self) -> Self {
+        self.0.position = None;
+        self
+    }
+
     /// Sets the position unless there is one already, since the innermost caller knows it best.
     pub fn at(mut self, position: Option<usize>) -> Self {
         self.0.position = self.0.position.or(position);

@@ -1,4 +1,7 @@
-//! The server's connections, as `pg_stat_activity` shows them and a cancel request finds them.
+//! The server keeps a list of its connections, which `pg_stat_activity` shows and a cancel request searches.
+//!
+//! Postgres has a process for each connection and calls it a backend. Levee has one process, so a connection's process
+//! id is only a number that no other open connection has.
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
@@ -8,8 +11,10 @@ use levee_query::Interrupt;
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+/// A client's network address, if it has one.
 pub type Peer = Option<SocketAddr>;
 
+/// The open connections of one server.
 #[derive(Debug)]
 pub struct Backends {
     /// The last process id that was given out, and the connections by theirs.
@@ -17,14 +22,18 @@ pub struct Backends {
     pub(crate) started: Moment,
 }
 
+/// One connection, as other connections can see it and stop it.
 #[derive(Debug)]
 pub struct Backend {
+    /// The number that stands for a process id in the protocol and in `pg_stat_activity`.
     pub pid: i32,
-    /// What a cancel request must bring.
+    /// The random key that a cancel request must bring.
     pub secret: i32,
+    /// The name that the client logged in with.
     pub user: String,
+    /// Stops the statement that is running.
     pub interrupt: Interrupt,
-    /// Ends the connection.
+    /// Is cancelled when the connection has to end.
     pub terminated: CancellationToken,
     pub(crate) peer: Peer,
     pub(crate) started: Moment,
@@ -49,10 +58,12 @@ fn now() -> Moment {
     std::time::UNIX_EPOCH.elapsed().map_or(0, |since| since.as_micros() as Moment)
 }
 
-/// Keeps a connection listed for as long as it lives.
+/// Keeps a connection in the list until this is dropped.
 #[derive(Debug)]
 pub struct Registration {
+    /// The list that the connection is in.
     pub backends: Arc<Backends>,
+    /// The connection's own entry.
     pub backend: Arc<Backend>,
 }
 
@@ -63,10 +74,12 @@ impl Drop for Registration {
 }
 
 impl Backends {
+    /// An empty list. The present time is recorded as the server's start.
     pub fn new() -> Arc<Self> {
         Arc::new(Self { open: Mutex::default(), started: now() })
     }
 
+    /// Lists a new connection under the next free process id, with a new secret.
     pub fn register(self: &Arc<Self>, user: &str, peer: Peer) -> Registration {
         let (last, open) = &mut *self.open.lock();
         *last = (*last..=i32::MAX).skip(1).chain(1..).find(|pid| !open.contains_key(pid)).unwrap_or(1);
@@ -78,20 +91,24 @@ impl Backends {
         Registration { backends: self.clone(), backend }
     }
 
+    /// The open connection that has this process id.
     pub fn find(&self, pid: i32) -> Option<Arc<Backend>> {
         self.open.lock().1.get(&pid).cloned()
     }
 
+    /// The open connections, in the order of their process ids.
     pub fn all(&self) -> Vec<Arc<Backend>> {
         self.open.lock().1.values().cloned().collect()
     }
 }
 
 impl Backend {
+    /// Stops the running statement and leaves the connection open, as `pg_cancel_backend` does.
     pub fn cancel(&self) {
         self.interrupt.cancel();
     }
 
+    /// Stops the running statement and ends the connection, as `pg_terminate_backend` does.
     pub fn terminate(&self) {
         self.terminated.cancel();
         self.cancel();
@@ -101,6 +118,7 @@ impl Backend {
         self.activity.lock().clone()
     }
 
+    /// Shows the connection as active with this query. If no transaction is open, one counts as starting now.
     pub fn start_statement(&self, query: &Arc<str>) {
         let (mut activity, now) = (self.activity.lock(), Some(now()));
         (activity.state, activity.query) = ("active", query.clone());
@@ -108,7 +126,10 @@ impl Backend {
             (activity.transaction_started.or(now), now, now);
     }
 
-    /// `state` is one of Postgres's words for a connection that waits for its client.
+    /// Shows the connection as waiting for its client.
+    ///
+    /// `state` is Postgres's word for that, such as `idle in transaction`. Plain `idle` means that no transaction is
+    /// open.
     pub fn rest(&self, state: &'static str, catalog: &str, application: &str) {
         let mut activity = self.activity.lock();
         catalog.clone_into(&mut activity.catalog);

@@ -1,10 +1,14 @@
-//! One statement's view of the warehouse, in Postgres's terms.
+//! Each statement sees the warehouse through one [`Catalog`], which presents it in Postgres's terms: schemas and
+//! relations with OIDs, found by way of a search path.
+//!
+//! Listing or finding relations needs only their names. Asking for a relation's columns may open its Delta log, so that
+//! is a separate step.
 
 use std::sync::Arc;
 
 use levee_catalog::{OID_STRIDE, Oid, Role, SchemaName, Summary, TableEntry, TableName};
 use levee_error::Result;
-use levee_query::Executor;
+use levee_query::Evaluator;
 use levee_schema::{Definition, Field, quote_identifier, same_name};
 use levee_txn::CatalogSnapshot;
 
@@ -15,16 +19,22 @@ pub(crate) const TEMPORARY_SCHEMA: (&str, Oid) = ("pg_temp", 13_001);
 /// Levee has no owners, so whoever asks is shown as the owner of everything.
 pub(crate) const VIEWER: Oid = 10;
 
-/// The connection that asks.
+/// The connection that queries the system tables, on which some of their rows depend.
 #[derive(Debug)]
 pub struct Viewer {
+    /// The name that it logged in with.
     pub user: String,
+    /// What that user may do, from which the privilege functions answer.
     pub role: Role,
+    /// Its current catalog, whose schemas and tables are the ones listed.
     pub catalog: String,
+    /// The schemas that it looks up a bare name in, in order.
     pub search_path: Vec<String>,
     /// Each setting's name and value.
     pub settings: Vec<(String, String)>,
+    /// Its process id, as `pg_backend_pid()` gives it.
     pub pid: i32,
+    /// All connections to this server.
     pub backends: Arc<Backends>,
 }
 
@@ -35,11 +45,12 @@ impl Viewer {
     }
 }
 
+/// The warehouse as one statement of one connection sees it. The system tables and functions answer from this.
 #[derive(Debug)]
 pub struct Catalog {
-    pub(crate) survey: CatalogSnapshot,
+    pub(crate) snapshot: CatalogSnapshot,
     pub(crate) viewer: Viewer,
-    pub(crate) executor: Executor,
+    pub(crate) evaluator: Evaluator,
 }
 
 /// A row of `pg_class`.
@@ -117,8 +128,9 @@ impl Relation {
 }
 
 impl Catalog {
-    pub fn new(survey: CatalogSnapshot, viewer: Viewer, executor: Executor) -> Arc<Self> {
-        Arc::new(Self { survey, viewer, executor })
+    /// A view of `snapshot` for `viewer`, which opens no table yet. `evaluator` runs the filters of scans.
+    pub fn new(snapshot: CatalogSnapshot, viewer: Viewer, evaluator: Evaluator) -> Arc<Self> {
+        Arc::new(Self { snapshot, viewer, evaluator })
     }
 
     fn schema_name(&self, name: &str) -> SchemaName {
@@ -130,12 +142,12 @@ impl Catalog {
 
     pub(crate) fn has_temporary_schema(&self) -> bool {
         let schema = SchemaName::temporary();
-        self.survey.names_of(&schema).tables(&schema).next().is_some()
+        self.snapshot.names_of(&schema).tables(&schema).next().is_some()
     }
 
     /// The schemas of the connection's catalog.
     pub(crate) fn schemas(&self) -> Vec<(&str, Oid)> {
-        let own = self.survey.names.schemas(&self.viewer.catalog).map(|(schema, oid)| (schema.name.as_str(), *oid));
+        let own = self.snapshot.names.schemas(&self.viewer.catalog).map(|(schema, oid)| (schema.name.as_str(), *oid));
         SYSTEM_SCHEMAS.into_iter().chain(own).chain(self.has_temporary_schema().then_some(TEMPORARY_SCHEMA)).collect()
     }
 
@@ -144,7 +156,7 @@ impl Catalog {
         let listed = self.viewer.search_path.iter().map(String::as_str);
         let exists = |name: &&str| {
             SYSTEM_SCHEMAS.iter().any(|(system, _)| system == name)
-                || self.survey.names.schema_oid(&self.schema_name(name)).is_some()
+                || self.snapshot.names.schema_oid(&self.schema_name(name)).is_some()
         };
         let always = self.has_temporary_schema().then_some(TEMPORARY_SCHEMA.0).into_iter().chain([PG_CATALOG.0]);
         let always = always.filter(|name| implicit && listed.clone().all(|other| other != *name));
@@ -153,8 +165,8 @@ impl Catalog {
 
     fn of_entry(&self, entry: &TableEntry) -> Relation {
         let TableName { schema, name } = entry.name.clone();
-        let schema_oid = self.survey.names.schema_oid(&schema).unwrap_or(TEMPORARY_SCHEMA.1);
-        let (summary, body) = (self.survey.summary(entry), Body::Own(entry.clone()));
+        let schema_oid = self.snapshot.names.schema_oid(&schema).unwrap_or(TEMPORARY_SCHEMA.1);
+        let (summary, body) = (self.snapshot.summary(entry), Body::Own(entry.clone()));
         Relation { oid: entry.oid, schema: schema.name, schema_oid, name, summary, body }
     }
 
@@ -162,7 +174,7 @@ impl Catalog {
     pub(crate) fn relations(&self) -> Vec<Relation> {
         let mut relations: Vec<_> = TABLES.iter().map(Relation::of_system).collect();
         for schema in self.schemas().into_iter().map(|(name, _)| self.schema_name(name)) {
-            for table in self.survey.names_of(&schema).tables(&schema).map(|entry| self.of_entry(entry)) {
+            for table in self.snapshot.names_of(&schema).tables(&schema).map(|entry| self.of_entry(entry)) {
                 relations.extend(table.indexes());
                 relations.push(table);
             }
@@ -180,13 +192,13 @@ impl Catalog {
 
     /// The table or view that has an OID, itself or for one of its parts.
     pub(crate) fn owner(&self, oid: Oid) -> Option<Relation> {
-        self.survey.by_oid(oid - oid % OID_STRIDE).map(|entry| self.of_entry(entry))
+        self.snapshot.by_oid(oid - oid % OID_STRIDE).map(|entry| self.of_entry(entry))
     }
 
     fn in_schema(&self, schema: &str, name: &str) -> Option<Relation> {
         let own = TableName { schema: self.schema_name(schema), name: name.to_owned() };
         let system = SystemTable::find(schema, name).map(Relation::of_system);
-        system.or_else(|| self.survey.names_of(&own.schema).table(&own).map(|entry| self.of_entry(entry)))
+        system.or_else(|| self.snapshot.names_of(&own.schema).table(&own).map(|entry| self.of_entry(entry)))
     }
 
     fn find_table(&self, parts: &[String]) -> Option<Relation> {
@@ -229,9 +241,9 @@ impl Catalog {
     pub(crate) async fn definition(&self, relation: &Relation) -> Result<Arc<Definition>> {
         match &relation.body {
             Body::System(table) => Ok(table.definition.clone()),
-            Body::Own(entry) => self.survey.definition(entry).await,
+            Body::Own(entry) => self.snapshot.definition(entry).await,
             Body::Index(entry) => {
-                let table = self.survey.definition(entry).await?;
+                let table = self.snapshot.definition(entry).await?;
                 let names = table.properties.keys().filter(|key| key.name == relation.name).flat_map(|key| key.columns);
                 let columns = names.filter_map(|name| Field::at(&table.columns, &[name]).map(Field::plain)).collect();
                 Ok(Arc::new(Definition { columns, ..Definition::default() }))
@@ -241,6 +253,6 @@ impl Catalog {
 
     /// The same inside a SQL function, or while rows are being made.
     pub(crate) fn open(&self, relation: &Relation) -> Result<Arc<Definition>> {
-        self.executor.interrupt.wait_for(self.definition(relation))
+        self.evaluator.interrupt.wait_for(self.definition(relation))
     }
 }

@@ -1,4 +1,5 @@
-//! A table's keys and CHECKs as Postgres's constraints.
+//! Clients expect a table's keys and CHECKs as Postgres's constraints, each with an OID and a definition in SQL. This
+//! file derives them from the table's properties, and numbers them upward from the table's own OID.
 
 use levee_catalog::{OID_STRIDE, Oid};
 use levee_schema::{Definition, Key, KeyKind, find_field, quote_identifier};

@@ -1,22 +1,22 @@
-//! The functions that ask about the catalog. Each works on a row's arguments as text, and gives text of its type.
+//! Clients call functions such as `format_type` and `pg_get_constraintdef` to ask about the catalog.
+//!
+//! Each is written for one row at a time. It takes its arguments as text and gives text, which is then read as the
+//! result's type. A NULL first argument gives NULL.
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, StringArray};
-use arrow::datatypes::DataType as ArrowType;
-use datafusion::logical_expr::ScalarUDF;
+use arrow::array::{Array, AsArray, StringArray};
+use datafusion::logical_expr::{ScalarUDF, Volatility};
 use levee_catalog::{OID_STRIDE, Oid, Role};
 use levee_error::{Result, error, refuse};
-use levee_pgtypes::types::{by_oid, format_type, io_functions, type_oid};
-use levee_query::functions::{OnFailure, effect, kernel, taking};
-use levee_schema::DataType::{self, Boolean, Int, Long, String as Text};
-use levee_schema::quote_identifier;
-use levee_values::{arrow_type, column_type, from_text};
+use levee_pgtypes::types::{by_oid, format_type, io_functions};
+use levee_query::functions::closure;
+use levee_schema::{DataType, Object, quote_identifier};
+use levee_values::{arrow_type, from_text};
 
-use crate::alias::as_texts;
+use crate::Catalog;
 use crate::catalog::{Relation, TEMPORARY_SCHEMA, VIEWER};
 use crate::constraints::Constraint;
-use crate::{Alias, Catalog};
 
 /// One row's arguments. The first is not NULL.
 struct Call<'a> {
@@ -25,8 +25,6 @@ struct Call<'a> {
 }
 
 type Body = fn(&Call<'_>) -> Result<Option<String>>;
-/// The least and the most arguments, the result's type, and the body.
-type Function = (usize, usize, DataType, Body);
 
 fn some(value: impl ToString) -> Result<Option<String>> {
     Ok(Some(value.to_string()))
@@ -36,31 +34,29 @@ fn maybe(value: Option<impl ToString>) -> Result<Option<String>> {
     Ok(value.map(|value| value.to_string()))
 }
 
-fn find(name: &str) -> Option<Function> {
+fn find(name: &str) -> Option<Body> {
     Some(match name {
-        "format_type" => {
-            (2, 2, Text, |call| some(format_type(call.oid(), call.number(1).unwrap_or(-1)).unwrap_or("???".to_owned())))
-        }
+        "format_type" => |call| some(format_type(call.oid(), call.number(1).unwrap_or(-1)).unwrap_or("???".to_owned())),
         // Expressions are kept as their text.
-        "pg_get_expr" => (2, 3, Text, |call| maybe(call.text(0))),
-        "pg_get_viewdef" => (1, 2, Text, |call| {
-            maybe(call.relation().as_ref().and_then(Relation::view).map(|view| format!(" {};", view.query)))
-        }),
-        "pg_get_constraintdef" => {
-            (1, 2, Text, |call| maybe(call.constraint()?.map(|(_, found)| call.catalog.constraint_text(&found))))
+        "pg_get_expr" => |call| maybe(call.text(0)),
+        "pg_get_viewdef" => {
+            |call| maybe(call.relation().as_ref().and_then(Relation::view).map(|view| format!(" {};", view.query)))
         }
-        "pg_get_indexdef" => (1, 3, Text, index_text),
-        "obj_description" => (1, 2, Text, |call| {
+        "pg_get_constraintdef" => {
+            |call| maybe(call.constraint()?.map(|(_, found)| call.catalog.constraint_text(&found)))
+        }
+        "pg_get_indexdef" => index_text,
+        "obj_description" => |call| {
             maybe(
                 call.relation()
                     .filter(|_| call.text(1).is_none_or(|class| class == "pg_class"))
                     .and_then(|found| found.summary.comment),
             )
-        }),
-        "col_description" => (2, 2, Text, |call| {
+        },
+        "col_description" => |call| {
             let (Some(table), Some(number @ 1..)) = (call.relation(), call.number::<usize>(1)) else { return Ok(None) };
             maybe(call.catalog.open(&table)?.columns.get(number - 1).and_then(|column| column.comment()))
-        }),
+        },
         // Levee has no object of these kinds, and Postgres gives NULL for one that is not there.
         "shobj_description"
         | "pg_get_serial_sequence"
@@ -75,113 +71,84 @@ fn find(name: &str) -> Option<Function> {
         | "pg_get_function_identity_arguments"
         | "pg_get_function_result"
         | "pg_get_function_sqlbody"
-        | "pg_tablespace_location" => (1, 2, Text, |_| Ok(None)),
-        "partition_ancestors" => (1, 1, DataType::array(DataType::Oid), |_| some("{}")),
-        "pg_relation_is_publishable" => (1, 1, Boolean, |call| maybe(call.relation().map(|_| false))),
+        | "pg_tablespace_location" => |_| Ok(None),
+        "pg_partition_ancestors" => |_| some("{}"),
+        "pg_relation_is_publishable" => |call| maybe(call.relation().map(|_| false)),
 
-        "pg_table_is_visible" => {
-            (1, 1, Boolean, |call| maybe(call.relation().map(|found| call.catalog.is_visible(&found))))
-        }
-        "pg_type_is_visible" => (1, 1, Boolean, |call| maybe(by_oid(call.oid()).map(|_| true))),
-        "pg_function_is_visible" => {
-            (1, 1, Boolean, |call| maybe(io_functions().find(|(oid, _)| *oid == call.oid()).map(|_| true)))
-        }
+        "pg_table_is_visible" => |call| maybe(call.relation().map(|found| call.catalog.is_visible(&found))),
+        "pg_type_is_visible" => |call| maybe(by_oid(call.oid()).map(|_| true)),
+        "pg_function_is_visible" => |call| maybe(io_functions().find(|(oid, _)| *oid == call.oid()).map(|_| true)),
         // All that there are lie in pg_catalog.
         "pg_collation_is_visible"
         | "pg_opclass_is_visible"
         | "pg_operator_is_visible"
         | "pg_conversion_is_visible"
-        | "pg_statistics_obj_is_visible" => (1, 1, Boolean, |_| some(true)),
-        "current_schema" => (0, 0, Text, |call| maybe(call.catalog.search_path(false).first())),
-        "current_schemas" => (1, 1, DataType::array(Text), |call| {
-            some(serde_json::json!(call.catalog.search_path(call.text(0) == Some("true"))))
-        }),
-        "pg_my_temp_schema" => {
-            (0, 0, DataType::Oid, |call| some(if call.catalog.has_temporary_schema() { TEMPORARY_SCHEMA.1 } else { 0 }))
-        }
+        | "pg_statistics_obj_is_visible" => |_| some(true),
+        "current_schema" => |call| maybe(call.catalog.search_path(false).first()),
+        "current_schemas" => |call| some(serde_json::json!(call.catalog.search_path(call.text(0) == Some("true")))),
+        "pg_my_temp_schema" => |call| some(if call.catalog.has_temporary_schema() { TEMPORARY_SCHEMA.1 } else { 0 }),
         // A connection is shown no temporary schema but its own.
-        "pg_is_other_temp_schema" => (1, 1, Boolean, |_| some(false)),
+        "pg_is_other_temp_schema" => |_| some(false),
 
         "pg_relation_size" | "pg_table_size" | "pg_total_relation_size" => {
-            (1, 2, Long, |call| maybe(call.relation().map(|found| call.size(&found)).transpose()?))
+            |call| maybe(call.relation().map(|found| call.size(&found)).transpose()?)
         }
-        "pg_indexes_size" | "pg_stat_get_numscans" => (1, 1, Long, |call| maybe(call.relation().map(|_| 0))),
-        "pg_database_size" => (1, 1, Long, database_size),
-        "pg_size_pretty" => (1, 1, Text, |call| maybe(call.number(0).map(pretty_size))),
+        "pg_indexes_size" | "pg_stat_get_numscans" => |call| maybe(call.relation().map(|_| 0)),
+        "pg_database_size" => database_size,
+        "pg_size_pretty" => |call| maybe(call.number(0).map(pretty_size)),
 
-        "pg_get_userbyid" => (1, 1, Text, |call| match call.oid() {
+        "pg_get_userbyid" => |call| match call.oid() {
             VIEWER => some(&call.catalog.viewer.user),
             other => some(format_args!("unknown (OID={other})")),
-        }),
-        "has_table_privilege" | "has_any_column_privilege" => (2, 3, Boolean, |call| call.privilege_on_table(2)),
-        "has_column_privilege" => (3, 4, Boolean, |call| call.privilege_on_table(3)),
+        },
+        "has_table_privilege" | "has_any_column_privilege" => |call| call.privilege_on_table(2),
+        "has_column_privilege" => |call| call.privilege_on_table(3),
         "has_schema_privilege"
         | "has_database_privilege"
         | "has_function_privilege"
         | "has_type_privilege"
         | "has_sequence_privilege"
         | "has_tablespace_privilege"
-        | "pg_has_role" => (2, 3, Boolean, |call| call.privilege(None)),
+        | "pg_has_role" => |call| call.privilege(None),
 
-        "pg_encoding_to_char" => {
-            (1, 1, Text, |call| some(if call.number(0) == Some(crate::contents::UTF8) { "UTF8" } else { "" }))
-        }
-        "pg_char_to_encoding" => (1, 1, Int, |call| {
+        "pg_encoding_to_char" => |call| some(if call.number(0) == Some(crate::contents::UTF8) { "UTF8" } else { "" }),
+        "pg_char_to_encoding" => |call| {
             some(if call.text(0).is_some_and(|name| name.eq_ignore_ascii_case("UTF8")) {
                 crate::contents::UTF8
             } else {
                 -1
             })
-        }),
-        "parse_ident" => (1, 1, DataType::array(Text), |call| {
-            some(serde_json::json!(levee_sql::parse_name(call.text(0).unwrap_or_default())?.0))
-        }),
+        },
+        "parse_ident" => |call| some(serde_json::json!(levee_sql::parse_name(call.text(0).unwrap_or_default())?.0)),
         // Pools send this to clean a connection, and none can hold such a lock.
-        "pg_advisory_unlock_all" => (0, 0, Text, |_| some("")),
-        "pg_client_encoding" | "getdatabaseencoding" => (0, 0, Text, |_| some("UTF8")),
-        "pg_is_in_recovery" => (0, 0, Boolean, |_| some(false)),
-        "pg_backend_pid" => (0, 0, Int, |call| some(call.catalog.viewer.pid)),
-        "pg_postmaster_start_time" => (0, 0, DataType::Timestamp, |call| {
+        "pg_advisory_unlock_all" => |_| some(""),
+        "pg_client_encoding" | "getdatabaseencoding" => |_| some("UTF8"),
+        "pg_is_in_recovery" => |_| some(false),
+        "pg_backend_pid" => |call| some(call.catalog.viewer.pid),
+        "pg_postmaster_start_time" => |call| {
             let started = arrow::temporal_conversions::timestamp_us_to_datetime(call.catalog.viewer.backends.started);
             maybe(started.map(|started| format!("{started} UTC")))
-        }),
-        "pg_cancel_backend" => (1, 1, Boolean, |call| call.signal(crate::Backend::cancel)),
-        "pg_terminate_backend" => (1, 1, Boolean, |call| call.signal(crate::Backend::terminate)),
+        },
+        "pg_cancel_backend" => |call| call.signal(crate::Backend::cancel),
+        "pg_terminate_backend" => |call| call.signal(crate::Backend::terminate),
         _ => return None,
     })
 }
 
-pub fn is_catalog_function(name: &str) -> bool {
-    find(name).is_some() || name == "pg_typeof" || name.strip_prefix("to_").and_then(Alias::named).is_some()
-}
-
 impl Catalog {
-    pub fn function(self: &Arc<Self>, name: &str) -> Option<ScalarUDF> {
-        if let Some(alias) = name.strip_prefix("to_").and_then(Alias::named) {
-            return Some(alias.cast(self, OnFailure::Null));
-        }
-        if name == "pg_typeof" {
-            return Some(kernel(name, taking(1, ArrowType::Utf8), |arguments, _| {
-                let name = format_type(type_oid(&column_type(arguments[0].data_type())?), -1);
-                Ok(Arc::new(std::iter::repeat_n(name, arguments[0].len()).collect::<StringArray>()))
-            }));
-        }
-        let ((least, most, result, body), catalog) = (find(name)?, self.clone());
-        let (label, arrow) = (name.to_owned(), arrow_type(&result, &self.executor.zone));
-        let typing = move |arguments: &[ArrowType]| match (least..=most).contains(&arguments.len()) {
-            true => Ok(arrow.clone()),
-            false => refuse!(UnresolvedRoutine, "{label} does not take {} arguments.", arguments.len()),
-        };
-        let evaluate = move |arguments: &[ArrayRef], _: &ArrowType| {
-            let texts = arguments.iter().map(as_texts).collect::<Result<Vec<_>>>()?;
+    /// The catalog function of this name, if there is one. It takes text arguments and gives values of type `result`.
+    pub fn function(self: &Arc<Self>, name: &str, result: DataType) -> Option<Arc<ScalarUDF>> {
+        let (body, catalog, arrow) = (find(name)?, self.clone(), arrow_type(&result, &self.evaluator.zone));
+        let evaluate = move |batch: &levee_query::functions::Call<'_>| {
+            let texts: Vec<_> = batch.arguments.iter().map(AsArray::as_string::<i32>).collect();
             let row = |row| {
                 let arguments: Vec<_> = texts.iter().map(|text| text.is_valid(row).then(|| text.value(row))).collect();
                 if arguments.first() == Some(&None) { Ok(None) } else { body(&Call { catalog: &catalog, arguments }) }
             };
-            let results = (0..texts.first().map_or(1, Array::len)).map(row).collect::<Result<StringArray>>()?;
-            from_text(&results, &result, &catalog.executor.zone)
+            from_text(&(0..batch.rows).map(row).collect::<Result<StringArray>>()?, &result, batch.zone)
         };
-        Some(if name.ends_with("_backend") { effect(name, typing, evaluate) } else { kernel(name, typing, evaluate) })
+        let signals = name.ends_with("_backend");
+        Some(closure(name, arrow, if signals { Volatility::Volatile } else { Volatility::Immutable }, evaluate))
     }
 
     /// Whether the connection has one of Postgres's privileges.
@@ -211,11 +178,11 @@ impl Call<'_> {
 
     /// The relation that the first argument numbers or names.
     fn relation(&self) -> Option<Relation> {
-        self.catalog.relation(Alias::Class.lookup(self.catalog, self.text(0)?)?)
+        self.catalog.relation(self.catalog.lookup(Object::Class, self.text(0)?)?)
     }
 
     fn constraint(&self) -> Result<Option<(Relation, Constraint)>> {
-        let oid = Alias::Class.lookup(self.catalog, self.text(0).unwrap_or_default()).unwrap_or(0);
+        let oid = self.catalog.lookup(Object::Class, self.text(0).unwrap_or_default()).unwrap_or(0);
         let Some(table) = self.catalog.owner(oid).filter(|_| !oid.is_multiple_of(OID_STRIDE)) else { return Ok(None) };
         let all = self.catalog.constraints(&table, &*self.catalog.open(&table)?);
         Ok(all.into_iter().find(|constraint| constraint.oid == oid).map(|found| (table, found)))
@@ -223,14 +190,15 @@ impl Call<'_> {
 
     fn size(&self, relation: &Relation) -> Result<u64> {
         let Some(entry) = relation.entry() else { return Ok(0) };
-        Ok(self.catalog.executor.interrupt.wait_for(self.catalog.survey.size(entry))?.0)
+        Ok(self.catalog.evaluator.interrupt.wait_for(self.catalog.snapshot.size(entry))?.0)
     }
 
     /// `count` is the number of arguments from the table on; a user's name may come before.
     fn privilege_on_table(&self, count: usize) -> Result<Option<String>> {
         let Some(written) = self.text(self.arguments.len() - count) else { return Ok(None) };
-        let oid = Alias::Class
-            .lookup(self.catalog, written)
+        let oid = self
+            .catalog
+            .lookup(Object::Class, written)
             .ok_or_else(|| error!(TableNotFound, "There is no table {written}."))?;
         self.catalog.relation(oid).map_or(Ok(None), |table| self.privilege(Some(&table)))
     }
@@ -262,12 +230,12 @@ fn index_text(call: &Call<'_>) -> Result<Option<String>> {
 }
 
 fn database_size(call: &Call<'_>) -> Result<Option<String>> {
-    let (survey, written) = (&call.catalog.survey, call.text(0).unwrap_or_default());
-    let numbered = survey.names.catalogs().find(|(_, oid)| *oid == call.oid()).map(|(name, _)| name);
+    let (snapshot, written) = (&call.catalog.snapshot, call.text(0).unwrap_or_default());
+    let numbered = snapshot.names.catalogs().find(|(_, oid)| *oid == call.oid()).map(|(name, _)| name);
     let mut bytes = 0;
-    for (schema, _) in survey.names.schemas(numbered.map_or_else(|| survey.names.catalog(written), Ok)?) {
-        for entry in survey.names.tables(schema) {
-            bytes += call.catalog.executor.interrupt.wait_for(survey.size(entry))?.0;
+    for (schema, _) in snapshot.names.schemas(numbered.map_or_else(|| snapshot.names.catalog(written), Ok)?) {
+        for entry in snapshot.names.tables(schema) {
+            bytes += call.catalog.evaluator.interrupt.wait_for(snapshot.size(entry))?.0;
         }
     }
     some(bytes)

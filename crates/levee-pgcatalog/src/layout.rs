@@ -1,20 +1,20 @@
-//! The system tables' names and columns, as `tables.txt` lists them.
+//! The names, OIDs and columns of the system tables are data, which this file reads from `tables.txt`.
+//!
+//! Each paragraph there is one table: `schema.name`, its OID, its `relkind`, and then `column:type` for each column. A
+//! `!` after the type means NOT NULL.
 
 use std::sync::{Arc, LazyLock};
 
-use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Schema, SchemaRef};
 use levee_catalog::Oid;
 use levee_pgtypes::types::{FINER, Label, TYPES, declared_type};
-use levee_query::functions::ZERO_BASED;
-use levee_schema::{DataType, Definition, Field, same_name};
-use levee_values::{Zone, arrow_type};
+use levee_schema::{DataType, Definition, Field, Object, same_name};
 use serde_json::{Value, json};
 
-use crate::Alias;
-
 pub(crate) const PG_CATALOG: (&str, Oid) = ("pg_catalog", 11);
+/// The name and OID of each schema that holds system tables. Every catalog has them.
 pub const SYSTEM_SCHEMAS: [(&str, Oid); 2] = [PG_CATALOG, ("information_schema", 13_000)];
 
+/// A table or view of `pg_catalog` or `information_schema`, without its rows.
 #[derive(Debug)]
 pub struct SystemTable {
     pub(crate) schema: (&'static str, Oid),
@@ -55,24 +55,29 @@ fn read(paragraph: &'static str) -> Option<SystemTable> {
     })
 }
 
+/// A `regproc` in a row.
+pub(crate) fn procedure_value(oid: Oid, name: &str) -> Value {
+    json!({"oid": oid, "name": name})
+}
+
 impl SystemTable {
+    /// The system table of this name in this schema. Case does not matter.
     pub fn find(schema: &str, name: &str) -> Option<&'static Self> {
         TABLES.iter().find(|table| table.name.eq_ignore_ascii_case(name) && same_name(table.schema.0, schema))
     }
 
-    /// The columns as a query works with them.
-    pub(crate) fn arrow_schema(&self, zone: &Zone) -> SchemaRef {
-        let vector = |item| ArrowType::List(Arc::new(ArrowField::new(ZERO_BASED, item, true)));
-        let field = |(column, written): (&Field, &&str)| {
+    /// The columns as a query works with them: a `regproc` or a vector is text only to the client.
+    pub fn query_columns(&self) -> Vec<Field> {
+        let column = |(column, written): (&Field, &&str)| {
             let data_type = match *written {
-                "regproc" => Alias::Procedure.arrow_type(),
-                "int2vector" => vector(ArrowType::Int16),
-                "oidvector" => vector(ArrowType::UInt32),
-                _ => arrow_type(&column.data_type, zone),
+                "regproc" => DataType::Reg(Object::Procedure),
+                "int2vector" => DataType::Vector(DataType::Short.into()),
+                "oidvector" => DataType::Vector(DataType::Oid.into()),
+                _ => column.data_type.clone(),
             };
-            ArrowField::new(&column.name, data_type, true)
+            Field { data_type, ..column.clone() }
         };
-        Arc::new(Schema::new(self.definition.columns.iter().zip(&self.types).map(field).collect::<Vec<_>>()))
+        self.definition.columns.iter().zip(&self.types).map(column).collect()
     }
 
     /// What a column holds where a row gives no value.
@@ -80,7 +85,7 @@ impl SystemTable {
         let column = &self.definition.columns[index];
         match &column.data_type {
             _ if column.nullable => Value::Null,
-            _ if self.types[index] == "regproc" => Alias::Procedure.value(0, "-"),
+            _ if self.types[index] == "regproc" => procedure_value(0, "-"),
             DataType::Boolean => json!(false),
             DataType::Array(_) => json!([]),
             number if number.is_number() => json!(0),

@@ -1,8 +1,8 @@
-//! Carrying a filter across a join of system tables.
+//! This optimizer rule carries a filter across a join of system tables.
 //!
 //! Clients ask for one table's columns as `pg_class c JOIN pg_attribute a ON a.attrelid = c.oid WHERE c.relname = …`.
-//! The filter reaches only `pg_class`, so `pg_attribute` would open every log. But which relations pass that filter
-//! is known from names alone, and this rule tells the other scan.
+//! The filter reaches only `pg_class`, so `pg_attribute` would open every log. But which relations pass that filter is
+//! known from names alone, and this rule tells the other scan.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -18,6 +18,7 @@ use crate::scan::SystemScan;
 
 type Oids = Arc<HashSet<Oid>>;
 
+/// The rule that limits a system table's scan to the relations that the other side of a join can match.
 #[derive(Debug)]
 pub struct NarrowByJoins;
 

@@ -1,4 +1,7 @@
-//! Scanning a system table, without opening a log that the query has no use for.
+//! A scan of a system table makes its rows on the spot, and opens no Delta log that the query has no use for.
+//!
+//! The query's filters are first tried on what is known of each relation without its log, such as its name. Only the
+//! relations that pass are opened.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -17,11 +20,11 @@ use futures::{StreamExt, TryStreamExt, stream};
 use levee_catalog::Oid;
 use levee_error::{Class, Result};
 use levee_query::{Planned, external};
-use levee_values::{Arrow, batch_of};
+use levee_values::{Arrow, arrow_schema, batch_of};
 use serde_json::Value;
 
 use crate::catalog::Relation;
-use crate::contents::{Contents, PerRelation};
+use crate::contents::{Contents, PerRelation, contents_of, merged};
 use crate::{Catalog, SystemTable};
 
 const LOGS_AT_ONCE: usize = 32;
@@ -37,15 +40,10 @@ pub(crate) struct SystemScan {
     pub only: Option<Arc<HashSet<Oid>>>,
 }
 
-/// An object with the members of another too.
-pub(crate) fn merged(mut row: Value, shared: &Value) -> Value {
-    row.as_object_mut().into_iter().for_each(|row| row.extend(shared.as_object().cloned().unwrap_or_default()));
-    row
-}
-
 impl Catalog {
+    /// A system table as something that a plan can scan. No row is made until the scan is asked for.
     pub fn source(self: &Arc<Self>, table: &'static SystemTable) -> Arc<dyn TableSource> {
-        let (contents, schema) = (Contents::of(table), table.arrow_schema(&self.executor.zone));
+        let (contents, schema) = (contents_of(table), arrow_schema(&table.query_columns(), &self.evaluator.zone));
         provider_as_source(Arc::new(SystemScan { catalog: self.clone(), table, contents, schema, only: None }))
     }
 }
@@ -90,7 +88,7 @@ impl SystemScan {
         let batch = self.batch(&identities, &columns)?;
         let passes = self
             .catalog
-            .executor
+            .evaluator
             .compile(condition, &DFSchema::try_from(batch.schema()).classified()?)?
             .holds(&batch)?;
         Ok(relations

@@ -7,20 +7,24 @@ use serde_json::json;
 
 type Oid = u32;
 
+/// The OID of `int2vector`.
 pub const INT2_VECTOR: Oid = 22;
+/// The OID of `oidvector`.
 pub const OID_VECTOR: Oid = 30;
 /// With `"char"` and `name`, the types of system columns that a result holds as STRING.
 pub const FINER: [Oid; 4] = [18, 19, INT2_VECTOR, OID_VECTOR];
-pub const NUMERIC: Oid = 1700;
-pub const JSON: Oid = 114;
-pub const UUID: Oid = 2950;
-pub const JSONB: Oid = 3802;
+const NUMERIC: Oid = 1700;
+const RECORD: Oid = 2249;
+pub(crate) const JSON: Oid = 114;
+pub(crate) const UUID: Oid = 2950;
+pub(crate) const JSONB: Oid = 3802;
 /// What a type modifier adds to a length or a precision.
 const HEADER: i32 = 4;
 const LABEL: &str = "postgres";
 
 /// A line of `types.txt`.
 #[derive(Debug)]
+#[expect(missing_docs, reason = "the file's heading says what each is")]
 pub struct Type {
     pub oid: Oid,
     pub array: Oid,
@@ -34,9 +38,11 @@ pub struct Type {
     pub sql: &'static str,
 }
 
+/// The functions for input, output, receiving and sending of any array.
 pub const ARRAY_FUNCTIONS: [(Oid, &str); 4] =
     [(750, "array_in"), (751, "array_out"), (2400, "array_recv"), (2401, "array_send")];
 
+/// Every type that is no array.
 pub static TYPES: LazyLock<Vec<Type>> = LazyLock::new(|| include_str!("types.txt").lines().filter_map(read).collect());
 
 fn read(line: &'static str) -> Option<Type> {
@@ -67,10 +73,12 @@ pub fn by_name(name: &str) -> Option<Oid> {
     listed.map(|known| known.oid).or_else(|| levee_sql::parse_type(name).ok().map(|parsed| type_oid(&parsed)))
 }
 
+/// The OID and name of each function that some type has for its values.
 pub fn io_functions() -> impl Iterator<Item = (Oid, &'static str)> {
     TYPES.iter().flat_map(|known| known.functions).chain(ARRAY_FUNCTIONS)
 }
 
+/// The type under which a client gets values. What Postgres has no type for is `json`.
 pub fn type_oid(data_type: &DataType) -> Oid {
     match data_type {
         DataType::Boolean => 16,
@@ -88,7 +96,15 @@ pub fn type_oid(data_type: &DataType) -> Oid {
         DataType::TimestampNtz => 1114,
         DataType::Timestamp => 1184,
         DataType::Decimal(..) => NUMERIC,
-        DataType::Array(element) if !element.data_type.is_nested() => {
+        DataType::Time => 1083,
+        DataType::Interval => 1186,
+        DataType::Json => JSON,
+        DataType::Jsonb => JSONB,
+        DataType::Reg(_) => 25,
+        DataType::Vector(element) if **element == DataType::Oid => OID_VECTOR,
+        DataType::Vector(_) => INT2_VECTOR,
+        DataType::Struct(_) if data_type.is_record() => RECORD,
+        DataType::Array(element) if !element.data_type.is_nested() || element.data_type.is_record() => {
             by_oid(type_oid(&element.data_type)).map_or(JSON, |(element, _)| element.array)
         }
         DataType::Array(_) | DataType::Struct(_) | DataType::Map(_) => JSON,
@@ -99,15 +115,32 @@ pub fn type_oid(data_type: &DataType) -> Oid {
 pub fn declared_type(oid: Oid) -> Option<DataType> {
     use DataType::*;
     let (scalar, is_array) = by_oid(oid)?;
-    let own = [Boolean, Binary, Long, Short, Int, Oid, Float, Double, Date, TimestampNtz, Timestamp, Decimal(38, 18)];
+    let own = [
+        Boolean,
+        Binary,
+        Long,
+        Short,
+        Int,
+        Oid,
+        Float,
+        Double,
+        Date,
+        TimestampNtz,
+        Timestamp,
+        Time,
+        Interval,
+        Decimal(38, 18),
+    ];
     let scalar = own.into_iter().find(|own| type_oid(own) == scalar.oid).unwrap_or(String);
     Some(if is_array { DataType::array(scalar) } else { scalar })
 }
 
+/// `typlen`: the bytes in a value, or -1 if that varies.
 pub fn type_size(oid: Oid) -> i16 {
     by_oid(oid).filter(|(_, is_array)| !is_array).map_or(-1, |(scalar, _)| scalar.length)
 }
 
+/// `atttypmod`: a length, or a precision and a scale, packed as Postgres does.
 pub fn type_modifier(data_type: &DataType) -> i32 {
     match data_type {
         DataType::Varchar(length) | DataType::Char(length) => length.cast_signed().saturating_add(HEADER),
@@ -117,6 +150,7 @@ pub fn type_modifier(data_type: &DataType) -> i32 {
     }
 }
 
+/// A type as SQL spells it.
 pub fn format_type(oid: Oid, modifier: i32) -> Option<String> {
     let (scalar, is_array) = by_oid(oid)?;
     let digits = match modifier.saturating_sub(HEADER) {
@@ -131,13 +165,16 @@ pub fn format_type(oid: Oid, modifier: i32) -> Option<String> {
 /// What a client is told of a result's column besides its name and type modifier. It travels in the column's metadata.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Label {
+    /// Its type in Postgres.
     pub type_oid: Oid,
-    /// The table and the column that it was taken from, or zeros.
+    /// The table that it was taken from, or 0.
     pub table: Oid,
+    /// Its position there from 1, or 0.
     pub number: i16,
 }
 
 impl Label {
+    /// A column's label. One that has none is from no table.
     pub fn of(column: &Field) -> Self {
         let kept = column.metadata.get(LABEL).and_then(|label| serde_json::from_value(label.clone()).ok());
         let (finer, table, number): (Option<Oid>, _, _) = kept.unwrap_or_default();
@@ -159,7 +196,7 @@ impl Label {
         to
     }
 
-    /// `finer` is one of [`FINER`].
+    /// `finer` is a type that the column's own does not tell, such as one of [`FINER`].
     pub fn put(mut column: Field, finer: Option<Oid>, table: Oid, number: i16) -> Field {
         column.metadata.insert(LABEL.to_owned(), json!([finer, table, number]));
         column

@@ -26,8 +26,8 @@ impl Connection<'_> {
         self.socket.send(Backend::CopyInResponse(CopyInResponse::new(overall, count, each)))?;
         self.socket.flush().await?;
         let rows = format.read(columns, stream::try_unfold(&mut *self.socket, next_data).boxed());
-        let count = self.session.copy_in(parsed, rows, sequence).await?;
-        self.complete(format!("COPY {count}"))
+        let tag = self.session.copy_in(parsed, rows, sequence).await?;
+        self.complete(tag)
     }
 
     pub(crate) async fn copy_out(&mut self, mut rows: Rows, options: &Options) -> Result<()> {

@@ -14,7 +14,7 @@ use crate::results::row_description;
 
 impl Connection<'_> {
     pub(crate) async fn simple_query(&mut self, text: &str) -> Result<()> {
-        let statements = levee_sql::parse(text)?;
+        let statements = levee_engine::parse(text)?;
         if statements.is_empty() {
             return self.socket.send(Backend::EmptyQueryResponse(EmptyQueryResponse::new()));
         }

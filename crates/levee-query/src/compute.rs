@@ -1,29 +1,19 @@
 //! Where plans run: on threads apart from those that serve sockets and commit, so that a busy query delays no
 //! login, cancel request or commit.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
-use arrow::datatypes::DataType;
-use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::execution::SessionState;
-use datafusion::logical_expr::LogicalPlan;
-use datafusion::logical_expr::ScalarUDF;
-use datafusion::physical_expr::ScalarFunctionExpr;
-use datafusion::physical_plan::joins::NestedLoopJoinExec;
-use datafusion::physical_plan::joins::utils::JoinFilter;
-use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use arrow::array::RecordBatch;
 use futures::future::{BoxFuture, OptionFuture};
+use futures::stream::BoxStream;
 use futures::{FutureExt, StreamExt, TryStreamExt, stream};
-use levee_error::{Result, error, refuse};
+use levee_error::{Result, error};
 use tokio::runtime::{Builder, Runtime};
-use tokio::sync::mpsc;
-use tokio::sync::oneshot;
-use tokio_util::sync::CancellationToken;
-use tokio_util::sync::DropGuard;
+use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use crate::functions::{Recipe, kernel};
-use crate::spread::Spreader;
-use crate::{Planned, RowStream};
+/// Batches of rows as they are computed.
+pub type RowStream<'a> = BoxStream<'a, Result<RecordBatch>>;
 
 /// Planning recurses as deep as a statement nests. Only the part of a stack that is used takes memory.
 pub const STACK_BYTES: usize = 256 << 20;
@@ -64,7 +54,7 @@ fn fault() -> levee_error::Error {
 }
 
 /// Runs work to its end.
-pub(crate) async fn apart<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
+pub(crate) async fn compute<T: Send + 'static, F: Future<Output = Result<T>> + Send + 'static>(
     work: impl FnOnce(CancellationToken) -> F,
 ) -> Result<T> {
     let (sender, outcome) = oneshot::channel();
@@ -72,20 +62,14 @@ pub(crate) async fn apart<T: Send + 'static, F: Future<Output = Result<T>> + Sen
     outcome.await.unwrap_or_else(|_| Err(fault()))
 }
 
-/// Runs a plan as far as its first rows. It stays one batch ahead of its reader, and stops when that is dropped.
-pub(crate) async fn start(
-    state: Arc<SessionState>,
-    plan: LogicalPlan,
-    spreader: Option<Arc<Spreader>>,
+/// Runs a stream as far as its first rows. It stays one batch ahead of its reader, and stops when that is dropped.
+pub(crate) async fn compute_rows<F: Future<Output = Result<RowStream<'static>>> + Send + 'static>(
+    start: impl FnOnce(CancellationToken) -> F + Send + 'static,
 ) -> Result<RowStream<'static>> {
     let (sender, mut receiver) = mpsc::channel(1);
     let failures = sender.clone();
     let produce = |abandoned| async move {
-        let spread = OptionFuture::from(spreader.as_ref().map(|spreader| spreader.query(&state, &plan, &abandoned)));
-        let mut batches = match spread.await.transpose()?.flatten() {
-            Some(batches) => batches,
-            None => run_here(&state, &plan, &abandoned).await?,
-        };
+        let mut batches = start(abandoned).await?;
         while let Some(batch) = batches.try_next().await? {
             sender.send(Ok(batch)).await.ok();
         }
@@ -101,47 +85,4 @@ pub(crate) async fn start(
         receiver.poll_recv(context)
     });
     Ok(stream::iter(first.map(Ok)).chain(rest).boxed())
-}
-
-async fn run_here(
-    state: &SessionState,
-    plan: &LogicalPlan,
-    abandoned: &CancellationToken,
-) -> Result<RowStream<'static>> {
-    let physical = state.create_physical_plan(plan).await.classified()?;
-    let physical = physical.transform_up(|node| stoppable(node, state, abandoned)).classified()?.data;
-    Ok(execute_stream(physical, state.task_ctx()).classified()?.map(Planned::classified).boxed())
-}
-
-pub(crate) fn unless_abandoned(abandoned: CancellationToken) -> ScalarUDF {
-    let pass = move |truth: &[arrow::array::ArrayRef], to: &DataType| match abandoned.is_cancelled() {
-        true => refuse!(Cancelled, "The query was abandoned."),
-        false => levee_values::cast(&truth[0], to),
-    };
-    Recipe::UnlessAbandoned.making(kernel("unless_abandoned", |_| Ok(DataType::Boolean), pass))
-}
-
-/// A nested-loop join that finds no pair never yields, so dropping it cannot stop it. Its filter is made to.
-pub(crate) fn stoppable(
-    node: Arc<dyn ExecutionPlan>,
-    state: &SessionState,
-    abandoned: &CancellationToken,
-) -> datafusion::common::Result<Transformed<Arc<dyn ExecutionPlan>>> {
-    let join = node.downcast_ref::<NestedLoopJoinExec>();
-    let Some((join, filter)) = join.and_then(|join| Some((join, join.filter()?))) else {
-        return Ok(Transformed::no(node));
-    };
-    let function = Arc::new(unless_abandoned(abandoned.clone()));
-    let test = vec![filter.expression().clone()];
-    let test = ScalarFunctionExpr::try_new(function, test, filter.schema(), state.config_options().clone())?;
-    let filter = JoinFilter::new(Arc::new(test), filter.column_indices().to_vec(), filter.schema().clone());
-    let projection = join.projection().as_ref().map(|columns| columns.to_vec());
-    let join = NestedLoopJoinExec::try_new(
-        join.left().clone(),
-        join.right().clone(),
-        Some(filter),
-        join.join_type(),
-        projection,
-    )?;
-    Ok(Transformed::yes(Arc::new(join)))
 }

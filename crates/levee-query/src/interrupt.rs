@@ -4,11 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use arrow::array::RecordBatch;
-use levee_error::{Result, refuse};
+use futures::FutureExt;
+use levee_error::{Error, Result, error};
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 use tokio_util::sync::CancellationToken;
 
+/// A connection's hold on the statement that it runs. Clones share it.
 #[derive(Clone, Debug, Default)]
 pub struct Interrupt(Arc<Mutex<Watched>>);
 
@@ -22,10 +24,13 @@ struct Watched {
 /// Rows, and the bytes that they take in memory.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Volume {
+    /// How many rows.
     pub rows: u64,
+    /// Their size.
     pub bytes: u64,
 }
 
+/// How far a statement has come.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Progress {
     /// From tables, files and the client.
@@ -61,20 +66,38 @@ impl Interrupt {
             (CancellationToken::new(), timeout.and_then(|timeout| Instant::now().checked_add(timeout)));
     }
 
+    /// Notes rows that were read.
     pub fn count_read(&self, batch: &RecordBatch) {
         self.0.lock().progress.read.add(batch);
     }
 
+    /// Notes rows that were written or sent.
     pub fn count_written(&self, batch: &RecordBatch) {
         self.0.lock().progress.written.add(batch);
     }
 
+    /// What was noted since the statement began.
     pub fn progress(&self) -> Progress {
         self.0.lock().progress
     }
 
-    /// Waits for work inside a SQL function, which cannot await. It must have a thread that may block.
+    /// Fails if the statement is to stop. For work that does not await.
+    pub fn check(&self) -> Result<()> {
+        let watched = self.0.lock();
+        match watched.deadline {
+            _ if watched.token.is_cancelled() => Err(cancelled()),
+            Some(deadline) if deadline <= Instant::now() => Err(timed_out()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Waits for work where one cannot await: in the binder, or inside a SQL function. If the work is not done at once,
+    /// the thread first hands its other tasks on.
     pub fn wait_for<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut work = std::pin::pin!(work);
+        if let Some(outcome) = work.as_mut().now_or_never() {
+            return outcome;
+        }
         tokio::task::block_in_place(|| tokio::runtime::Handle::current().block_on(self.guard(work)))
     }
 
@@ -86,11 +109,17 @@ impl Interrupt {
         };
         tokio::select! {
             biased;
-            () = token.cancelled() => refuse!(Cancelled, "The statement was cancelled at the client's request."),
-            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => {
-                refuse!(Cancelled, "The statement was cancelled by statement_timeout.")
-            }
+            () = token.cancelled() => Err(cancelled()),
+            () = sleep_until(deadline.unwrap_or_else(Instant::now)), if deadline.is_some() => Err(timed_out()),
             outcome = work => outcome,
         }
     }
+}
+
+fn cancelled() -> Error {
+    error!(Cancelled, "The statement was cancelled at the client's request.")
+}
+
+fn timed_out() -> Error {
+    error!(Cancelled, "The statement was cancelled by statement_timeout.")
 }

@@ -1,28 +1,51 @@
-//! DataFusion, set up for Levee: a [`Runtime`] that runs plans, a [`DeltaTable`] that they can scan, and functions
-//! with ANSI semantics where DataFusion's own would wrap or guess. With peers, large plans are `spread`.
+//! Running DataFusion's plans over Delta tables.
+//!
+//! ```text
+//! bound plan ──optimizer──▶ physical plan ──▶ compute threads, or `spread` over workers ──▶ rows
+//! ```
+//!
+//! A server has one [`Runtime`], and each statement an [`Executor`] from it. The leaves of a plan are a [`DeltaTable`]
+//! or a [`FileSet`], and its expressions call [`functions`]. Nothing here reads SQL or chooses a type.
 
+pub mod arrow_serde;
+mod buffer;
 mod compute;
-mod failure;
+mod error;
+mod evaluator;
+mod executor;
+pub mod expressions;
 mod feed;
+mod file_scan;
 mod files;
 pub mod functions;
 mod interrupt;
 mod memory;
-pub mod portable;
+mod names;
+mod optimizer;
 mod pruner;
 mod runtime;
 mod scan;
+mod source;
 mod spread;
+mod stoppable;
+mod stream;
 mod subquery;
 mod table;
 mod table_scan;
 
-pub use compute::STACK_BYTES;
-pub use failure::{Planned, external};
+pub use buffer::buffered;
+pub use compute::{RowStream, STACK_BYTES};
+pub use error::{Planned, external};
+pub use evaluator::{Compiled, Evaluator};
+pub use executor::Executor;
 pub use feed::change_feed;
-pub use files::{FileSet, METADATA_COLUMN, Provenance};
-pub use interrupt::{Interrupt, Progress};
+pub use file_scan::{FileSet, Provenance};
+pub use interrupt::{Interrupt, Progress, Volume};
+pub use names::{FILE_COLUMN, HIDDEN, METADATA_COLUMN, ROW_COLUMN, VERSION_COLUMN, folded_schema};
 pub use pruner::Pruner;
-pub use runtime::{Compiled, Executor, RowStream, Runtime};
-pub use spread::{Placement, Sink, SinkReader, Written};
-pub use table::{DeltaTable, Extra, FILE_COLUMN, HIDDEN, ROW_COLUMN, VERSION_COLUMN, folded_schema};
+pub use runtime::Runtime;
+pub use source::Source;
+pub use spread::{Sink, SinkReader, Written};
+pub use stream::{Position, Stream};
+pub use subquery::{Question, Subquery};
+pub use table::{DeltaTable, Extra};

@@ -8,7 +8,8 @@ use datafusion::execution::memory_pool::{FairSpillPool, MemoryConsumer, MemoryLi
 /// DataFusion's fair pool, except that each operator may always have a little.
 ///
 /// A sort that merges its spilled runs takes all that is free, and the operator above it would then fail for want of
-/// room for one batch. So the limit can be exceeded by a sixteenth for each operator.
+/// room for one batch. So the limit can be exceeded by a sixteenth for each operator. One that cannot spill gets twice
+/// that, since the merge by which a sort empties its buffer is such a one.
 #[derive(Debug)]
 pub(crate) struct Pool {
     fair: FairSpillPool,
@@ -49,7 +50,8 @@ impl MemoryPool for Pool {
     }
 
     fn try_grow(&self, reservation: &MemoryReservation, additional: usize) -> Result<()> {
-        if reservation.size().saturating_add(additional) > self.floor {
+        let floor = if reservation.consumer().can_spill() { self.floor } else { 2 * self.floor };
+        if reservation.size().saturating_add(additional) > floor {
             return self.fair.try_grow(reservation, additional);
         }
         self.grow(reservation, additional);

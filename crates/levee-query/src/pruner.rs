@@ -11,17 +11,19 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{Column, DFSchema, ScalarValue};
 use datafusion::logical_expr::Expr;
 use datafusion::logical_expr::expr_rewriter::unnormalize_col;
-use datafusion::logical_expr::utils::{conjunction, split_conjunction};
+use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use levee_data::{Side, bounds, null_counts, partition_values};
 use levee_delta::{DataFile, FileFilter};
 use levee_error::Result;
-use levee_schema::{Definition, Field, find_field};
+use levee_schema::{DataType, Definition, Field, find_field};
 use levee_values::{Zone, batch_of};
 
-use crate::functions::StructField;
-use crate::{Compiled, Executor, Planned, folded_schema};
+use crate::expressions::{all_of, is_immutable};
+use crate::functions::Operation;
+use crate::{Compiled, Evaluator, Planned, folded_schema};
 
+/// A condition on a table, as far as its files' partition values and statistics can judge it.
 #[derive(Debug)]
 pub struct Pruner {
     zone: Zone,
@@ -34,21 +36,21 @@ pub struct Pruner {
 
 impl Pruner {
     /// Judges files by all of `conditions`, which must name only the table's columns.
-    pub fn new(executor: &Executor, definition: &Definition, conditions: &[Expr]) -> Self {
-        let zone = executor.zone.clone();
+    pub fn new(evaluator: &Evaluator, definition: &Definition, conditions: &[Expr]) -> Self {
+        let zone = evaluator.zone.clone();
         let partition_columns: Vec<_> =
             definition.partition_indices().iter().map(|&i| definition.columns[i].clone()).collect();
         let terms = conditions.iter().flat_map(split_conjunction).cloned().map(unnormalize_col);
-        let (usable, unusable): (Vec<_>, Vec<_>) = terms.partition(is_constant_for_a_row);
+        let (usable, unusable): (Vec<_>, Vec<_>) = terms.partition(is_immutable);
         let (partition_terms, other_terms): (Vec<_>, Vec<_>) = (usable.into_iter())
             .partition(|term| term.column_refs().iter().all(|column| definition.is_partition_column(&column.name)));
         let compile =
-            |term| executor.compile(term, &DFSchema::try_from(folded_schema(&partition_columns, &zone)).classified()?);
-        let on_partitions = conjunction(partition_terms).map(compile).transpose();
+            |term| evaluator.compile(term, &DFSchema::try_from(folded_schema(&partition_columns, &zone)).classified()?);
+        let on_partitions = all_of(partition_terms).map(compile).transpose();
         Self {
             exact: unusable.is_empty() && other_terms.is_empty() && on_partitions.is_ok(),
             on_partitions: on_partitions.ok().flatten(),
-            on_statistics: conjunction(other_terms).and_then(|term| statistics_test(executor, definition, term)),
+            on_statistics: all_of(other_terms).and_then(|term| statistics_test(evaluator, definition, term)),
             partition_columns,
             zone,
         }
@@ -89,13 +91,9 @@ impl FileFilter for Pruner {
     }
 }
 
-fn is_constant_for_a_row(term: &Expr) -> bool {
-    !term.is_volatile() && !term.exists(|part| Ok(crate::functions::is_subquery(part))).unwrap_or(true)
-}
-
 /// DataFusion prunes by top-level columns only, so each path in the condition becomes a column named by its number.
 fn statistics_test(
-    executor: &Executor,
+    evaluator: &Evaluator,
     table: &Definition,
     term: Expr,
 ) -> Option<(Arc<PruningPredicate>, Vec<Vec<Field>>)> {
@@ -109,20 +107,23 @@ fn statistics_test(
     let numbered = numbered.ok()?.data;
     let leaves = paths.iter().filter_map(|path| path.last()).enumerate();
     let columns: Vec<_> = leaves.map(|(number, leaf)| Field::new(number.to_string(), leaf.data_type.clone())).collect();
-    let schema = folded_schema(&columns, &executor.zone);
-    let compiled = executor.compile(numbered, &DFSchema::try_from(schema.clone()).ok()?).ok()?;
+    let schema = folded_schema(&columns, &evaluator.zone);
+    let compiled = evaluator.compile(numbered, &DFSchema::try_from(schema.clone()).ok()?).ok()?;
     Some((PruningPredicateBuilder::new().with_file_schema(schema).build(compiled.tree)?, paths))
 }
 
-/// The fields that lead to what `s.a.b` names.
+/// The fields that lead to what `s.a.b` names. A float's key orders as the float does.
 fn path_of(expression: &Expr, columns: &[Field]) -> Option<Vec<Field>> {
     if let Expr::Column(column) = expression {
         return Some(vec![columns[find_field(columns, &column.name)?].clone()]);
     }
-    let (parent, name) = StructField::of(expression)?;
-    let mut path = path_of(parent, columns)?;
-    let fields = path.last().filter(|parent| parent.data_type.is_struct())?.data_type.parts();
-    path.push(fields[find_field(fields, name)?].clone());
+    let (operation, [operand]) = Operation::of(expression)? else { return None };
+    let mut path = path_of(operand, columns)?;
+    match (operation, &path.last()?.data_type) {
+        (Operation::Field(index), DataType::Struct(fields)) => path.push(fields.get(*index)?.clone()),
+        (Operation::Key, DataType::Float | DataType::Double) => {}
+        _ => return None,
+    }
     Some(path)
 }
 

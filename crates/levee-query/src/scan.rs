@@ -22,7 +22,7 @@ use levee_metrics::METRICS;
 use levee_store::Folder;
 use serde::{Deserialize, Serialize};
 
-use crate::files::FileScan;
+use crate::file_scan::FileScan;
 use crate::table_scan::TableScan;
 use crate::{RowStream, external};
 

@@ -6,29 +6,21 @@ use arrow::datatypes::SchemaRef;
 use async_trait::async_trait;
 use datafusion::catalog::{Session, TableProvider};
 use datafusion::common::Result;
-use datafusion::datasource::provider_as_source;
+use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use levee_delta::{DataFile, FileFilter, Reads};
-use levee_schema::{DataType, Definition, Field, fold};
+use levee_schema::{DataType, Definition, Field};
 use levee_store::Folder;
-use levee_values::{Zone, arrow_schema};
 
 use crate::scan::{Scan, Scanned};
 use crate::table_scan::TableScan;
-use crate::{Executor, Pruner};
-
-/// Marks the names that Levee makes up. No client's name holds it.
-pub const HIDDEN: char = '\u{1}';
-/// A row's file, as a position in [`DeltaTable::files`], and its position in that file.
-pub const FILE_COLUMN: &str = "\u{1}file";
-pub const ROW_COLUMN: &str = "\u{1}row";
-
-pub const VERSION_COLUMN: &str = "_commit_version";
+use crate::{Evaluator, FILE_COLUMN, Pruner, ROW_COLUMN, VERSION_COLUMN, folded_schema};
 
 /// The columns that follow a table's own.
 #[derive(Clone, Debug)]
 pub enum Extra {
+    /// No column.
     None,
     /// [`FILE_COLUMN`] and [`ROW_COLUMN`].
     RowIds,
@@ -36,24 +28,25 @@ pub enum Extra {
     Versions(Arc<[usize]>),
 }
 
-/// Columns as DataFusion sees them: it compares names exactly, so it is only ever shown folded ones.
-pub fn folded_schema(columns: &[Field], zone: &Zone) -> SchemaRef {
-    let folded = columns.iter().map(|column| Field::new(fold(&column.name), column.data_type.clone()));
-    arrow_schema(&folded.collect::<Vec<_>>(), zone)
-}
-
+/// Some files of a table, under one definition. A scan of it skips the files that its filters rule out.
 #[derive(Clone, Debug)]
 pub struct DeltaTable {
-    pub executor: Executor,
+    /// That of the statement which scans it.
+    pub evaluator: Evaluator,
+    /// Where the table lies.
     pub folder: Folder,
+    /// The columns that the files are read as.
     pub definition: Arc<Definition>,
+    /// The files that hold its rows.
     pub files: Arc<[Arc<DataFile>]>,
     /// Where a transaction records what it reads of its own snapshot. Nothing for an old version.
     pub reads: Option<Reads>,
+    /// What follows its own columns.
     pub extra: Extra,
 }
 
 impl DeltaTable {
+    /// Its own columns, and the extra ones.
     pub fn columns(&self) -> Vec<Field> {
         let extra: &[_] = match self.extra {
             Extra::None => &[],
@@ -68,6 +61,12 @@ impl DeltaTable {
             .collect()
     }
 
+    /// The table that a plan's leaf scans, if it is one.
+    pub fn of(source: &Arc<dyn TableSource>) -> Option<Self> {
+        source_as_provider(source).ok()?.downcast_ref().cloned()
+    }
+
+    /// The leaf of a plan.
     pub fn into_source(self) -> Arc<dyn TableSource> {
         provider_as_source(Arc::new(self))
     }
@@ -76,7 +75,7 @@ impl DeltaTable {
 #[async_trait]
 impl TableProvider for DeltaTable {
     fn schema(&self) -> SchemaRef {
-        folded_schema(&self.columns(), &self.executor.zone)
+        folded_schema(&self.columns(), &self.evaluator.zone)
     }
 
     fn table_type(&self) -> TableType {
@@ -94,7 +93,7 @@ impl TableProvider for DeltaTable {
         filters: &[Expr],
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
-        let pruner = Arc::new(Pruner::new(&self.executor, &self.definition, filters));
+        let pruner = Arc::new(Pruner::new(&self.evaluator, &self.definition, filters));
         let kept: std::collections::HashSet<_> = pruner.select(self.files.to_vec()).iter().map(Arc::as_ptr).collect();
         let filter = pruner.uses_statistics().then(|| pruner.clone() as Arc<dyn FileFilter>);
         if let Some(reads) = &self.reads {
@@ -107,7 +106,7 @@ impl TableProvider for DeltaTable {
         let scan = TableScan {
             folder: self.folder.clone(),
             definition: self.definition.clone(),
-            zone: self.executor.zone.clone(),
+            zone: self.evaluator.zone.clone(),
             schema: Arc::new(schema.project(&columns)?),
             columns,
             files: files.map(|(index, file)| (number(index), file.clone())).collect(),
@@ -115,7 +114,7 @@ impl TableProvider for DeltaTable {
             filter,
             // An old version's files may be vacuumed, and a count from the log would hide that.
             counts_from_log: self.reads.is_some(),
-            interrupt: self.executor.interrupt.clone(),
+            interrupt: self.evaluator.interrupt.clone(),
         };
         Ok(Scan::plan(Scanned::Table(scan), session.config()))
     }

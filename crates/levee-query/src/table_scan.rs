@@ -15,7 +15,6 @@ use levee_store::Folder;
 use levee_values::{Zone, batch_of};
 use serde::{Deserialize, Serialize};
 
-use crate::scan::Part;
 use crate::{Interrupt, RowStream};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -23,7 +22,7 @@ pub(crate) struct TableScan {
     pub folder: Folder,
     pub definition: Arc<Definition>,
     pub zone: Zone,
-    #[serde(with = "crate::portable::schema")]
+    #[serde(with = "crate::arrow_serde::schema")]
     pub schema: SchemaRef,
     /// Positions among the table's columns. The two past its last are the number of a row's file, and its position there.
     pub columns: Vec<usize>,
@@ -48,7 +47,11 @@ impl TableScan {
         rows.map_or(Precision::Absent, if self.counts_from_log { Precision::Exact } else { Precision::Inexact })
     }
 
-    pub(crate) async fn read(&self, (index, bytes): Part, batch_rows: usize) -> Result<RowStream<'static>> {
+    pub(crate) async fn read(
+        &self,
+        (index, bytes): (usize, Range<u64>),
+        batch_rows: usize,
+    ) -> Result<RowStream<'static>> {
         let columns = self.columns.iter().filter_map(|&index| self.definition.columns.get(index).cloned()).collect();
         let reader = FileReader::new(self.folder.clone(), self.definition.clone(), columns, self.zone.clone());
         let ((number, file), scan) = (self.files[index].clone(), self.clone());

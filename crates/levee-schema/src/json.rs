@@ -22,6 +22,20 @@ pub fn schema_to_json(columns: &[Field]) -> String {
     type_to_json(&DataType::Struct(columns.iter().map(declare).collect())).to_string()
 }
 
+impl DataType {
+    /// The type with each part that Delta lacks replaced: a number by a wider one, and anything else by a string.
+    pub fn nearest_in_delta(&self) -> Self {
+        let mut nearest = match self {
+            Self::Oid => Self::Long,
+            Self::Time | Self::Interval | Self::Json | Self::Jsonb | Self::Reg(_) => Self::String,
+            Self::Vector(element) => Self::array((**element).clone()),
+            other => other.clone(),
+        };
+        nearest.parts_mut().iter_mut().for_each(|part| part.data_type = part.data_type.nearest_in_delta());
+        nearest
+    }
+}
+
 pub(crate) fn type_to_json(data_type: &DataType) -> Value {
     match data_type {
         DataType::Byte => "byte".into(),

@@ -31,4 +31,4 @@ pub use merge::evolve_for_merge;
 pub use options::OptionList;
 pub use path::{ColumnPath, RESERVED, fold, quote_identifier, quote_name, same_name};
 pub use properties::{Isolation, Properties};
-pub use types::{DataType, Field, find_field, repeated};
+pub use types::{DataType, Field, Object, find_field, repeated};

@@ -1,4 +1,7 @@
-//! Column types and fields. A schema is a list of [`Field`]s.
+//! Types and fields. A schema is a list of [`Field`]s.
+//!
+//! One enum serves tables and queries. A query can hold a few types that Delta lacks, such as an interval or a
+//! `regclass`; [`DataType::plain`] says what a table gets for them.
 
 use std::fmt;
 
@@ -9,7 +12,11 @@ use crate::{ColumnPath, quote_name, same_name};
 
 const COMMENT: &str = "comment";
 const DEFAULT: &str = "CURRENT_DEFAULT";
+/// In a field's metadata, this says that its name was made up for a `ROW(…)`.
+const ANONYMOUS: &str = "anonymous";
 
+/// The type of a column or of an expression.
+#[expect(missing_docs, reason = "most names say it all")]
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum DataType {
     /// The type of an untyped NULL.
@@ -37,24 +44,88 @@ pub enum DataType {
     Array(Box<Field>),
     /// Its parts are named `key` and `value`.
     Map(Box<[Field; 2]>),
+    /// A time of day. Only a query holds this type, and those below.
+    Time,
+    Interval,
+    Json,
+    Jsonb,
+    /// An OID that shows as its object's name, such as a `regclass`.
+    Reg(Object),
+    /// An array in Postgres's catalog whose first subscript is 0: an `int2vector` or an `oidvector`.
+    Vector(Box<DataType>),
+}
+
+/// What a [`DataType::Reg`] stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "the names are Postgres's")]
+pub enum Object {
+    Class,
+    Type,
+    Procedure,
+    Namespace,
+    Role,
+}
+
+impl Object {
+    /// The kind of object that a type such as `regclass` stands for. The name must be in lower case.
+    pub fn of_type(name: &str) -> Option<Self> {
+        Some(match name {
+            "regclass" => Self::Class,
+            "regtype" => Self::Type,
+            "regproc" | "regprocedure" => Self::Procedure,
+            "regnamespace" => Self::Namespace,
+            "regrole" => Self::Role,
+            _ => return None,
+        })
+    }
 }
 
 /// A column, a struct's field, or a part of an array or map.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Field {
+    /// As it was spelled. Names compare without case.
     pub name: String,
+    /// The type of its values.
     pub data_type: DataType,
+    /// False for NOT NULL.
     pub nullable: bool,
+    /// Delta's column metadata: the comment, the default, the physical name and the like.
     pub metadata: Map<String, Value>,
 }
 
 impl DataType {
+    /// The most digits that a decimal has.
     pub const MAX_PRECISION: u8 = 38;
 
+    /// `ARRAY<element>`
     pub fn array(element: Self) -> Self {
         Self::Array(Box::new(Field::new("element", element)))
     }
 
+    /// The type of `ROW(…)`: a struct whose fields have only positions.
+    pub fn record(fields: impl IntoIterator<Item = Self>) -> Self {
+        let field = |(position, data_type)| {
+            let metadata = Map::from_iter([(ANONYMOUS.to_owned(), true.into())]);
+            Field { metadata, ..Field::new(format!("c{position}"), data_type) }
+        };
+        Self::Struct(fields.into_iter().enumerate().map(field).collect())
+    }
+
+    /// Whether [`Self::record`] made it.
+    pub fn is_record(&self) -> bool {
+        matches!(self, Self::Struct(fields) if fields.first().is_some_and(|first| first.metadata.contains_key(ANONYMOUS)))
+    }
+
+    /// The type of an array's elements.
+    pub fn element(&self) -> Option<&Self> {
+        match self {
+            Self::Array(element) => Some(&element.data_type),
+            Self::Vector(element) => Some(element),
+            _ => None,
+        }
+    }
+
+    /// `MAP<key, value>`
     pub fn map(key: Self, value: Self) -> Self {
         Self::Map(Box::new([Field { nullable: false, ..Field::new("key", key) }, Field::new("value", value)]))
     }
@@ -69,6 +140,7 @@ impl DataType {
         }
     }
 
+    /// The same, to change.
     pub fn parts_mut(&mut self) -> &mut [Field] {
         match self {
             Self::Struct(fields) => fields,
@@ -78,14 +150,17 @@ impl DataType {
         }
     }
 
+    /// Whether it is a STRUCT.
     pub fn is_struct(&self) -> bool {
         matches!(self, Self::Struct(_))
     }
 
+    /// Whether it is an ARRAY or a MAP.
     pub fn is_collection(&self) -> bool {
         matches!(self, Self::Array(_) | Self::Map(_))
     }
 
+    /// Whether it is a STRUCT, an ARRAY or a MAP.
     pub fn is_nested(&self) -> bool {
         self.is_struct() || self.is_collection()
     }
@@ -95,14 +170,35 @@ impl DataType {
         self.is_nested() && std::mem::discriminant(self) == std::mem::discriminant(other)
     }
 
+    /// Whether it is `json` or `jsonb`.
+    pub fn is_json(&self) -> bool {
+        matches!(self, Self::Json | Self::Jsonb)
+    }
+
+    /// Whether it is STRING, VARCHAR or CHAR.
     pub fn is_text(&self) -> bool {
         matches!(self, Self::String | Self::Varchar(_) | Self::Char(_))
     }
 
+    /// Whether it is FLOAT or DOUBLE.
+    pub fn is_float(&self) -> bool {
+        matches!(self, Self::Float | Self::Double)
+    }
+
+    /// For an integer or a decimal, how many digits lie before the point, and how many after.
+    pub fn digits(&self) -> Option<(u8, u8)> {
+        match self {
+            Self::Decimal(precision, scale) => Some((precision - scale, *scale)),
+            other => Some((other.integer_digits()?, 0)),
+        }
+    }
+
+    /// Whether it is an integer, a float or a decimal.
     pub fn is_number(&self) -> bool {
         self.integer_digits().is_some() || matches!(self, Self::Float | Self::Double | Self::Decimal(..))
     }
 
+    /// Whether it is a date or a timestamp.
     pub fn is_temporal(&self) -> bool {
         matches!(self, Self::Date | Self::Timestamp | Self::TimestampNtz)
     }
@@ -124,9 +220,12 @@ impl DataType {
     }
 
     /// The type as a write brings it into a table: no length limits, NOT NULLs or metadata at any depth.
+    /// A time or an interval stays as it is, and no table takes it.
     pub fn plain(&self) -> Self {
         match self {
-            Self::Varchar(_) | Self::Char(_) => Self::String,
+            Self::Varchar(_) | Self::Char(_) | Self::Json | Self::Jsonb | Self::Reg(_) | Self::Vector(_) => {
+                Self::String
+            }
             Self::Oid => Self::Long,
             Self::Struct(fields) => Self::Struct(fields.iter().map(Field::plain).collect()),
             Self::Array(element) => Self::array(element.data_type.plain()),
@@ -154,6 +253,17 @@ impl fmt::Display for DataType {
             Self::Date => "date",
             Self::Timestamp => "timestamp",
             Self::TimestampNtz => "timestamp_ntz",
+            Self::Time => "time",
+            Self::Interval => "interval",
+            Self::Json => "json",
+            Self::Jsonb => "jsonb",
+            Self::Reg(Object::Class) => "regclass",
+            Self::Reg(Object::Type) => "regtype",
+            Self::Reg(Object::Procedure) => "regproc",
+            Self::Reg(Object::Namespace) => "regnamespace",
+            Self::Reg(Object::Role) => "regrole",
+            Self::Vector(element) if **element == Self::Oid => "oidvector",
+            Self::Vector(_) => "int2vector",
             Self::Decimal(precision, scale) => return write!(f, "decimal({precision},{scale})"),
             Self::Varchar(length) => return write!(f, "varchar({length})"),
             Self::Char(length) => return write!(f, "char({length})"),
@@ -174,18 +284,22 @@ impl fmt::Display for DataType {
 }
 
 impl Field {
+    /// A nullable field without metadata.
     pub fn new(name: impl Into<String>, data_type: DataType) -> Self {
         Self { name: name.into(), data_type, nullable: true, metadata: Map::new() }
     }
 
+    /// The same name with the [plain](DataType::plain) type, and nothing else.
     pub fn plain(&self) -> Self {
         Self::new(&self.name, self.data_type.plain())
     }
 
+    /// What `COMMENT` has said of it.
     pub fn comment(&self) -> Option<&str> {
         self.text(COMMENT)
     }
 
+    /// Sets or removes the comment.
     pub fn set_comment(&mut self, comment: Option<&str>) {
         self.set_text(COMMENT, comment);
     }
@@ -195,6 +309,7 @@ impl Field {
         self.text(DEFAULT)
     }
 
+    /// Sets or removes the default.
     pub fn set_default(&mut self, expression: Option<&str>) {
         self.set_text(DEFAULT, expression);
     }
@@ -237,11 +352,13 @@ impl Field {
         format!("({})", fields.join(", "))
     }
 
+    /// The names of these fields.
     pub fn names(fields: &[Self]) -> impl Iterator<Item = &str> {
         fields.iter().map(|field| field.name.as_str())
     }
 }
 
+/// The position of the field with this name, in any case.
 pub fn find_field(fields: &[Field], name: &str) -> Option<usize> {
     fields.iter().position(|field| same_name(&field.name, name))
 }

@@ -1,4 +1,7 @@
-//! Postgres's syntax, plus backticks, nested types, `array(…)`, `* EXCEPT` and time travel.
+//! This dialect tells sqlparser which queries and expressions Levee accepts.
+//!
+//! It is Postgres's syntax with some of Databricks's added: names in backticks, nested types, `array(…)`, `* EXCEPT`
+//! and time travel. A second variant reads the expressions that are stored in a table's metadata.
 
 use std::any::TypeId;
 

@@ -1,7 +1,8 @@
-//! From SQL text to [`Statement`]s.
+//! This crate turns SQL text into [`Statement`]s. Start at [`parse`].
 //!
-//! Queries and expressions are sqlparser's, under a dialect that joins Postgres's syntax with Databricks's.
-//! The statements around them, which no dialect of sqlparser knows in full, are parsed here by hand.
+//! Queries and expressions are parsed by sqlparser, under a dialect that joins Postgres's syntax with Databricks's. No
+//! dialect of sqlparser knows the statements around them in full, so those have a recursive-descent parser here.
+//! Nothing in this crate looks at the catalog.
 
 mod ast;
 mod build;
@@ -13,9 +14,9 @@ mod tokens;
 mod types;
 
 pub use ast::*;
-pub use build::{select_all, select_columns};
 pub use parser::{parse, parse_columns, parse_name, parse_query, parse_type};
 pub use sqlparser::ast as tree;
+pub use sqlparser::tokenizer::Span;
 pub use stored::{mentioned_paths, parse_stored};
 pub use tokens::position;
 pub use types::cast_type;

@@ -1,5 +1,6 @@
-//! Expressions in a table's metadata: CHECK constraints and defaults. Other engines run them too, so they are kept in
-//! Spark's spelling.
+//! A table's metadata holds its CHECK constraints and defaults as SQL text. Other engines evaluate that text too, so it
+//! is kept in Spark's spelling: `"a b"::int` is stored as ``CAST(`a b` AS INT)``. This file writes and reads that
+//! spelling.
 
 use std::ops::ControlFlow;
 
@@ -37,6 +38,9 @@ fn is_text(value: &Value) -> bool {
     !matches!(value, Value::HexStringLiteral(_))
 }
 
+/// Parses an expression from a table's metadata, in which `"x"` is a string and a backslash escapes.
+///
+/// It fails unless the text is exactly one expression. The tree has no positions.
 pub fn parse_stored(text: &str) -> Result<Expr> {
     let mut tokens = tokenize(&Levee::Stored, text)?;
     // Positions in stored text mean nothing in the client's statement.
@@ -47,7 +51,7 @@ pub fn parse_stored(text: &str) -> Result<Expr> {
     Ok(expression)
 }
 
-/// The columns and fields that an expression names.
+/// The columns and struct fields that an expression names, once for each mention.
 pub fn mentioned_paths(expression: &Expr) -> Vec<ColumnPath> {
     let (mut paths, mut members) = (Vec::new(), Vec::new());
     let _ = visit_expressions(expression, |part| {

@@ -1,4 +1,5 @@
-//! The tables that a statement seems to name, before anything is known of them.
+//! A statement's text shows which tables it is likely to use, before any name has been looked up. This file collects
+//! those names.
 
 use std::ops::ControlFlow;
 
@@ -7,7 +8,9 @@ use sqlparser::ast::{ObjectNamePart, visit_relations};
 use crate::{Name, Statement};
 
 impl Statement {
-    /// The table that it writes, or those that a query reads. A name may turn out to be no table's.
+    /// The table that an INSERT, MERGE, UPDATE, DELETE, TRUNCATE or ALTER TABLE changes, or those that a query reads.
+    ///
+    /// Other statements give none. A name may turn out to be no table's, as that of a WITH query is.
     pub fn tables(&self) -> Vec<Name> {
         match self {
             Self::Query(query) | Self::CopyTo { query, .. } => {

@@ -1,4 +1,7 @@
-//! Text into tokens that know their position, within limits that keep later recursion on the stack.
+//! Parsing starts by cutting the text into tokens, each of which knows its position for error messages.
+//!
+//! Two of Databricks's spellings that sqlparser cannot read are rewritten here, as tokens. A statement that chains too
+//! many operators is refused here too, since the code that later walks its tree would overflow the stack.
 
 use levee_error::{Error, Result, error, refuse};
 use sqlparser::keywords::Keyword;
@@ -10,7 +13,9 @@ use crate::dialect::Levee;
 /// `a + b + c + …` nests as deep as it is long, with no parenthesis to count.
 const MAX_CHAIN: usize = 2000;
 
-/// Where a piece of a parsed statement starts, in characters from 1.
+/// Where a piece of a parsed statement starts, in characters from 1, as Postgres reports an error's position.
+///
+/// It is `None` for a piece that did not come from the client's text.
 pub fn position(span: Span) -> Option<usize> {
     usize::try_from(span.start.column).ok().filter(|position| *position > 0)
 }

@@ -1,24 +1,39 @@
-//! Type names, in Databricks's spelling or Postgres's.
+//! A type can be named in Databricks's spelling or in Postgres's, so `STRING` and `text` are the same type. This file
+//! maps both to Levee's types.
+//!
+//! A few of Postgres's types that Delta lacks, such as `uuid`, are stored as another type, with a notice. The rest are
+//! refused with a hint.
 
 use levee_error::{Error, Notice, Result, error, refuse};
-use levee_schema::{DataType, Field};
+use levee_schema::{DataType, Field, Object};
 use sqlparser::ast::{ArrayElemTypeDef, CharacterLength, DataType as Sql, ExactNumberInfo, TimezoneInfo};
 
 /// Postgres's own limit, which keeps CHAR's padding within reason.
 const MAX_LENGTH: u64 = 10 << 20;
 
-/// The target of a cast, or nothing for TIME and INTERVAL, which a query can hold although a table cannot.
-pub fn cast_type(sql: &Sql) -> Result<Option<DataType>> {
-    match sql {
-        Sql::Time(..) | Sql::Interval { .. } => Ok(None),
-        Sql::Array(ArrayElemTypeDef::SquareBracket(element, _)) if let Some(element) = cast_type(element)? => {
-            Ok(Some(DataType::array(element)))
+/// The type that a cast names. Unlike a column's, it may be one that only a query can hold, such as `interval`.
+///
+/// It fails if Levee has no such type, or if a length or precision is out of range.
+pub fn cast_type(sql: &Sql) -> Result<DataType> {
+    let custom =
+        if let Sql::Custom(name, modifiers) = sql { name.0.last().filter(|_| modifiers.is_empty()) } else { None };
+    let custom = custom.and_then(|name| name.as_ident()).map(|name| name.value.to_lowercase());
+    Ok(match (sql, custom.as_deref()) {
+        (Sql::Time(None | Some(6), TimezoneInfo::None | TimezoneInfo::WithoutTimeZone), _) | (_, Some("time")) => {
+            DataType::Time
         }
-        Sql::Custom(name, _) if name.0.last().is_some_and(|name| name.to_string().eq_ignore_ascii_case("oid")) => {
-            Ok(Some(DataType::Oid))
+        (Sql::Interval { fields: None, precision: None | Some(6) }, _) | (_, Some("interval")) => DataType::Interval,
+        (Sql::Time(..) | Sql::Interval { .. }, _) => {
+            refuse!(UnsupportedType, "Levee has no type {}.", sql.to_string().to_lowercase())
         }
-        _ => resolve(sql, &mut Vec::new()).map(Some),
-    }
+        (Sql::JSON, _) | (_, Some("json")) => DataType::Json,
+        (Sql::JSONB, _) | (_, Some("jsonb")) => DataType::Jsonb,
+        (Sql::Regclass, _) => DataType::Reg(Object::Class),
+        (_, Some("oid")) => DataType::Oid,
+        (_, Some(name)) if let Some(object) = Object::of_type(name) => DataType::Reg(object),
+        (Sql::Array(ArrayElemTypeDef::SquareBracket(element, _)), _) => DataType::array(cast_type(element)?),
+        _ => resolve(sql, &mut Vec::new())?,
+    })
 }
 
 pub(crate) fn resolve(sql: &Sql, notices: &mut Vec<Notice>) -> Result<DataType> {

@@ -23,18 +23,7 @@ use levee_schema::{Definition, Isolation};
 use levee_store::Folder;
 use levee_values::Arrow;
 
-/// Rows are buffered in memory up to this size, so that many small writes can share one file.
-const MAX_BUFFERED_BYTES: usize = 4 << 20;
-
-/// What a statement's files mean for the table's rows, and so for its change data feed.
-pub enum DataChange {
-    /// The same rows in other files.
-    None,
-    /// The removed files' rows are deleted and the added files' rows inserted.
-    WholeFiles,
-    /// Some rows changed, as these change data files tell.
-    Rows(Vec<Arc<DataFile>>),
-}
+use crate::change::{DataChange, MAX_BUFFERED_BYTES, Swap, TableChange};
 
 /// One transaction's uncommitted changes to one table. A clone shares its reads and its uncommitted files.
 #[derive(Clone, Debug)]
@@ -149,11 +138,6 @@ impl Draft {
         self.txns.get(application).map(|txn| txn.version).or(self.snapshot.app_version(application))
     }
 
-    /// Stages how far an application has written. The record has no time, so no writer's retention expires it.
-    pub fn set_app_version(&mut self, application: String, version: i64) {
-        self.txns.insert(application.clone(), Txn { app_id: application, version, last_updated: None });
-    }
-
     pub(crate) fn changes_metadata(&self) -> bool {
         self.sets_metadata
     }
@@ -166,7 +150,7 @@ impl Draft {
     /// later write that has not seen this.
     pub(crate) fn touch_metadata(&mut self, operation: Operation) {
         self.sets_metadata = true;
-        self.record_operation(operation);
+        self.operations.push(operation);
     }
 
     /// Whether this draft adds the file.
@@ -178,10 +162,35 @@ impl Draft {
         !self.has_read() && self.removes.is_empty()
     }
 
-    /// Stages a new definition, and the protocol that it needs.
+    /// Stages a statement's change.
     ///
-    /// Fails with `UnwritableFeature` if Levee could not write the table that results.
-    pub async fn set_definition(&mut self, definition: Definition) -> Result<()> {
+    /// Fails with `AppendOnly` if that would remove or change rows of an append-only table, and with
+    /// `UnwritableFeature` if Levee could not write the table that results. The draft must then not be committed.
+    pub async fn stage(&mut self, change: TableChange) -> Result<()> {
+        let TableChange { replaces_all, swaps, definition, rows, app_versions, operation } = change;
+        if replaces_all {
+            let removed = self.snapshot().await?.files();
+            self.reads.record_everything();
+            self.replaces_all_rows = true;
+            self.swap(Swap { removed, added: Vec::new(), rows: DataChange::WholeFiles })?;
+        }
+        swaps.into_iter().try_for_each(|swap| self.swap(swap))?;
+        if let Some(definition) = definition {
+            self.set_definition(Arc::unwrap_or_clone(definition)).await?;
+        }
+        if let Some(rows) = rows {
+            self.buffer_rows(rows).await?;
+        }
+        // These records have no time, so no writer's retention expires them.
+        self.txns.extend(
+            app_versions.into_iter().map(|(id, version)| (id.clone(), Txn { app_id: id, version, last_updated: None })),
+        );
+        self.operations.extend(operation);
+        Ok(())
+    }
+
+    /// The protocol that a definition needs comes with it.
+    async fn set_definition(&mut self, definition: Definition) -> Result<()> {
         self.flush().await?;
         let old_protocol = self.snapshot.protocol.clone();
         self.snapshot.set_definition(definition)?;
@@ -190,12 +199,8 @@ impl Draft {
         Ok(())
     }
 
-    /// Stages appended rows in memory, if they are few. Otherwise returns false, and the caller writes files.
-    pub async fn buffer_rows(&mut self, rows: &RecordBatch) -> Result<bool> {
+    async fn buffer_rows(&mut self, rows: RecordBatch) -> Result<()> {
         let bytes = rows.get_array_memory_size();
-        if bytes > MAX_BUFFERED_BYTES {
-            return Ok(false);
-        }
         // Buffered rows may come to share a file with others', and must not be what fails it.
         for index in self.snapshot.definition.partition_indices() {
             partition_texts(rows.column(index), &self.snapshot.definition.columns[index])?;
@@ -204,12 +209,12 @@ impl Draft {
             self.flush().await?;
         }
         self.buffered_bytes += bytes;
-        self.buffered.extend((rows.num_rows() > 0).then(|| rows.clone()));
-        Ok(true)
+        self.buffered.extend((rows.num_rows() > 0).then_some(rows));
+        Ok(())
     }
 
     /// Writes the buffered rows to files, and stages those. If this fails, the rows stay buffered.
-    pub async fn flush(&mut self) -> Result<()> {
+    pub(crate) async fn flush(&mut self) -> Result<()> {
         if self.buffered.is_empty() {
             return Ok(());
         }
@@ -219,18 +224,10 @@ impl Draft {
         }
         let files = writer.finish().await?;
         (self.buffered, self.buffered_bytes) = (Vec::new(), 0);
-        self.replace_files(&[], files, DataChange::WholeFiles)
+        self.swap(Swap { removed: Vec::new(), added: files, rows: DataChange::WholeFiles })
     }
 
-    /// Stages the removal of files of [`Self::snapshot`], and the addition of others.
-    ///
-    /// Fails with `AppendOnly` if that would remove or change rows of an append-only table.
-    pub fn replace_files(
-        &mut self,
-        removed: &[Arc<DataFile>],
-        added: Vec<Arc<DataFile>>,
-        change: DataChange,
-    ) -> Result<()> {
+    fn swap(&mut self, Swap { removed, added, rows: change }: Swap) -> Result<()> {
         let changes_data = !matches!(change, DataChange::None);
         if changes_data && !removed.is_empty() && self.snapshot.definition.properties.append_only() {
             refuse!(AppendOnly, "The table is append-only (delta.appendOnly), and this would remove or change rows.");
@@ -243,7 +240,7 @@ impl Draft {
                 self.unrecorded_changes.extend(added.iter().map(|file| (file.clone(), ChangeType::Insert)));
             }
         }
-        for file in removed {
+        for file in &removed {
             self.snapshot.remove_file(file);
             match self.adds.remove(&file.key()) {
                 Some(staged) => self.mixes_moved_rows |= staged.add.data_change != changes_data,
@@ -260,21 +257,6 @@ impl Draft {
             self.removes = self.removes.iter().map(|(key, (file, _))| (key.clone(), (file.clone(), true))).collect();
         }
         Ok(())
-    }
-
-    /// Stages these files in place of all that the table has, which counts as reading all of it.
-    ///
-    /// Fails with `AppendOnly` if the table is append-only and has files.
-    pub async fn replace_all(&mut self, added: Vec<Arc<DataFile>>) -> Result<()> {
-        let files = self.snapshot().await?.files();
-        self.reads.record_everything();
-        self.replaces_all_rows = true;
-        self.replace_files(&files, added, DataChange::WholeFiles)
-    }
-
-    /// Notes a statement for the history.
-    pub fn record_operation(&mut self, operation: Operation) {
-        self.operations.push(operation);
     }
 
     /// Whether this is a blind append that has written no file yet.

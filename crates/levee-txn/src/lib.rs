@@ -7,6 +7,7 @@
 //! whether it has lost a race. The files to read first are `transaction.rs`, `commit.rs` and `committer.rs`.
 
 mod catalog_snapshot;
+mod change;
 mod commit;
 mod committer;
 mod draft;
@@ -21,7 +22,8 @@ mod transaction;
 mod warehouse;
 
 pub use catalog_snapshot::CatalogSnapshot;
-pub use draft::{DataChange, Draft};
+pub use change::{DataChange, Swap, TableChange};
+pub use draft::Draft;
 pub use follow::{Follower, StreamBatch};
 pub use participant::Participant;
 pub use table::Table;

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use levee_catalog::{Edit, Kind, TableEntry};
-use levee_delta::Operation;
+use levee_delta::{Log, Operation, Snapshot};
+use levee_error::{Result, error};
 use tempfile::TempDir;
 use tokio::sync::OwnedRwLockReadGuard;
 
@@ -26,6 +27,14 @@ pub struct Participant {
 impl Participant {
     pub(crate) fn new(entry: TableEntry, table: Arc<Table>, draft: Draft) -> Self {
         Self { entry, table, draft, _in_use: None, no_vacuum: None, _temporary_folder: None }
+    }
+
+    /// The table's log, and the version that the transaction has pinned. Fails if the table has no version yet.
+    pub fn committed(&self) -> Result<(Log, Arc<Snapshot>)> {
+        let name = &self.entry.name;
+        let until = if name.schema.is_temporary() { "as it is temporary" } else { "until this transaction commits" };
+        let pinned = self.draft.base().ok_or_else(|| error!(VersionNotFound, "{name} has no version {until}."))?;
+        Ok((self.table.log.clone(), pinned.clone()))
     }
 
     /// Keeps this server's VACUUM off the table until the transaction ends.

@@ -6,19 +6,23 @@ use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, make_array, new_nu
 use arrow::compute;
 use arrow::datatypes::DataType::*;
 use arrow::datatypes::TimeUnit::Microsecond;
-use arrow::datatypes::{DataType, Date32Type, Decimal128Type, Int64Type, TimestampMicrosecondType};
+use arrow::datatypes::{
+    DataType, Date32Type, Decimal128Type, Int64Type, IntervalMonthDayNano, IntervalMonthDayNanoType,
+    Time64MicrosecondType, TimestampMicrosecondType,
+};
 use levee_error::{Result, error};
 use levee_schema::Shape;
 
 use crate::parse::{parse, parse_decimal};
-use crate::reshape::part_count;
+use crate::parts::part_count;
+use crate::standard::standard;
 use crate::text::render_all;
 use crate::time::{instant, rules, wall_clock};
-use crate::{Arrow, Style, Zone, arrow_type, column_type, render, reshape};
+use crate::{Arrow, Style, render, reshape, value_type};
 
 const MICROS: i64 = 1_000_000;
 
-/// Casts to a type from [`arrow_type`]. Parts of nested types go by position. The pair must pass `can_cast`.
+/// Casts to a type from [`arrow_type`](crate::arrow_type). Parts of nested types go by position. The pair must pass `can_cast`.
 pub fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     match array.data_type() {
         from if from == to => Ok(array.clone()),
@@ -41,25 +45,25 @@ pub fn read_as(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     }
 }
 
-/// The same values in the one representation that Levee uses for their type.
-pub(crate) fn standard(array: &ArrayRef) -> Result<ArrayRef> {
-    let to = match array.data_type() {
-        Timestamp(_, zone) => Timestamp(Microsecond, zone.clone()),
-        DataType::Interval(_) | DataType::Duration(_) => return Ok(Arc::new(crate::interval::interval_texts(array)?)),
-        UInt32 => Int64,
-        UInt64 => Decimal128(20, 0),
-        nested if nested.is_nested() => return Ok(array.clone()),
-        other => column_type(other).map_or(Utf8, |column| arrow_type(&column, &Zone::utc())),
-    };
-    lossless(array, &to)
-}
-
 fn cast_scalar(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     match (array.data_type(), to) {
         (from, _) if from == to => Ok(array.clone()),
         (Binary, Utf8) => lossless(array, to).map_err(|_| error!(CastInvalidInput, "The bytes are not UTF-8 text.")),
         (_, Utf8) => Ok(Arc::new(render_all(array, Style::Cast)?)),
         (Utf8, _) => parse(array.as_string(), to),
+        (Timestamp(..), Time64(_)) => {
+            let local = cast_scalar(array, &Timestamp(Microsecond, None))?;
+            let micros = local.as_primitive::<TimestampMicrosecondType>();
+            relabel(&micros.unary::<_, Int64Type>(|micros| micros.rem_euclid(86_400 * MICROS)), to)
+        }
+        (Interval(_), Time64(_)) => {
+            let spans = array.as_primitive::<IntervalMonthDayNanoType>();
+            relabel(&spans.unary::<_, Int64Type>(|span| (span.nanoseconds / 1000).rem_euclid(86_400 * MICROS)), to)
+        }
+        (Time64(_), Interval(_)) => {
+            let span = |micros: i64| IntervalMonthDayNano::new(0, 0, micros * 1000);
+            Ok(Arc::new(array.as_primitive::<Time64MicrosecondType>().unary::<_, IntervalMonthDayNanoType>(span)))
+        }
         // Through the shortest text that means the float, so that 1.005e0 rounds as it is written.
         (Float32 | Float64, Decimal128(precision, scale)) => {
             let texts = render_all(array, Style::Cast)?;
@@ -135,5 +139,5 @@ fn without_loss(before: &ArrayRef, after: ArrayRef) -> Result<ArrayRef> {
         Binary | Decimal256(..) | Timestamp(..) => "A value".to_owned(),
         _ => render(before, row, Style::Cast)?,
     };
-    Err(error!(CastOverflow, "{value} is out of range for {}.", column_type(after.data_type())?))
+    Err(error!(CastOverflow, "{value} is out of range for {}.", value_type(after.data_type())?))
 }

@@ -14,6 +14,7 @@ use crate::{Arrow, Zone, arrow_type, cast, check_distinct_keys};
 
 type Texts = Vec<Option<String>>;
 
+/// Reads values of any type. Arrays may be Postgres's or JSON, and structs and maps are JSON.
 pub fn from_text(texts: &StringArray, data_type: &DataType, zone: &Zone) -> Result<ArrayRef> {
     let to = arrow_type(data_type, zone);
     let nulls = || arrow::array::Array::nulls(texts).cloned();
@@ -21,7 +22,7 @@ pub fn from_text(texts: &StringArray, data_type: &DataType, zone: &Zone) -> Resu
         (DataType::Void, _) if let Some(text) = texts.iter().flatten().next() => Err(invalid(text, data_type)),
         (DataType::Void, _) => Ok(new_null_array(&to, arrow::array::Array::len(texts))),
         (DataType::Binary, _) => {
-            Ok(Arc::new(texts.iter().map(|text| text.map(bytea).transpose()).collect::<Result<BinaryArray>>()?))
+            Ok(Arc::new(texts.iter().map(|text| text.map(parse_bytea).transpose()).collect::<Result<BinaryArray>>()?))
         }
         (DataType::Struct(fields), ArrowType::Struct(arrow_fields)) => {
             let mut columns = vec![Texts::new(); fields.len()];
@@ -128,7 +129,7 @@ fn array_items(text: &str) -> Option<Texts> {
 }
 
 /// `\x` and hex digits, or else the text's own bytes with `\\` and `\ooo` escapes.
-fn bytea(text: &str) -> Result<Vec<u8>> {
+pub fn parse_bytea(text: &str) -> Result<Vec<u8>> {
     let number = |digits: &[u8], radix| u8::from_str_radix(std::str::from_utf8(digits).ok()?, radix).ok();
     let decoded = match text.strip_prefix("\\x") {
         Some(hex) => hex.as_bytes().chunks(2).map(|pair| number(pair.get(..2)?, 16)).collect(),

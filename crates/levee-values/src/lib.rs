@@ -1,7 +1,7 @@
 //! Rows in memory: Arrow arrays under Levee's types.
 //!
-//! [`reshape`] brings values of one type to another by a [`levee_schema::Shape`]; every write and every read of a
-//! file goes through it. [`cast`] is its leaf on write, and SQL's `CAST`.
+//! [`reshape()`] brings values of one type to another by a [`levee_schema::Shape`]; every write and every read of a
+//! file goes through it. [`cast()`] is its leaf on write, and SQL's `CAST`.
 
 mod assign;
 mod cast;
@@ -9,20 +9,25 @@ mod input;
 mod interval;
 mod limits;
 mod parse;
+mod parts;
 mod pattern;
 mod reshape;
+mod standard;
 mod text;
 mod time;
 mod types;
+mod unit;
 
 pub use assign::{keep_unsupplied, set_field};
 pub use cast::{cast, read_as};
-pub use input::from_text;
-pub use interval::{DAY_NANOS, intervals};
-pub use limits::enforce_limits;
+pub use input::{from_text, parse_bytea};
+pub use interval::{DAY_NANOS, Fields, fractional_interval, interval_text, parse_interval, time_text};
+pub use limits::{empty_as_null, enforce_limits};
 pub use parse::parse_decimal;
+pub use parts::{entries, field_of};
 pub use pattern::DatePattern;
-pub use reshape::{Leaf, check_distinct_keys, entries, field_of, reshape};
+pub use reshape::{Leaf, check_distinct_keys, reshape};
 pub use text::{Style, Writer, render, writer};
-pub use time::{Zone, parse_moment};
-pub use types::{Arrow, arrow_field, arrow_schema, arrow_type, batch_of, column_type};
+pub use time::{Clock, Zone, parse_moment};
+pub use types::{Arrow, arrow_field, arrow_schema, arrow_type, batch_of, check_storable, column_type, value_type};
+pub use unit::Unit;

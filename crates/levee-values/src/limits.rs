@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StringArray, StructArray};
+use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, ListArray, MapArray, StringArray, StructArray};
+use arrow::compute::nullif;
 use arrow::datatypes::DataType as ArrowType;
 use levee_error::{Result, error, refuse};
 use levee_schema::{ColumnPath, DataType, Field};
@@ -54,4 +55,15 @@ fn fit_length(strings: &StringArray, data_type: &DataType, path: &ColumnPath) ->
         Ok(kept.to_owned() + &" ".repeat(if padded { limit - kept.chars().count() } else { 0 }))
     };
     strings.iter().map(|text| text.map(fit).transpose()).collect()
+}
+
+/// A partition column's values as Delta reads them back, which is with NULL for an empty one.
+pub fn empty_as_null(values: ArrayRef, column: &Field) -> Result<ArrayRef> {
+    let empty = match values.data_type() {
+        _ if matches!(column.data_type, DataType::Char(_)) => return Ok(values),
+        ArrowType::Utf8 => BooleanArray::from_unary(values.as_string::<i32>(), str::is_empty),
+        ArrowType::Binary => BooleanArray::from_unary(values.as_binary::<i32>(), <[u8]>::is_empty),
+        _ => return Ok(values),
+    };
+    nullif(&values, &empty).or_internal()
 }

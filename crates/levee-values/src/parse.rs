@@ -6,8 +6,9 @@ use arrow::array::{ArrayRef, BooleanArray, PrimitiveArray, StringArray};
 use arrow::datatypes::*;
 use levee_error::{Error, Result, error};
 
-use crate::time::{instant, parse_moment, rules};
-use crate::{Arrow, column_type};
+use crate::interval::{Fields, parse_interval};
+use crate::time::{instant, parse_moment, parse_time, rules};
+use crate::{Arrow, value_type};
 
 pub(crate) fn parse(strings: &StringArray, to: &DataType) -> Result<ArrayRef> {
     match to {
@@ -31,6 +32,10 @@ pub(crate) fn parse(strings: &StringArray, to: &DataType) -> Result<ArrayRef> {
                 ((local, _), None) => Some(local.and_utc().timestamp_micros()),
             })
         }
+        DataType::Time64(_) => each::<Time64MicrosecondType>(strings, to, parse_time),
+        DataType::Interval(_) => {
+            each::<IntervalMonthDayNanoType>(strings, to, |text| parse_interval(text, Fields::ANY))
+        }
         DataType::Boolean => {
             let value = |text: &str| parse_boolean(text.trim()).ok_or_else(|| invalid(text, to));
             Ok(Arc::new(strings.iter().map(|text| text.map(value).transpose()).collect::<Result<BooleanArray>>()?))
@@ -52,7 +57,7 @@ fn each<T: ArrowPrimitiveType>(
 fn invalid(text: &str, to: &DataType) -> Error {
     const SHOWN: usize = 100;
     let shown: String = text.chars().take(SHOWN).collect();
-    let name = column_type(to).map_or_else(|_| to.to_string(), |to| to.to_string());
+    let name = value_type(to).map_or_else(|_| to.to_string(), |to| to.to_string());
     let refusal = error!(CastInvalidInput, "'{shown}' is not a value of type {name}.");
     match to {
         DataType::Date32 | DataType::Timestamp(..) => {

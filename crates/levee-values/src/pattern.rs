@@ -12,6 +12,7 @@ const JAVA: &str = "yyyy=Y yy=y y=Y MMMM=B MMM=b MM=m M=-m dd=d d=-d D=-j EEEE=A
 const POSTGRES: &str = "YYYY=Y yyyy=Y YY=y yy=y FMMonth=B Mon=b MM=m mm=m DDD=j DD=d dd=d FMDay=A Dy=a HH24=H hh24=H \
                         HH12=I hh12=I HH=I hh=I MI=M mi=M SS=S ss=S MS=3f US=6f AM=p PM=p IW=V IYYY=G";
 
+/// A pattern, translated for strftime. One with a field that Levee does not know is refused.
 #[derive(Clone, Debug)]
 pub struct DatePattern {
     written: String,
@@ -19,10 +20,12 @@ pub struct DatePattern {
 }
 
 impl DatePattern {
+    /// Reads a pattern as Databricks does.
     pub fn java(pattern: &str) -> Result<Self> {
         Ok(Self { written: pattern.to_owned(), strftime: strftime(pattern, JAVA)? })
     }
 
+    /// Reads a pattern as Postgres does.
     pub fn postgres(pattern: &str) -> Result<Self> {
         Ok(Self { written: pattern.to_owned(), strftime: strftime(pattern, POSTGRES)? })
     }
@@ -33,6 +36,7 @@ impl DatePattern {
         if is_java { Self::java(pattern) } else { Self::postgres(pattern) }
     }
 
+    /// A wall clock as text.
     pub fn print(&self, moment: NaiveDateTime) -> Result<String> {
         let mut text = String::new();
         write!(text, "{}", moment.format(&self.strftime)).map_err(|cause| error!(InvalidValue, "{cause}"))?;

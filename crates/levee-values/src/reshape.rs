@@ -2,19 +2,16 @@
 
 use std::sync::Arc;
 
-use arrow::array::{
-    Array, ArrayRef, AsArray, BooleanArray, ListArray, MapArray, StructArray, UInt64Array, make_comparator,
-    new_null_array,
-};
-use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, make_comparator, new_null_array};
+use arrow::buffer::OffsetBuffer;
 use arrow::compute;
 use arrow::datatypes::{DataType, Fields};
 use levee_error::{Result, error, refuse};
 use levee_schema::{Shape, Source};
 
-use crate::{Arrow, Style, render};
+use crate::{Arrow, Style, entries, field_of, render};
 
-/// How a whole value is converted: [`crate::cast`] or [`crate::read_as`].
+/// How a whole value is converted: by `cast` on a write, or by `read_as` from a file.
 pub type Leaf = fn(&ArrayRef, &DataType) -> Result<ArrayRef>;
 
 /// Builds values of type `to` from `array`. A part with no source is NULL, and a NULL struct stays NULL.
@@ -53,7 +50,7 @@ pub fn reshape(array: &ArrayRef, shape: &Shape, to: &DataType, leaf: Leaf) -> Re
     }
 }
 
-/// A cast can make two keys one, as it does `'1'` and `'01'`.
+/// Refuses a map that has a key twice. A cast can make two keys one, as it does `'1'` and `'01'`.
 pub fn check_distinct_keys(keys: &ArrayRef, offsets: &OffsetBuffer<i32>) -> Result<()> {
     let compare = make_comparator(keys, keys, compute::SortOptions::default()).or_internal()?;
     for ends in offsets.windows(2) {
@@ -64,45 +61,4 @@ pub fn check_distinct_keys(keys: &ArrayRef, offsets: &OffsetBuffer<i32>) -> Resu
         }
     }
     Ok(())
-}
-
-pub(crate) fn part_count(nested: &DataType) -> usize {
-    match nested {
-        DataType::Struct(fields) => fields.len(),
-        DataType::Map(..) => 2,
-        _ => 1,
-    }
-}
-
-/// A struct's field, NULL wherever the struct is: Arrow leaves those slots undefined.
-pub fn field_of(parent: &ArrayRef, index: usize) -> Result<ArrayRef> {
-    let field = parent.as_struct_opt().and_then(|parent| parent.columns().get(index));
-    let field = field.ok_or_else(|| error!(NoCast, "A value of type {} has no field {index}.", parent.data_type()))?;
-    match parent.nulls() {
-        Some(nulls) if nulls.null_count() > 0 && !field.data_type().is_null() => {
-            compute::nullif(field, &BooleanArray::new(!nulls.inner(), None)).or_internal()
-        }
-        _ => Ok(field.clone()),
-    }
-}
-
-/// The offsets and items of an array or map, without any item that no row holds. A map's items are pairs.
-pub fn entries(array: &ArrayRef) -> Result<(OffsetBuffer<i32>, ArrayRef)> {
-    let (offsets, items): (_, ArrayRef) = match array.data_type() {
-        DataType::List(_) => (array.as_list::<i32>().offsets(), array.as_list::<i32>().values().clone()),
-        DataType::Map(..) => (array.as_map().offsets(), Arc::new(array.as_map().entries().clone())),
-        DataType::LargeList(item) | DataType::FixedSizeList(item, _) => {
-            return entries(&compute::cast(array, &DataType::List(item.clone())).or_internal()?);
-        }
-        other => refuse!(NoCast, "A value of type {other} is not an array or map."),
-    };
-    let held = || {
-        let valid = |row: usize| array.nulls().is_none_or(|nulls: &NullBuffer| nulls.is_valid(row));
-        offsets.windows(2).enumerate().map(move |(row, ends)| if valid(row) { ends[0]..ends[1] } else { 0..0 })
-    };
-    if held().map(|range| range.len()).sum::<usize>() == items.len() {
-        return Ok((offsets.clone(), items));
-    }
-    let kept = UInt64Array::from_iter_values(held().flatten().map(|index| index.unsigned_abs().into()));
-    Ok((OffsetBuffer::from_lengths(held().map(|range| range.len())), compute::take(&items, &kept, None).or_internal()?))
 }

@@ -8,16 +8,19 @@ use chrono::Timelike;
 use chrono::{Datelike, NaiveDate};
 use levee_error::Result;
 
-use crate::cast::standard;
 use crate::entries;
+use crate::interval::{interval_text, time_text};
+use crate::standard::standard;
 use crate::time::{rules, wall_clock};
 
+/// Whose spelling a value gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Style {
     /// As `CAST(… AS STRING)` gives it on Databricks: `3.0`, `true`, `[1, 2]`.
     Cast,
     /// As Postgres sends it: `3`, `t`, `{1,2}`. What Postgres has no type for is JSON.
     Postgres,
+    /// As a value of JSON.
     Json,
 }
 
@@ -40,6 +43,7 @@ pub(crate) fn render_all(array: &ArrayRef, style: Style) -> Result<StringArray> 
     Ok(texts.finish())
 }
 
+/// Prepares to write the values of an array.
 pub fn writer(array: &ArrayRef, style: Style) -> Result<Writer> {
     let array = standard(array)?;
     let bare = match array.data_type() {
@@ -66,6 +70,12 @@ pub fn writer(array: &ArrayRef, style: Style) -> Result<Writer> {
             None => out.push_str(if days < 0 { "-infinity" } else { "infinity" }),
         }),
         DataType::Timestamp(_, zone) => timestamps(&array, zone.as_deref(), style)?,
+        DataType::Time64(_) => {
+            each::<Time64MicrosecondType>(&array, |micros, out| out.push_str(&time_text(micros.unsigned_abs())))
+        }
+        DataType::Interval(_) => {
+            each::<IntervalMonthDayNanoType>(&array, |span, out| out.push_str(&interval_text(span)))
+        }
         DataType::Binary => {
             let values = array.as_binary::<i32>().clone();
             Box::new(move |row, out: &mut String| match style {

@@ -4,6 +4,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use arrow::array::timezone::Tz;
+use arrow::datatypes::DataType;
 use chrono::{DateTime, NaiveDate, NaiveDateTime, NaiveTime, Offset, TimeDelta, TimeZone};
 use levee_error::{Result, error};
 use serde::{Deserialize, Serialize};
@@ -13,10 +14,17 @@ use serde::{Deserialize, Serialize};
 pub struct Zone(Arc<str>);
 
 impl Zone {
+    /// Coordinated Universal Time.
     pub fn utc() -> Self {
         Self("UTC".into())
     }
 
+    /// The zone whose [label](Self::label) this is.
+    pub fn known(label: &str) -> Self {
+        Self(label.into())
+    }
+
+    /// Refuses a name that is no zone's.
     pub fn parse(name: &str) -> Result<Self> {
         if ["utc", "gmt", "z"].iter().any(|alias| name.eq_ignore_ascii_case(alias)) {
             return Ok(Self::utc());
@@ -24,8 +32,36 @@ impl Zone {
         rules(name).map(|_| Self(name.into()))
     }
 
+    /// Its name in an Arrow type.
     pub fn label(&self) -> Arc<str> {
         self.0.clone()
+    }
+}
+
+/// Converts between a timestamp's microseconds and what a clock on the wall shows. The default is that of UTC.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Clock(Option<Tz>);
+
+impl Clock {
+    /// The clock for values of a type: its zone's if it has one.
+    pub fn of(data_type: &DataType) -> Result<Self> {
+        let DataType::Timestamp(_, Some(zone)) = data_type else { return Ok(Self(None)) };
+        rules(zone).map(Some).map(Self)
+    }
+
+    /// The clock in a zone.
+    pub fn at(zone: &Zone) -> Result<Self> {
+        rules(&zone.0).map(Some).map(Self)
+    }
+
+    /// Nothing if the year is out of range.
+    pub fn local(&self, micros: i64) -> Option<NaiveDateTime> {
+        wall_clock(micros, self.0.as_ref()).map(|(local, _)| local)
+    }
+
+    /// A time that is shown twice is the earlier one.
+    pub fn micros(&self, local: NaiveDateTime) -> Option<i64> {
+        self.0.as_ref().map_or(Some(local.and_utc().timestamp_micros()), |zone| instant(local, zone))
     }
 }
 
@@ -71,6 +107,14 @@ pub fn parse_moment(text: &str) -> Option<(NaiveDateTime, Option<Tz>)> {
         name => Some(rules(&Zone::parse(name).ok()?.0).ok()?),
     };
     Some((parse_date(date)?.and_time(time), zone))
+}
+
+/// A time of day, in microseconds.
+pub(crate) fn parse_time(text: &str) -> Option<i64> {
+    let formats = ["%H:%M:%S%.f", "%H:%M", "%I:%M:%S%.f %p", "%I:%M %p"];
+    let time = formats.iter().find_map(|format| NaiveTime::parse_from_str(text, format).ok())?;
+    let micros = ((time - NaiveTime::MIN).num_nanoseconds()? + 500) / 1000;
+    (micros < 86_400_000_000).then_some(micros)
 }
 
 /// The usual spellings, `2026-01-31` and `17:45:00`, which a pattern takes ten times as long to read.

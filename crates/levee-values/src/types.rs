@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
-use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Schema, SchemaRef, TimeUnit};
+use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, IntervalUnit, Schema, SchemaRef, TimeUnit};
 use arrow::error::ArrowError;
 use levee_error::{Result, error, refuse};
 use levee_schema::{DataType, Field};
@@ -12,6 +12,7 @@ use crate::Zone;
 
 /// Turns a failure of an Arrow kernel whose inputs Levee has already checked into an internal error.
 pub trait Arrow<T> {
+    /// The value, or that error.
     fn or_internal(self) -> Result<T>;
 }
 
@@ -39,6 +40,15 @@ pub fn arrow_type(data_type: &DataType, zone: &Zone) -> ArrowType {
         DataType::Date => ArrowType::Date32,
         DataType::Timestamp => ArrowType::Timestamp(TimeUnit::Microsecond, Some(zone.label())),
         DataType::TimestampNtz => ArrowType::Timestamp(TimeUnit::Microsecond, None),
+        DataType::Time => ArrowType::Time64(TimeUnit::Microsecond),
+        DataType::Interval => ArrowType::Interval(IntervalUnit::MonthDayNano),
+        DataType::Json | DataType::Jsonb => ArrowType::Utf8,
+        DataType::Reg(_) => {
+            let faces =
+                [ArrowField::new("oid", ArrowType::UInt32, true), ArrowField::new("name", ArrowType::Utf8, true)];
+            ArrowType::Struct(faces.into_iter().collect())
+        }
+        DataType::Vector(element) => ArrowType::new_list(arrow_type(element, zone), true),
         DataType::Struct(fields) => ArrowType::Struct(fields.iter().map(|field| arrow_field(field, zone)).collect()),
         DataType::Array(element) => ArrowType::new_list(arrow_type(&element.data_type, zone), true),
         DataType::Map(parts) => {
@@ -48,10 +58,12 @@ pub fn arrow_type(data_type: &DataType, zone: &Zone) -> ArrowType {
     }
 }
 
+/// A field as it is held in memory.
 pub fn arrow_field(field: &Field, zone: &Zone) -> ArrowField {
     ArrowField::new(&field.name, arrow_type(&field.data_type, zone), true)
 }
 
+/// Columns as they are held in memory.
 pub fn arrow_schema(columns: &[Field], zone: &Zone) -> SchemaRef {
     Arc::new(Schema::new(columns.iter().map(|column| arrow_field(column, zone)).collect::<Vec<_>>()))
 }
@@ -62,8 +74,21 @@ pub fn batch_of(schema: SchemaRef, columns: Vec<ArrayRef>, rows: usize) -> Resul
         .or_internal()
 }
 
-/// The column type that holds values of an Arrow type.
+/// The column type that holds values of an Arrow type, if a table can.
 pub fn column_type(arrow: &ArrowType) -> Result<DataType> {
+    let data_type = value_type(arrow)?;
+    check_storable(&data_type).map(|()| data_type)
+}
+
+/// Refuses a type that holds a time or an interval, for which Delta has no column.
+pub fn check_storable(data_type: &DataType) -> Result<()> {
+    let lacked =
+        [DataType::Time, DataType::Interval].into_iter().find(|lacked| data_type.contains(&|inner| inner == lacked));
+    lacked.map_or(Ok(()), |lacked| Err(unstorable(&lacked.to_string())))
+}
+
+/// The type that holds values of an Arrow type.
+pub fn value_type(arrow: &ArrowType) -> Result<DataType> {
     use ArrowType::*;
     Ok(match arrow {
         Null => DataType::Void,
@@ -87,18 +112,18 @@ pub fn column_type(arrow: &ArrowType) -> Result<DataType> {
         Date32 | Date64 => DataType::Date,
         Timestamp(_, Some(_)) => DataType::Timestamp,
         Timestamp(_, None) => DataType::TimestampNtz,
-        Dictionary(_, values) => column_type(values)?,
+        Dictionary(_, values) => value_type(values)?,
         Struct(fields) => {
-            let field = |field: &Arc<ArrowField>| Ok(Field::new(field.name(), column_type(field.data_type())?));
+            let field = |field: &Arc<ArrowField>| Ok(Field::new(field.name(), value_type(field.data_type())?));
             DataType::Struct(fields.iter().map(field).collect::<Result<_>>()?)
         }
-        List(item) | LargeList(item) | FixedSizeList(item, _) => DataType::array(column_type(item.data_type())?),
-        Map(entries, _) => match column_type(entries.data_type())?.parts() {
+        List(item) | LargeList(item) | FixedSizeList(item, _) => DataType::array(value_type(item.data_type())?),
+        Map(entries, _) => match value_type(entries.data_type())?.parts() {
             [key, value] => DataType::map(key.data_type.clone(), value.data_type.clone()),
             _ => refuse!(Internal, "A map's entries are not pairs."),
         },
-        Time32(_) | Time64(_) => return Err(unstorable("time")),
-        Interval(_) | Duration(_) => return Err(unstorable("interval")),
+        Time32(_) | Time64(_) => DataType::Time,
+        Interval(_) | Duration(_) => DataType::Interval,
         other => return Err(unstorable(&other.to_string())),
     })
 }

@@ -1,14 +1,13 @@
-//! The views of `information_schema`.
+//! This file fills the views of `information_schema`, which describe the warehouse in the SQL standard's terms.
 
 use levee_pgtypes::types::{Label, by_oid};
 use levee_schema::{DataType, Definition, Field};
 use serde_json::{Value, json};
 
-use super::{Contents, each};
+use super::rows::{Contents, each, merged};
 use crate::Catalog;
 use crate::catalog::Relation;
 use crate::constraints::{Constraint, Rule};
-use crate::scan::merged;
 
 pub(super) fn contents(table: &str) -> Option<Contents> {
     let of_constraints = |rows| Contents::opening("", constraint_place, rows);

@@ -1,11 +1,11 @@
-//! The tables of `pg_catalog` that describe tables, views and their parts.
+//! This file fills the tables of `pg_catalog` that describe tables, views and their parts.
 
 use levee_pgtypes::types::{Label, by_oid, type_modifier, type_size};
 use levee_schema::{Definition, Field, KeyKind};
 use serde_json::{Value, json};
 
+use super::rows::{Contents, each};
 use super::server::{BTREE, DELTA, OPERATOR_CLASS, collation};
-use super::{Contents, each};
 use crate::Catalog;
 use crate::catalog::{Relation, VIEWER};
 use crate::constraints::{Constraint, Rule, numbers};
@@ -160,7 +160,7 @@ fn statistics_of(_: &Catalog, table: &Relation) -> Option<Value> {
 }
 
 fn statistics(catalog: &Catalog, table: &Relation, _: &Definition) -> Vec<Value> {
-    let size = table.entry().and_then(|entry| catalog.executor.interrupt.wait_for(catalog.survey.size(entry)).ok());
+    let size = table.entry().and_then(|entry| catalog.evaluator.interrupt.wait_for(catalog.snapshot.size(entry)).ok());
     vec![json!({"n_live_tup": size.and_then(|(_, rows)| rows)})]
 }
 

@@ -1,14 +1,15 @@
-//! The tables of `pg_catalog` that describe the server: its types, databases, schemas, settings and connections.
+//! This file fills the tables of `pg_catalog` that describe the server: its types, databases, schemas, settings and
+//! connections.
 
 use levee_catalog::Oid;
 use levee_pgtypes::types::{ARRAY_FUNCTIONS, INT2_VECTOR, OID_VECTOR, TYPES, Type, by_oid, io_functions, type_oid};
 use levee_schema::DataType;
 use serde_json::{Value, json};
 
-use super::Contents;
+use super::rows::{Contents, merged};
 use crate::catalog::VIEWER;
-use crate::layout::PG_CATALOG;
-use crate::{Alias, Backend, Catalog};
+use crate::layout::{PG_CATALOG, procedure_value};
+use crate::{Backend, Catalog};
 
 /// The access method of every table, under the OID of Postgres's `heap`.
 pub(super) const DELTA: Oid = 2;
@@ -30,7 +31,7 @@ pub(super) fn contents(table: &str) -> Option<Contents> {
                 .map(|(name, oid)| json!({"oid": oid, "nspname": name, "nspowner": VIEWER}))
                 .collect()
         },
-        "pg_database" => |catalog| catalog.survey.names.catalogs().map(database).collect(),
+        "pg_database" => |catalog| catalog.snapshot.names.catalogs().map(database).collect(),
         "pg_am" => |_| {
             vec![
                 json!({"oid": DELTA, "amname": "delta", "amtype": "t"}),
@@ -71,9 +72,9 @@ fn type_and_array(scalar: &Type) -> [Value; 2] {
         let shared = json!({"typnamespace": PG_CATALOG.1, "typowner": VIEWER, "typtype": "b", "typisdefined": true,
             "typdelim": ",", "typtypmod": -1, "typcollation": collation(scalar.oid), "typalign": scalar.align});
         for (column, (oid, name)) in ["typinput", "typoutput", "typreceive", "typsend"].into_iter().zip(functions) {
-            own[column] = Alias::Procedure.value(oid, name);
+            own[column] = procedure_value(oid, name);
         }
-        crate::scan::merged(own, &shared)
+        merged(own, &shared)
     };
     let item = [(INT2_VECTOR, DataType::Short), (OID_VECTOR, DataType::Oid)]
         .into_iter()
@@ -112,7 +113,7 @@ fn setting((name, value): &(String, String)) -> Value {
 
 fn activity(catalog: &Catalog, backend: &Backend) -> Value {
     let (activity, progress) = (backend.activity(), backend.interrupt.progress());
-    let database = catalog.survey.names.catalogs().find(|(name, _)| *name == activity.catalog);
+    let database = catalog.snapshot.names.catalogs().find(|(name, _)| *name == activity.catalog);
     json!({
         "pid": backend.pid, "usename": backend.user, "usesysid": (backend.user == catalog.viewer.user).then_some(VIEWER),
         "datname": activity.catalog, "datid": database.map(|(_, oid)| oid), "application_name": activity.application,

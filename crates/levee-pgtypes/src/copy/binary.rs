@@ -1,4 +1,7 @@
-//! COPY's binary format as typed batches.
+//! This file reads COPY's binary format into typed batches.
+//!
+//! The data is a header and then tuples. A tuple is a count of fields, and each field is a length and that many bytes.
+//! A length of -1 is NULL, and a count of -1 ends the data. Bytes are buffered until a tuple is whole.
 
 use arrow::array::RecordBatch;
 use bytes::{Buf, BytesMut};

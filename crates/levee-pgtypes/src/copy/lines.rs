@@ -1,4 +1,7 @@
-//! COPY's text and CSV as typed batches, and a message that names the cause when a file is not what its options say.
+//! This file reads COPY's text and CSV formats into typed batches.
+//!
+//! When a file is not what its options say, as when a header would be loaded as a row, the error names the cause and
+//! the option that would load it.
 
 use arrow::array::RecordBatch;
 use levee_error::{Result, error, refuse};

@@ -1,4 +1,4 @@
-//! A COPY's format, from its options.
+//! A COPY's options say how its data is formatted. This file checks them and fills in Postgres's defaults.
 
 use levee_error::{Result, refuse};
 use levee_import::{Dialect, Layout, Quoting, ValueFormat, character};
@@ -20,30 +20,45 @@ const KEYS: [&str; 11] = [
     "escape",
 ];
 
+/// The value of the FORMAT option.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
+    /// A line for each row, with backslash escapes. By default, tabs separate the values and `\N` is NULL.
     Text,
+    /// Values that are quoted where needed. By default, commas separate them and an unquoted empty one is NULL.
     Csv,
+    /// Each value in Postgres's binary encoding, after its length.
     Binary,
 }
 
+/// The value of the HEADER option.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Header {
+    /// The data starts with its first row.
     Absent,
+    /// The first line names the columns. Its names are ignored, unless they show that the columns are out of order.
     Present,
-    /// Its names must be the columns'.
+    /// The first line must name exactly the columns, in their order.
     Match,
 }
 
+/// How the data of one COPY is formatted, in either direction.
 #[derive(Clone, Debug)]
 pub struct CopyFormat {
+    /// Whether it is text, CSV or binary.
     pub kind: Kind,
+    /// Whether a line of column names comes first.
     pub header: Header,
+    /// How the bytes divide into rows and fields. The binary format does not use it.
     pub layout: Layout,
+    /// How dates, timestamps and decimal numbers are spelled.
     pub spelling: ValueFormat,
 }
 
 impl CopyFormat {
+    /// The format that a COPY's options ask for. `zone` is the time zone of timestamps that name none.
+    ///
+    /// It fails on an option that is unknown, does not belong to the format or has an illegal value.
     pub fn of(options: &Options, zone: Zone) -> Result<Self> {
         let name = OptionList::new(options, &KEYS, "COPY")?.text("format").map_or("text".to_owned(), fold);
         let (kind, keys) = match name.as_str() {

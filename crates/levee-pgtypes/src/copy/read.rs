@@ -1,4 +1,5 @@
-//! From the bytes that a client sends to typed batches.
+//! `COPY … FROM STDIN` turns the bytes that a client sends into typed batches. Text and CSV are cut into chunks of
+//! whole rows, which are parsed in parallel. Binary data is read in sequence.
 
 use arrow::array::RecordBatch;
 use bytes::Bytes;
@@ -13,7 +14,9 @@ use super::lines::Lines;
 use super::options::{CopyFormat, Kind};
 
 impl CopyFormat {
-    /// The bytes may be cut anywhere.
+    /// Reads the client's bytes as rows of these columns. The pieces may be cut anywhere, even inside a value.
+    ///
+    /// The stream yields an error for a malformed row, or for a value that is not of its column's type.
     pub fn read<'a>(
         self,
         columns: Vec<Field>,

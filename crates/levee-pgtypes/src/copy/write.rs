@@ -1,4 +1,4 @@
-//! Rows as CopyData messages, one for each row.
+//! `COPY … TO STDOUT` sends rows to the client as CopyData messages, one for each row.
 
 use arrow::array::{Array, RecordBatch};
 use bytes::{BufMut, BytesMut};
@@ -8,11 +8,12 @@ use levee_values::{Style, writer};
 
 use super::binary::SIGNATURE;
 use super::options::{CopyFormat, Header, Kind};
+use crate::value::record_texts;
 use crate::value::{Format, RowEncoder, message};
 
 const COPY_DATA: u8 = b'd';
 
-/// Writes the rows of one COPY.
+/// Writes the rows of one COPY. Call `start`, then `write` for each batch, and then `finish`.
 pub struct CopyWriter {
     format: CopyFormat,
     /// The binary header, until the first message takes it: some clients expect the two together.
@@ -20,6 +21,7 @@ pub struct CopyWriter {
 }
 
 impl CopyWriter {
+    /// Begins the data, and appends the line of column names to `out` if the format has one.
     pub fn start(format: CopyFormat, columns: &[Field], out: &mut BytesMut) -> Self {
         let writer = Self {
             pending: if format.kind == Kind::Binary { [SIGNATURE, &[0; 8]].concat() } else { Vec::new() },
@@ -31,14 +33,17 @@ impl CopyWriter {
         writer
     }
 
+    /// Appends a message to `out` for each row of the batch. It fails if a column's type cannot be sent.
     pub fn write(&mut self, batch: &RecordBatch, columns: &[Field], out: &mut BytesMut) -> Result<()> {
         if self.format.kind == Kind::Binary {
             let mut encoder = RowEncoder::new(batch, columns, &vec![Format::Binary; batch.num_columns()])?;
             (0..batch.num_rows()).for_each(|row| self.binary(out, |out| encoder.write(row, out)));
             return Ok(());
         }
-        let columns =
-            batch.columns().iter().map(|column| Ok((column.logical_nulls(), writer(column, Style::Postgres)?)));
+        let values =
+            batch.columns().iter().zip(columns).map(|(values, column)| record_texts(values, &column.data_type));
+        let values = values.collect::<Result<Vec<_>>>()?;
+        let columns = values.iter().map(|column| Ok((column.logical_nulls(), writer(column, Style::Postgres)?)));
         let (columns, mut text) = (columns.collect::<Result<Vec<_>>>()?, String::new());
         for row in 0..batch.num_rows() {
             self.line(columns.len(), out, |index, out| match &columns[index] {
@@ -53,6 +58,7 @@ impl CopyWriter {
         Ok(())
     }
 
+    /// Ends the data. Only the binary format has a trailer to append; the caller sends CopyDone.
     pub fn finish(mut self, out: &mut BytesMut) {
         if self.format.kind == Kind::Binary {
             self.binary(out, |out| out.put_i16(-1));

@@ -1,12 +1,14 @@
 //! Values that arrive in binary format. They become Postgres's text, so that both formats are judged by one parser.
 
+use arrow::datatypes::IntervalMonthDayNano;
 use bytes::Buf;
 use chrono::{DateTime, NaiveDate};
 use levee_error::{Result, error};
 use levee_schema::DataType;
+use levee_values::{interval_text, time_text};
 
-use super::format::{EPOCH_DAYS, EPOCH_MICROS};
-use super::{declared_type, numeric, utf8};
+use super::format::{EPOCH_DAYS, EPOCH_MICROS, declared_type, utf8};
+use super::numeric;
 use crate::types::{JSONB, UUID};
 
 pub(crate) fn binary_to_text(bytes: &[u8], oid: u32) -> Result<String> {
@@ -36,6 +38,12 @@ fn fixed(bytes: &[u8], data_type: &DataType) -> Option<String> {
         DataType::Decimal(..) => numeric::read(bytes)?,
         DataType::Date => {
             NaiveDate::from_epoch_days(i32::from_be_bytes(bytes.try_into().ok()?).checked_add(EPOCH_DAYS)?)?.to_string()
+        }
+        DataType::Time => time_text(u64::from_be_bytes(bytes.try_into().ok()?)),
+        DataType::Interval => {
+            let mut parts = Some(bytes).filter(|bytes| bytes.len() == 16)?;
+            let (micros, days, months) = (parts.get_i64(), parts.get_i32(), parts.get_i32());
+            interval_text(IntervalMonthDayNano::new(months, days, micros.checked_mul(1000)?))
         }
         DataType::Timestamp => moment()?.to_string(),
         DataType::TimestampNtz => moment()?.naive_utc().to_string(),

@@ -5,12 +5,12 @@ use arrow::buffer::NullBuffer;
 use arrow::datatypes::*;
 use bytes::{BufMut, BytesMut};
 use levee_error::Result;
-use levee_schema::Field;
-use levee_values::{Style, Zone, column_type, entries, from_text, writer};
+use levee_schema::{DataType as Type, Field};
+use levee_values::{Style, Zone, entries, field_of, from_text, writer};
 
 use super::format::{EPOCH_DAYS, EPOCH_MICROS};
-use super::{Format, numeric};
-use crate::types::{INT2_VECTOR, Label, OID_VECTOR, type_oid};
+use super::{Format, numeric, record_texts};
+use crate::types::{INT2_VECTOR, JSON, Label, OID_VECTOR, type_oid};
 
 type Encoder = Box<dyn FnMut(usize, &mut BytesMut)>;
 
@@ -38,16 +38,21 @@ fn prefixed(out: &mut BytesMut, extra: usize, write: impl FnOnce(&mut BytesMut))
 }
 
 impl RowEncoder {
+    /// Prepares to write a batch, each column in its format.
     pub fn new(batch: &RecordBatch, columns: &[Field], formats: &[Format]) -> Result<Self> {
-        let cells =
-            |((values, column), format): ((&ArrayRef, &Field), &Format)| match (format, Label::of(column).type_oid) {
-                (Format::Binary, INT2_VECTOR) => Cells::new(&vectors(values, levee_schema::DataType::Short)?, *format),
-                (Format::Binary, OID_VECTOR) => Cells::new(&vectors(values, levee_schema::DataType::Oid)?, *format),
-                _ => Cells::new(values, *format),
+        let cells = |((values, column), format): ((&ArrayRef, &Field), &Format)| {
+            let element = match (format, Label::of(column).type_oid) {
+                (Format::Binary, INT2_VECTOR) => Type::Short,
+                (Format::Binary, OID_VECTOR) => Type::Oid,
+                _ => return Cells::new(values, &column.data_type, *format),
             };
+            let array = Type::array(element);
+            Cells::new(&vectors(values, &array)?, &array, *format)
+        };
         batch.columns().iter().zip(columns).zip(formats).map(cells).collect::<Result<_>>().map(Self)
     }
 
+    /// Appends one row.
     pub fn write(&mut self, row: usize, out: &mut BytesMut) {
         out.put_u16(self.0.len() as u16);
         self.0.iter_mut().for_each(|cells| cells.write(row, out));
@@ -55,10 +60,14 @@ impl RowEncoder {
 }
 
 impl Cells {
-    fn new(array: &ArrayRef, format: Format) -> Result<Self> {
+    fn new(array: &ArrayRef, data_type: &Type, format: Format) -> Result<Self> {
         Ok(Self {
             nulls: array.logical_nulls(),
-            encode: if format == Format::Binary { binary(array)? } else { text(array)? },
+            encode: if format == Format::Binary {
+                binary(array, data_type)?
+            } else {
+                text(&record_texts(array, data_type)?)?
+            },
         })
     }
 
@@ -72,9 +81,9 @@ impl Cells {
 }
 
 /// Numbers with spaces between, as the arrays that they are in binary.
-fn vectors(texts: &ArrayRef, element: levee_schema::DataType) -> Result<ArrayRef> {
+fn vectors(texts: &ArrayRef, array: &Type) -> Result<ArrayRef> {
     let literals = texts.as_string::<i32>().iter().map(|text| Some(format!("{{{}}}", text?.replace(' ', ","))));
-    from_text(&literals.collect(), &levee_schema::DataType::array(element), &Zone::utc())
+    from_text(&literals.collect(), array, &Zone::utc())
 }
 
 fn text(array: &ArrayRef) -> Result<Encoder> {
@@ -94,7 +103,7 @@ fn each<T: ArrowPrimitiveType>(array: &ArrayRef, put: impl Fn(&mut BytesMut, T::
     Box::new(move |row, out| put(out, values.value(row)))
 }
 
-fn binary(array: &ArrayRef) -> Result<Encoder> {
+fn binary(array: &ArrayRef, data_type: &Type) -> Result<Encoder> {
     Ok(match array.data_type() {
         DataType::Int8 => each::<Int8Type>(array, |out, value| out.put_i16(value.into())),
         DataType::Int16 => each::<Int16Type>(array, BytesMut::put_i16),
@@ -118,15 +127,46 @@ fn binary(array: &ArrayRef) -> Result<Encoder> {
             let values = array.as_binary::<i32>().clone();
             Box::new(move |row, out| out.put_slice(values.value(row)))
         }
-        DataType::List(item) if !item.data_type().is_nested() => binary_array(array)?,
+        DataType::Time64(_) => each::<Time64MicrosecondType>(array, BytesMut::put_i64),
+        DataType::Interval(_) => each::<IntervalMonthDayNanoType>(array, |out, span| {
+            out.put_i64(span.nanoseconds / 1000);
+            out.put_i32(span.days);
+            out.put_i32(span.months);
+        }),
+        _ if data_type.is_record() => binary_record(array, data_type.parts())?,
+        _ if let Some(element) = data_type.element().filter(|_| type_oid(data_type) != JSON) => {
+            binary_array(array, element)?
+        }
+        _ if *data_type == Type::Jsonb => {
+            const VERSION: u8 = 1;
+            let mut text = text(array)?;
+            Box::new(move |row, out| {
+                out.put_u8(VERSION);
+                text(row, out);
+            })
+        }
         // Text and JSON are the same in both formats.
         _ => text(array)?,
     })
 }
 
-fn binary_array(array: &ArrayRef) -> Result<Encoder> {
+fn binary_record(array: &ArrayRef, fields: &[Field]) -> Result<Encoder> {
+    let cells = |(at, Field { data_type, .. }): (usize, &Field)| {
+        Ok((type_oid(data_type), Cells::new(&field_of(array, at)?, data_type, Format::Binary)?))
+    };
+    let mut fields = fields.iter().enumerate().map(cells).collect::<Result<Vec<_>>>()?;
+    Ok(Box::new(move |row, out| {
+        out.put_u32(fields.len() as u32);
+        for (oid, cells) in &mut fields {
+            out.put_u32(*oid);
+            cells.write(row, out);
+        }
+    }))
+}
+
+fn binary_array(array: &ArrayRef, element: &Type) -> Result<Encoder> {
     let (offsets, items) = entries(array)?;
-    let (element, mut items) = (type_oid(&column_type(items.data_type())?), Cells::new(&items, Format::Binary)?);
+    let (element, mut items) = (type_oid(element), Cells::new(&items, element, Format::Binary)?);
     Ok(Box::new(move |row, out| {
         let span = offsets[row].as_usize()..offsets[row + 1].as_usize();
         out.put_i32((!span.is_empty()).into());

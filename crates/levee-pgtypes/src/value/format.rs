@@ -5,15 +5,19 @@ use levee_schema::DataType;
 
 use crate::types::{JSON, JSONB};
 
+/// The OID by which a client leaves a parameter's type to the server.
 pub const UNKNOWN: u32 = 705;
 
 /// Postgres counts dates and times from 2000-01-01.
 pub(super) const EPOCH_DAYS: i32 = 10_957;
 pub(super) const EPOCH_MICROS: i64 = EPOCH_DAYS as i64 * 86_400_000_000;
 
+/// How a value is spelled on the wire.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
+    /// As psql shows it.
     Text,
+    /// As the type's `send` function gives it.
     Binary,
 }
 
@@ -36,4 +40,12 @@ pub fn declared_type(oid: u32) -> Result<Option<DataType>> {
     }
     let unknown = || error!(UnsupportedType, "Levee has no type for a parameter of OID {oid}; send it as text.");
     crate::types::declared_type(oid).map(Some).ok_or_else(unknown)
+}
+
+pub(super) fn utf8(bytes: &[u8]) -> Result<&str> {
+    let text = std::str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
+    text.ok_or_else(|| {
+        error!(InvalidEncoding, "A value is not UTF-8 text, or holds a NUL byte.")
+            .with_hint("Save or convert the data as UTF-8.")
+    })
 }

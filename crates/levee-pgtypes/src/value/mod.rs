@@ -5,9 +5,10 @@ mod encode;
 mod format;
 mod numeric;
 mod parameter;
+mod record;
 
 pub(crate) use binary::binary_to_text;
 pub use encode::{RowEncoder, message};
 pub use format::{Format, UNKNOWN, declared_type};
 pub use parameter::parameter;
-use parameter::utf8;
+pub use record::record_texts;

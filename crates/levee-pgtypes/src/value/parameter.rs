@@ -1,19 +1,12 @@
 //! A statement's parameters, as they arrive.
 
 use arrow::array::{ArrayRef, StringArray};
-use levee_error::{Result, error};
+use levee_error::Result;
 use levee_schema::DataType;
 use levee_values::{Zone, from_text};
 
+use super::format::utf8;
 use super::{Format, binary_to_text};
-
-pub(super) fn utf8(bytes: &[u8]) -> Result<&str> {
-    let text = std::str::from_utf8(bytes).ok().filter(|text| !text.contains('\0'));
-    text.ok_or_else(|| {
-        error!(InvalidEncoding, "A value is not UTF-8 text, or holds a NUL byte.")
-            .with_hint("Save or convert the data as UTF-8.")
-    })
-}
 
 /// A bound parameter, as an array of one.
 pub fn parameter(

@@ -1,99 +1,93 @@
-//! Decimal arithmetic as Databricks has it: a result that would need more than 38 digits gives up decimal places, down
-//! to six, and is rounded half away from zero. Arrow would cut, or fail on `100::numeric / 3`.
+//! Decimal arithmetic: exact in 256 bits, then rounded half away from zero to the result's scale. Arrow would cut, or
+//! fail on `100::numeric / 3`.
 
 use std::sync::Arc;
 
-use arrow::array::Array;
-use arrow::array::{ArrayRef, AsArray, Decimal128Array};
+use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array};
 use arrow::datatypes::{DataType as ArrowType, Decimal128Type, i256};
-use datafusion::logical_expr::Expr;
 use levee_error::{Result, error, refuse};
-use levee_values::cast;
 
-use super::Arithmetic;
-use super::Recipe;
-use super::kernel::kernel;
+use super::call::{Arithmetic, Call};
 
-const MAX: i32 = 38;
-const MIN_SCALE: i32 = 6;
+/// An operator with the scales of its operands and its result.
+#[derive(Clone, Copy)]
+struct Scaled {
+    operator: Arithmetic,
+    left: i32,
+    right: i32,
+    result: i32,
+}
 
-/// Precision and scale.
-type Digits = (u8, u8);
-
-pub fn decimal_arithmetic(operation: Arithmetic, operands: [Expr; 2], digits: [Digits; 2]) -> Expr {
-    let [(p1, s1), (p2, s2)] = digits.map(|(precision, scale)| (i32::from(precision), i32::from(scale)));
-    let (whole, wanted) = match operation {
-        Arithmetic::Add | Arithmetic::Subtract => ((p1 - s1).max(p2 - s2) + 1, s1.max(s2)),
-        Arithmetic::Multiply => (p1 - s1 + p2 - s2 + 1, s1 + s2),
-        Arithmetic::Divide => (p1 - s1 + s2, MIN_SCALE.max(s1 + p2 + 1)),
+pub(super) fn arithmetic(call: &Call<'_>, operator: Arithmetic) -> Result<ArrayRef> {
+    let [left, right] = [0, 1].map(|side| call.arguments[side].as_primitive::<Decimal128Type>());
+    let &ArrowType::Decimal128(precision, scale) = call.result else {
+        refuse!(Internal, "Decimal arithmetic was typed as {}.", call.result)
     };
-    let scale = wanted.min((MAX - whole).max(MIN_SCALE));
-    let precision = (whole + scale).min(MAX);
-    let exact = move |a: i256, b: i256| match operation {
-        Arithmetic::Add => {
-            rounded(shifted(a, wanted - s1)?.checked_add(shifted(b, wanted - s2)?)?, ten_to(wanted - scale)?)
-        }
-        Arithmetic::Subtract => {
-            rounded(shifted(a, wanted - s1)?.checked_sub(shifted(b, wanted - s2)?)?, ten_to(wanted - scale)?)
-        }
-        Arithmetic::Multiply => rounded(a.checked_mul(b)?, ten_to(wanted - scale)?),
-        Arithmetic::Divide => rounded(shifted(a, scale + s2 - s1)?, shifted(b, s1 - s2 - scale)?),
-    };
-    // Most operands fit in 64 bits. Unless the result is rounded, 128 then hold every step.
-    let factors = [s1, s2].map(|own| 10_i64.checked_pow((wanted - own).unsigned_abs()).filter(|_| wanted == scale));
-    let quick = move |a: i128, b: i128| {
-        let [a, b, left, right] =
-            [a.try_into().ok()?, b.try_into().ok()?, factors[0]?, factors[1]?].map(|small: i64| i128::from(small));
-        match operation {
-            Arithmetic::Add => Some(a * left + b * right),
-            Arithmetic::Subtract => Some(a * left - b * right),
-            Arithmetic::Multiply => Some(a * b),
-            Arithmetic::Divide => None,
-        }
-    };
-    let limit = 10_u128.pow(precision.unsigned_abs());
-    let value = move |a: i128, b: i128| {
-        if b == 0 && matches!(operation, Arithmetic::Divide) {
+    let scaled = Scaled { operator, left: left.scale().into(), right: right.scale().into(), result: scale.into() };
+    let limit = 10_u128.pow(precision.into());
+    let exact = |a: i128, b: i128| {
+        if b == 0 && matches!(operator, Arithmetic::Divide | Arithmetic::Modulo) {
             refuse!(DivideByZero, "Division by zero.");
         }
-        let result = exact(a.into(), b.into()).and_then(i256::to_i128).filter(|result| result.unsigned_abs() < limit);
-        result.ok_or_else(|| error!(ArithmeticOverflow, "The result is out of range for decimal({precision},{scale})."))
+        let result = scaled.exact(a.into(), b.into()).and_then(i256::to_i128);
+        (result.filter(|result| result.unsigned_abs() < limit))
+            .ok_or_else(|| error!(ArithmeticOverflow, "The result is out of range for decimal({precision},{scale})."))
     };
-    let body = move |arguments: &[ArrayRef], to: &ArrowType| {
-        let side = |index: usize| {
-            cast(&arguments[index], &ArrowType::Decimal128(digits[index].0, digits[index].1.cast_signed()))
-        };
-        let (left, right) = (side(0)?, side(1)?);
-        let (left, right) = (left.as_primitive::<Decimal128Type>(), right.as_primitive::<Decimal128Type>());
-        let mut all_quick = true;
-        let attempt = |(a, b): (&i128, &i128)| {
-            let result = quick(*a, *b).filter(|result| result.unsigned_abs() < limit);
-            all_quick &= result.is_some();
-            result.unwrap_or(0)
-        };
-        let results = left.values().iter().zip(right.values()).map(attempt).collect();
-        let mut values = Decimal128Array::new(results, arrow::buffer::NullBuffer::union(left.nulls(), right.nulls()));
-        if !all_quick {
-            values = left
-                .iter()
-                .zip(right)
-                .map(|(a, b)| a.zip(b).map(|(a, b)| value(a, b)).transpose())
-                .collect::<Result<_>>()?;
+    let values = match scaled.narrow(left, right, limit) {
+        Some(values) => Decimal128Array::new(values.into(), call.nulls()),
+        None => {
+            let pairs = left.iter().zip(right).map(|(a, b)| a.zip(b));
+            pairs.map(|pair| pair.map(|(a, b)| exact(a, b)).transpose()).collect::<Result<_>>()?
         }
-        Ok(Arc::new(values.with_data_type(to.clone())) as ArrayRef)
     };
-    let name = format!("{operation:?}_{p1}_{s1}_{p2}_{s2}").to_lowercase();
-    let function = kernel(name, move |_| Ok(ArrowType::Decimal128(precision as u8, scale as i8)), body);
-    // So that a literal is cast once, and not for each row.
-    let typed = |(operand, (precision, scale)): (Expr, Digits)| match &operand {
-        Expr::Literal(value, None)
-            if let Ok(typed) = value.cast_to(&ArrowType::Decimal128(precision, scale.cast_signed())) =>
-        {
-            if value.data_type().is_integer() { Expr::Literal(typed, None) } else { operand }
-        }
-        _ => operand,
-    };
-    Recipe::Decimal(operation, digits).making(function).call(operands.into_iter().zip(digits).map(typed).collect())
+    Ok(Arc::new(values.with_data_type(call.result.clone())) as Arc<dyn Array>)
+}
+
+impl Scaled {
+    /// The scale at which the result needs no rounding.
+    fn natural(self) -> i32 {
+        if self.operator == Arithmetic::Multiply { self.left + self.right } else { self.left.max(self.right) }
+    }
+
+    fn exact(self, a: i256, b: i256) -> Option<i256> {
+        let natural = self.natural();
+        let aligned = || Some((shifted(a, natural - self.left)?, shifted(b, natural - self.right)?));
+        let unrounded = match self.operator {
+            Arithmetic::Add => aligned().and_then(|(a, b)| a.checked_add(b))?,
+            Arithmetic::Subtract => aligned().and_then(|(a, b)| a.checked_sub(b))?,
+            Arithmetic::Modulo => aligned().and_then(|(a, b)| a.checked_rem(b))?,
+            Arithmetic::Multiply => a.checked_mul(b)?,
+            Arithmetic::Divide => {
+                let places = self.result + self.right - self.left;
+                return rounded(shifted(a, places)?, shifted(b, -places)?);
+            }
+        };
+        rounded(unrounded, ten_to(natural - self.result)?)
+    }
+
+    /// Most operands fit in 64 bits. Unless the result is rounded, 128 then hold every step.
+    fn narrow(self, left: &Decimal128Array, right: &Decimal128Array, limit: u128) -> Option<Vec<i128>> {
+        let factor = |own: i32| 10_i64.checked_pow((self.result - own).unsigned_abs()).map(i128::from);
+        let (left_factor, right_factor) = match self.operator {
+            _ if self.natural() != self.result => return None,
+            Arithmetic::Add => (factor(self.left)?, factor(self.right)?),
+            Arithmetic::Subtract => (factor(self.left)?, -factor(self.right)?),
+            Arithmetic::Multiply => (1, 1),
+            Arithmetic::Divide | Arithmetic::Modulo => return None,
+        };
+        let mut all_fit = true;
+        let value = |(a, b): (&i128, &i128)| {
+            let (small_a, small_b) = (i128::from(*a as i64), i128::from(*b as i64));
+            let result = match self.operator {
+                Arithmetic::Multiply => small_a * small_b,
+                _ => small_a * left_factor + small_b * right_factor,
+            };
+            all_fit &= small_a == *a && small_b == *b && result.unsigned_abs() < limit;
+            result
+        };
+        let values = left.values().iter().zip(right.values()).map(value).collect();
+        all_fit.then_some(values)
+    }
 }
 
 /// 1 for a power below zero.

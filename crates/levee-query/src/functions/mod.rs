@@ -1,28 +1,37 @@
-//! Functions that Levee adds to DataFusion's, or puts in their place.
+//! The code behind SQL's operators and functions.
+//!
+//! The binder has settled every type before it calls anything here, so no function chooses between overloads or
+//! coerces an argument. There are three kinds:
+//! - An [`Operation`] is one of Levee's own. It is plain data, so a worker can be sent it.
+//! - A [`closure()`] holds something of its statement, such as the catalog. It runs only where it was made.
+//! - The [`library()`] has those of DataFusion and datafusion-spark, which the binder's registry picks by name.
 
-mod ansi;
+mod arithmetic;
 mod arrays;
-mod databricks;
+mod bytes;
+mod call;
+mod cast;
+mod closure;
+mod compare;
+mod dates;
 mod decimal;
-mod interval;
-mod kernel;
+mod framed;
+mod intervals;
+mod json;
+mod library;
+mod math;
 mod nested;
-mod recipe;
-mod sleep;
+mod operation;
+mod patterns;
+mod regex;
 mod text;
-mod time;
 mod zorder;
 
-pub use ansi::{Arithmetic, OnFailure, cast_to, checked, is_subquery};
-pub(crate) use arrays::ARRAY_OF_ROWS;
-pub use arrays::{ZERO_BASED, array_of_rows, from_literal, is_zero_based};
-pub(crate) use databricks::register;
-pub use databricks::taking;
-pub use decimal::decimal_arithmetic;
-pub use interval::{interval_length, interval_part};
-pub use kernel::{effect, kernel};
-pub(crate) use nested::only_element;
-pub use nested::{MAP, StructField, element_at};
-pub(crate) use recipe::{Recipe, is_same};
+pub use call::{Arithmetic, Call, Comparison, Quantifier};
+pub use closure::closure;
+pub use framed::framed;
+pub use library::library;
+pub use operation::Operation;
+pub(crate) use operation::Primitive;
 pub use text::quote_literal;
 pub use zorder::ZOrder;

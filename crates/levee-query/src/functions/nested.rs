@@ -1,179 +1,101 @@
-//! Building maps, and reaching into structs, arrays and maps.
+//! Building structs, arrays and maps, and reaching into them.
 
-use std::any::Any;
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, UInt64Array, make_comparator};
-use arrow::buffer::OffsetBuffer;
-use arrow::compute::{SortOptions, interleave, take};
-use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Int64Type};
-use datafusion::logical_expr::{
-    ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature, Volatility,
+use arrow::array::{
+    Array, ArrayRef, AsArray, ListArray, MapArray, StructArray, UInt64Array, make_comparator, new_empty_array,
 };
-use levee_error::{Result, refuse, suggestion};
-use levee_schema::same_name;
-use levee_values::{Arrow, cast, check_distinct_keys, column_type, entries, field_of};
+use arrow::buffer::{NullBuffer, OffsetBuffer};
+use arrow::compute::{SortOptions, interleave, take};
+use arrow::datatypes::{DataType as ArrowType, FieldRef, Int64Type};
+use levee_error::{Result, refuse};
+use levee_values::{Arrow, check_distinct_keys, entries, field_of};
 
-use super::kernel::{kernel, on_arrays};
-use crate::external;
+use super::call::Call;
 
-/// The name under which `map(…)` is registered.
-pub const MAP: &str = "map_of_pairs";
-
-/// `s.a`, whatever the case of `a`. Of an array of structs, the array of that field.
-#[derive(Debug, PartialEq, Eq, Hash)]
-pub struct StructField {
-    /// The field's name after a dot.
-    label: String,
-    signature: Signature,
-}
-
-impl StructField {
-    pub fn call(parent: Expr, name: &str) -> Expr {
-        let signature = Signature::any(1, Volatility::Immutable);
-        ScalarUDF::from(Self { label: format!(".{name}"), signature }).call(vec![parent])
-    }
-
-    /// The parent and the field's name, if the expression is such a call.
-    pub(crate) fn of(expression: &Expr) -> Option<(&Expr, &str)> {
-        let Expr::ScalarFunction(call) = expression else { return None };
-        let function: &dyn Any = call.func.inner().as_ref();
-        Some((call.args.first()?, function.downcast_ref::<Self>()?.field_name()))
-    }
-
-    pub(super) fn field_name(&self) -> &str {
-        &self.label[1..]
-    }
-
-    fn locate(&self, parent: &ArrowType) -> Result<(usize, ArrowType)> {
-        let name = self.field_name();
-        match parent {
-            ArrowType::Struct(fields) => match fields.iter().position(|field| same_name(field.name(), name)) {
-                Some(index) => Ok((index, fields[index].data_type().clone())),
-                None => {
-                    let nearest = suggestion(name, fields.iter().map(|field| field.name()));
-                    refuse!(FieldNotFound, "There is no field `{name}` in {}.{nearest}", column_type(parent)?)
-                }
-            },
-            ArrowType::List(item) => {
-                self.locate(item.data_type()).map(|(at, field)| (at, ArrowType::new_list(field, true)))
-            }
-            other => refuse!(FieldNotFound, "A value of type {} has no field `{name}`.", column_type(other)?),
-        }
-    }
-
-    fn extract(&self, parent: &ArrayRef, to: &ArrowType) -> Result<ArrayRef> {
-        let (ArrowType::List(_), ArrowType::List(item)) = (parent.data_type(), to) else {
-            return field_of(parent, self.locate(parent.data_type())?.0);
-        };
-        let (offsets, items) = entries(parent)?;
-        let fields = self.extract(&items, item.data_type())?;
-        Ok(Arc::new(ListArray::try_new(item.clone(), offsets, fields, parent.nulls().cloned()).or_internal()?))
+pub(super) fn item_of(array: &ArrowType) -> Result<&FieldRef> {
+    match array {
+        ArrowType::List(item) | ArrowType::Map(item, _) => Ok(item),
+        other => refuse!(Internal, "An array or a map was typed as {other}."),
     }
 }
 
-impl ScalarUDFImpl for StructField {
-    fn name(&self) -> &str {
-        &self.label
-    }
-
-    fn signature(&self) -> &Signature {
-        &self.signature
-    }
-
-    fn return_type(&self, arguments: &[ArrowType]) -> datafusion::common::Result<ArrowType> {
-        self.locate(&arguments[0]).map(|(_, field)| field).map_err(external)
-    }
-
-    fn invoke_with_args(&self, call: ScalarFunctionArgs) -> datafusion::common::Result<ColumnarValue> {
-        on_arrays(call, |arguments, to| self.extract(&arguments[0], to))
-    }
+/// Arrays of the type `of`.
+pub(super) fn list(
+    of: &ArrowType,
+    offsets: OffsetBuffer<i32>,
+    items: ArrayRef,
+    nulls: Option<NullBuffer>,
+) -> Result<ArrayRef> {
+    Ok(Arc::new(ListArray::try_new(item_of(of)?.clone(), offsets, items, nulls).or_internal()?))
 }
 
-/// `map(k1, v1, k2, v2, …)`. The planner has given the keys one type, and the values one.
-pub(super) fn map() -> ScalarUDF {
-    let typing = |arguments: &[ArrowType]| {
-        if !arguments.len().is_multiple_of(2) || arguments.chunks(2).any(|pair| *pair != arguments[..2]) {
-            refuse!(TypeMismatch, "map(…) takes keys of one type, each followed by a value, and values of one type.");
-        }
-        let entry = vec![
-            ArrowField::new("key", arguments[0].clone(), false),
-            ArrowField::new("value", arguments[1].clone(), true),
-        ];
-        Ok(ArrowType::Map(Arc::new(ArrowField::new_struct("entries", entry, false)), false))
-    };
-    kernel(MAP, typing, build_map)
+pub(super) fn field(parent: &ArrayRef, index: usize, to: &ArrowType) -> Result<ArrayRef> {
+    if !matches!(parent.data_type(), ArrowType::List(_)) {
+        return field_of(parent, index);
+    }
+    let (offsets, items) = entries(parent)?;
+    list(to, offsets, field(&items, index, item_of(to)?.data_type())?, parent.nulls().cloned())
 }
 
-fn build_map(arguments: &[ArrayRef], to: &ArrowType) -> Result<ArrayRef> {
-    let (ArrowType::Map(entry, _), rows, pairs) = (to, arguments[0].len(), arguments.len() / 2) else {
-        refuse!(Internal, "map(…) was typed as {to}.")
-    };
-    let ArrowType::Struct(fields) = entry.data_type() else { refuse!(Internal, "A map has no entries.") };
-    let order: Vec<_> = (0..rows).flat_map(|row| (0..pairs).map(move |pair| (pair, row))).collect();
+pub(super) fn structs(of: &ArrowType, columns: Vec<ArrayRef>, rows: usize) -> Result<StructArray> {
+    let ArrowType::Struct(fields) = of else { refuse!(Internal, "A struct was typed as {of}.") };
+    StructArray::try_new_with_length(fields.clone(), columns, None, rows).or_internal()
+}
+
+pub(super) fn make_struct(call: &Call<'_>) -> Result<ArrayRef> {
+    Ok(Arc::new(structs(call.result, call.arguments.to_vec(), call.rows)?))
+}
+
+/// The first row's values of all these arrays, then the second row's, and so on.
+fn row_by_row<'a>(arrays: impl Iterator<Item = &'a ArrayRef>, rows: usize, of: &ArrowType) -> Result<ArrayRef> {
+    let arrays: Vec<&dyn Array> = arrays.map(AsRef::as_ref).collect();
+    let order: Vec<_> = (0..rows).flat_map(|row| (0..arrays.len()).map(move |array| (array, row))).collect();
+    if order.is_empty() { Ok(new_empty_array(of)) } else { interleave(&arrays, &order).or_internal() }
+}
+
+pub(super) fn make_array(call: &Call<'_>) -> Result<ArrayRef> {
+    let items = row_by_row(call.arguments.iter(), call.rows, item_of(call.result)?.data_type())?;
+    list(call.result, OffsetBuffer::from_repeated_length(call.arguments.len(), call.rows), items, None)
+}
+
+pub(super) fn make_map(call: &Call<'_>) -> Result<ArrayRef> {
+    let entry = item_of(call.result)?;
+    let ArrowType::Struct(pair) = entry.data_type() else { refuse!(Internal, "A map has no entries.") };
     let side =
-        |first| interleave(&arguments.iter().skip(first).step_by(2).map(AsRef::as_ref).collect::<Vec<_>>(), &order);
-    let (keys, values) = (side(0).or_internal()?, side(1).or_internal()?);
+        |first: usize| row_by_row(call.arguments.iter().skip(first).step_by(2), call.rows, pair[first].data_type());
+    let (keys, values) = (side(0)?, side(1)?);
     if keys.logical_null_count() > 0 {
         refuse!(NullMapKey, "A map's key cannot be NULL.");
     }
-    let offsets = OffsetBuffer::from_lengths(std::iter::repeat_n(pairs, rows));
+    let offsets = OffsetBuffer::from_repeated_length(call.arguments.len() / 2, call.rows);
     check_distinct_keys(&keys, &offsets)?;
-    let pairs = StructArray::try_new(fields.clone(), vec![keys, values], None).or_internal()?;
+    let pairs = structs(entry.data_type(), vec![keys.clone(), values], keys.len())?;
     Ok(Arc::new(MapArray::try_new(entry.clone(), offsets, pairs, None, false).or_internal()?))
 }
 
-/// `element_at(map, key)`, or `element_at(array, n)` from 1 and backwards from -1. What is not there is NULL.
-pub(super) fn element_function() -> ScalarUDF {
-    let typing = |arguments: &[ArrowType]| match arguments {
-        [ArrowType::List(item), index] if index.is_integer() || index.is_null() => Ok(item.data_type().clone()),
-        [ArrowType::Map(entry, _), _] if let ArrowType::Struct(pair) = entry.data_type() => {
-            Ok(pair[1].data_type().clone())
-        }
-        _ => refuse!(TypeMismatch, "element_at takes an array and a position, or a map and a key."),
+/// Each collection's positions among all the items, and those items. A NULL has none.
+pub(super) fn spans(collections: &ArrayRef) -> Result<(Vec<Range<usize>>, ArrayRef)> {
+    let (offsets, items) = entries(collections)?;
+    let span = |(row, ends): (usize, &[i32])| {
+        if collections.is_valid(row) { ends[0] as usize..ends[1] as usize } else { 0..0 }
     };
-    let body = |arguments: &[ArrayRef], _: &ArrowType| {
-        let (offsets, items) = entries(&arguments[0])?;
-        let spans = offsets.windows(2).map(|ends| ends[0] as usize..ends[1] as usize).enumerate();
-        let (values, found): (_, Vec<_>) = if matches!(arguments[0].data_type(), ArrowType::Map(..)) {
-            let keys = items.as_struct().column(0);
-            let compare =
-                make_comparator(keys, &cast(&arguments[1], keys.data_type())?, SortOptions::default()).or_internal()?;
-            (
-                items.as_struct().column(1),
-                spans.map(|(row, mut span)| span.find(|&key| compare(key, row).is_eq())).collect(),
-            )
-        } else {
-            let positions = cast(&arguments[1], &ArrowType::Int64)?;
-            let nth = |((_, mut span), n): ((usize, std::ops::Range<usize>), Option<i64>)| {
-                let skipped = usize::try_from(n?.unsigned_abs()).ok()?.checked_sub(1)?;
-                if n? > 0 { span.nth(skipped) } else { span.nth_back(skipped) }
-            };
-            (&items, spans.zip(positions.as_primitive::<Int64Type>()).map(nth).collect())
-        };
-        take(values, &found.into_iter().map(|index| Some(index? as u64)).collect::<UInt64Array>(), None).or_internal()
-    };
-    kernel("element_at", typing, body)
+    Ok((offsets.windows(2).enumerate().map(span).collect(), items))
 }
 
-pub fn element_at(collection: Expr, key: Expr) -> Expr {
-    element_function().call(vec![collection, key])
+pub(super) fn pick(items: &ArrayRef, positions: impl Iterator<Item = Option<usize>>) -> Result<ArrayRef> {
+    take(items, &positions.map(|position| Some(position? as u64)).collect::<UInt64Array>(), None).or_internal()
 }
 
-/// The one element of an array that gathers a scalar subquery's rows.
-pub(crate) fn only_element(rows: Expr) -> Expr {
-    let typing = |arguments: &[ArrowType]| match &arguments[0] {
-        ArrowType::List(item) => Ok(item.data_type().clone()),
-        other => Ok(other.clone()),
-    };
-    let body = |arguments: &[ArrayRef], _: &ArrowType| {
-        let (offsets, items) = entries(&arguments[0])?;
-        let only = |ends: &[i32]| match ends[1] - ends[0] {
-            0 => Ok(None),
-            1 => Ok(Some(u64::from(ends[0].unsigned_abs()))),
-            _ => Err(crate::failure::too_many_rows()),
-        };
-        take(&items, &offsets.windows(2).map(only).collect::<Result<UInt64Array>>()?, None).or_internal()
-    };
-    super::Recipe::OnlyElement.making(kernel("only_element", typing, body)).call(vec![rows])
+pub(super) fn element(call: &Call<'_>) -> Result<ArrayRef> {
+    let ((spans, items), wanted) = (spans(&call.arguments[0])?, &call.arguments[1]);
+    if matches!(call.arguments[0].data_type(), ArrowType::Map(..)) {
+        let pairs = items.as_struct();
+        let compare = make_comparator(pairs.column(0), wanted, SortOptions::default()).or_internal()?;
+        let found = spans.into_iter().enumerate().map(|(row, mut span)| span.find(|&key| compare(key, row).is_eq()));
+        return pick(pairs.column(1), found);
+    }
+    let nth = |(mut span, n): (Range<usize>, Option<i64>)| span.nth(usize::try_from(n?).ok()?.checked_sub(1)?);
+    pick(&items, spans.into_iter().zip(wanted.as_primitive::<Int64Type>()).map(nth))
 }

@@ -1,51 +1,60 @@
-//! Postgres's functions that build text: quoting, `format` and JSON objects.
+//! Functions that build text: joining, padding, quoting and `format`.
 
-use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, StringArray};
-use arrow::datatypes::DataType;
-use datafusion::logical_expr::ScalarUDF;
+use arrow::compute::kernels::concat_elements::concat_elements_dyn;
 use levee_error::{Result, error, refuse};
 use levee_schema::quote_identifier;
-use levee_values::{Style, render};
+use levee_values::{Arrow, Style, render};
 
-use super::kernel::kernel;
+use super::call::{Body, Call};
 
-type Texts<'a> = &'a [Option<String>];
+pub(super) const FUNCTIONS: &[(&str, Body)] = &[
+    ("quote_ident", |call| of_texts(call, |texts| Ok(texts[0].as_deref().map(quote_identifier)))),
+    ("quote_literal", |call| of_texts(call, |texts| Ok(texts[0].as_deref().map(quote_literal)))),
+    ("quote_nullable", |call| of_texts(call, |texts| Ok(Some(nullable(texts[0].as_deref()))))),
+    ("format", |call| of_texts(call, format)),
+    ("postgres_text", |call| of_texts(call, |texts| Ok(texts[0].clone()))),
+    ("vector_text", vector_text),
+];
 
-pub(super) fn functions() -> [ScalarUDF; 7] {
-    [
-        of_texts("quote_ident", 1..=1, |texts| Ok(texts[0].as_deref().map(quote_identifier))),
-        of_texts("quote_literal", 1..=1, |texts| Ok(texts[0].as_deref().map(quote_literal))),
-        of_texts("quote_nullable", 1..=1, |texts| Ok(Some(nullable(texts[0].as_deref())))),
-        of_texts("format", 1..=usize::MAX, format),
-        of_texts("like_escape", 2..=2, like_escape),
-        json_object("json_build_object"),
-        json_object("jsonb_build_object"),
-    ]
+pub(super) fn concatenate(call: &Call<'_>) -> Result<ArrayRef> {
+    concat_elements_dyn(&call.arguments[0], &call.arguments[1]).or_internal()
 }
 
-fn text(values: &ArrayRef, row: usize, style: Style) -> Result<Option<String>> {
-    values.logical_nulls().is_none_or(|nulls| nulls.is_valid(row)).then(|| render(values, row, style)).transpose()
+pub(super) fn pad(call: &Call<'_>, length: u32) -> Result<ArrayRef> {
+    let padded =
+        |row| call.text(0, row).chars().chain(std::iter::repeat(' ')).take(length as usize).collect::<String>();
+    call.map::<StringArray, _>(|row| Ok(Some(padded(row))))
 }
 
-fn of_texts(
-    name: &'static str,
-    count: RangeInclusive<usize>,
-    body: fn(Texts<'_>) -> Result<Option<String>>,
-) -> ScalarUDF {
-    let typing = move |arguments: &[DataType]| match count.contains(&arguments.len()) {
-        true => Ok(DataType::Utf8),
-        false => refuse!(TypeMismatch, "{name} does not take {} arguments.", arguments.len()),
+pub(super) fn unpad(call: &Call<'_>) -> Result<ArrayRef> {
+    call.map::<StringArray, _>(|row| Ok(Some(call.text(0, row).trim_end_matches(' '))))
+}
+
+/// Runs a body on each row's arguments as Postgres would send them.
+fn of_texts(call: &Call<'_>, body: fn(&[Option<String>]) -> Result<Option<String>>) -> Result<ArrayRef> {
+    let nulls: Vec<_> = call.arguments.iter().map(Array::logical_nulls).collect();
+    let row = |row| {
+        let text = |(values, nulls): (&ArrayRef, &Option<arrow::buffer::NullBuffer>)| {
+            nulls
+                .as_ref()
+                .is_none_or(|nulls| nulls.is_valid(row))
+                .then(|| render(values, row, Style::Postgres))
+                .transpose()
+        };
+        body(&call.arguments.iter().zip(&nulls).map(text).collect::<Result<Vec<_>>>()?)
     };
-    kernel(name, typing, move |arguments, _| {
-        let row =
-            |row| body(&arguments.iter().map(|values| text(values, row, Style::Postgres)).collect::<Result<Vec<_>>>()?);
-        Ok(Arc::new((0..arguments[0].len()).map(row).collect::<Result<StringArray>>()?))
-    })
+    Ok(Arc::new((0..call.rows).map(row).collect::<Result<StringArray>>()?))
 }
 
+/// An `int2vector` or `oidvector` is its numbers with spaces between.
+fn vector_text(call: &Call<'_>) -> Result<ArrayRef> {
+    of_texts(call, |texts| Ok(texts[0].as_ref().map(|array| array.trim_matches(['{', '}']).replace(',', " "))))
+}
+
+/// Text as a string literal of SQL.
 pub fn quote_literal(text: &str) -> String {
     format!("'{}'", text.replace('\'', "''"))
 }
@@ -54,7 +63,7 @@ fn nullable(text: Option<&str>) -> String {
     text.map_or("NULL".to_owned(), quote_literal)
 }
 
-fn format(texts: Texts<'_>) -> Result<Option<String>> {
+fn format(texts: &[Option<String>]) -> Result<Option<String>> {
     let Some(pattern) = &texts[0] else { return Ok(None) };
     let (mut result, mut pattern, mut values) = (String::new(), pattern.chars(), texts[1..].iter());
     let mut next =
@@ -69,42 +78,4 @@ fn format(texts: Texts<'_>) -> Result<Option<String>> {
         }
     }
     Ok(Some(result))
-}
-
-/// A pattern of `LIKE … ESCAPE c`, spelled with the backslash that DataFusion knows.
-fn like_escape(texts: Texts<'_>) -> Result<Option<String>> {
-    let [Some(pattern), Some(escape)] = texts else { return Ok(None) };
-    if escape.chars().count() > 1 {
-        refuse!(InvalidValue, "ESCAPE takes one character, not '{escape}'.");
-    }
-    let (mut spelled, mut signs) = (String::new(), pattern.chars());
-    while let Some(sign) = signs.next() {
-        match escape.starts_with(sign).then(|| signs.next()) {
-            Some(None) => refuse!(InvalidValue, "A LIKE pattern cannot end with its escape character."),
-            Some(Some(literal)) => spelled.extend(['\\', literal]),
-            None => spelled.extend((sign == '\\').then_some('\\').into_iter().chain([sign])),
-        }
-    }
-    Ok(Some(spelled))
-}
-
-fn json_object(name: &'static str) -> ScalarUDF {
-    let typing = move |arguments: &[DataType]| match arguments.len().is_multiple_of(2) {
-        true => Ok(DataType::Utf8),
-        false => refuse!(TypeMismatch, "{name} takes keys, each followed by a value."),
-    };
-    kernel(name, typing, |arguments, _| {
-        let member = |pair: &[ArrayRef], row| {
-            let key =
-                text(&pair[0], row, Style::Postgres)?.ok_or_else(|| error!(NullMapKey, "A key cannot be NULL."))?;
-            let value = text(&pair[1], row, Style::Json)?.unwrap_or("null".to_owned());
-            Ok(format!("{}:{value}", serde_json::Value::from(key)))
-        };
-        let object = |row| {
-            let members = arguments.chunks(2).map(|pair| member(pair, row)).collect::<Result<Vec<_>>>()?;
-            Ok(Some(format!("{{{}}}", members.join(","))))
-        };
-        let rows = arguments.first().map_or(1, |keys| keys.len());
-        Ok(Arc::new((0..rows).map(object).collect::<Result<StringArray>>()?))
-    })
 }

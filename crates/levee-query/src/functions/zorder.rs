@@ -8,11 +8,11 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BinaryArray};
 use arrow::datatypes::DataType;
 use arrow::row::{RowConverter, Rows, SortField};
-use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::{Expr, Volatility};
 use levee_error::Result;
 use levee_values::Arrow;
 
-use super::kernel::kernel;
+use super::{Call, closure};
 
 const RANK_BITS: u32 = 16;
 const SAMPLE: usize = 1 << 15;
@@ -32,6 +32,7 @@ fn sortable(column: &ArrayRef) -> Result<Rows> {
 }
 
 impl ZOrder {
+    /// Samples a batch of the key columns.
     pub fn observe(&mut self, columns: &[ArrayRef]) -> Result<()> {
         self.samples.resize(columns.len(), Vec::new());
         for (sample, column) in self.samples.iter_mut().zip(columns) {
@@ -50,12 +51,12 @@ impl ZOrder {
     /// The sort key over the observed columns.
     pub fn key(mut self, columns: Vec<Expr>) -> Expr {
         self.samples.iter_mut().for_each(|sample| sample.sort());
-        let body = move |columns: &[ArrayRef], _: &DataType| {
-            let columns = columns.iter().map(sortable).collect::<Result<Vec<_>>>()?;
-            let rows = columns.first().map_or(0, Rows::num_rows);
-            Ok(Arc::new(BinaryArray::from_iter_values((0..rows).map(|row| self.interleave(&columns, row)))) as ArrayRef)
+        let body = move |call: &Call<'_>| {
+            let columns = call.arguments.iter().map(sortable).collect::<Result<Vec<_>>>()?;
+            Ok(Arc::new(BinaryArray::from_iter_values((0..call.rows).map(|row| self.interleave(&columns, row))))
+                as ArrayRef)
         };
-        kernel("zorder", |_| Ok(DataType::Binary), body).call(columns)
+        closure("zorder", DataType::Binary, Volatility::Immutable, body).call(columns)
     }
 
     fn interleave(&self, columns: &[Rows], row: usize) -> Vec<u8> {

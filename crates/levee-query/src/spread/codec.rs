@@ -1,13 +1,13 @@
 //! Levee's own plan nodes and functions, on their way to a worker.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use datafusion::common::config::ConfigOptions;
-use datafusion::common::{DataFusionError, Result, exec_datafusion_err, not_impl_err};
-use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder, TaskContext};
+use datafusion::common::{Result, not_impl_err};
+use datafusion::execution::{FunctionRegistry, SessionState, TaskContext};
 use datafusion::logical_expr::ScalarUDF;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_proto::physical_plan::{PhysicalExtensionCodec, PhysicalProtoConverterExtension};
@@ -15,40 +15,36 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio_util::sync::CancellationToken;
 
-use super::sink::{SinkExec, SinkReader};
+use super::sink::{SinkExec, SinkReader, unusable};
 use crate::external;
-use crate::functions::{self, Recipe};
+use crate::functions::{Primitive, library};
+use crate::optimizer::Opaque;
 use crate::scan::{Part, Scan, Scanned};
-
-/// The functions that every server has.
-pub(crate) fn library() -> Result<&'static SessionState> {
-    static LIBRARY: LazyLock<Result<SessionState>> = LazyLock::new(|| {
-        let mut state = SessionStateBuilder::new().with_default_features().build();
-        functions::register(&mut state).map(|()| state)
-    });
-    LIBRARY.as_ref().map_err(unusable)
-}
-
-pub(super) fn unusable(cause: impl std::fmt::Display) -> DataFusionError {
-    exec_datafusion_err!("{cause}")
-}
+use crate::stoppable::{UNLESS_ABANDONED, unless_abandoned};
 
 #[derive(Serialize, Deserialize)]
 enum Node {
     Scan(Arc<Scanned>, Vec<Vec<Part>>),
     Sink(String),
+    Opaque,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Codec {
     read_sink: Option<SinkReader>,
-    /// The statement's own functions that were met, by name.
-    recipes: Mutex<BTreeMap<String, Recipe>>,
+    /// Levee's own functions that were met, by name.
+    primitives: Mutex<BTreeMap<String, Primitive>>,
+    /// The part of a plan that could not be encoded.
+    pub unsendable: Mutex<Option<String>>,
 }
 
 impl Codec {
     pub(super) fn new(read_sink: SinkReader) -> Self {
-        Self { read_sink: Some(read_sink), recipes: Mutex::default() }
+        Self { read_sink: Some(read_sink), ..Self::default() }
+    }
+
+    fn refuse(&self, part: String) -> Result<()> {
+        not_impl_err!("{} cannot be sent", self.unsendable.lock().insert(part))
     }
 }
 
@@ -62,7 +58,8 @@ impl PhysicalExtensionCodec for Codec {
         let node = match (node.downcast_ref::<Scan>(), node.downcast_ref::<SinkExec>()) {
             (Some(scan), _) => Node::Scan(scan.scanned.clone(), scan.tasks.clone()),
             (_, Some(sink)) => Node::Sink(sink.sink.describe().map_err(external)?),
-            _ => return not_impl_err!("{} cannot be sent", node.name()),
+            _ if node.downcast_ref::<Opaque>().is_some() => Node::Opaque,
+            _ => return self.refuse(node.name().to_owned()),
         };
         serde_json::to_writer(out, &node).map_err(unusable)
     }
@@ -76,20 +73,22 @@ impl PhysicalExtensionCodec for Codec {
     ) -> Result<Arc<dyn ExecutionPlan>> {
         match (serde_json::from_slice(bytes).map_err(unusable)?, inputs, self.read_sink) {
             (Node::Scan(scanned, tasks), ..) => Ok(Scan::of(scanned, tasks)),
+            (Node::Opaque, [input], _) => Ok(Opaque::over(input.clone())),
             (Node::Sink(text), [input], Some(read)) => {
                 Ok(SinkExec::over(input.clone(), read(&text).map_err(external)?))
             }
-            _ => not_impl_err!("a sink cannot stand here"),
+            _ => not_impl_err!("this node cannot stand here"),
         }
     }
 
     /// Every function travels by its name, since datafusion-distributed asks no codec of ours about one.
     fn try_encode_udf(&self, function: &ScalarUDF, _: &mut Vec<u8>) -> Result<()> {
-        let registered = library()?.scalar_functions().get(function.name());
-        match Recipe::of(function) {
-            Some(recipe) => drop(self.recipes.lock().insert(function.name().to_owned(), recipe)),
-            None if registered.is_some_and(|registered| functions::is_same(function, registered)) => {}
-            None => return not_impl_err!("the function {} cannot be sent", function.name()),
+        let name = function.name();
+        match Primitive::of(function) {
+            Some(primitive) => drop(self.primitives.lock().insert(name.to_owned(), primitive.clone())),
+            None if name == UNLESS_ABANDONED => {}
+            None if library().scalar_functions().get(name).is_some_and(|known| **known == *function) => {}
+            None => return self.refuse(format!("the function {name}")),
         }
         Ok(())
     }
@@ -100,7 +99,7 @@ impl PhysicalExtensionCodec for Codec {
 pub(crate) struct Environment {
     zone: Option<String>,
     batch_rows: String,
-    recipes: Vec<Recipe>,
+    primitives: Vec<Primitive>,
 }
 
 impl Environment {
@@ -108,15 +107,16 @@ impl Environment {
 
     /// For all that the codec has encoded.
     pub(crate) fn new(options: &ConfigOptions, codec: &Codec) -> Self {
-        let (execution, recipes) = (&options.execution, codec.recipes.lock().values().cloned().collect());
-        Self { zone: execution.time_zone.clone(), batch_rows: execution.batch_size.to_string(), recipes }
+        let (execution, primitives) = (&options.execution, codec.primitives.lock().values().cloned().collect());
+        Self { zone: execution.time_zone.clone(), batch_rows: execution.batch_size.to_string(), primitives }
     }
 
     pub(crate) fn applied_to(&self, mut state: SessionState, abandoned: &CancellationToken) -> Result<SessionState> {
         let options = state.config_mut().options_mut();
         options.execution.time_zone = self.zone.clone();
         options.set("datafusion.execution.batch_size", &self.batch_rows)?;
-        for function in self.recipes.iter().filter_map(|recipe| recipe.function(abandoned)) {
+        let own = self.primitives.iter().map(|primitive| Arc::new(primitive.clone().into()));
+        for function in own.chain([unless_abandoned(abandoned.clone())]) {
             state.register_udf(function)?;
         }
         Ok(state)

@@ -15,11 +15,10 @@
 //! - A plan of which any part cannot be sent runs whole on its own server.
 
 mod codec;
+mod compiled;
 mod planner;
 mod run;
 mod sink;
 
-pub(crate) use codec::{Codec, Environment, library};
 pub(crate) use planner::Spreader;
-pub use run::Placement;
 pub use sink::{Sink, SinkReader, Written};

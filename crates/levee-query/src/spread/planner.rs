@@ -10,7 +10,7 @@ use datafusion::common::tree_node::{TreeNode, TreeNodeRecursion};
 use datafusion::datasource::source_as_provider;
 use datafusion::execution::context::QueryPlanner;
 use datafusion::execution::runtime_env::RuntimeEnv;
-use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use datafusion::execution::{FunctionRegistry, SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::ExecutionPlan;
 use datafusion_distributed::{
@@ -24,11 +24,13 @@ use levee_cluster::{Cluster, HeaderMap, Members, Port};
 use levee_store::Folder;
 use tokio_util::sync::CancellationToken;
 
-use super::codec::{Codec, Environment, unusable};
-use super::sink::{Sink, SinkExec, SinkReader};
-use crate::compute::{stoppable, threads};
+use super::codec::{Codec, Environment};
+use super::sink::{Sink, SinkExec, SinkReader, unusable};
+use crate::compute::threads;
+use crate::functions::library;
 use crate::scan::{AlwaysDivide, Scan};
-use crate::{DeltaTable, FileSet, functions};
+use crate::stoppable::stoppable;
+use crate::{DeltaTable, FileSet};
 
 #[derive(Debug)]
 pub(crate) struct Spreader {
@@ -45,7 +47,7 @@ pub(super) struct Spread {
 }
 
 /// Why a plan runs on its own server.
-pub(super) type Reason = String;
+pub(crate) type Reason = String;
 
 const SMALL: &str = "it reads little";
 
@@ -59,9 +61,9 @@ impl Spreader {
     ) -> levee_error::Result<Self> {
         let (cluster, min_bytes) = (Cluster::join(&options, &warehouse.location()), options.min_bytes);
         let prepare = move |session: SessionStateBuilder, headers: &HeaderMap, abandoned| {
-            let mut state =
-                session.with_runtime_env(memory.clone()).with_distributed_user_codec(Codec::new(read_sink)).build();
-            functions::register(&mut state)?;
+            let session = session.with_runtime_env(memory.clone()).with_distributed_user_codec(Codec::new(read_sink));
+            let mut state = session.build();
+            register_library(&mut state)?;
             let header = headers.get(Environment::HEADER).map_or(&[][..], |header| header.as_bytes());
             Environment::from_header(header)?.applied_to(state, &abandoned)
         };
@@ -85,15 +87,12 @@ impl Spreader {
             return Ok(Err("fewer than two workers answer".to_owned()));
         }
         let state = divisible(state);
-        // A fault of the statement's own shows again when it is planned for this server.
-        let Ok(plan) = state.create_physical_plan(logical).await else {
-            return Ok(Err("a subquery of it cannot become a join".to_owned()));
-        };
+        let plan = state.create_physical_plan(logical).await?;
         let mut plan = plan.transform_up(|node| stoppable(node, &state, abandoned))?.data;
         if let Some(sink) = sink {
             plan = SinkExec::plan(plan, sink.clone(), state.config().target_partitions())?;
         }
-        let environment = match self.objection(&plan)?.map_or_else(|| self.rehearse(&plan, &state), Err) {
+        let environment = match self.objection(&plan)?.map_or_else(|| self.round_trip(&plan, &state), Err) {
             Ok(environment) => environment,
             Err(reason) => return Ok(Err(reason)),
         };
@@ -137,26 +136,33 @@ impl Spreader {
     }
 
     /// Does to the plan what sending it would.
-    fn rehearse(&self, plan: &Arc<dyn ExecutionPlan>, state: &SessionState) -> Result<Environment, Reason> {
+    fn round_trip(&self, plan: &Arc<dyn ExecutionPlan>, state: &SessionState) -> Result<Environment, Reason> {
         let codec = Codec::new(self.read_sink);
         let attempt = || {
             let bytes = physical_plan_to_bytes_with_extension_codec(plan.clone(), &codec)?;
             let environment = Environment::new(state.config_options(), &codec);
-            let far_side = environment.applied_to(state.clone(), &CancellationToken::new())?;
+            let far_side = environment.applied_to(library().clone(), &CancellationToken::new())?;
             physical_plan_from_bytes_with_extension_codec(&bytes, &far_side.task_ctx(), &codec).map(|_| environment)
         };
-        attempt().map_err(|cause| {
-            let text = cause.message();
-            let own = text.find(" cannot be sent").map(|end| text[..end].rsplit(": ").next().unwrap_or_default());
-            format!("{} cannot be sent", own.unwrap_or("a part of it"))
-        })
+        attempt()
+            .map_err(|_| format!("{} cannot be sent", codec.unsendable.lock().as_deref().unwrap_or("a part of it")))
     }
+}
+
+fn register_library(state: &mut SessionState) -> Result<()> {
+    let library = library();
+    // By their own names, so that no alias of one library takes a name from the other.
+    for (_, function) in library.scalar_functions().iter().filter(|(name, function)| *name == function.name()) {
+        state.register_udf(function.clone())?;
+    }
+    library.aggregate_functions().values().try_for_each(|function| state.register_udaf(function.clone()).map(drop))?;
+    library.window_functions().values().try_for_each(|function| state.register_udwf(function.clone()).map(drop))
 }
 
 /// The size of all the files of the tables that a plan names, if it names any.
 fn table_bytes(plan: &LogicalPlan) -> Result<Option<u64>> {
     let mut sizes = Vec::new();
-    plan.apply_with_subqueries(|node| {
+    plan.apply(|node| {
         if let LogicalPlan::TableScan(scan) = node
             && let Ok(provider) = source_as_provider(&scan.source)
         {
@@ -183,7 +189,6 @@ fn divisible(state: &SessionState) -> SessionState {
     state.config_mut().set_extension(Arc::new(AlwaysDivide));
     let options = state.config_mut().options_mut();
     options.execution.target_partitions = options.execution.target_partitions.max(2);
-    options.optimizer.enable_physical_uncorrelated_scalar_subquery = false;
     options.optimizer.enable_join_dynamic_filter_pushdown = false;
     options.optimizer.enable_topk_dynamic_filter_pushdown = false;
     options.optimizer.enable_aggregate_dynamic_filter_pushdown = false;

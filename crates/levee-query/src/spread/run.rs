@@ -13,20 +13,11 @@ use levee_error::{Class, Error, Result, error};
 use levee_metrics::METRICS;
 use tokio_util::sync::CancellationToken;
 
-use super::planner::{Spread, Spreader};
+use super::planner::{Reason, Spread, Spreader};
 use super::{Sink, Written};
-use crate::compute::apart;
-use crate::{Executor, Planned, RowStream};
+use crate::{Planned, RowStream};
 
 const ATTEMPTS: usize = 4;
-
-/// Where a plan runs.
-pub enum Placement {
-    /// On this server, for this reason if it has peers.
-    Here(Option<String>),
-    /// In these stages.
-    Spread(String),
-}
 
 impl Spread {
     fn rows(&self) -> Result<RowStream<'static>> {
@@ -92,50 +83,34 @@ impl Spreader {
                 .map_or(stream::empty().boxed(), |first| stream::iter([Ok(first)]).chain(rest.or_else(blamed)).boxed()),
         ))
     }
-}
 
-impl Executor {
-    pub fn has_peers(&self) -> bool {
-        self.spreader.is_some()
-    }
-
-    /// Has the workers write a plan's rows, unless it is to run here. The files become `scratch`'s.
-    pub async fn write_on_workers(
+    /// Has the workers write a plan's rows, unless it is to run here. Returns their files too.
+    pub(crate) async fn write(
         &self,
+        state: &SessionState,
         plan: &LogicalPlan,
-        sink: Arc<dyn Sink>,
-        scratch: &Scratch,
-    ) -> Result<Option<Written>> {
-        let (Some(spreader), plan) = (self.spreader.clone(), self.settled(plan.clone())?) else { return Ok(None) };
-        let attempt = |state: Arc<SessionState>| {
-            let (spreader, plan, sink) = (spreader.clone(), plan.clone(), sink.clone());
-            apart(move |abandoned| async move {
-                let gather = |spread| gather(spread, Scratch::new(sink.folder().clone()));
-                spreader.attempt((&state, &plan, Some(&sink)), &abandoned, gather).await
-            })
-        };
-        let Some((written, files)) = self.frugal_if_need_be(attempt).await? else { return Ok(None) };
-        scratch.adopt(files.hand_over());
-        Ok(Some(written))
+        sink: &Arc<dyn Sink>,
+        abandoned: &CancellationToken,
+    ) -> Result<Option<(Written, Scratch)>> {
+        self.attempt((state, plan, Some(sink)), abandoned, |spread| gather(spread, Scratch::new(sink.folder().clone())))
+            .await
     }
 
-    /// With `analyze`, a plan that is spread is also run.
-    pub async fn placement(&self, plan: &LogicalPlan, analyze: bool) -> Result<Placement> {
-        let Some(spreader) = self.spreader.clone() else { return Ok(Placement::Here(None)) };
-        let (state, plan) = (self.state().clone(), self.settled(plan.clone())?);
-        let explain = move |abandoned| async move {
-            Ok(match spreader.plan(&state, &plan, None, &abandoned).await.classified()? {
-                Err(reason) => Placement::Here(Some(reason)),
-                Ok(spread) if analyze => {
-                    spread.rows()?.try_for_each(|_| std::future::ready(Ok(()))).await?;
-                    Placement::Spread(
-                        explain_analyze(spread.plan, DistributedMetricsFormat::Aggregated).await.classified()?,
-                    )
-                }
-                Ok(spread) => Placement::Spread(display_plan_ascii(&*spread.plan, false)),
-            })
-        };
-        apart(explain).await
+    /// The stages of a plan, or why it is to run here. With `analyze` they are run.
+    pub(crate) async fn explain(
+        &self,
+        state: &SessionState,
+        plan: &LogicalPlan,
+        analyze: bool,
+        abandoned: &CancellationToken,
+    ) -> Result<Result<String, Reason>> {
+        Ok(match self.plan(state, plan, None, abandoned).await.classified()? {
+            Ok(spread) if analyze => {
+                spread.rows()?.try_for_each(|_| std::future::ready(Ok(()))).await?;
+                Ok(explain_analyze(spread.plan, DistributedMetricsFormat::Aggregated).await.classified()?)
+            }
+            other => other.map(|spread| display_plan_ascii(&*spread.plan, false)),
+        })
     }
 }
 

@@ -7,8 +7,8 @@ use arrow::array::{AsArray, LargeStringArray, RecordBatch};
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType, Field, Schema};
 use async_trait::async_trait;
-use datafusion::common::Result;
 use datafusion::common::tree_node::TreeNodeRecursion;
+use datafusion::common::{DataFusionError, Result, exec_datafusion_err};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::physical_expr::expressions::Column;
 use datafusion::physical_expr::{EquivalenceProperties, LexOrdering, PhysicalExpr, PhysicalSortExpr};
@@ -23,12 +23,16 @@ use levee_delta::DataFile;
 use levee_store::Folder;
 use serde::{Deserialize, Serialize};
 
-use super::codec::unusable;
 use crate::{Planned, RowStream, external};
+
+pub(super) fn unusable(cause: impl std::fmt::Display) -> DataFusionError {
+    exec_datafusion_err!("{cause}")
+}
 
 /// What a statement does with its rows. Each of several servers may do it with a part of them.
 #[async_trait]
 pub trait Sink: Send + Sync {
+    /// The table that it writes to.
     fn folder(&self) -> &Folder;
 
     /// What a [`SinkReader`] makes the same sink from.
@@ -37,11 +41,15 @@ pub trait Sink: Send + Sync {
     /// If there are any, a part must be sorted by these columns, and hold all the rows that agree in their last column.
     fn order(&self) -> &[usize];
 
+    /// Writes one part of the rows to new files.
     async fn write(&self, rows: RowStream<'static>, scratch: &Scratch) -> levee_error::Result<Written>;
 }
 
+/// Makes a sink from its description, on a worker.
 pub type SinkReader = fn(&str) -> levee_error::Result<Arc<dyn Sink>>;
 
+/// The files that a sink has written and replaced, and how many rows it has changed.
+#[expect(missing_docs, reason = "the names say it all")]
 #[derive(Default, Serialize, Deserialize)]
 pub struct Written {
     pub added: Vec<Arc<DataFile>>,
@@ -53,6 +61,7 @@ pub struct Written {
 }
 
 impl Written {
+    /// The count of a command tag.
     pub fn rows(&self) -> u64 {
         self.inserted + self.updated + self.deleted
     }

@@ -1,4 +1,6 @@
-//! ALTER TABLE and COMMENT ON.
+//! This file parses ALTER TABLE, ALTER VIEW and COMMENT ON.
+//!
+//! Postgres and Databricks spell many actions differently, and both spellings become the same [`Alteration`].
 
 use levee_error::{Result, error};
 use levee_schema::{Alteration, ColumnPath, NewColumn, Position};

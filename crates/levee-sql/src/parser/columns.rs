@@ -1,4 +1,6 @@
-//! Column definitions, and types with what only a table's types can carry: NOT NULL and COMMENT inside a struct.
+//! This file parses column definitions and their types.
+//!
+//! Nested types are read here and not by sqlparser, because a struct's field in a table may carry NOT NULL and COMMENT.
 
 use levee_error::{Result, refuse};
 use levee_schema::{DataType, Field};

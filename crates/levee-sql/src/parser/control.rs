@@ -1,4 +1,4 @@
-//! Transaction control, cursors and settings.
+//! This file parses the statements that act on the connection: transaction control, cursors and settings.
 
 use levee_error::Result;
 use levee_schema::{Isolation, fold};

@@ -1,4 +1,5 @@
-//! CREATE and DROP.
+//! This file parses CREATE and DROP for tables, views, schemas and catalogs. Other kinds of object, such as indexes,
+//! are refused by name, so that the client does not get a mere syntax error.
 
 use levee_error::{Result, error};
 

@@ -1,4 +1,7 @@
-//! A position in a statement, and the small pieces of grammar that all statements share.
+//! A [`Cursor`] is a position among a statement's tokens, with the small pieces of grammar that all statements share.
+//!
+//! Three verbs recur. `sees` looks at the next words, `eat` consumes them if they are there, and `expect` fails if they
+//! are not.
 
 use levee_error::{Error, Notice, Result, error};
 use levee_schema::ColumnPath;

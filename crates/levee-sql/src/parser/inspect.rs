@@ -1,4 +1,4 @@
-//! DESCRIBE, SHOW and the maintenance statements.
+//! This file parses DESCRIBE and SHOW, and the maintenance statements OPTIMIZE, REORG, VACUUM and RESTORE.
 
 use levee_error::Result;
 
@@ -30,7 +30,10 @@ impl Cursor {
     }
 
     pub(super) fn show(&mut self) -> Result<Statement> {
-        self.refuse_any(&["CREATE TABLE", "PARTITIONS", "FUNCTIONS"])?;
+        self.refuse_any(&["CREATE TABLE", "PARTITIONS"])?;
+        if self.eat_any(&["FUNCTIONS", "ALL FUNCTIONS", "SYSTEM FUNCTIONS"]) {
+            return Ok(Statement::Inspect(Inspect::Functions { like: self.after("LIKE", Self::string)? }));
+        }
         let level = if self.eat("TABLES") {
             Level::Table
         } else if self.eat("VIEWS") {

@@ -1,4 +1,7 @@
-//! Constraints: CHECK, and the keys that are only recorded.
+//! This file parses constraints, whether they follow a column or stand alone.
+//!
+//! A CHECK is enforced, so a clause that would switch it off is refused. A key is only recorded, so a clause that would
+//! need it enforced is refused.
 
 use levee_error::{Result, error};
 use levee_schema::{Key, KeyKind, Reference};

@@ -1,4 +1,4 @@
-//! COPY INTO, and REPAIR TABLE.
+//! This file parses COPY INTO, which loads files that the server can reach, and REPAIR TABLE.
 
 use levee_error::{Result, refuse};
 use sqlparser::parser::Parser;

@@ -1,4 +1,7 @@
-//! The hand-written statement parser. Each file adds one family of statements to [`Cursor`].
+//! Statements are parsed by recursive descent, and the queries and expressions in them are handed to sqlparser.
+//!
+//! `cursor` has the pieces of grammar that all statements share, and `statement` has the entry points. Each other file
+//! adds the methods for one part of the grammar to [`Cursor`].
 
 mod alter;
 mod columns;

@@ -1,10 +1,11 @@
-//! Splitting text into statements, and telling which kind each is.
+//! A client's message may hold several statements. This file splits it at the semicolons, tells each statement's kind
+//! from its first words, and passes it to the parser for that kind.
 
 use std::sync::Arc;
 
 use levee_error::{Result, error};
 use levee_schema::{DataType, Field};
-use sqlparser::ast::{Query, SetExpr};
+use sqlparser::ast::{Query, SetExpr, With};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 
@@ -15,7 +16,9 @@ use crate::{CreateTable, Lifetime, Name, Parsed, Statement, Verb};
 
 const MAX_NESTING: usize = 200;
 
-/// Parses statements separated by semicolons. One that does not parse fails them all.
+/// Parses statements that are separated by semicolons, and skips empty ones.
+///
+/// If one does not parse, or uses a clause that Levee does not support, they all fail.
 pub fn parse(text: &str) -> Result<Vec<Parsed>> {
     let tokens = tokenize(&Levee::Statement, text)?;
     let statements = tokens.split_inclusive(|token| token.token == Token::SemiColon);
@@ -69,21 +72,24 @@ fn parse_whole<T>(text: &str, piece: impl FnOnce(&mut Cursor) -> Result<T>) -> R
     if *cursor.peek() == Token::EOF { Ok(parsed) } else { Err(cursor.expected("nothing more")) }
 }
 
+/// Parses a dotted name that comes as a string, as in `'sales.orders'::regclass`. Any other text is a syntax error.
 pub fn parse_name(text: &str) -> Result<Name> {
     parse_whole(text, Cursor::name).map_err(|_| error!(Syntax, "'{text}' is not a name."))
 }
 
+/// Parses text that is exactly one query, such as a view's. The tree has no positions.
 pub fn parse_query(text: &str) -> Result<Box<Query>> {
     parse_whole(text, Cursor::query)
 }
 
-/// `id INT, name STRING`
+/// Parses a list of names and types, such as `id INT, name STRING`. Any other text is an error.
 pub fn parse_columns(text: &str) -> Result<Vec<Field>> {
     parse_whole(text, |cursor| {
         cursor.separated(",", |cursor| Ok(Field::new(cursor.word()?, cursor.data_type()?.plain())))
     })
 }
 
+/// Parses text that is exactly one column type, such as `ARRAY<DECIMAL(5,2)>`.
 pub fn parse_type(text: &str) -> Result<DataType> {
     parse_whole(text, Cursor::data_type)
 }
@@ -96,7 +102,9 @@ impl Cursor {
     }
 
     fn statement(&mut self) -> Result<Statement> {
-        if self.sees_query() || self.sees("(") {
+        if self.sees("WITH") {
+            return self.after_with();
+        } else if self.sees_query() || self.sees("(") {
             return self.query().map(query_or_select_into);
         }
         if let Some(control) = self.control()? {
@@ -128,6 +136,29 @@ impl Cursor {
             "RESTORE" => self.restore(),
             _ => Err(unknown),
         }
+    }
+
+    /// WITH queries, and the query or the write that reads them.
+    fn after_with(&mut self) -> Result<Statement> {
+        let with_token = self.parser.next_token().into();
+        let recursive = self.eat("RECURSIVE");
+        let cte_tables =
+            self.parser.parse_comma_separated(Parser::parse_cte).syntax().map_err(|cause| self.here(cause))?;
+        let with = Some(With { with_token, recursive, cte_tables });
+        let misplaced = self.expected("a query, INSERT, UPDATE, DELETE or MERGE");
+        if !["SELECT", "VALUES", "(", "INSERT", "UPDATE", "DELETE", "MERGE"].iter().any(|start| self.sees(start)) {
+            return Err(misplaced);
+        }
+        let mut statement = self.statement()?;
+        match &mut statement {
+            Statement::Query(query) => query.with = with,
+            Statement::CreateTable(create) => create.query.iter_mut().for_each(|query| query.with.clone_from(&with)),
+            Statement::Insert(insert) => insert.with = with,
+            Statement::Modify(modify) => modify.with = with,
+            Statement::Merge(merge) => merge.with = with,
+            _ => return Err(misplaced),
+        }
+        Ok(statement)
     }
 
     pub(super) fn sees_query(&self) -> bool {

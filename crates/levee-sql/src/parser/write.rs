@@ -1,7 +1,10 @@
-//! INSERT, MERGE, UPDATE, DELETE, TRUNCATE and COPY.
+//! This file parses INSERT, MERGE, UPDATE, DELETE and TRUNCATE, and the COPY that exchanges rows with the client.
+//!
+//! Rules that need no catalog are checked here, such as that only a MERGE's last clause of a kind may lack a condition.
 
 use levee_error::{Class, Error, Result, error, refuse};
-use levee_schema::Matching;
+use levee_schema::{ColumnPath, Matching};
+use sqlparser::ast::Expr;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
@@ -32,6 +35,7 @@ impl Cursor {
             (matching != Matching::Position || !self.eat("DEFAULT VALUES")).then(|| self.query()).transpose()?;
         let options = options.unwrap_or_default();
         Ok(Statement::Insert(Box::new(Insert {
+            with: None,
             table,
             evolve,
             overwrite,
@@ -51,23 +55,47 @@ impl Cursor {
     }
 
     fn assignments(&mut self) -> Result<Vec<Assignment>> {
-        self.separated(",", |cursor| {
-            let path = cursor.path()?;
-            if cursor.sees("[") {
-                return Err(
-                    cursor.here(error!(AssignmentInCollection, "The array or map {path} is assigned only whole."))
-                );
+        Ok(self.separated(",", Self::assignment)?.concat())
+    }
+
+    /// `a = 1`, or `(a, b) = (1, 2)`, which is two.
+    fn assignment(&mut self) -> Result<Vec<Assignment>> {
+        if self.sees("(") {
+            let paths = self.list(Self::path)?;
+            self.expect("=")?;
+            self.eat("ROW");
+            if self.sees_query() && !self.sees("( (") {
+                return Err(self
+                    .here(error!(Unsupported, "Several columns cannot be set from one subquery; give each its own.")));
             }
-            cursor.expect("=")?;
-            Ok(Assignment { path, value: cursor.expression()? })
-        })
+            return self.paired(paths, "SET");
+        }
+        let path = self.path()?;
+        if self.sees("[") {
+            return Err(self.here(error!(AssignmentInCollection, "The array or map {path} is assigned only whole.")));
+        }
+        self.expect("=")?;
+        Ok(vec![Assignment { path, value: self.expression()? }])
+    }
+
+    /// Reads a list of values, one for each path.
+    fn paired(&mut self, paths: Vec<ColumnPath>, clause: &str) -> Result<Vec<Assignment>> {
+        let values: Vec<Expr> = self.list(Self::expression)?;
+        if paths.len() != values.len() {
+            let class = if values.len() > paths.len() { Class::TooManyColumns } else { Class::NotEnoughColumns };
+            return Err(Error::new(
+                class,
+                format!("{clause} names {} columns, and has {} values.", paths.len(), values.len()),
+            ));
+        }
+        Ok(paths.into_iter().zip(values).map(|(path, value)| Assignment { path, value }).collect())
     }
 
     fn modify(&mut self, verb: Verb, target: Target, joining: &str) -> Result<Statement> {
         let tables = |cursor: &mut Self| cursor.parser.parse_comma_separated(Parser::parse_table_and_joins).syntax();
         let joined = self.after(joining, tables)?.unwrap_or_default();
         let condition = self.after("WHERE", Self::expression)?;
-        Ok(Statement::Modify(Box::new(Modify { verb, target, joined, condition })))
+        Ok(Statement::Modify(Box::new(Modify { with: None, verb, target, joined, condition })))
     }
 
     pub(super) fn update(&mut self) -> Result<Statement> {
@@ -91,7 +119,13 @@ impl Cursor {
         }
         self.refuse_any(&["PARTITION"])?;
         self.eat_any(&["RESTRICT", "CASCADE"]);
-        Ok(Statement::Modify(Box::new(Modify { verb: Verb::Truncate, target, joined: Vec::new(), condition: None })))
+        Ok(Statement::Modify(Box::new(Modify {
+            with: None,
+            verb: Verb::Truncate,
+            target,
+            joined: Vec::new(),
+            condition: None,
+        })))
     }
 
     pub(super) fn merge(&mut self) -> Result<Statement> {
@@ -118,7 +152,7 @@ impl Cursor {
         if clauses.is_empty() && self.at_end() {
             refuse!(MergeMissingWhen, "MERGE needs at least one WHEN clause.");
         }
-        Ok(Statement::Merge(Box::new(Merge { target, evolve, source, on, clauses })))
+        Ok(Statement::Merge(Box::new(Merge { with: None, target, evolve, source, on, clauses })))
     }
 
     fn clause(&mut self) -> Result<Clause> {
@@ -154,16 +188,10 @@ impl Cursor {
         }
         let paths = self.sees("(").then(|| self.list(Self::path)).transpose()?;
         self.expect("VALUES")?;
-        let values = self.list(Self::expression)?;
-        let Some(paths) = paths else { return Ok(Action::Positional(values)) };
-        if paths.len() != values.len() {
-            let class = if values.len() > paths.len() { Class::TooManyColumns } else { Class::NotEnoughColumns };
-            return Err(Error::new(
-                class,
-                format!("INSERT names {} columns, and has {} values.", paths.len(), values.len()),
-            ));
+        match paths {
+            Some(paths) => self.paired(paths, "INSERT").map(Action::Assign),
+            None => self.list(Self::expression).map(Action::Positional),
         }
-        Ok(Action::Assign(paths.into_iter().zip(values).map(|(path, value)| Assignment { path, value }).collect()))
     }
 
     pub(super) fn copy(&mut self) -> Result<Statement> {

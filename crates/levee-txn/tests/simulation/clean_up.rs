@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use levee_store::Folder;
-use levee_txn::{TransactionScope, Warehouse};
+use levee_txn::{TableChange, TransactionScope, Warehouse};
 use object_store::ObjectStore;
 use object_store::memory::InMemory;
 use object_store::throttle::{ThrottleConfig, ThrottledStore};
@@ -19,7 +19,8 @@ async fn open(store: impl ObjectStore) -> Arc<Warehouse> {
 async fn append(server: &Arc<Warehouse>) {
     let mut transaction = begin(server.clone(), TransactionScope::Block, &[]).await.unwrap();
     let draft = &mut transaction.table(&name("a")).await.unwrap().draft;
-    draft.buffer_rows(&batch(&draft.definition(), &[(1, 0)])).await.unwrap();
+    let rows = Some(batch(&draft.definition(), &[(1, 0)]));
+    draft.stage(TableChange { rows, ..TableChange::default() }).await.unwrap();
     transaction.commit().await.unwrap();
 }
 

@@ -13,7 +13,7 @@ use levee_delta::Operation;
 use levee_error::{Class, Result, error};
 use levee_schema::{DataType, Definition, Field};
 use levee_store::Folder;
-use levee_txn::{DataChange, Draft, TemporaryTables, Transaction, TransactionScope, Warehouse};
+use levee_txn::{DataChange, Draft, Swap, TableChange, TemporaryTables, Transaction, TransactionScope, Warehouse};
 use levee_values::{Zone, arrow_schema};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
@@ -114,7 +114,8 @@ async fn rewrite(draft: &mut Draft, more: Option<Row>) -> Result<()> {
     writer.write(&batch(&draft.definition(), &rows)).await?;
     let (old, new) = (draft.snapshot().await?.files(), writer.finish().await?);
     more.iter().for_each(|_| draft.reads.record_everything());
-    draft.replace_files(&old, new, if more.is_some() { DataChange::WholeFiles } else { DataChange::None })
+    let rows = if more.is_some() { DataChange::WholeFiles } else { DataChange::None };
+    draft.stage(TableChange { swaps: vec![Swap { removed: old, added: new, rows }], ..TableChange::default() }).await
 }
 
 pub(crate) async fn create(transaction: &mut Transaction, table: &str, rows: &[Row]) -> Result<()> {
@@ -131,8 +132,7 @@ pub(crate) async fn create(transaction: &mut Transaction, table: &str, rows: &[R
     }
     let entry = TableEntry::new(transaction.names().free_oid(), name(table), Kind::Managed);
     let (rows, draft) = (batch(&definition, rows), &mut transaction.create_table(entry).await?.draft);
-    draft.set_definition(definition).await?;
-    draft.buffer_rows(&rows).await.map(drop)
+    draft.stage(TableChange { definition: Some(definition.into()), rows: Some(rows), ..TableChange::default() }).await
 }
 
 impl Client {
@@ -189,7 +189,7 @@ impl Client {
                 let row = (number, if index == 0 { (1 - tables.len() as i64) * number } else { number });
                 let draft = &mut transaction.table(&name(table)).await?.draft;
                 let mut definition = (*draft.definition()).clone();
-                draft.record_operation(
+                let operation = Some(
                     Operation::new("WRITE")
                         .with_metric("writes", 1)
                         .with_metric("columnsSeen", definition.columns.len() as u64),
@@ -197,11 +197,14 @@ impl Client {
                 if random.random_ratio(1, 3) {
                     rewrite(draft, Some(row)).await?;
                 } else {
-                    assert!(draft.buffer_rows(&batch(&definition, &[row])).await?);
+                    draft
+                        .stage(TableChange { rows: Some(batch(&definition, &[row])), ..TableChange::default() })
+                        .await?;
                 }
+                draft.stage(TableChange { operation, ..TableChange::default() }).await?;
                 if random.random_ratio(1, 8) {
                     definition.columns.push(Field::new(format!("added{number}"), DataType::Long));
-                    draft.set_definition(definition).await?;
+                    draft.stage(TableChange { definition: Some(definition.into()), ..TableChange::default() }).await?;
                 }
             }
             transaction.commit().await.map(drop)

@@ -1,0 +1,120 @@
+//! One run of a statement within a transaction: bind it, authorize it, and execute it. The commit is the session's.
+
+use std::panic::AssertUnwindSafe;
+use std::sync::OnceLock;
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use levee_catalog::{Role, User};
+use levee_error::{Notice, Result, error};
+use levee_pgcatalog::Backend;
+use levee_plan::{Access, Bound, Environment, Parameters, Privilege, appends_literals, expected_tables};
+use levee_query::{Executor, Interrupt, RowStream};
+use levee_sql::Parsed;
+use levee_txn::Transaction;
+
+use crate::connection::{Assignments, Client};
+use crate::engine::Engine;
+use crate::execute::execute;
+use crate::outcome::Outcome;
+use crate::settings::{Assignment, Settings};
+
+/// Up to this length, a text is parsed, and an INSERT of literals bound, in about the time that it takes to hand a
+/// thread's sockets to another.
+const MAX_QUICK_BYTES: usize = 4096;
+
+/// Parses a client's text. A long one holds up no other connection.
+pub fn parse(text: &str) -> Result<Vec<Parsed>> {
+    if text.len() <= MAX_QUICK_BYTES {
+        levee_sql::parse(text)
+    } else {
+        tokio::task::block_in_place(|| levee_sql::parse(text))
+    }
+}
+
+pub(crate) struct Attempt<'a> {
+    pub engine: &'a Engine,
+    pub transaction: &'a mut Transaction,
+    pub settings: &'a Settings,
+    pub notices: &'a mut Vec<Notice>,
+    pub backend: &'a Backend,
+}
+
+impl Attempt<'_> {
+    /// Binds a statement that the user may run.
+    pub(crate) async fn bind(mut self, parsed: &Parsed, parameters: Parameters) -> Result<Bound> {
+        shielded(&self.backend.interrupt, async { Ok(self.prepare(parsed, parameters).await?.0) }.boxed()).await
+    }
+
+    /// Runs a statement up to its commit. `client` has the rows of a COPY. Returns what it asks of the settings too.
+    pub(crate) async fn run(
+        mut self,
+        parsed: &Parsed,
+        parameters: Parameters,
+        client: Option<RowStream<'_>>,
+    ) -> Result<(Outcome, Vec<Assignment>)> {
+        let interrupt = &self.backend.interrupt;
+        let work = async {
+            let (bound, executor, assignments) = self.prepare(parsed, parameters).await?;
+            let outcome = match execute(bound, self.transaction, &executor, self.settings, self.notices, client).await?
+            {
+                // What `set_config` asks for is known only once every row is.
+                Outcome::Rows(rows) if assignments.is_some() => Outcome::Rows(rows.collected().await?),
+                other => other,
+            };
+            self.transaction.check_committable()?;
+            Ok((outcome, assignments.map(|asked| asked.lock().clone()).unwrap_or_default()))
+        };
+        shielded(interrupt, work.boxed()).await
+    }
+
+    async fn prepare(
+        &mut self,
+        parsed: &Parsed,
+        parameters: Parameters,
+    ) -> Result<(Bound, Executor, Option<Assignments>)> {
+        let connection = Client {
+            engine: self.engine,
+            settings: self.settings,
+            pid: self.backend.pid,
+            assignments: OnceLock::new(),
+        };
+        let expected = expected_tables(&parsed.statement, &connection, self.transaction);
+        self.transaction.refresh_names(&expected).await?;
+
+        let (executor, earlier_notices) =
+            (self.engine.runtime.executor(self.settings.zone(), self.backend.interrupt.clone()), self.notices.len());
+        let environment = Environment {
+            connection: &connection,
+            warehouse: &self.engine.warehouse,
+            transaction: self.transaction,
+            executor: &executor,
+            notices: self.notices,
+        };
+        let bind = || levee_plan::bind(&parsed.statement, environment, parameters);
+        let is_quick = parsed.text.len() <= MAX_QUICK_BYTES && appends_literals(&parsed.statement);
+        let bound = if is_quick { bind() } else { tokio::task::block_in_place(bind) }?;
+
+        let allowed = bound.accesses.iter().try_for_each(|access| authorize(&self.settings.user, access));
+        allowed.inspect_err(|_| self.notices.truncate(earlier_notices))?;
+        Ok((bound, executor, connection.assignments.into_inner()))
+    }
+}
+
+/// Every user may read, and a temporary table is its connection's own.
+fn authorize(user: &User, Access { table, privilege }: &Access) -> Result<()> {
+    match privilege {
+        _ if table.schema.is_temporary() => Ok(()),
+        Privilege::Select => Ok(()),
+        Privilege::Write => user.require(Role::Write, format_args!("writing to {table}")),
+        Privilege::Define => user.require(Role::Schema, format_args!("changing the definition of {table}")),
+        Privilege::Administer => user.require(Role::Schema, "VACUUM or RESTORE"),
+    }
+}
+
+/// Lets work be cancelled, and keeps a panic in a library from taking the connection with it.
+/// The work is boxed, since it is large and each wrapper would copy it.
+async fn shielded<T>(interrupt: &Interrupt, work: BoxFuture<'_, Result<T>>) -> Result<T> {
+    let outcome = AssertUnwindSafe(interrupt.guard(work)).catch_unwind().await;
+    outcome.unwrap_or_else(|_| Err(error!(Internal, "The statement hit a fault in Levee; the server's log has more.")))
+}

@@ -1,0 +1,125 @@
+//! What each [`Action`] does.
+
+use futures::{StreamExt, TryStreamExt};
+use levee_error::{Notice, Result, refuse};
+use levee_plan::{Action, Bound, NewTable, Report, Returning, Tag, Write, cell};
+use levee_query::{Executor, RowStream, Source};
+use levee_schema::Field;
+use levee_txn::{Participant, Transaction, TransactionScope};
+use levee_values::{arrow_schema, batch_of};
+use levee_write::Product;
+
+use crate::inspect::inspect;
+use crate::naming::change_catalog;
+use crate::outcome::{Outcome, Rows};
+use crate::settings::Settings;
+
+/// Stages what a statement changes in its transaction, and gives its result. A query runs as far as its first rows.
+pub(crate) async fn execute(
+    Bound { action, columns, tag, accesses: _, parameters: _ }: Bound,
+    transaction: &mut Transaction,
+    executor: &Executor,
+    settings: &Settings,
+    notices: &mut Vec<Notice>,
+    client: Option<RowStream<'_>>,
+) -> Result<Outcome> {
+    let (columns, zone) = (columns.unwrap_or_default(), &executor.zone);
+    let rows = match action {
+        Action::Nothing => return Ok(Outcome::Done(words(&tag, 0))),
+        Action::Query(source) => query(source, columns, executor).await?,
+        Action::Explain(plan, analyze) => Rows::of_cells(
+            columns,
+            &executor.explain(&plan, analyze).await?.lines().map(|line| vec![cell(line)]).collect::<Vec<_>>(),
+            zone,
+        )?,
+        Action::Inspect(inspection) => {
+            let rows = Box::pin(inspect(inspection, &columns, transaction, zone)).await?;
+            Rows::of_batch(columns, rows)
+        }
+        Action::Write(change, report) => {
+            return write(*change, (report, columns, tag), transaction, executor, client).await;
+        }
+        Action::AddFile(_) if transaction.scope() == TransactionScope::Block => {
+            refuse!(
+                ActiveTransaction,
+                "An INSERT into a table of files cannot be undone, so it cannot run inside a transaction."
+            )
+        }
+        Action::AddFile(insert) => {
+            return Ok(Outcome::Done(words(&tag, Box::pin(levee_write::add_file(*insert, executor)).await?)));
+        }
+        Action::Vacuum { table, retain_hours, dry_run } => {
+            let paths = Box::pin(levee_write::vacuum(
+                transaction.table(&table).await?,
+                retain_hours,
+                settings.checks_retention(),
+                dry_run,
+            ))
+            .await?;
+            Rows::of_cells(columns, &paths.into_iter().map(|path| vec![Some(path)]).collect::<Vec<_>>(), zone)?
+        }
+        Action::Catalog(change) => {
+            Box::pin(change_catalog(change, transaction, &settings.catalog, notices)).await?;
+            return Ok(Outcome::Done(words(&tag, 0)));
+        }
+    };
+    Ok(Outcome::Rows(Rows { tag, ..rows }))
+}
+
+fn words(tag: &Tag, rows: u64) -> String {
+    match tag {
+        Tag::Plain(words) => words.clone(),
+        Tag::Counted(words) => format!("{words} {rows}"),
+    }
+}
+
+async fn query(source: Source, columns: Vec<Field>, executor: &Executor) -> Result<Rows> {
+    let (schema, interrupt, endless) =
+        (arrow_schema(&columns, &executor.zone), executor.interrupt.clone(), source.is_endless());
+    let batches = source.rows(executor).await?.inspect_ok(move |rows| interrupt.count_written(rows));
+    let named = batches
+        .map(move |rows| rows.and_then(|rows| batch_of(schema.clone(), rows.columns().to_vec(), rows.num_rows())));
+    Ok(Rows { columns, stream: named.boxed(), tag: Tag::Counted("SELECT"), endless })
+}
+
+async fn write(
+    mut write: Write,
+    (report, columns, tag): (Report, Vec<Field>, Tag),
+    transaction: &mut Transaction,
+    executor: &Executor,
+    client: Option<RowStream<'_>>,
+) -> Result<Outcome> {
+    let table = match write.creates.take() {
+        Some(new) => Box::pin(create(new, transaction)).await?,
+        None => transaction.table(&write.target.table).await?,
+    };
+    let Product { change, counts, rows } =
+        levee_write::run(write, table, executor, client, matches!(report, Report::Returning(_))).await?;
+    table.draft.stage(change).await?;
+    let cells = match report {
+        Report::Nothing => return Ok(Outcome::Done(words(&tag, counts.rows()))),
+        Report::LoadedRows => vec![cell(counts.rows()), cell(counts.rows()), cell(0)],
+        Report::Files => vec![cell(counts.removed_files), cell(counts.added_files)],
+        Report::Returning(Returning { plan, rows: sender }) => {
+            sender.send(rows).ok();
+            // It is finished before the commit, so that a fault in it refuses the write.
+            return Ok(Outcome::Rows(Rows {
+                tag,
+                ..query(Source::Query(plan), columns, executor).await?.collected().await?
+            }));
+        }
+    };
+    Ok(Rows::of_cells(columns, &[cells], &executor.zone)?.tagged(&words(&tag, counts.rows())))
+}
+
+async fn create(
+    NewTable { entry, on_commit_drop }: NewTable,
+    transaction: &mut Transaction,
+) -> Result<&mut Participant> {
+    transaction.temporary.on_commit_drop.extend(on_commit_drop.then_some(entry.oid));
+    let table = transaction.create_table(entry).await?;
+    if table.draft.base().is_some() {
+        refuse!(ProtocolChanged, "Another writer created a table at that location first.");
+    }
+    Ok(table)
+}

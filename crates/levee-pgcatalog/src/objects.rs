@@ -1,0 +1,89 @@
+//! A value of `regclass`, `regtype` or a type like them is an OID that shows as its object's name.
+//!
+//! Such a value is a struct of both, so that it keeps both through any query. The binder takes the number where the
+//! value is compared, and the name where it is shown.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, StringArray, StructArray, UInt32Array};
+use arrow::datatypes::DataType as ArrowType;
+use datafusion::logical_expr::{ScalarUDF, Volatility};
+use levee_catalog::Oid;
+use levee_error::{Error, Result, error, refuse};
+use levee_pgtypes::types::{by_name, format_type, io_functions};
+use levee_query::functions::{Call, closure};
+use levee_schema::{DataType, Object, fold, quote_identifier};
+use levee_values::{Arrow, arrow_type};
+
+use crate::Catalog;
+use crate::catalog::VIEWER;
+
+/// What looking up a name gives when no object has it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IfMissing {
+    /// An error, as a cast does.
+    Refuse,
+    /// NULL, as `to_regclass` does.
+    Null,
+}
+
+impl Catalog {
+    /// The OID that a text is, or that of the object which it names.
+    pub(crate) fn lookup(&self, object: Object, text: &str) -> Option<Oid> {
+        let last = || levee_sql::parse_name(text).ok().map(|name| fold(name.last()));
+        text.parse().ok().or_else(|| match object {
+            Object::Class => self.find(text).map(|relation| relation.oid),
+            Object::Type => by_name(text),
+            Object::Procedure => io_functions().find(|(_, name)| last().as_deref() == Some(name)).map(|(oid, _)| oid),
+            Object::Namespace => {
+                self.schemas().into_iter().find(|(name, _)| last() == Some(fold(name))).map(|(_, oid)| oid)
+            }
+            Object::Role => (last()? == fold(&self.viewer.user)).then_some(VIEWER),
+        })
+    }
+
+    fn name_of(&self, object: Object, oid: Oid) -> String {
+        let found = match object {
+            _ if oid == 0 => Some("-".to_owned()),
+            Object::Class => self.relation(oid).map(|relation| self.spelled(&relation)),
+            Object::Type => format_type(oid, -1),
+            Object::Procedure => io_functions().find(|(known, _)| *known == oid).map(|(_, name)| name.to_owned()),
+            Object::Namespace => {
+                self.schemas().into_iter().find(|(_, known)| *known == oid).map(|(name, _)| quote_identifier(name))
+            }
+            Object::Role => (oid == VIEWER).then(|| quote_identifier(&self.viewer.user)),
+        };
+        found.unwrap_or_else(|| oid.to_string())
+    }
+
+    /// The function that casts text to `regclass` or a type like it. The text is an object's name or an OID in digits.
+    pub fn object_cast(self: &Arc<Self>, object: Object, if_missing: IfMissing) -> Arc<ScalarUDF> {
+        let catalog = self.clone();
+        let resolve = move |text: &str| match catalog.lookup(object, text) {
+            Some(oid) => Ok(Some((oid, catalog.name_of(object, oid)))),
+            None if if_missing == IfMissing::Null => Ok(None),
+            None => Err(missing(object, text)),
+        };
+        let body = move |call: &Call<'_>| {
+            let ArrowType::Struct(faces) = call.result else { refuse!(Internal, "An object has no name.") };
+            let texts = call.arguments[0].as_string::<i32>().iter();
+            let found = texts.map(|text| text.map_or(Ok(None), &resolve)).collect::<Result<Vec<_>>>()?;
+            let oids: UInt32Array = found.iter().map(|found| Some(found.as_ref()?.0)).collect();
+            let names: StringArray = found.iter().map(|found| Some(&found.as_ref()?.1)).collect();
+            let nulls = arrow::array::Array::nulls(&oids).cloned();
+            Ok(Arc::new(
+                StructArray::try_new(faces.clone(), vec![Arc::new(oids), Arc::new(names)], nulls).or_internal()?,
+            ) as _)
+        };
+        let result = DataType::Reg(object);
+        let name = fold(&format!("{result}_or_{if_missing:?}"));
+        closure(name, arrow_type(&result, &self.evaluator.zone), Volatility::Immutable, body)
+    }
+}
+
+fn missing(object: Object, text: &str) -> Error {
+    match object {
+        Object::Class => error!(TableNotFound, "There is no table {text}."),
+        _ => error!(UndefinedObject, "There is no {} {text}.", fold(&format!("{object:?}"))),
+    }
+}

@@ -1,0 +1,158 @@
+//! What a statement is once every name in it is resolved.
+
+use arrow::array::RecordBatch;
+use datafusion::logical_expr::LogicalPlan;
+use levee_catalog::{Edit, SchemaName, TableEntry, TableName};
+use levee_query::Source;
+use levee_schema::{DataType, Field};
+use tokio::sync::oneshot;
+
+use crate::writes::{FileInsert, Write};
+
+/// A statement that can be described, authorized and run without another look at its text.
+pub struct Bound {
+    /// What it does to each table that it names, directly or through a view.
+    pub accesses: Vec<Access>,
+    /// The columns of its result, if it has one.
+    pub columns: Option<Vec<Field>>,
+    /// If it was only described: each parameter's type, or nothing where its place tells none.
+    pub parameters: Vec<Option<DataType>>,
+    /// What running it does.
+    pub action: Action,
+    /// What the client is told at its end.
+    pub tag: Tag,
+}
+
+/// One use of a table or a view.
+#[derive(Clone, Debug)]
+pub struct Access {
+    /// It need not exist yet.
+    pub table: TableName,
+    /// What the use needs.
+    pub privilege: Privilege,
+}
+
+/// A kind of use of a table.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Privilege {
+    /// Reading its rows.
+    Select,
+    /// Adding, changing, deleting or moving rows.
+    Write,
+    /// Creating it, or changing its definition.
+    Define,
+    /// Deleting its old files, or going back to an old version.
+    Administer,
+}
+
+/// The command tag that ends a statement.
+#[derive(Clone, Debug)]
+pub enum Tag {
+    /// These words.
+    Plain(String),
+    /// The words, then the number of rows.
+    Counted(&'static str),
+}
+
+impl Tag {
+    pub(crate) fn plain(words: &str) -> Self {
+        Self::Plain(words.to_owned())
+    }
+}
+
+/// What running a statement does.
+pub enum Action {
+    /// Nothing, as under IF EXISTS when there is no such table.
+    Nothing,
+    /// Gives rows.
+    Query(Source),
+    /// Shows a query's operators. With true, it runs them and shows their counts.
+    Explain(Box<LogicalPlan>, bool),
+    /// Reports on the warehouse.
+    Inspect(Inspection),
+    /// Changes one Delta table.
+    Write(Box<Write>, Report),
+    /// Adds a file to a table that has no log.
+    AddFile(Box<FileInsert>),
+    /// Deletes the files that a table no longer needs.
+    Vacuum {
+        /// The table whose folder is cleaned.
+        table: TableName,
+        /// How long an unused file is kept, unless the table's properties decide.
+        retain_hours: Option<f64>,
+        /// Whether the files are only listed.
+        dry_run: bool,
+    },
+    /// Changes only the catalog.
+    Catalog(CatalogChange),
+}
+
+/// The rows that a write gives its client.
+pub enum Report {
+    /// None.
+    Nothing,
+    /// One, with the counts of a COPY INTO.
+    LoadedRows,
+    /// One, with how many files were removed and added.
+    Files,
+    /// One for each row that was written or deleted.
+    Returning(Returning),
+}
+
+/// The query of a RETURNING clause.
+pub struct Returning {
+    /// It waits for the rows.
+    pub plan: Box<LogicalPlan>,
+    /// Takes the rows, under the table's definition after the write.
+    pub rows: oneshot::Sender<Vec<RecordBatch>>,
+}
+
+/// A DESCRIBE or a SHOW.
+#[expect(missing_docs, reason = "each is named for its statement")]
+pub enum Inspection {
+    Columns(Vec<Field>),
+    Properties(levee_schema::Properties, Option<String>),
+    History(TableName, Option<u64>),
+    SchemaHistory(TableName),
+    Detail(TableName),
+    /// A row for each object, which starts with what `like` must match at this position.
+    List {
+        rows: Vec<Vec<Option<String>>>,
+        name: usize,
+        like: Option<String>,
+    },
+}
+
+/// A change to the catalog. Where a flag is true, finding that it is made already is no error.
+#[expect(missing_docs, reason = "each is named for its statement")]
+pub enum CatalogChange {
+    Edit(Box<Edit>),
+    /// Gives a name to a Delta table that is there.
+    Register(Box<TableEntry>),
+    CreateCatalog {
+        name: String,
+        if_not_exists: bool,
+    },
+    CreateSchema {
+        name: SchemaName,
+        if_not_exists: bool,
+    },
+    Rename {
+        from: TableName,
+        to: TableName,
+        if_exists: bool,
+    },
+    Drop {
+        objects: Vec<Dropped>,
+        if_exists: bool,
+        cascade: bool,
+    },
+}
+
+/// What a DROP names.
+#[expect(missing_docs, reason = "the names say it all")]
+pub enum Dropped {
+    Catalog(String),
+    Schema(SchemaName),
+    TableOrView(TableName),
+}

@@ -1,0 +1,15 @@
+//! Expressions. `syntax` takes each node apart, and hands it to the file that is named for its piece of grammar.
+
+mod access;
+mod arithmetic;
+mod case;
+mod column;
+mod literal;
+mod once;
+mod operator;
+mod predicate;
+mod subquery;
+mod syntax;
+
+pub(crate) use case::when;
+pub(crate) use column::dotted_name;

@@ -1,0 +1,178 @@
+//! The items of FROM, and their aliases.
+
+use std::collections::HashMap;
+use std::rc::Rc;
+
+use datafusion::common::JoinType;
+use datafusion::logical_expr::LogicalPlan;
+use levee_error::{Result, refuse};
+use levee_schema::fold;
+use levee_sql::tree::{TableAlias, TableAliasColumnDef, TableFactor, TableFunctionArgs, TableWithJoins};
+
+use crate::binder::{Binder, located, refuse_any};
+use crate::function::{function_name, plain_arguments};
+use crate::plans::one_row;
+use crate::scope::{FromItem, Namespace};
+use crate::table::Reference;
+use crate::typed::{Column, Ordered, Relation};
+
+/// Columns as a reader sees them under an alias, which may rename the first ones.
+pub(super) fn renamed(columns: &[Rc<Column>], alias: &TableAlias) -> Result<Vec<Rc<Column>>> {
+    let TableAlias { explicit: _, name, columns: given, at } = alias;
+    let typed = given.iter().any(|TableAliasColumnDef { name: _, data_type }| data_type.is_some());
+    refuse_any([(at.is_some(), "AT in an alias"), (typed, "types in an alias's list of columns")])?;
+    let count = columns.iter().filter(|column| !column.hidden).count();
+    if given.len() > count {
+        refuse!(InvalidQuery, "`{}` has {count} columns, and {} names are given.", name.value, given.len());
+    }
+    let mut names = given.iter().map(|column| column.name.value.clone());
+    let rename = |column: &Rc<Column>| match (!column.hidden).then(|| names.next()).flatten() {
+        Some(name) => Rc::new(Column { name, ..(**column).clone() }),
+        None => column.clone(),
+    };
+    Ok(columns.iter().map(rename).collect())
+}
+
+/// A relation under its alias, or else under its own name.
+fn aliased(
+    Relation { plan, columns, order }: Relation,
+    own: Vec<String>,
+    alias: Option<&TableAlias>,
+    may_be_lateral: bool,
+) -> Result<FromItem> {
+    let namespace = match alias {
+        Some(alias) => Namespace::of(vec![alias.name.value.clone()], located(renamed(&columns, alias), alias)?),
+        None => Namespace::of(own, columns),
+    };
+    Ok(FromItem { plan, namespace, order, may_be_lateral })
+}
+
+impl Binder<'_> {
+    /// Puts the items in sight in the innermost scope. Gives their rows, and the order of a lone item.
+    pub(crate) fn from(&mut self, written: &[TableWithJoins]) -> Result<(LogicalPlan, Vec<Ordered>)> {
+        let Some((first, others)) = written.split_first() else { return Ok((one_row(), Vec::new())) };
+        let FromItem { plan, namespace, order, may_be_lateral: _ } = self.joined(first)?;
+        self.scope()?.namespaces.push(namespace);
+        Ok((self.crossed(plan, others)?, if others.is_empty() { order } else { Vec::new() }))
+    }
+
+    /// Pairs each row of a plan with each of these items, and puts them in sight.
+    pub(crate) fn crossed(&mut self, mut plan: LogicalPlan, items: &[TableWithJoins]) -> Result<LogicalPlan> {
+        for item in items {
+            let mut item = self.joined(item)?;
+            plan = self.join_plans(plan, &mut item, JoinType::Inner, None)?;
+            self.scope()?.namespaces.push(item.namespace);
+        }
+        Ok(plan)
+    }
+
+    pub(crate) fn factor(&mut self, written: &TableFactor) -> Result<FromItem> {
+        self.step()?;
+        located(self.factor_item(written), written)
+    }
+
+    fn factor_item(&mut self, written: &TableFactor) -> Result<FromItem> {
+        match written {
+            TableFactor::Table {
+                name,
+                alias,
+                args,
+                with_hints,
+                version,
+                with_ordinality,
+                partitions,
+                json_path,
+                sample,
+                index_hints,
+            } => {
+                let arguments = args.as_ref().map(|TableFunctionArgs { args, settings }| {
+                    refuse_any([(settings.is_some(), "SETTINGS")]).map(|()| &args[..])
+                });
+                refuse_any([
+                    (sample.is_some(), "TABLESAMPLE"),
+                    (!partitions.is_empty(), "PARTITION on a table in FROM"),
+                    (json_path.is_some() || !index_hints.is_empty(), "that clause"),
+                ])?;
+                let reference = Reference {
+                    name,
+                    arguments: arguments.transpose()?,
+                    options: with_hints,
+                    version: version.as_ref(),
+                };
+                if let Some(arguments) = reference.function_arguments() {
+                    return self.function_item(
+                        &function_name(name)?,
+                        &plain_arguments(arguments)?,
+                        *with_ordinality,
+                        alias.as_ref(),
+                    );
+                }
+                refuse_any([(*with_ordinality, "WITH ORDINALITY on a table")])?;
+                let (relation, own) = self.table(&reference)?;
+                aliased(relation, own, alias.as_ref(), false)
+            }
+            TableFactor::Function { lateral: _, name, args, with_ordinality, alias } => {
+                self.function_item(&function_name(name)?, &plain_arguments(args)?, *with_ordinality, alias.as_ref())
+            }
+            TableFactor::UNNEST { alias, array_exprs, with_offset, with_offset_alias: _, with_ordinality } => {
+                refuse_any([(*with_offset, "WITH OFFSET; use WITH ORDINALITY")])?;
+                self.function_item("unnest", &array_exprs.iter().collect::<Vec<_>>(), *with_ordinality, alias.as_ref())
+            }
+            TableFactor::Derived { lateral, subquery, alias, sample } => {
+                refuse_any([(sample.is_some(), "TABLESAMPLE")])?;
+                let scope = self.scope()?;
+                let earlier = if *lateral { Vec::new() } else { std::mem::take(&mut scope.namespaces) };
+                self.lexical.subqueries += usize::from(*lateral);
+                let mut relation = self.query(subquery)?;
+                if alias.is_some() {
+                    self.number_repeats(&mut relation);
+                }
+                self.lexical.subqueries -= usize::from(*lateral);
+                self.scope()?.namespaces.extend(earlier);
+                aliased(relation, Vec::new(), alias.as_ref(), *lateral)
+            }
+            TableFactor::NestedJoin { table_with_joins, alias: None } => self.joined(table_with_joins),
+            TableFactor::NestedJoin { table_with_joins, alias: Some(alias) } => {
+                let FromItem { plan, namespace, order, may_be_lateral } = self.joined(table_with_joins)?;
+                aliased(
+                    Relation { plan, columns: namespace.columns.list.clone(), order },
+                    Vec::new(),
+                    Some(alias),
+                    may_be_lateral,
+                )
+            }
+            TableFactor::TableFunction { .. }
+            | TableFactor::JsonTable { .. }
+            | TableFactor::OpenJsonTable { .. }
+            | TableFactor::Pivot { .. }
+            | TableFactor::Unpivot { .. }
+            | TableFactor::MatchRecognize { .. }
+            | TableFactor::XmlTable { .. }
+            | TableFactor::SemanticView { .. } => refuse!(Unsupported, "Levee does not support {written} in FROM."),
+        }
+    }
+
+    /// Tells a named subquery's columns of one name apart, if the dialect does.
+    pub(super) fn number_repeats(&self, relation: &mut Relation) {
+        let mut counts = HashMap::new();
+        for column in relation.columns.iter_mut().filter(|_| self.lexical.dialect.has_loose_names) {
+            let earlier = counts.entry(fold(&column.name)).and_modify(|count| *count += 1).or_insert(0);
+            if *earlier > 0 {
+                *column = Rc::new(Column { name: format!("{}:{earlier}", column.name), ..(**column).clone() });
+            }
+        }
+    }
+
+    /// The column of `generate_series(…) g` is `g`, as in Postgres. That of `range(…)` is `id`, as on Databricks.
+    fn function_item(
+        &mut self,
+        name: &str,
+        arguments: &[&levee_sql::tree::Expr],
+        ordinality: bool,
+        alias: Option<&TableAlias>,
+    ) -> Result<FromItem> {
+        let column = if name == "range" { "id" } else { alias.map_or(name, |alias| &alias.name.value) };
+        let relation = self.function_rows(name, arguments, column, ordinality)?;
+        aliased(relation, vec![name.to_owned()], alias, true)
+    }
+}

@@ -1,0 +1,185 @@
+//! The select list: what `*` stands for, and what each column is called.
+
+use std::rc::Rc;
+
+use levee_error::{Result, error, refuse};
+use levee_schema::{DataType, same_name};
+use levee_sql::tree::{
+    AccessExpr, ExceptSelectItem, Expr as Sql, ObjectName, SelectItem, SelectItemQualifiedWildcardKind, SetExpr,
+    WildcardAdditionalOptions,
+};
+
+use crate::binder::{Binder, located, refuse_any};
+use crate::expression::dotted_name;
+use crate::function::function_name;
+use crate::scope::Table;
+use crate::typed::{Column, Origin, Typed};
+
+/// The name of a column that nothing names.
+pub(crate) const UNNAMED: &str = "?column?";
+
+/// One column of a select list.
+pub(crate) struct Item {
+    pub name: String,
+    pub value: Typed,
+}
+
+impl Item {
+    /// A column under its own name.
+    pub(crate) fn of(value: Typed) -> Self {
+        let name = if let Origin::Column(column) = &value.origin { &column.name } else { UNNAMED };
+        Self { name: name.to_owned(), value }
+    }
+
+    /// Once its value is a column of the plan. `written` is what the value was before.
+    pub(crate) fn into_column(self, written: Typed) -> Result<Rc<Column>> {
+        let id = self
+            .value
+            .expr
+            .try_as_col()
+            .ok_or_else(|| error!(Internal, "The column `{}` was not computed.", self.name))?;
+        let label = if let Origin::Column(column) = &written.origin { column.label } else { None };
+        let is_untyped = matches!(written.origin, Origin::Text | Origin::TextParameter | Origin::Parameter(_))
+            && written.constant().is_some();
+        Ok(Rc::new(Column {
+            label,
+            untyped: is_untyped.then_some(written),
+            ..Column::new(self.name, id.clone(), self.value.data_type)
+        }))
+    }
+}
+
+/// The name that Postgres gives an item without an alias.
+fn default_name(written: &Sql) -> String {
+    match written {
+        Sql::Identifier(name) => name.value.clone(),
+        Sql::CompoundIdentifier(names) if let Some(name) = names.last() => name.value.clone(),
+        Sql::CompoundFieldAccess { root, access_chain } => {
+            let member = access_chain
+                .iter()
+                .rev()
+                .find_map(|step| if let AccessExpr::Dot(name) = step { Some(name) } else { None });
+            default_name(member.unwrap_or(root))
+        }
+        Sql::Cast { expr, .. } | Sql::Nested(expr) | Sql::Collate { expr, .. } => default_name(expr),
+        Sql::Subquery(query) if let SetExpr::Select(select) = &*query.body => match &select.projection[..] {
+            [SelectItem::UnnamedExpr(expr)] => default_name(expr),
+            [SelectItem::ExprWithAlias { alias, .. }] => alias.value.clone(),
+            _ => UNNAMED.to_owned(),
+        },
+        Sql::Function(function) if let Ok(name) = function_name(&function.name) => name,
+        Sql::Function(call) if let Some(name) = dotted_name(call).and_then(|mut names| names.pop()) => name.value,
+        Sql::Case { .. } => "case".to_owned(),
+        Sql::Array(_) => "array".to_owned(),
+        Sql::Exists { .. } => "exists".to_owned(),
+        Sql::Extract { .. } => "extract".to_owned(),
+        _ => UNNAMED.to_owned(),
+    }
+}
+
+impl Binder<'_> {
+    pub(crate) fn items(&mut self, written: &[SelectItem]) -> Result<Vec<Item>> {
+        let mut items = Vec::with_capacity(written.len());
+        for item in written {
+            match item {
+                SelectItem::UnnamedExpr(expr) => items.push(match self.expression(expr)? {
+                    column @ Typed { origin: Origin::Column(_), .. } => Item::of(column),
+                    value => Item { name: default_name(expr), value },
+                }),
+                SelectItem::ExprWithAlias { expr, alias } => {
+                    items.push(Item { name: alias.value.clone(), value: self.expression(expr)? })
+                }
+                SelectItem::ExprWithAliases { .. } => {
+                    refuse!(Unsupported, "Levee does not support several aliases for one item.")
+                }
+                SelectItem::Wildcard(options) => {
+                    items.extend(located(self.all_columns().and_then(|all| without(all, options)), item)?)
+                }
+                SelectItem::QualifiedWildcard(of, options) => {
+                    items.extend(located(self.columns_of(of).and_then(|all| without(all, options)), item)?)
+                }
+            }
+        }
+        Ok(items)
+    }
+
+    /// The value of a column of the innermost scope.
+    pub(crate) fn own_column(&mut self, column: &Rc<Column>) -> Typed {
+        self.reference(column, self.lexical.scopes.len().saturating_sub(1))
+    }
+
+    pub(crate) fn all_columns(&mut self) -> Result<Vec<Item>> {
+        let namespaces = self.scope()?.namespaces.clone();
+        if namespaces.is_empty() {
+            refuse!(InvalidQuery, "SELECT * needs a table in FROM.");
+        }
+        Ok(namespaces
+            .iter()
+            .flat_map(|namespace| namespace.columns.visible())
+            .map(|column| Item::of(self.own_column(column)))
+            .collect())
+    }
+
+    /// A table's columns, or else a struct's fields.
+    fn columns_of(&mut self, written: &SelectItemQualifiedWildcardKind) -> Result<Vec<Item>> {
+        let value = match written {
+            SelectItemQualifiedWildcardKind::Expr(value) => self.expression(value)?,
+            SelectItemQualifiedWildcardKind::ObjectName(name) => match self.table_in_sight(name) {
+                Ok((depth, table)) => {
+                    return Ok(table.columns.visible().map(|column| Item::of(self.reference(column, depth))).collect());
+                }
+                Err(no_table) => {
+                    let path =
+                        Sql::CompoundIdentifier(name.0.iter().filter_map(|part| part.as_ident().cloned()).collect());
+                    self.expression(&path).map_err(|_| no_table)?
+                }
+            },
+        };
+        let DataType::Struct(fields) = &value.data_type else {
+            refuse!(TypeMismatch, "A value of type {} has no fields for `*`.", value.data_type)
+        };
+        fields
+            .iter()
+            .map(|field| Ok(Item { name: field.name.clone(), value: self.member(value.clone(), &field.name)? }))
+            .collect()
+    }
+
+    /// The table that a qualifier means, and the depth of its scope.
+    pub(crate) fn table_in_sight(&self, written: &ObjectName) -> Result<(usize, Table)> {
+        let qualifier: Vec<_> = written.0.iter().filter_map(|part| Some(part.as_ident()?.value.as_str())).collect();
+        for (depth, scope) in self.lexical.scopes.iter().enumerate().rev() {
+            match scope.tables().filter(|table| table.answers_to(&qualifier)).collect::<Vec<_>>()[..] {
+                [] => {}
+                [only] => return Ok((depth, only.clone())),
+                _ => refuse!(AmbiguousReference, "The name `{written}` could mean more than one table."),
+            }
+        }
+        refuse!(InvalidQuery, "There is no table or struct `{written}` here.")
+    }
+}
+
+/// What is left of `*` after `EXCEPT (…)`.
+fn without(mut items: Vec<Item>, options: &WildcardAdditionalOptions) -> Result<Vec<Item>> {
+    let WildcardAdditionalOptions {
+        wildcard_token: _,
+        opt_ilike,
+        opt_exclude,
+        opt_except,
+        opt_replace,
+        opt_rename,
+        opt_alias,
+    } = options;
+    let has_other = opt_ilike.is_some()
+        || opt_exclude.is_some()
+        || opt_replace.is_some()
+        || opt_rename.is_some()
+        || opt_alias.is_some();
+    refuse_any([(has_other, "any clause after `*` but EXCEPT")])?;
+    let Some(ExceptSelectItem { first_element, additional_elements }) = opt_except else { return Ok(items) };
+    for name in [first_element].into_iter().chain(additional_elements) {
+        if items.extract_if(.., |item| same_name(&item.name, &name.value)).count() == 0 {
+            refuse!(UnresolvedColumn, "There is no column `{}` to leave out.", name.value);
+        }
+    }
+    Ok(items)
+}

@@ -1,0 +1,90 @@
+//! A function in FROM. A generator gives its rows, and any other function one row.
+
+use std::rc::Rc;
+
+use datafusion::catalog::TableFunctionArgs;
+use datafusion::common::NullHandling;
+use datafusion::datasource::provider_as_source;
+use datafusion::logical_expr::{Expr, lit};
+use levee_error::{Result, error, refuse};
+use levee_query::Planned;
+use levee_query::functions::{Operation, library};
+use levee_schema::{DataType, Field};
+use levee_sql::tree::Expr as Sql;
+
+use crate::binder::Binder;
+use crate::function::{FunctionKind, find_function};
+use crate::plans::{Output, extend, one_row, project, unnest};
+use crate::typed::{Column, Relation, Typed};
+
+impl Binder<'_> {
+    pub(super) fn function_rows(
+        &mut self,
+        name: &str,
+        arguments: &[&Sql],
+        column: &str,
+        ordinality: bool,
+    ) -> Result<Relation> {
+        let (kind, arguments) = (find_function(name)?.kind, self.expressions(arguments.iter().copied())?);
+        let is_count = |value: &Typed| {
+            value.constant().is_some_and(|count| !count.is_null()) && value.data_type.integer_digits().is_some()
+        };
+        let arrays = match kind {
+            _ if matches!(name, "generate_series" | "range")
+                && !ordinality
+                && (1..=3).contains(&arguments.len())
+                && arguments.iter().all(is_count) =>
+            {
+                return self.streamed_series(name, arguments, column);
+            }
+            _ if name == "unnest" && arguments.len() > 1 => {
+                arguments.into_iter().map(|array| self.call(name, vec![array])).collect::<Result<_>>()?
+            }
+            FunctionKind::Scalar if name != "range" => {
+                let value = self.call(name, arguments)?;
+                let array = DataType::array(value.data_type.clone());
+                vec![self.apply(Operation::Array, [value], array)]
+            }
+            FunctionKind::Scalar | FunctionKind::Generator => vec![self.call(name, arguments)?],
+            FunctionKind::Aggregate | FunctionKind::Window => {
+                refuse!(MisplacedAggregate, "FROM cannot hold an aggregate or a window function.")
+            }
+        };
+        let (mut outputs, mut columns, column) = (Vec::new(), Vec::new(), if arrays.len() > 1 { name } else { column });
+        for array in arrays {
+            let element = array.data_type.element().cloned().unwrap_or(DataType::Void);
+            outputs.push(self.output(column, array));
+            columns.extend(outputs.last().map(|output| Rc::new(Column::new(column, output.id.clone(), element))));
+        }
+        let positions =
+            ordinality.then(|| self.positions(&outputs.iter().map(Output::column).collect::<Vec<_>>())).transpose()?;
+        columns.extend(
+            positions.iter().map(|position| Rc::new(Column::new("ordinality", position.id.clone(), DataType::Long))),
+        );
+        let arrays = extend(project(one_row(), outputs)?, Vec::from_iter(positions))?;
+        Ok(Relation::unordered(
+            unnest(arrays, columns.iter().map(|column| column.id.clone()).collect(), NullHandling::Drop)?,
+            columns,
+        ))
+    }
+
+    /// A series of integers between constants is made a batch at a time, so it may be of any length.
+    fn streamed_series(&mut self, name: &str, arguments: Vec<Typed>, column: &str) -> Result<Relation> {
+        let bounds = arguments
+            .into_iter()
+            .map(|bound| Ok(self.cast(bound, &DataType::Long)?.expr))
+            .collect::<Result<Vec<Expr>>>()?;
+        if bounds.get(2) == Some(&lit(0_i64)) {
+            refuse!(InvalidValue, "The step of a series cannot be zero.");
+        }
+        let function =
+            library().table_functions().get(name).ok_or_else(|| error!(Internal, "The library has no `{name}`."))?;
+        let series =
+            function.create_table_provider_with_args(TableFunctionArgs::new(&bounds, library())).classified()?;
+        let Relation { plan, columns, order } =
+            self.scan(name, provider_as_source(series), &[Field::new("value", DataType::Long)])?;
+        let columns =
+            columns.iter().map(|value| Rc::new(Column { name: column.to_owned(), ..(**value).clone() })).collect();
+        Ok(Relation { plan, columns, order })
+    }
+}

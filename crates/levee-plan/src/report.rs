@@ -1,0 +1,108 @@
+//! The small results that Levee builds itself, such as that of a DESCRIBE: their columns, and their rows from text.
+
+use std::sync::Arc;
+
+use arrow::array::{ArrayRef, RecordBatch, StringArray};
+use levee_error::Result;
+use levee_schema::DataType::{Boolean, Int, Long, String as Text, Timestamp};
+use levee_schema::{Change, DataType, Field};
+use levee_sql::{Inspect, Level, Maintenance, Statement};
+use levee_values::{Zone, arrow_schema, batch_of, cast};
+
+/// A value as text that casts to its column's type, or NULL.
+pub type Cell = Option<String>;
+
+const CHANGE: [(&str, DataType); 4] = [("change", Text), ("path", Text), ("old", Text), ("new", Text)];
+const COMMIT: [(&str, DataType); 4] =
+    [("version", Long), ("timestamp", Timestamp), ("userName", Text), ("operation", Text)];
+
+/// The columns of a statement's result, if its kind alone decides them.
+pub fn fixed_columns(statement: &Statement) -> Option<Vec<Field>> {
+    let heading = match statement {
+        Statement::Explain { .. } => vec![("QUERY PLAN", Text)],
+        Statement::ExplainSchema(_) => CHANGE.to_vec(),
+        Statement::CopyInto(_) => {
+            vec![("num_affected_rows", Long), ("num_inserted_rows", Long), ("num_skipped_corrupt_files", Long)]
+        }
+        Statement::Maintain { task, .. } if matches!(**task, Maintenance::Vacuum { .. }) => vec![("path", Text)],
+        Statement::Maintain { .. } => vec![("num_files_removed", Long), ("num_files_added", Long)],
+        Statement::Inspect(inspect) => heading_of(inspect),
+        _ => return None,
+    };
+    Some(heading.into_iter().map(|(name, data_type)| Field::new(name, data_type)).collect())
+}
+
+fn heading_of(inspect: &Inspect) -> Vec<(&'static str, DataType)> {
+    let (map, list) = (|| DataType::map(Text, Text), || DataType::array(Text));
+    match inspect {
+        Inspect::Columns(_) => vec![("col_name", Text), ("data_type", Text), ("comment", Text)],
+        Inspect::Properties { .. } => vec![("key", Text), ("value", Text)],
+        Inspect::SchemaHistory(_) => [COMMIT, CHANGE].concat(),
+        Inspect::History { .. } => {
+            let facts =
+                [("readVersion", Long), ("isolationLevel", Text), ("isBlindAppend", Boolean), ("engineInfo", Text)];
+            [&COMMIT[..], &[("operationParameters", map()), ("operationMetrics", map())], &facts].concat()
+        }
+        Inspect::Detail(_) => vec![
+            ("format", Text),
+            ("name", Text),
+            ("location", Text),
+            ("partitionColumns", list()),
+            ("numFiles", Long),
+            ("sizeInBytes", Long),
+            ("properties", map()),
+            ("minReaderVersion", Int),
+            ("minWriterVersion", Int),
+            ("tableFeatures", list()),
+            ("id", Text),
+            ("description", Text),
+            ("createdAt", Timestamp),
+            ("lastModified", Timestamp),
+        ],
+        Inspect::List { level: Level::Catalog, .. } => vec![("catalog", Text)],
+        Inspect::List { level: Level::Schema, .. } => vec![("databaseName", Text)],
+        Inspect::List { level: Level::Table, .. } => {
+            vec![("database", Text), ("tableName", Text), ("isTemporary", Boolean)]
+        }
+        Inspect::List { level: Level::View, .. } => {
+            vec![("namespace", Text), ("viewName", Text), ("isTemporary", Boolean)]
+        }
+        Inspect::Functions { .. } => {
+            vec![("function", Text), ("kind", Text), ("signatures", Text), ("dialects", Text), ("description", Text)]
+        }
+    }
+}
+
+/// A value as it prints.
+pub fn cell(value: impl ToString) -> Cell {
+    Some(value.to_string())
+}
+
+/// A cell for a TIMESTAMP column, from milliseconds since 1970.
+pub fn moment_text(millis: i64) -> Cell {
+    cell(format_args!("{} UTC", arrow::temporal_conversions::timestamp_ms_to_datetime(millis)?))
+}
+
+/// One change to a schema, as EXPLAIN SCHEMA and DESCRIBE SCHEMA HISTORY show it.
+pub fn change_cells(change: &Change) -> Vec<Cell> {
+    vec![cell(change.kind.name()), cell(&change.path), change.old.clone(), change.new.clone()]
+}
+
+/// Rows with a cell for each column. It fails if a cell does not cast.
+pub fn batch_of_cells(columns: &[Field], rows: &[Vec<Cell>], zone: &Zone) -> Result<RecordBatch> {
+    let texts = |position: usize| {
+        Arc::new(rows.iter().map(|row| row[position].as_deref()).collect::<StringArray>()) as ArrayRef
+    };
+    batch_of_texts(columns, &(0..columns.len()).map(texts).collect::<Vec<_>>(), zone)
+}
+
+/// The same from an array for each column, of text or of the column's type.
+pub fn batch_of_texts(columns: &[Field], arrays: &[ArrayRef], zone: &Zone) -> Result<RecordBatch> {
+    let (schema, rows) = (arrow_schema(columns, zone), arrays.first().map_or(0, |array| array.len()));
+    let arrays = arrays
+        .iter()
+        .zip(schema.fields())
+        .map(|(array, field)| cast(array, field.data_type()))
+        .collect::<Result<_>>()?;
+    batch_of(schema, arrays, rows)
+}

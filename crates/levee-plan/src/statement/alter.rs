@@ -1,0 +1,182 @@
+//! ALTER TABLE and COMMENT ON. The rules are `levee_schema`'s; only a new constraint needs to see the rows.
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use levee_delta::Operation;
+use levee_error::{Error, Notice, Result, error, refuse};
+use levee_query::{DeltaTable, Extra};
+use levee_schema::{Alteration, ChangeKind, ColumnPath, DataType, Field, diff};
+use levee_sql::Name;
+use levee_sql::tree::Ident;
+
+use super::target::dependencies;
+use crate::binder::Binder;
+use crate::bound::{Action, Privilege, Report, Tag};
+use crate::function::aggregate_call;
+use crate::plans::{aggregate, filter};
+use crate::scope::Namespace;
+use crate::typed::Typed;
+use crate::writes::{Redefinition, Validation, Work, Write};
+
+impl Binder<'_> {
+    pub(super) fn alter(
+        &mut self,
+        table: &Name,
+        if_exists: bool,
+        alterations: Vec<Alteration>,
+    ) -> Result<(Action, Tag)> {
+        let tag = Tag::plain(if matches!(alterations[..], [Alteration::TableComment(_)]) {
+            "COMMENT"
+        } else {
+            "ALTER TABLE"
+        });
+        let name = self.table_name(table)?;
+        let action = match &self.transaction.find(&name).cloned() {
+            None if if_exists => {
+                self.notices.push(Notice::new(format!("There is no table {name}. Skipped.")));
+                return Ok((Action::Nothing, tag));
+            }
+            Some(entry) if let Some(view) = entry.view() => {
+                super::view::altered(entry, (**view).clone(), &alterations)?
+            }
+            Some(entry) if let Some(files) = entry.files() => {
+                self.alter_file_table(entry, (**files).clone(), &alterations)?
+            }
+            _ => self.alter_delta_table(table, alterations)?,
+        };
+        self.accesses.insert(0, crate::bound::Access { table: name, privilege: Privilege::Define });
+        Ok((action, tag))
+    }
+
+    /// The table is the longest start of `catalog.schema.table.column.field` that names one.
+    pub(super) fn comment_on_column(&mut self, names: &[Ident], comment: Option<String>) -> Result<(Action, Tag)> {
+        let longest = names.len().saturating_sub(1).min(3);
+        let exists = |length: &usize| {
+            self.table_name(&Name::of(&names[..*length])).is_ok_and(|name| self.transaction.exists(&name))
+        };
+        let (table, path) = names.split_at((1..=longest).rev().find(exists).unwrap_or(longest));
+        if table.is_empty() {
+            refuse!(Syntax, "COMMENT ON COLUMN takes table.column.");
+        }
+        let alteration = Alteration::Comment(ColumnPath(path.iter().map(|name| name.value.clone()).collect()), comment);
+        Ok((self.alter(&Name::of(table), false, vec![alteration])?.0, Tag::plain("COMMENT")))
+    }
+
+    fn alter_delta_table(&mut self, table: &Name, mut alterations: Vec<Alteration>) -> Result<Action> {
+        let mut target = self.target(table)?;
+        let (name, oid) = (target.table.to_string(), self.transaction.entry(&target.table)?.oid);
+        for alteration in &mut alterations {
+            if let Alteration::AddKey(key) = alteration {
+                *key = self.resolved_key(key, (&target.table, oid), &target.new)?;
+            }
+            target.new = Arc::new(target.new.altered(alteration, &dependencies(&target.new)?, &name, self.notices)?);
+        }
+        // A constraint that cannot be run must not stand in the way of dropping it.
+        if !alterations.iter().all(|alteration| matches!(alteration, Alteration::DropConstraint { .. })) {
+            self.validate_expressions(&target.new)?;
+        }
+        if target.old == target.new {
+            return Ok(Action::Nothing);
+        }
+        let changes: Vec<_> = diff(&target.old.columns, &target.new.columns).iter().map(ToString::to_string).collect();
+        let operation = match &alterations[..] {
+            [only] => operation(only, &changes),
+            _ => Operation::new("ALTER TABLE").with_parameter("changes", serde_json::json!(changes)),
+        };
+        let validations = self.validations(&target)?;
+        Ok(Action::Write(Write::new(target, Work::Validate(validations), operation, &[]).into(), Report::Nothing))
+    }
+
+    /// A test of the present rows for each CHECK and NOT NULL that is new.
+    fn validations(&mut self, Redefinition { table, old, new }: &Redefinition) -> Result<Vec<Validation>> {
+        let checks: Vec<_> =
+            new.properties.checks().filter(|check| old.properties.checks().all(|known| known != *check)).collect();
+        let changes = diff(&old.columns, &new.columns);
+        let brought = changes
+            .iter()
+            .filter(|change| matches!(change.kind, ChangeKind::Nullability | ChangeKind::Add | ChangeKind::Retype));
+        let required: Vec<_> = brought
+            .filter_map(|change| {
+                Some(required_paths(Field::at(&new.columns, &change.path.0)?, &change.path, change.kind))
+            })
+            .flatten()
+            .collect();
+        if checks.is_empty() && required.is_empty() {
+            return Ok(Vec::new());
+        }
+        let present = DeltaTable { definition: new.clone(), ..self.current(table, Extra::None)? };
+        let rows = self.delta_scan(&table.name, present, None)?;
+        let (row, mut validations) = (Namespace::of(Vec::new(), rows.columns), Vec::new());
+        for (name, text) in checks {
+            let (violated, table, text) =
+                (self.constraint(name, text, row.clone())?.is_not_true(), table.clone(), text.to_owned());
+            validations.push(self.validation(&rows.plan, violated, move |count| {
+                error!(NewCheckViolated, "{table} has {count} rows for which CHECK ({text}) is not true.")
+                    .with_hint(format!("SELECT * FROM {table} WHERE ({text}) IS NOT TRUE"))
+            })?);
+        }
+        for path in required {
+            let (violated, table) = (self.value_at(&row, &path)?.expr.is_null(), table.clone());
+            validations.push(self.validation(&rows.plan, violated, move |count| {
+                error!(NewNotNullViolated, "{table} has {count} rows in which {path} is NULL.")
+                    .with_hint(format!("SELECT * FROM {table} WHERE {path} IS NULL"))
+            })?);
+        }
+        Ok(validations)
+    }
+
+    fn validation(
+        &mut self,
+        rows: &LogicalPlan,
+        violated: Expr,
+        refusal: impl Fn(i64) -> Error + Send + Sync + 'static,
+    ) -> Result<Validation> {
+        let count = self.output("count", Typed::new(aggregate_call("count", vec![lit(1_i64)])?, DataType::Long));
+        Ok(Validation {
+            violations: aggregate(filter(rows.clone(), Some(violated)), Vec::new(), vec![count])?,
+            refusal: Box::new(refusal),
+        })
+    }
+
+    /// The column, or the field of a struct column, at a path that is known to be there.
+    pub(super) fn value_at(&mut self, row: &Namespace, path: &ColumnPath) -> Result<Typed> {
+        let column =
+            row.columns.find(&path.0[0]).next().ok_or_else(|| error!(Internal, "There is no column {path}."))?;
+        path.0[1..].iter().try_fold(column.value(), |parent, name| self.member(parent, name))
+    }
+}
+
+/// The paths that a change makes NOT NULL. A new struct brings its own, which old rows cannot satisfy.
+fn required_paths(field: &Field, path: &ColumnPath, kind: ChangeKind) -> Vec<ColumnPath> {
+    let own = (kind != ChangeKind::Retype && !field.nullable).then(|| path.clone());
+    let inside =
+        field.data_type.parts().iter().filter(|_| kind != ChangeKind::Nullability && field.data_type.is_struct());
+    own.into_iter()
+        .chain(inside.flat_map(|part| required_paths(part, &path.child(&part.name), ChangeKind::Add)))
+        .collect()
+}
+
+fn operation(alteration: &Alteration, changes: &[String]) -> Operation {
+    let of_columns = |name| Operation::new(name).with_parameter("changes", serde_json::json!(changes));
+    match alteration {
+        Alteration::Add { .. } => of_columns("ADD COLUMNS"),
+        Alteration::Drop { .. } => of_columns("DROP COLUMNS"),
+        Alteration::Rename(..) => of_columns("RENAME COLUMN"),
+        Alteration::Replace(_) => of_columns("REPLACE COLUMNS"),
+        Alteration::AddCheck { name, expression } => {
+            Operation::new("ADD CONSTRAINT").with_parameter("name", name).with_parameter("expr", expression)
+        }
+        Alteration::AddKey(key) => Operation::new("ADD CONSTRAINT").with_parameter("name", &key.name),
+        Alteration::DropConstraint { name, .. } => Operation::new("DROP CONSTRAINT").with_parameter("name", name),
+        Alteration::SetProperties(pairs) => Operation::new("SET TBLPROPERTIES")
+            .with_parameter("properties", pairs.iter().cloned().collect::<serde_json::Value>()),
+        Alteration::TableComment(comment) => {
+            Operation::new("SET TBLPROPERTIES").with_parameter("properties", serde_json::json!({"comment": comment}))
+        }
+        Alteration::UnsetProperties(keys) => {
+            Operation::new("UNSET TBLPROPERTIES").with_parameter("properties", serde_json::json!(keys))
+        }
+        _ => of_columns("CHANGE COLUMN"),
+    }
+}

@@ -1,0 +1,177 @@
+//! CREATE [OR REPLACE] TABLE [AS], managed or external.
+
+use std::sync::Arc;
+
+use levee_catalog::{Edit, Kind, Oid, TableEntry, TableName};
+use levee_delta::{Log, Operation};
+use levee_error::{Class, Notice, Result, error, refuse};
+use levee_query::Source;
+use levee_schema::{Alteration, Definition, Field, KeyKind, same_name};
+use levee_sql::{CreateTable, IfExists, Lifetime};
+use levee_store::Folder;
+
+use super::insert::OUTPUT_ROWS;
+use crate::binder::Binder;
+use crate::bound::{Action, CatalogChange, Privilege, Report, Tag};
+use crate::writes::{NewTable, Redefinition, Replaced, Work, Write};
+
+impl Binder<'_> {
+    pub(super) fn create_table(&mut self, create: &CreateTable) -> Result<(Action, Tag)> {
+        let table = self.search_path().new_table(&create.table, create.lifetime)?;
+        self.access(&table, Privilege::Define);
+        let folder = create.location.as_deref().map(|location| self.warehouse.external_folder(location)).transpose()?;
+        let kind = match &folder {
+            Some(_) if table.schema.is_temporary() => refuse!(Unsupported, "A temporary table has no LOCATION."),
+            Some(folder) => Kind::External(folder.url().to_string()),
+            None if table.schema.is_temporary() => Kind::Temporary,
+            None => Kind::Managed,
+        };
+        let entry = TableEntry::new(self.transaction.names().free_oid(), table.clone(), kind);
+        let action = match (self.transaction.find(&table).map(|present| present.oid), create.if_exists, folder) {
+            (Some(_), IfExists::Skip, _) => {
+                self.notices.push(Notice::new(format!("The table {table} already exists. Skipped.")));
+                Action::Nothing
+            }
+            (Some(_), IfExists::Refuse, _) => refuse!(TableExists, "The table {table} already exists."),
+            (_, _, folder) if let Some(format) = &create.format => {
+                let files =
+                    self.new_file_table(create, format, folder.as_ref().map(|folder| folder.url().to_string()))?;
+                Action::Catalog(CatalogChange::Edit(
+                    Edit::Create(TableEntry { kind: Kind::Files(Arc::new(files)), ..entry }).into(),
+                ))
+            }
+            (Some(oid), IfExists::Replace, folder) => {
+                let participant = self.participant(&table)?;
+                let present = &participant.table.log.table;
+                if folder.is_some_and(|folder| folder.url() != present.url()) {
+                    refuse!(Unsupported, "OR REPLACE cannot move {table} from {}.", present.location());
+                }
+                let old = participant.draft.check_writable().map(|()| participant.draft.definition())?;
+                return self.defined(create, (table, oid), old, None);
+            }
+            (None, _, Some(folder)) if let Some(found) = self.wait(Log::new(folder.clone())?.load())? => {
+                check_registration(create, &folder, &found.definition)?;
+                Action::Catalog(CatalogChange::Register(entry.into()))
+            }
+            (None, _, Some(folder)) if create.columns.is_empty() && create.query.is_none() => {
+                return Err(error!(NoLog, "There is no Delta table at {}.", folder.location())
+                    .with_hint("To create one there, give its columns."));
+            }
+            (None, _, _) => {
+                let (oid, on_commit_drop) = (entry.oid, create.lifetime == Lifetime::Transaction);
+                return self.defined(create, (table, oid), Arc::default(), Some(NewTable { entry, on_commit_drop }));
+            }
+        };
+        Ok((action, Tag::plain("CREATE TABLE")))
+    }
+
+    /// The write that gives a Delta table its definition and its first rows. One that it does not create, it replaces.
+    fn defined(
+        &mut self,
+        create: &CreateTable,
+        (table, oid): (TableName, Oid),
+        old: Arc<Definition>,
+        creates: Option<NewTable>,
+    ) -> Result<(Action, Tag)> {
+        let mut properties = self.connection.table_defaults()?;
+        create.properties.iter().try_for_each(|(key, value)| properties.set(key, value))?;
+        let (rows, columns) = match &create.query {
+            Some(query) => self
+                .query(query)
+                .and_then(|relation| self.stored_result(relation, &[]))
+                .map(|(plan, columns)| (Some(plan), columns))?,
+            None => (None, create.columns.clone()),
+        };
+        let declared = Definition {
+            columns,
+            partition_columns: create.partition_columns.clone(),
+            properties,
+            comment: create.comment.clone(),
+        };
+        let name = table.to_string();
+        let mut new = old.replaced_by(declared, &name)?;
+        for (constraint, expression) in create.checks.iter().cloned() {
+            new = new.altered(&Alteration::AddCheck { name: constraint, expression }, &[], &name, self.notices)?;
+        }
+        // A foreign key may refer to this table's own primary key.
+        let (foreign, unique): (Vec<_>, Vec<_>) =
+            create.keys.iter().partition(|key| matches!(key.kind, KeyKind::Foreign(_)));
+        for key in unique.into_iter().chain(foreign) {
+            let key = self.resolved_key(key, (&table, oid), &new)?;
+            new = new.altered(&Alteration::AddKey(key), &[], &name, self.notices)?;
+        }
+        let new = Arc::new(new);
+        self.validate_expressions(&new)?;
+
+        let operation = Operation::new(match (&creates, &rows) {
+            (None, None) => "CREATE OR REPLACE TABLE",
+            (None, Some(_)) => "CREATE OR REPLACE TABLE AS SELECT",
+            (Some(_), None) => "CREATE TABLE",
+            (Some(_), Some(_)) => "CREATE TABLE AS SELECT",
+        });
+        let operation = operation.with_parameter("partitionBy", serde_json::json!(new.partition_columns));
+        let (work, metrics, tag): (_, &[_], _) = match rows {
+            Some(plan) => (
+                Work::Load(self.load_as_it_comes(&new, Source::Query(plan.into()))?.into()),
+                OUTPUT_ROWS,
+                Tag::Counted("SELECT"),
+            ),
+            None => (Work::Validate(Vec::new()), &[], Tag::plain("CREATE TABLE")),
+        };
+        let replaced = if creates.is_some() { Replaced::Nothing } else { Replaced::Everything };
+        let write = Write {
+            sets_definition: true,
+            creates,
+            replaced,
+            ..Write::new(Redefinition { table, old, new }, work, operation, metrics)
+        };
+        Ok((Action::Write(write.into(), Report::Nothing), tag))
+    }
+}
+
+/// Registering changes nothing in the table, so whatever the statement says of it must be so already.
+fn check_registration(create: &CreateTable, folder: &Folder, found: &Definition) -> Result<()> {
+    let location = folder.location();
+    if create.query.is_some() || create.if_exists == IfExists::Replace {
+        return Err(error!(LocationNotEmpty, "There is already a Delta table at {location}.")
+            .with_hint("Register it with CREATE TABLE … LOCATION alone, and then replace it."));
+    }
+    let same_columns = |a: &[Field], b: &[Field]| {
+        same_name(&Field::list(a), &Field::list(b)) && a.iter().zip(b).all(|(a, b)| a.nullable || !b.nullable)
+    };
+    let mut properties = found.properties.clone();
+    create.properties.iter().try_for_each(|(key, value)| properties.set(key, value))?;
+    let differences = [
+        ("columns", !create.columns.is_empty() && !same_columns(&create.columns, &found.columns)),
+        (
+            "partition columns",
+            !create.partition_columns.is_empty()
+                && !same_name(&create.partition_columns.join(","), &found.partition_columns.join(",")),
+        ),
+        ("properties", properties != found.properties),
+        (
+            "constraints or defaults",
+            !create.checks.is_empty()
+                || !create.keys.is_empty()
+                || create
+                    .columns
+                    .iter()
+                    .zip(&found.columns)
+                    .any(|(a, b)| a.default().is_some() && a.default() != b.default()),
+        ),
+        ("comments", create.comment.is_some() && create.comment != found.comment),
+    ];
+    if let Some((what, _)) = differences.iter().find(|(_, differs)| *differs) {
+        return Err(levee_error::Error::new(
+            Class::CreateSchemaMismatch,
+            format!("The Delta table at {location} has other {what}."),
+        )
+        .with_detail(format!(
+            "It has {}, partitioned by ({}).",
+            Field::list(&found.columns),
+            found.partition_columns.join(", ")
+        ))
+        .with_hint("Leave them out, and the table's own are used."));
+    }
+    Ok(())
+}

@@ -1,0 +1,102 @@
+//! From each kind of statement to the code that binds it.
+
+use levee_catalog::Edit;
+use levee_error::{Result, refuse};
+use levee_query::Source;
+use levee_schema::{Field, diff};
+use levee_sql::Statement;
+use levee_sql::tree::With;
+
+use crate::binder::{Binder, StreamUse};
+use crate::bound::{Action, Bound, CatalogChange, Report, Tag};
+use crate::connection::Environment;
+use crate::parameters::Parameters;
+use crate::report::{batch_of_cells, change_cells, fixed_columns};
+
+/// Resolves a statement against the catalog and the tables' snapshots, which it pins in the transaction.
+///
+/// It stages nothing. It blocks while it waits for the store, and stops at a cancel or a timeout. Statements about the
+/// connection, such as SET and BEGIN, are the session's own and are not bound.
+pub fn bind(statement: &Statement, environment: Environment<'_>, parameters: Parameters) -> Result<Bound> {
+    let mut binder = Binder::new(environment, parameters);
+    let mut columns = fixed_columns(statement);
+    let (action, tag) =
+        binder.under_with(leading_with(statement), None, |binder| binder.statement(statement, &mut columns))?;
+    Ok(Bound { accesses: binder.accesses, columns, parameters: binder.parameters.into_types(), action, tag })
+}
+
+/// The WITH clause before a write.
+fn leading_with(statement: &Statement) -> Option<&With> {
+    match statement {
+        Statement::Insert(insert) => insert.with.as_ref(),
+        Statement::Modify(modify) => modify.with.as_ref(),
+        Statement::Merge(merge) => merge.with.as_ref(),
+        Statement::Returning { write, .. } | Statement::ExplainSchema(write) => leading_with(write),
+        _ => None,
+    }
+}
+
+impl Binder<'_> {
+    /// `columns` has the result's columns if they are fixed, and gets them otherwise.
+    fn statement(&mut self, statement: &Statement, columns: &mut Option<Vec<Field>>) -> Result<(Action, Tag)> {
+        match statement {
+            Statement::Query(query) | Statement::Declare { query, .. } | Statement::CopyTo { query, .. } => {
+                self.stream = StreamUse::ForClient;
+                let relation = self.query(query)?;
+                let (plan, fields) = self.result(relation)?;
+                *columns = Some(fields);
+                Ok((Action::Query(self.source_of(plan, query)?), Tag::Counted("SELECT")))
+            }
+            Statement::Explain { analyze, query } => {
+                let relation = self.query(query)?;
+                Ok((Action::Explain(self.result(relation)?.0.into(), *analyze), Tag::plain("EXPLAIN")))
+            }
+            Statement::ExplainSchema(explained) => {
+                self.explain_schema(explained, columns.as_deref().unwrap_or_default())
+            }
+            Statement::Returning { write, items } => match self.statement(write, columns)? {
+                (Action::Write(bound, _), tag) => {
+                    let (returning, fields) = self.returning(write, &bound.target, items)?;
+                    *columns = Some(fields);
+                    Ok((Action::Write(bound, Report::Returning(returning)), tag))
+                }
+                _ => refuse!(DeltaOnly, "A table of files takes only a plain INSERT INTO."),
+            },
+            Statement::Insert(insert) => Ok((self.insert(insert)?, Tag::Counted("INSERT 0"))),
+            Statement::Modify(modify) => self.modify(modify),
+            Statement::Merge(merge) => Ok((self.merge(merge)?, Tag::Counted("MERGE"))),
+            Statement::CopyFrom { table, columns, options: _ } => {
+                Ok((self.copy_from(table, columns)?, Tag::Counted("COPY")))
+            }
+            Statement::CopyInto(copy) => self.copy_into(copy, columns.as_deref().unwrap_or_default()),
+            Statement::CreateTable(create) => self.create_table(create),
+            Statement::CreateView(create) => Ok((self.create_view(create)?, Tag::plain("CREATE VIEW"))),
+            Statement::AlterTable { table, if_exists, alterations } => {
+                self.alter(table, *if_exists, alterations.clone())
+            }
+            Statement::CommentOnColumn { names, comment } => self.comment_on_column(names, comment.clone()),
+            Statement::Naming(naming) => self.naming(naming),
+            Statement::SyncMetadata(table) => Ok((self.sync_metadata(table)?, Tag::plain("REPAIR TABLE"))),
+            Statement::Inspect(inspect) => Ok((Action::Inspect(self.inspect(inspect)?), Tag::Counted("SELECT"))),
+            Statement::Maintain { table, task } => self.maintain(table, task),
+            Statement::Control(_) => refuse!(Internal, "The session runs this statement."),
+        }
+    }
+
+    /// What a statement would do to its table's columns, by the very binding that running it starts with.
+    fn explain_schema(&mut self, explained: &Statement, columns: &[Field]) -> Result<(Action, Tag)> {
+        let was_dry = std::mem::replace(&mut self.is_dry, true);
+        let changes = match &self.statement(explained, &mut fixed_columns(explained))?.0 {
+            Action::Write(write, _) => diff(&write.target.old.columns, &write.target.new.columns),
+            Action::Catalog(CatalogChange::Edit(edit)) if let Edit::Create(entry) | Edit::Redefine(entry) = &**edit => {
+                let [old, new] =
+                    [self.transaction.find(&entry.name), Some(entry)].map(|entry| entry?.declared_definition());
+                diff(&old.unwrap_or_default().columns, &new.unwrap_or_default().columns)
+            }
+            _ => Vec::new(),
+        };
+        self.is_dry = was_dry;
+        let rows = batch_of_cells(columns, &changes.iter().map(change_cells).collect::<Vec<_>>(), &self.executor.zone)?;
+        Ok((Action::Query(Source::Batch(rows)), Tag::plain("EXPLAIN")))
+    }
+}

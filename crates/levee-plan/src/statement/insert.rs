@@ -1,0 +1,236 @@
+//! INSERT: pairing a query with a table, and saying which old rows make way.
+
+use std::sync::Arc;
+
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
+use levee_delta::Operation;
+use levee_error::{Class, Result, error, refuse};
+use levee_query::{Planned, Pruner, Source};
+use levee_schema::{ColumnPath, Definition, Field, Matching, Shape, find_field, fit_insert, fold, same_name};
+use levee_sql::Insert;
+use levee_values::{cast, empty_as_null, enforce_limits};
+
+use super::options::WriteOptions;
+use super::rules::one_row;
+use super::target::dependencies;
+use super::values::bare_values;
+use crate::binder::{Binder, StreamUse};
+use crate::bound::{Action, Report};
+use crate::rows::Supply;
+use crate::scope::Clause;
+use crate::typed::{ColumnId, Typed};
+use crate::writes::{Count, Input, Load, Redefinition, Replaced, Work, Write};
+
+/// What the history calls the rows that a load adds.
+pub(super) const OUTPUT_ROWS: &[(&str, Count)] = &[("numOutputRows", Count::Inserted)];
+
+/// A column and its value in `PARTITION (p = v, …)`.
+pub(super) type Preset = (Field, ScalarValue);
+
+impl Binder<'_> {
+    pub(super) fn insert(&mut self, insert: &Insert) -> Result<Action> {
+        let options = WriteOptions::of(insert, self.connection)?;
+        if let Some(action) = self.insert_into_files(insert)? {
+            return Ok(action);
+        }
+        let mut target = self.target(&insert.table)?;
+        let replaces = insert.overwrite || insert.replace_where.is_some();
+        let presets = self.presets(insert, &target)?;
+        if replaces && target.old.properties.append_only() {
+            refuse!(AppendOnly, "The table is append-only (delta.appendOnly), so its rows cannot be replaced.");
+        } else if !replaces {
+            self.stream = StreamUse::ForTable(target.table.clone());
+        }
+        let mut load = self.inserted_rows(insert, &mut target, &presets, &options)?;
+        let mut operation =
+            Operation::new("WRITE").with_parameter("mode", if replaces { "Overwrite" } else { "Append" });
+        let replaced = match &insert.replace_where {
+            Some(predicate) => {
+                // A new row must be one that the same statement would replace the next time.
+                let test =
+                    self.in_scope(vec![one_row(&target.new)], Clause::repeatable("REPLACE WHERE"), |binder| {
+                        binder.condition(predicate)
+                    })?;
+                load.rules.checks.push(self.check(&target.new, None, predicate.to_string(), test)?);
+                operation = operation.with_parameter("predicate", predicate);
+                Replaced::Where(self.delete_where(&target, predicate)?.into())
+            }
+            None if !insert.overwrite => Replaced::Nothing,
+            None if options.dynamic && presets.len() < target.old.partition_columns.len() => Replaced::Written,
+            None if presets.is_empty() => Replaced::Everything,
+            None => Replaced::Partitions(self.partitions_with(&target.new, &presets)?),
+        };
+        Ok(Action::Write(
+            Write { replaced, ..Write::new(target, Work::Load(load.into()), operation, OUTPUT_ROWS) }.into(),
+            Report::Nothing,
+        ))
+    }
+
+    /// The statement's rows, fitted to the table. Under evolution the table is fitted to them.
+    pub(super) fn inserted_rows(
+        &mut self,
+        insert: &Insert,
+        target: &mut Redefinition,
+        presets: &[Preset],
+        options: &WriteOptions,
+    ) -> Result<Load> {
+        let (table, name) = (target.old.clone(), target.table.to_string());
+        let targets =
+            if options.overwrite_schema { Vec::new() } else { known_targets(&insert.matching, &table, presets) };
+        let (source, mut columns) = match insert.query.as_deref().map(|query| (query, bare_values(query))) {
+            Some((query, None)) => {
+                let relation = self.query(query)?;
+                let (plan, columns) = self.stored_result(relation, &targets)?;
+                (self.source_of(plan, query)?, columns)
+            }
+            values => {
+                self.stream = StreamUse::Refused;
+                let rows = values
+                    .and_then(|(_, values)| values)
+                    .map_or(vec![&[][..]], |values| values.rows.iter().map(|row| &row[..]).collect());
+                self.inserted_values(&rows, &targets).map(|(rows, columns)| (Source::Batch(rows), columns))?
+            }
+        };
+        if options.overwrite_schema {
+            if matches!(insert.matching, Matching::Columns(_)) || !insert.partition.is_empty() {
+                refuse!(
+                    Unsupported,
+                    "overwriteSchema takes its columns from the query, so no column list or PARTITION."
+                );
+            }
+            self.redefine(
+                target,
+                table.overwritten(
+                    &columns,
+                    options.partition_by.clone().unwrap_or_default(),
+                    &dependencies(&table)?,
+                    &name,
+                )?,
+            );
+            self.validate_expressions(&target.new)?;
+            return self.load_as_it_comes(&target.new, source);
+        }
+        check_partitioning(options.partition_by.as_deref(), &table, &name)?;
+        let (width, matching) =
+            (columns.len(), if insert.query.is_some() { &insert.matching } else { &Matching::Name });
+        columns.extend(presets.iter().map(|(column, _)| column.clone()));
+        let is_delta = self.transaction.find(&target.table).is_none_or(|entry| entry.files().is_none());
+        let fit =
+            fit_insert(&table, &name, &columns, presets.len(), matching, options.evolution).map_err(|refusal| {
+                if refusal.class == Class::MetadataMismatch && is_delta {
+                    refusal.with_hint(way_out(insert, &table, &name))
+                } else {
+                    refusal
+                }
+            })?;
+        self.notices.extend(fit.warnings);
+        self.evolve(target, fit.columns)?;
+        let mut load = self.load(&target.new, Input::Source(source), fit.sources)?;
+        for assignment in &mut load.assignments {
+            if let Supply::Input(position) = assignment.supply
+                && let Some(preset) = position.checked_sub(width)
+            {
+                let (column, value) = &presets[preset];
+                assignment.supply = self.supplying(Typed::new(lit(value.clone()), column.data_type.clone()))?;
+            }
+        }
+        Ok(load)
+    }
+
+    /// `sources` says for each of the table's columns which of the input's fills it. Any other gets its default.
+    pub(super) fn load(
+        &mut self,
+        table: &Arc<Definition>,
+        input: Input,
+        sources: Vec<levee_schema::Source>,
+    ) -> Result<Load> {
+        let assignment = |(position, (column, source)): (usize, (&Field, levee_schema::Source))| match source {
+            Some((input, shape)) => Ok(self.assignment(vec![position], column, Supply::Input(input), shape)),
+            None => self.filled(vec![position], column),
+        };
+        let assignments = table.columns.iter().zip(sources).enumerate().map(assignment).collect::<Result<_>>()?;
+        Ok(Load { input, assignments, rules: self.row_rules(table)?, origins: None })
+    }
+
+    /// For rows whose columns are the table's.
+    pub(super) fn load_as_it_comes(&mut self, table: &Arc<Definition>, source: Source) -> Result<Load> {
+        self.load(
+            table,
+            Input::Source(source),
+            (0..table.columns.len()).map(|position| Some((position, Shape::Cast))).collect(),
+        )
+    }
+
+    pub(super) fn presets(&mut self, insert: &Insert, target: &Redefinition) -> Result<Vec<Preset>> {
+        let mut presets = Vec::new();
+        for (name, value) in &insert.partition {
+            let column = Field::at(&target.old.columns, std::slice::from_ref(name))
+                .filter(|_| target.old.is_partition_column(name));
+            let Some(column) = column else {
+                refuse!(NonPartitionColumn, "`{name}` is not a partition column of {}.", target.table)
+            };
+            let Some(value) = value else { continue };
+            let value = self.in_scope(Vec::new(), Clause::per_row("PARTITION"), |binder| binder.expression(value))?;
+            let value = self.stored(value, Some(&column.data_type))?;
+            presets.push((Field::new(name, value.data_type.clone()), self.evaluate(value)?));
+        }
+        Ok(presets)
+    }
+
+    /// Selects the partitions that have these values, as their columns would store them.
+    fn partitions_with(&self, table: &Definition, presets: &[Preset]) -> Result<Arc<Pruner>> {
+        let has_value = |(Field { name, .. }, value): &Preset| {
+            let column = &table.columns
+                [find_field(&table.columns, name).ok_or_else(|| error!(Internal, "No column {name}."))?];
+            let value = empty_as_null(cast(&value.to_array().classified()?, &self.arrow(&column.data_type))?, column)?;
+            let value = enforce_limits(&value, &Field { nullable: true, ..column.clone() }, &ColumnPath::of(name))?;
+            let value = lit(ScalarValue::try_from_array(&value, 0).classified()?);
+            Ok(binary_expr(Expr::Column(ColumnId::new_unqualified(fold(name))), Operator::IsNotDistinctFrom, value))
+        };
+        let pruner = Pruner::new(self.executor, table, &presets.iter().map(has_value).collect::<Result<Vec<_>>>()?);
+        Some(Arc::new(pruner))
+            .filter(|pruner| pruner.is_exact())
+            .ok_or_else(|| error!(Internal, "The partitions to replace could not be worked out."))
+    }
+}
+
+/// The columns that the query's first ones go to, as far as that is known before the query is bound.
+fn known_targets<'t>(matching: &Matching, table: &'t Definition, presets: &[Preset]) -> Vec<&'t Field> {
+    match matching {
+        Matching::Position => table
+            .columns
+            .iter()
+            .filter(|column| presets.iter().all(|(preset, _)| !same_name(&preset.name, &column.name)))
+            .collect(),
+        Matching::Columns(listed) => {
+            listed.iter().map_while(|name| Field::at(&table.columns, std::slice::from_ref(name))).collect()
+        }
+        Matching::Name => Vec::new(),
+    }
+}
+
+fn check_partitioning(wanted: Option<&[String]>, table: &Definition, name: &str) -> Result<()> {
+    let present = &table.partition_columns;
+    match wanted {
+        Some(wanted) if wanted.len() != present.len() || !wanted.iter().zip(present).all(|(a, b)| same_name(a, b)) => {
+            Err(error!(
+                MetadataMismatch,
+                "{name} is partitioned by ({}), not by ({}).",
+                present.join(", "),
+                wanted.join(", ")
+            )
+            .with_hint("To change the partitioning, use INSERT OVERWRITE with overwriteSchema = true."))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The hint for an INSERT that brings more than its table has.
+fn way_out(insert: &Insert, definition: &Definition, table: &str) -> String {
+    if definition.properties.forbids_evolution() {
+        return format!("The schema of {table} changes only by ALTER TABLE (levee.schemaEvolution is off).");
+    }
+    let verb = if insert.overwrite { "OVERWRITE" } else { "INTO" };
+    format!("To change the table to fit, begin the statement with INSERT WITH SCHEMA EVOLUTION {verb} {table}.")
+}

@@ -1,0 +1,105 @@
+//! OPTIMIZE, REORG, VACUUM and RESTORE.
+
+use levee_delta::Operation;
+use levee_error::{Class, Result, refuse, suggestion};
+use levee_query::{DeltaTable, Extra, Pruner};
+use levee_schema::{ColumnPath, Definition, Field};
+use levee_sql::tree::Expr as Sql;
+use levee_sql::{Maintenance, Name};
+
+use super::rules::one_row;
+use crate::binder::Binder;
+use crate::bound::{Action, Privilege, Report, Tag};
+use crate::scope::Clause;
+use crate::writes::{Redefinition, Work, Write};
+
+impl Binder<'_> {
+    pub(super) fn maintain(&mut self, table: &Name, task: &Maintenance) -> Result<(Action, Tag)> {
+        let target = self.target(table)?;
+        if target.table.schema.is_temporary() {
+            refuse!(WrongObjectType, "{} is temporary, and has no versions or files to maintain.", target.table);
+        } else if matches!(task, Maintenance::Vacuum { .. } | Maintenance::Restore(_)) {
+            self.access(&target.table, Privilege::Administer);
+        }
+        let (work, operation, tag) = match task {
+            Maintenance::Vacuum { retain_hours, dry_run } => {
+                return Ok((
+                    Action::Vacuum { table: target.table, retain_hours: *retain_hours, dry_run: *dry_run },
+                    Tag::plain("VACUUM"),
+                ));
+            }
+            Maintenance::Optimize { condition, zorder } => {
+                let (files, row) = (self.partitions_where(&target, condition.as_ref())?, one_row(&target.old));
+                let key = |path| check_zorder(path, &target.old).and_then(|()| Ok(self.value_at(&row, path)?.expr));
+                let (keys, names) = (
+                    zorder.iter().map(key).collect::<Result<_>>()?,
+                    zorder.iter().map(ToString::to_string).collect::<Vec<_>>(),
+                );
+                (
+                    Work::Optimize(files, keys),
+                    Operation::new("OPTIMIZE").with_parameter("zOrderBy", serde_json::json!(names)),
+                    "OPTIMIZE",
+                )
+            }
+            Maintenance::Purge { condition } => (
+                Work::Purge(self.partitions_where(&target, condition.as_ref())?),
+                Operation::new("REORG").with_parameter("applyPurge", true),
+                "REORG",
+            ),
+            Maintenance::Restore(moment) => {
+                let (_, old) = self.snapshot_at(&target.table, moment).map_err(|cause| {
+                    cause
+                        .reclassify(Class::VersionNotFound, Class::RestoreVersion)
+                        .reclassify(Class::TimestampTooEarly, Class::RestoreTooEarly)
+                        .reclassify(Class::TimestampTooLate, Class::RestoreTooLate)
+                })?;
+                let operation = Operation::new("RESTORE").with_parameter("version", old.version);
+                (Work::Restore(old.into()), operation, "RESTORE")
+            }
+        };
+        Ok((Action::Write(Write::new(target, work, operation, &[]).into(), Report::Files), Tag::plain(tag)))
+    }
+
+    /// The table with only the files of the partitions that a condition on partition columns selects.
+    fn partitions_where(&mut self, target: &Redefinition, condition: Option<&Sql>) -> Result<DeltaTable> {
+        let table = self.current(&target.table, Extra::None)?;
+        let clause = Clause::repeatable("This WHERE");
+        let terms = Vec::from_iter(
+            self.in_scope(vec![one_row(&target.old)], clause, |binder| binder.clause(clause, condition))?,
+        );
+        if let Some(column) = terms
+            .iter()
+            .flat_map(|term| term.column_refs())
+            .find(|column| !target.old.is_partition_column(&column.name))
+        {
+            refuse!(NonPartitionColumn, "WHERE may name only partition columns here, and `{}` is none.", column.name);
+        }
+        let pruner = Pruner::new(self.executor, &target.old, &terms);
+        if !pruner.is_exact() {
+            refuse!(Unsupported, "This WHERE must depend on the partition columns alone.");
+        }
+        let (mut files, draft) = (pruner.select_partitions(&table.files)?, &self.participant(&target.table)?.draft);
+        // Merging the transaction's own new rows with old ones would make the old files' removal a data change.
+        files.retain(|file| !target.old.properties.append_only() || !draft.is_staged(file));
+        Ok(DeltaTable { files: files.into(), reads: None, ..table })
+    }
+}
+
+fn check_zorder(path: &ColumnPath, table: &Definition) -> Result<()> {
+    let is_struct =
+        |depth| Field::at(&table.columns, &path.0[..depth]).is_some_and(|parent| parent.data_type.is_struct());
+    let Some(field) = Field::at(&table.columns, &path.0).filter(|_| (1..path.0.len()).all(is_struct)) else {
+        refuse!(
+            ZOrderColumnNotFound,
+            "There is no column {path} to order by.{}",
+            suggestion(path.name(), Field::names(&table.columns))
+        )
+    };
+    if table.is_partition_column(&path.0[0]) {
+        refuse!(ZOrderOnPartition, "{path} is a partition column, so its rows are together already.");
+    }
+    if field.data_type.is_nested() {
+        refuse!(TypeMismatch, "ZORDER BY takes scalars, and {path} is {}.", field.data_type);
+    }
+    Ok(())
+}

@@ -1,0 +1,48 @@
+//! The options of an INSERT, joined with the connection's settings.
+
+use levee_error::{Result, refuse};
+use levee_schema::{Evolution, OptionList};
+use levee_sql::Insert;
+
+use crate::connection::Connection;
+
+const KEYS: [&str; 4] = ["mergeSchema", "overwriteSchema", "partitionOverwriteMode", "partitionBy"];
+
+pub(super) struct WriteOptions {
+    pub evolution: Evolution,
+    /// Only ever set for INSERT OVERWRITE, like `dynamic`.
+    pub overwrite_schema: bool,
+    pub dynamic: bool,
+    pub partition_by: Option<Vec<String>>,
+}
+
+impl WriteOptions {
+    pub(super) fn of(insert: &Insert, connection: &dyn Connection) -> Result<Self> {
+        let given = OptionList::new(&insert.options, &KEYS, "INSERT")?;
+        let (merge_schema, overwrite_schema) = (given.flag("mergeSchema")?, given.flag("overwriteSchema")?);
+        let dynamic = given.choice("partitionOverwriteMode", ["static", "dynamic"])?;
+        if insert.replace_where.is_some() && dynamic == Some(true) {
+            refuse!(
+                ReplaceWhereDynamic,
+                "REPLACE WHERE and dynamic partition overwrite each say what is replaced; use one."
+            );
+        }
+        let options = Self {
+            evolution: match merge_schema {
+                _ if insert.evolve => Evolution::On,
+                Some(true) => Evolution::On,
+                Some(false) => Evolution::Off,
+                None => connection.evolution(),
+            },
+            overwrite_schema: insert.overwrite && overwrite_schema == Some(true),
+            dynamic: insert.overwrite && dynamic.unwrap_or(connection.overwrites_dynamically()),
+            partition_by: given.text("partitionBy").map(|names| {
+                names.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()
+            }),
+        };
+        if options.overwrite_schema && options.dynamic {
+            refuse!(OverwriteSchemaDynamic, "overwriteSchema replaces every row, so it cannot run in dynamic mode.");
+        }
+        Ok(options)
+    }
+}

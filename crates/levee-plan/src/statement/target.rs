@@ -1,0 +1,79 @@
+//! The table that a statement changes, and what a write does to its schema.
+
+use std::sync::Arc;
+
+use levee_catalog::TableName;
+use levee_error::{Notice, Result, refuse};
+use levee_schema::{ChangeKind, DataType, Definition, Dependency, Field, diff};
+use levee_sql::{Name, mentioned_paths, parse_stored};
+use levee_txn::Participant;
+
+use crate::binder::Binder;
+use crate::bound::Privilege;
+use crate::names::system_table;
+use crate::writes::Redefinition;
+
+/// The name by which a statement's expressions call its target.
+pub(super) fn qualifier(table: &TableName, alias: Option<&str>) -> Vec<String> {
+    alias.map_or_else(|| crate::table::qualifier(table), |alias| vec![alias.to_owned()])
+}
+
+/// The paths that a table's CHECK constraints mention.
+pub(super) fn dependencies(definition: &Definition) -> Result<Vec<Dependency>> {
+    let mut found = Vec::new();
+    for (name, expression) in definition.properties.checks() {
+        let paths = mentioned_paths(&parse_stored(expression)?);
+        found.extend(paths.into_iter().map(|path| Dependency { constraint: name.to_owned(), path }));
+    }
+    Ok(found)
+}
+
+impl Binder<'_> {
+    /// The Delta table that a name means.
+    pub(super) fn delta_table(&mut self, name: &Name) -> Result<&mut Participant> {
+        let name = self.table_name(name)?;
+        if system_table(&name).is_some() {
+            refuse!(WrongObjectType, "{name} is a system table, which can only be queried.");
+        }
+        self.participant(&name)
+    }
+
+    /// Starts a statement that writes to a table. As yet it changes nothing in the definition.
+    pub(super) fn target(&mut self, name: &Name) -> Result<Redefinition> {
+        let Participant { entry, draft, .. } = self.delta_table(name)?;
+        draft.check_writable()?;
+        let target = Redefinition { table: entry.name.clone(), old: draft.definition(), new: draft.definition() };
+        self.access(&target.table, Privilege::Write);
+        Ok(target)
+    }
+
+    /// Gives a write's target the columns that its rows need.
+    pub(super) fn evolve(&mut self, target: &mut Redefinition, columns: Vec<Field>) -> Result<()> {
+        if columns != target.old.columns {
+            let evolved = target.old.evolved(columns, &dependencies(&target.old)?, &target.table.to_string())?;
+            self.redefine(target, evolved);
+        }
+        Ok(())
+    }
+
+    /// Gives a write's target a new definition, and tells the client each change.
+    pub(super) fn redefine(&mut self, target: &mut Redefinition, new: Definition) {
+        target.new = Arc::new(new);
+        if self.is_dry || target.old == target.new {
+            return;
+        }
+        self.access(&target.table, Privilege::Define);
+        for step in diff(&target.old.columns, &target.new.columns) {
+            self.notices.push(Notice::new(format!("The schema of {} changes: {step}.", target.table)));
+            let added = Field::at(&target.new.columns, &step.path.0).filter(|_| step.kind == ChangeKind::Add);
+            if added.is_some_and(|added| added.data_type.contains(&|inner| *inner == DataType::Void)) {
+                let message = format!(
+                    "{} holds the type void until a value gives it another; some Delta readers refuse void.",
+                    step.path
+                );
+                let hint = Some("Give a NULL a type, as in CAST(NULL AS STRING).".to_owned());
+                self.notices.push(Notice { hint, ..Notice::new(message) });
+            }
+        }
+    }
+}

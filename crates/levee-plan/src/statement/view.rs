@@ -1,0 +1,85 @@
+//! CREATE VIEW, and comments on a view and its columns.
+
+use std::sync::Arc;
+
+use levee_catalog::{Edit, Kind, TableEntry, View, ViewDialect};
+use levee_error::{Notice, Result, error, refuse};
+use levee_pgtypes::types::{Label, type_oid};
+use levee_schema::{Alteration, Field, find_field};
+use levee_sql::{CreateView, IfExists};
+
+use crate::binder::Binder;
+use crate::bound::{Action, CatalogChange, Privilege};
+
+impl Binder<'_> {
+    pub(super) fn create_view(&mut self, create: &CreateView) -> Result<Action> {
+        let name = self.search_path().new_table(&create.view, create.lifetime)?;
+        self.access(&name, Privilege::Define);
+        let present = match (self.transaction.find(&name).cloned(), create.if_exists) {
+            (Some(_), IfExists::Skip) => {
+                self.notices.push(Notice::new(format!("{name} already exists. Skipped.")));
+                return Ok(Action::Nothing);
+            }
+            (Some(_), IfExists::Refuse) => refuse!(TableExists, "{name} already exists."),
+            (Some(table), _) if table.view().is_none() => {
+                refuse!(WrongObjectType, "{name} is a table, and not a view.")
+            }
+            (present, _) => present,
+        };
+        let kind = Kind::View(Arc::new(self.new_view(create)?));
+        let temporary = |oid: &u32| self.transaction.by_oid(*oid).filter(|source| source.name.schema.is_temporary());
+        if let Some(source) = self.sources.values().find_map(temporary).filter(|_| !name.schema.is_temporary()) {
+            return Err(error!(TemporaryReference, "{name} would outlive {}, which it reads.", source.name)
+                .with_hint("Write CREATE TEMPORARY VIEW."));
+        }
+        let edit = match present {
+            Some(present) => Edit::Redefine(TableEntry { kind, ..present }),
+            None => Edit::Create(TableEntry::new(self.transaction.names().free_oid(), name, kind)),
+        };
+        Ok(Action::Catalog(CatalogChange::Edit(edit.into())))
+    }
+
+    fn new_view(&mut self, create: &CreateView) -> Result<View> {
+        let selected = self.query(&create.query).and_then(|relation| self.result(relation))?.1;
+
+        if create.columns.len() > selected.len() {
+            refuse!(Syntax, "The view names {} columns, and its query has {}.", create.columns.len(), selected.len());
+        }
+        let mut columns: Vec<_> = selected.iter().map(declared).collect();
+        for (column, (name, comment)) in columns.iter_mut().zip(&create.columns) {
+            column.name.clone_from(name);
+            column.set_comment(comment.as_deref());
+        }
+        if let Some(at) = (1..columns.len()).find(|at| find_field(&columns[..*at], &columns[*at].name).is_some()) {
+            return Err(error!(ColumnExists, "The view would have two columns named `{}`.", columns[at].name)
+                .with_hint("Give one of them an alias."));
+        }
+        let selected = selected.into_iter().map(|column| column.name).collect();
+        let (query, comment) = (create.text.clone(), create.comment.clone());
+        Ok(View { query, sources: self.sources.clone(), selected, columns, comment, dialect: ViewDialect::Mixed })
+    }
+}
+
+/// The catalog knows only Delta's types. Any other is noted beside the nearest of those, for `pg_attribute` to show.
+fn declared(column: &Field) -> Field {
+    let (own, stored) = (&column.data_type, Field::new(&column.name, column.data_type.nearest_in_delta()));
+    if stored.data_type == *own { stored } else { Label::put(stored, Some(type_oid(own)), 0, 0) }
+}
+
+/// A view takes only comments.
+pub(super) fn altered(entry: &TableEntry, mut view: View, alterations: &[Alteration]) -> Result<Action> {
+    for alteration in alterations {
+        match alteration {
+            Alteration::TableComment(comment) => view.comment.clone_from(comment),
+            Alteration::Comment(path, comment) if path.0.len() == 1 => {
+                let missing = || levee_schema::no_column(path.name(), &view.columns, &entry.name.to_string());
+                let index = find_field(&view.columns, path.name()).ok_or_else(missing)?;
+                view.columns[index].set_comment(comment.as_deref());
+            }
+            _ => refuse!(WrongObjectType, "{} is a view; CREATE OR REPLACE VIEW changes it.", entry.name),
+        }
+    }
+    Ok(Action::Catalog(CatalogChange::Edit(
+        Edit::Redefine(TableEntry { kind: Kind::View(Arc::new(view)), ..entry.clone() }).into(),
+    )))
+}

@@ -1,0 +1,10 @@
+//! What a name in FROM stands for: a table as it is or was, its changes, a view, loose files or a stream.
+
+mod files;
+mod history;
+mod options;
+mod reference;
+mod stream;
+mod view;
+
+pub(crate) use reference::{Reference, qualifier};

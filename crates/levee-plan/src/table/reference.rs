@@ -1,0 +1,185 @@
+//! From a name in FROM, with what follows it, to the scan that it means.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use datafusion::common::TableReference;
+use datafusion::logical_expr::{LogicalPlanBuilder, TableSource};
+use levee_catalog::{TableEntry, TableName};
+use levee_error::{Result, refuse};
+use levee_pgtypes::types::Label;
+use levee_query::{DeltaTable, Extra, Planned};
+use levee_schema::{DataType, Field, fold};
+use levee_sql::tree::{Expr as Sql, FunctionArg, ObjectName, ObjectNamePart, TableVersion};
+use levee_sql::{Moment, Name};
+use levee_txn::Participant;
+
+use crate::binder::Binder;
+use crate::bound::Privilege;
+use crate::function::plain_arguments;
+use crate::names::system_table;
+use crate::typed::{Column, ColumnId, Relation};
+
+/// The functions in FROM that stand for a table.
+const TABLE_FUNCTIONS: [&str; 4] = ["table_changes", "read_files", "stream", "pg_get_keywords"];
+
+/// A name in FROM, and what follows it.
+pub(crate) struct Reference<'a> {
+    pub name: &'a ObjectName,
+    pub arguments: Option<&'a [FunctionArg]>,
+    /// `WITH (key = value, …)`
+    pub options: &'a [Sql],
+    pub version: Option<&'a TableVersion>,
+}
+
+impl Reference<'_> {
+    fn written_name(&self) -> Name {
+        Name::of(self.name.0.iter().filter_map(ObjectNamePart::as_ident))
+    }
+
+    /// Its arguments, if it is a call of one of the registry's functions.
+    pub(crate) fn function_arguments(&self) -> Option<&[FunctionArg]> {
+        let is_plain = self.options.is_empty() && self.version.is_none();
+        self.arguments.filter(|_| is_plain && !TABLE_FUNCTIONS.contains(&self.written_name().last()))
+    }
+}
+
+/// A table's full name, as expressions may spell it.
+pub(crate) fn qualifier(name: &TableName) -> Vec<String> {
+    vec![name.schema.catalog.clone(), name.schema.name.clone(), name.name.clone()]
+}
+
+impl Binder<'_> {
+    /// The rows, and the name by which expressions call them unless they have an alias.
+    pub(crate) fn table(&mut self, reference: &Reference<'_>) -> Result<(Relation, Vec<String>)> {
+        let name = reference.written_name();
+        let own = vec![name.last().to_owned()];
+        let moment = match (name.last(), reference.arguments, reference.version) {
+            ("stream", Some(arguments), None) => {
+                let table = match plain_arguments(arguments)?[..] {
+                    [Sql::Identifier(name)] => Name::of([name]),
+                    [Sql::CompoundIdentifier(names)] => Name::of(names),
+                    _ => refuse!(Syntax, "STREAM takes a table's name."),
+                };
+                let entry = self.source(&table)?;
+                return Ok((self.stream(&entry, reference.options)?, qualifier(&entry.name)));
+            }
+            _ if !reference.options.is_empty() => refuse!(Unsupported, "Only a STREAM takes options in FROM."),
+            ("read_files", Some([path, options @ ..]), None) => return Ok((self.read_files(path, options)?, own)),
+            ("table_changes", Some(arguments), None) => return Ok((self.changes(&plain_arguments(arguments)?)?, own)),
+            ("pg_get_keywords", Some([]), None) | (_, None, None) => return self.present(&name),
+            (function, Some(_), None) => refuse!(Syntax, "{function} does not take these arguments."),
+            (_, None, Some(TableVersion::VersionAsOf(version))) => Moment::Version(version.clone()),
+            (_, None, Some(TableVersion::TimestampAsOf(time) | TableVersion::ForSystemTimeAsOf(time))) => {
+                Moment::Timestamp(time.clone())
+            }
+            _ => refuse!(Unsupported, "Time travel is written t VERSION AS OF n or t TIMESTAMP AS OF time."),
+        };
+        let table = self.source(&name)?.name;
+        let (log, snapshot) = self.snapshot_at(&table, &moment)?;
+        let (evaluator, files) = ((**self.executor).clone(), snapshot.files().into());
+        let then = DeltaTable {
+            evaluator,
+            folder: log.table,
+            definition: snapshot.definition,
+            files,
+            reads: None,
+            extra: Extra::None,
+        };
+        Ok((self.delta_scan(&table.name, then, None)?, qualifier(&table)))
+    }
+
+    /// A WITH query, or a table or a view as it is now.
+    fn present(&mut self, written: &Name) -> Result<(Relation, Vec<String>)> {
+        if let [only] = &written.0[..]
+            && let Some(relation) = self.with_query(only)?
+        {
+            return Ok((relation, vec![only.clone()]));
+        }
+        let name = self.table_name(written)?;
+        if let Some(system) = system_table(&name) {
+            let source = self.system_catalog().source(system);
+            return Ok((self.scan(&name.name, source, &system.query_columns())?, qualifier(&name)));
+        }
+        let entry = self.source(written)?;
+        let relation = match (entry.view(), entry.files()) {
+            (Some(view), _) => self.view(&entry, view)?,
+            (_, Some(files)) => self.file_table(&entry, files)?,
+            _ => self.current(&name, Extra::None).and_then(|table| self.delta_scan(&name.name, table, Some(&entry)))?,
+        };
+        Ok((relation, qualifier(&name)))
+    }
+
+    /// The table or view that a name means, which the statement will read.
+    pub(super) fn source(&mut self, written: &Name) -> Result<TableEntry> {
+        let entry = self.transaction.entry(&self.table_name(written)?)?.clone();
+        if self.lexical.view.is_none() {
+            self.sources.insert(written.folded(), entry.oid);
+        }
+        self.access(&entry.name, Privilege::Select);
+        Ok(entry)
+    }
+
+    /// A Delta table as the transaction sees it, with the rows that it has written.
+    pub(crate) fn current(&mut self, name: &TableName, extra: Extra) -> Result<DeltaTable> {
+        let evaluator = (**self.executor).clone();
+        let Participant { table, draft, .. } = self.participant(name)?;
+        let (folder, reads) = (table.log.table.clone(), Some(draft.reads.clone()));
+        let snapshot = evaluator.interrupt.wait_for(draft.snapshot())?;
+        Ok(DeltaTable {
+            evaluator,
+            folder,
+            definition: snapshot.definition.clone(),
+            files: snapshot.files().into(),
+            reads,
+            extra,
+        })
+    }
+
+    /// The columns of `entry` tell a client where they are from.
+    pub(crate) fn delta_scan(&mut self, hint: &str, table: DeltaTable, entry: Option<&TableEntry>) -> Result<Relation> {
+        let (columns, own) = (table.columns(), table.definition.columns.len());
+        let relation = self.scan(hint, table.into_source(), &columns)?;
+        Ok(finished(relation, own, entry))
+    }
+
+    /// A plan's leaf, under an id of its own. The source names these columns in lower case.
+    pub(crate) fn scan(&mut self, hint: &str, source: Arc<dyn TableSource>, fields: &[Field]) -> Result<Relation> {
+        let id = TableReference::bare(self.unique(hint));
+        let column = |field: &Field| {
+            // What a table's definition says within a nested type is not a matter of its values.
+            let holds_oids = field.data_type.contains(&|inner| matches!(inner, DataType::Oid | DataType::Reg(_)));
+            let is_declared = field.data_type.is_nested()
+                && !holds_oids
+                && !field.data_type.contains(&|inner| inner.is_record() || inner.is_json());
+            let data_type = if is_declared { field.data_type.plain() } else { field.data_type.clone() };
+            let label = Some(Label::of(field)).filter(|label| label.table != 0);
+            Rc::new(Column {
+                label,
+                ..Column::new(&field.name, ColumnId::new(Some(id.clone()), fold(&field.name)), data_type)
+            })
+        };
+        let columns = fields.iter().map(column).collect();
+        Ok(Relation::unordered(
+            LogicalPlanBuilder::scan(id, source, None).and_then(LogicalPlanBuilder::build).classified()?,
+            columns,
+        ))
+    }
+}
+
+/// Labels the first `own` columns as those of `entry`, and keeps any others out of `*`.
+pub(super) fn finished(mut relation: Relation, own: usize, entry: Option<&TableEntry>) -> Relation {
+    for (position, column) in relation.columns.iter_mut().enumerate() {
+        let column = Rc::make_mut(column);
+        column.hidden = position >= own;
+        column.label =
+            entry.zip(i16::try_from(position + 1).ok()).filter(|_| position < own).map(|(entry, number)| Label {
+                type_oid: column
+                    .label
+                    .map_or(levee_pgtypes::types::type_oid(&column.data_type), |label| label.type_oid),
+                table: entry.oid,
+                number,
+            });
+    }
+    relation
+}

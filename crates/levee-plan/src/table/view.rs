@@ -1,0 +1,64 @@
+//! A view is its query as it was written, over the tables that its names meant then.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use levee_catalog::{TableEntry, View, ViewDialect};
+use levee_error::{Result, error};
+use levee_schema::same_name;
+
+use super::reference::finished;
+use crate::binder::{Binder, Lexical, StreamUse};
+use crate::dialect::Dialect;
+use crate::typed::{Column, Relation};
+
+impl Binder<'_> {
+    pub(super) fn view(&mut self, entry: &TableEntry, view: &Arc<View>) -> Result<Relation> {
+        let dialect = match view.dialect {
+            ViewDialect::Lenient => Dialect::LENIENT,
+            ViewDialect::Mixed => Dialect::MIXED,
+        };
+        let stream = std::mem::replace(&mut self.stream, StreamUse::Refused);
+        let relation = self.apart(Lexical::new(dialect, Some(view.clone())), |binder| {
+            let relation = binder.query(&*levee_sql::parse_query(&view.query)?)?;
+            binder.declared_columns(relation, view)
+        });
+        self.stream = stream;
+        let relation = relation
+            .map_err(|cause| cause.without_position().with_detail(format_args!("In the view {}.", entry.name)))?;
+        Ok(finished(relation, view.columns.len(), Some(entry)))
+    }
+
+    /// The view's own columns, whatever its tables have gained since. A scalar keeps its type too.
+    fn declared_columns(&mut self, relation: Relation, view: &View) -> Result<Relation> {
+        let mut values = Vec::new();
+        for (position, (selected, declared)) in view.selected.iter().zip(&view.columns).enumerate() {
+            let repeats = view.selected[..position].iter().filter(|earlier| same_name(earlier, selected)).count();
+            let column =
+                relation.columns.iter().filter(|column| same_name(&column.name, selected)).nth(repeats).ok_or_else(
+                    || {
+                        error!(UnresolvedColumn, "The column `{selected}` was dropped or renamed.")
+                            .with_hint("CREATE OR REPLACE the view.")
+                    },
+                )?;
+            let now = &column.data_type;
+            let is_retyped = !now.is_nested()
+                && levee_values::check_storable(now).is_ok()
+                && now.nearest_in_delta().plain() != declared.data_type.plain();
+            values.push(if is_retyped {
+                self.cast(column.value(), &declared.data_type.plain())?
+            } else {
+                column.value()
+            });
+        }
+        let plan = self.computed(relation.plan, values.iter_mut().map(|value| ("value", value)).collect(), true)?;
+        let column = |(declared, value): (&levee_schema::Field, crate::typed::Typed)| {
+            Some(Rc::new(Column::new(&declared.name, value.expr.try_as_col()?.clone(), value.data_type)))
+        };
+        Ok(Relation {
+            plan,
+            columns: view.columns.iter().zip(values).filter_map(column).collect(),
+            order: relation.order,
+        })
+    }
+}

@@ -1,0 +1,145 @@
+//! Bound expressions, columns and queries.
+
+use std::rc::Rc;
+
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use levee_pgtypes::types::Label;
+use levee_schema::DataType;
+
+/// A column's name in the plan: a table's column under the id of its scan, as in `orders#1.amount`, or a computed one
+/// under its own, as in `total#2`.
+pub(crate) type ColumnId = datafusion::common::Column;
+
+/// An expression and its type.
+#[derive(Clone, Debug)]
+pub(crate) struct Typed {
+    pub expr: Expr,
+    pub data_type: DataType,
+    pub origin: Origin,
+}
+
+/// How an expression was written, where that bears on its type or its name.
+#[derive(Clone, Debug, Default)]
+pub(crate) enum Origin {
+    #[default]
+    Computed,
+    /// A column's name.
+    Column(Rc<Column>),
+    /// A number, which has only the digits that it shows.
+    Number,
+    /// A string, which is read as whatever type its place calls for.
+    Text,
+    /// A parameter that holds text. It is read likewise, but its value must not decide any type.
+    TextParameter,
+    /// A parameter that has no type yet, by its index.
+    Parameter(usize),
+}
+
+impl Typed {
+    pub(crate) fn new(expr: Expr, data_type: DataType) -> Self {
+        Self { expr, data_type, origin: Origin::Computed }
+    }
+
+    pub(crate) fn boolean(expr: Expr) -> Self {
+        Self::new(expr, DataType::Boolean)
+    }
+
+    pub(crate) fn text(value: &str) -> Self {
+        Self::new(lit(value), DataType::String)
+    }
+
+    pub(crate) fn int(value: i32) -> Self {
+        Self::new(lit(value), DataType::Int)
+    }
+
+    pub(crate) fn long(value: i64) -> Self {
+        Self::new(lit(value), DataType::Long)
+    }
+
+    /// Its value, if that is known before any row is read.
+    pub(crate) fn constant(&self) -> Option<&ScalarValue> {
+        self.expr.as_literal()
+    }
+
+    pub(crate) fn constant_text(&self) -> Option<&str> {
+        self.constant()?.try_as_str()?
+    }
+
+    /// Whether it is text that takes the type of its place.
+    pub(crate) fn is_untyped_text(&self) -> bool {
+        matches!(self.origin, Origin::Text | Origin::TextParameter)
+    }
+
+    /// Whether its place decides its type.
+    pub(crate) fn is_untyped(&self) -> bool {
+        self.is_untyped_text() || self.data_type == DataType::Void
+    }
+}
+
+/// A column as names find it.
+#[derive(Clone, Debug)]
+pub(crate) struct Column {
+    /// As it was spelled.
+    pub name: String,
+    pub id: ColumnId,
+    pub data_type: DataType,
+    /// The table's column whose values it has.
+    pub label: Option<Label>,
+    /// The string or parameter that a select list gave it. A UNION or an INSERT around that list may still type this.
+    pub untyped: Option<Typed>,
+    /// Whether `*` leaves it out.
+    pub hidden: bool,
+}
+
+impl Column {
+    pub(crate) fn new(name: impl Into<String>, id: ColumnId, data_type: DataType) -> Self {
+        Self { name: name.into(), id, data_type, label: None, untyped: None, hidden: false }
+    }
+
+    /// Its value to a query that reads it.
+    pub(crate) fn value(self: &Rc<Self>) -> Typed {
+        Typed {
+            expr: Expr::Column(self.id.clone()),
+            data_type: self.data_type.clone(),
+            origin: Origin::Column(self.clone()),
+        }
+    }
+
+    /// Its value to a UNION or an INSERT, for which a literal in the select list is still one.
+    pub(crate) fn as_written(self: &Rc<Self>) -> Typed {
+        self.untyped.clone().unwrap_or_else(|| self.value())
+    }
+}
+
+/// A key of ORDER BY.
+#[derive(Clone, Debug)]
+pub(crate) struct Ordered {
+    pub value: Typed,
+    pub ascending: bool,
+    pub nulls_first: bool,
+}
+
+impl Ordered {
+    /// From least to greatest, and then NULL.
+    pub(crate) fn ascending(value: Typed) -> Self {
+        Self { value, ascending: true, nulls_first: false }
+    }
+}
+
+/// A bound query, or an item of FROM.
+#[derive(Clone, Debug)]
+pub(crate) struct Relation {
+    /// It has the columns and the order's keys, and perhaps more.
+    pub plan: LogicalPlan,
+    /// Two may have one id, as in `SELECT a, a`.
+    pub columns: Vec<Rc<Column>>,
+    /// The order that its reader is owed. The plan does not sort: whoever can tell the order does.
+    pub order: Vec<Ordered>,
+}
+
+impl Relation {
+    pub(crate) fn unordered(plan: LogicalPlan, columns: Vec<Rc<Column>>) -> Self {
+        Self { plan, columns, order: Vec::new() }
+    }
+}

@@ -1,0 +1,195 @@
+//! Bringing a value to a type. A written cast and an implicit one do the same; they differ only in when one is allowed.
+
+use datafusion::common::ScalarValue;
+use datafusion::logical_expr::{Expr, Volatility, lit};
+use levee_error::{Result, refuse};
+use levee_pgcatalog::IfMissing;
+use levee_query::Planned;
+use levee_query::functions::{Call, Operation, closure};
+use levee_schema::{DataType, Object, can_cast, common_type};
+use levee_sql::tree::DataType as SqlType;
+use levee_values::batch_of;
+
+use crate::binder::Binder;
+use crate::typed::{Origin, Typed};
+
+/// The positions of the two faces of a `regclass`.
+const NUMBER: usize = 0;
+const NAME: usize = 1;
+
+impl Binder<'_> {
+    /// The value as one of a type. A string that cannot be read as such is refused at once, and not when it is reached.
+    pub(crate) fn cast(&mut self, value: Typed, to: &DataType) -> Result<Typed> {
+        if let Origin::Parameter(index) = value.origin {
+            self.parameters.infer(index, to);
+        }
+        if value.data_type == *to {
+            return Ok(Typed::new(value.expr, value.data_type));
+        }
+        let (is_text, is_literal) = (value.is_untyped_text(), value.is_untyped_text() && value.constant().is_some());
+        let cast = match to {
+            DataType::Binary | DataType::Struct(_) | DataType::Map(_) if is_text => {
+                self.apply(Operation::Parse, [value], to.clone())
+            }
+            _ => self.convert(value, to)?,
+        };
+        if is_literal && cast.constant().is_none() {
+            self.evaluate_now(&cast)?;
+        }
+        Ok(cast)
+    }
+
+    /// `CAST(value AS written)`, or `TRY_CAST` if it `tries`.
+    pub(crate) fn written_cast(&mut self, value: Typed, written: &SqlType, tries: bool) -> Result<Typed> {
+        let to = match levee_sql::cast_type(written)? {
+            // The length of a VARCHAR is checked when the value is written.
+            DataType::Varchar(_) => DataType::String,
+            DataType::Char(_) if self.lexical.dialect.keeps_padding => DataType::String,
+            DataType::Array(element) if element.data_type.is_text() => DataType::array(DataType::String),
+            other => other,
+        };
+        if tries {
+            return self.try_cast(value, &to);
+        } else if to == DataType::Binary && value.data_type.is_text() {
+            // Postgres's name for the type reads `\x00ff` as two bytes, and Databricks's as six.
+            let operation = if matches!(written, SqlType::Binary(_)) { Operation::Cast } else { Operation::Parse };
+            return Ok(self.apply(operation, [value], to));
+        }
+        // Only a parameter is told its type. A string that does not fit fails where it is reached, as on Databricks.
+        let value = if value.is_untyped_text() { Typed::new(value.expr, value.data_type) } else { value };
+        self.cast(value, &to)
+    }
+
+    pub(crate) fn try_cast(&mut self, value: Typed, to: &DataType) -> Result<Typed> {
+        match to {
+            _ if value.data_type == DataType::Void || to.is_text() && value.data_type != DataType::Binary => {
+                self.cast(value, to)
+            }
+            DataType::Reg(object) => self.object(value, *object, IfMissing::Null),
+            _ if to.is_json() => refuse!(Unsupported, "Levee does not support TRY_CAST to {to}."),
+            _ if can_cast(&value.data_type, to) => Ok(self.apply(Operation::TryCast, [value], to.clone())),
+            _ => refuse!(NoCast, "A value of type {} cannot be cast to {to}.", value.data_type),
+        }
+    }
+
+    fn convert(&mut self, value: Typed, to: &DataType) -> Result<Typed> {
+        use DataType::*;
+        let from = &value.data_type.clone();
+        let holds_objects = |data_type: &DataType| matches!(data_type.element().unwrap_or(data_type), Reg(_));
+        Ok(match (from, to) {
+            _ if from == to => value,
+            (Void, _) if !value.expr.is_volatile() => self.null(to)?,
+            (_, Char(length)) => {
+                let text = self.convert(value, &String)?;
+                self.apply(Operation::Pad(*length), [text], to.clone())
+            }
+            (Char(_), _) if to.is_text() && !self.lexical.dialect.keeps_padding => {
+                self.apply(Operation::Unpad, [value], to.clone())
+            }
+            (_, Reg(object)) => self.object(value, *object, IfMissing::Refuse)?,
+            _ if holds_objects(from) => {
+                let face = if to.element().unwrap_or(to).is_text() { (NAME, String) } else { (NUMBER, Oid) };
+                let face = self.apply(
+                    Operation::Field(face.0),
+                    [value],
+                    if from.is_collection() { DataType::array(face.1) } else { face.1 },
+                );
+                self.convert(face, to)?
+            }
+            (Vector(_), _) if to.is_text() => self.apply_named("vector_text", [value], to.clone())?,
+            (Vector(element), _) => self.convert(Typed::new(value.expr, DataType::array((**element).clone())), to)?,
+            (_, Json) if from.is_text() => self.apply(Operation::Json, [value], Json),
+            (_, Jsonb) if from.is_text() || *from == Json => self.apply(Operation::Jsonb, [value], Jsonb),
+            (_, Array(_)) if from.is_text() && !holds_objects(to) => self.apply(Operation::Parse, [value], to.clone()),
+            _ if from.is_record() && to.is_text() => {
+                let record = from.clone();
+                let body = move |call: &Call<'_>| levee_pgtypes::record_texts(&call.arguments[0], &record);
+                let text = closure("record_text", self.arrow(to), Volatility::Immutable, body).call(vec![value.expr]);
+                Typed::new(self.executor.fold(text), to.clone())
+            }
+            _ if !can_cast(from, to) || holds_objects(to) => {
+                refuse!(NoCast, "A value of type {from} cannot be cast to {to}.")
+            }
+            _ if self.arrow(from) == self.arrow(to) => Typed::new(value.expr, to.clone()),
+            // DataFusion's own cast is exact here, and file skipping sees through it.
+            _ if widens_exactly(from, to) => {
+                Typed::new(self.executor.fold(datafusion::logical_expr::cast(value.expr, self.arrow(to))), to.clone())
+            }
+            _ => self.apply(Operation::Cast, [value], to.clone()),
+        })
+    }
+
+    /// A `regclass` or its like, from a name, a number or another of them.
+    pub(crate) fn object(&mut self, value: Typed, object: Object, if_missing: IfMissing) -> Result<Typed> {
+        let text = self.name_or_number(value)?;
+        let call = self.system_catalog().object_cast(object, if_missing).call(vec![text.expr]);
+        Ok(Typed::new(self.executor.fold(call), DataType::Reg(object)))
+    }
+
+    /// A value as the functions of `pg_catalog` take it: as text, and a `regclass` as its number.
+    pub(crate) fn name_or_number(&mut self, value: Typed) -> Result<Typed> {
+        let value = if matches!(value.data_type, DataType::Reg(_)) { self.cast(value, &DataType::Oid)? } else { value };
+        self.cast(value, &DataType::String)
+    }
+
+    /// The value as a client gets it. A `regclass` or a vector is text.
+    pub(crate) fn presented(&mut self, value: Typed) -> Result<Typed> {
+        match &value.data_type {
+            DataType::Reg(_) | DataType::Vector(_) => self.cast(value, &DataType::String),
+            DataType::Array(element) if matches!(element.data_type, DataType::Reg(_)) => {
+                self.cast(value, &DataType::array(DataType::String))
+            }
+            _ => Ok(value),
+        }
+    }
+
+    /// The value as it is offered to a table, whose own rules then decide. If its column is known, a parameter takes
+    /// that column's type, and a string is read in Postgres's notation for bytes or an array.
+    pub(crate) fn stored(&mut self, value: Typed, column: Option<&DataType>) -> Result<Typed> {
+        let value = match (column, &value.origin) {
+            (Some(column), Origin::Parameter(_)) => self.cast(value, &column.plain())?,
+            (Some(DataType::Binary), Origin::Text | Origin::TextParameter) => self.cast(value, &DataType::Binary)?,
+            (Some(array @ DataType::Array(_)), Origin::Text)
+                if value.constant_text().is_some_and(|text| text.starts_with('{')) =>
+            {
+                self.cast(value, &array.plain())?
+            }
+            _ => self.presented(value)?,
+        };
+        levee_values::check_storable(&value.data_type)?;
+        let plain = value.data_type.plain();
+        self.cast(value, &plain)
+    }
+
+    /// The value of an expression that names no column. While the statement is only described, that is NULL unless it
+    /// is a constant.
+    pub(crate) fn evaluate(&self, value: Typed) -> Result<ScalarValue> {
+        match value.expr {
+            Expr::Literal(value, _) => Ok(value),
+            _ if self.is_dry => ScalarValue::try_new_null(&self.arrow(&value.data_type)).classified(),
+            _ => self.evaluate_now(&value),
+        }
+    }
+
+    pub(crate) fn evaluate_now(&self, value: &Typed) -> Result<ScalarValue> {
+        let no_columns = datafusion::common::DFSchema::empty();
+        let one_row = batch_of(no_columns.inner().clone(), Vec::new(), 1)?;
+        ScalarValue::try_from_array(&self.executor.compile(value.expr.clone(), &no_columns)?.evaluate(&one_row)?, 0)
+            .classified()
+    }
+
+    /// A constant as the same value of another type, if that type has it: `5.0` as an INT, but not `5.5`.
+    pub(crate) fn fitted(&self, constant: &Typed, to: &DataType) -> Option<Typed> {
+        let written = constant.constant()?.to_array().ok()?;
+        let fitted = levee_values::cast(&written, &self.arrow(to)).ok()?;
+        let is_same = levee_values::cast(&fitted, written.data_type()).is_ok_and(|back| *back == *written);
+        is_same.then_some(Typed::new(lit(ScalarValue::try_from_array(&fitted, 0).ok()?), to.clone()))
+    }
+}
+
+fn widens_exactly(from: &DataType, to: &DataType) -> bool {
+    match to {
+        DataType::Double => matches!(from, DataType::Byte | DataType::Short | DataType::Int | DataType::Float),
+        _ => from.digits().is_some() && to.digits().is_some() && common_type(from, to).as_ref() == Some(to),
+    }
+}

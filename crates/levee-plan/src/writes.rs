@@ -1,0 +1,213 @@
+//! A bound write: what it does to a table's definition, which rows it takes away, and where its new ones come from.
+
+use std::sync::Arc;
+
+use datafusion::logical_expr::{Expr, LogicalPlan};
+use levee_catalog::{FileTable, TableEntry, TableName};
+use levee_delta::{Operation, Snapshot};
+use levee_error::Error;
+use levee_import::ReadOptions;
+use levee_query::{DeltaTable, Pruner, Source};
+use levee_schema::{Definition, Field};
+use levee_sql::When;
+use levee_store::Folder;
+use serde::{Deserialize, Serialize};
+
+use crate::rows::{Assignment, Origins, RowRules};
+
+/// A table's definition before a statement and after it. The second follows from the statement, never from the rows.
+#[derive(Clone)]
+pub struct Redefinition {
+    /// The table's full name.
+    pub table: TableName,
+    /// Empty for a new table.
+    pub old: Arc<Definition>,
+    /// Equal to `old` for most writes.
+    pub new: Arc<Definition>,
+}
+
+/// One statement's change to one Delta table.
+pub struct Write {
+    /// The table, and its definition.
+    pub target: Redefinition,
+    /// Whether the new definition is committed. CREATE OR REPLACE commits it even if it equals the old one.
+    pub sets_definition: bool,
+    /// If the table is to be created first.
+    pub creates: Option<NewTable>,
+    /// The old rows that make way.
+    pub replaced: Replaced,
+    /// What is done besides.
+    pub work: Work,
+    /// How far the applications that it speaks for will have come, such as each file of a COPY INTO.
+    pub app_versions: Vec<(String, i64)>,
+    /// What the history will say, but for the counts.
+    pub operation: Operation,
+    /// The names that the history gives those counts.
+    pub metrics: &'static [(&'static str, Count)],
+}
+
+impl Write {
+    pub(crate) fn new(
+        target: Redefinition,
+        work: Work,
+        operation: Operation,
+        metrics: &'static [(&'static str, Count)],
+    ) -> Self {
+        let sets_definition = target.old != target.new;
+        Self {
+            target,
+            sets_definition,
+            creates: None,
+            replaced: Replaced::Nothing,
+            work,
+            app_versions: Vec::new(),
+            operation,
+            metrics,
+        }
+    }
+}
+
+/// A table that a write creates.
+pub struct NewTable {
+    /// Its entry in the catalog.
+    pub entry: TableEntry,
+    /// Whether it ends with the transaction.
+    pub on_commit_drop: bool,
+}
+
+/// The rows that a write counts.
+#[derive(Clone, Copy)]
+#[expect(missing_docs, reason = "the names say it all")]
+pub enum Count {
+    Inserted,
+    Updated,
+    Deleted,
+}
+
+/// The old rows that an overwrite takes away.
+pub enum Replaced {
+    /// None.
+    Nothing,
+    /// All.
+    Everything,
+    /// Those of the partitions that this selects exactly.
+    Partitions(Arc<Pruner>),
+    /// Those of the partitions that get a new row.
+    Written,
+    /// Those that this DELETE finds.
+    Where(Box<Change>),
+}
+
+/// What a write does with rows and files.
+pub enum Work {
+    /// Writes no row. The present ones must pass these tests.
+    Validate(Vec<Validation>),
+    /// Adds rows.
+    Load(Box<Load>),
+    /// Finds rows, and updates or deletes them or adds others.
+    Change(Box<Change>),
+    /// Rewrites the small files among these. With keys, it rewrites all of them in the Z-order of those.
+    Optimize(DeltaTable, Vec<Expr>),
+    /// Rewrites those of these files that hold deleted rows or dropped columns.
+    Purge(DeltaTable),
+    /// Brings back the files of an old version.
+    Restore(Box<Snapshot>),
+}
+
+/// A test of a table's present rows against a new constraint.
+pub struct Validation {
+    /// Gives one row, with the number of rows that break the constraint.
+    pub violations: LogicalPlan,
+    /// The error for that number.
+    pub refusal: Box<dyn Fn(i64) -> Error + Send + Sync>,
+}
+
+/// New rows, and how they become the table's.
+pub struct Load {
+    /// Where they come from.
+    pub input: Input,
+    /// One for each of the table's columns.
+    pub assignments: Vec<Assignment>,
+    /// What the table demands of them.
+    pub rules: RowRules,
+    /// If they come from files.
+    pub origins: Option<Origins>,
+}
+
+/// Where new rows come from.
+pub enum Input {
+    /// The statement computes them.
+    Source(Source),
+    /// The client sends them, with these columns.
+    Client(Vec<Field>),
+}
+
+/// An INSERT into a table of CSV, JSON or Parquet files.
+pub struct FileInsert {
+    /// The catalog's record of the table.
+    pub table: Arc<FileTable>,
+    /// Where its files lie.
+    pub folder: Folder,
+    /// How they are spelled.
+    pub options: ReadOptions,
+    /// The rows.
+    pub load: Load,
+}
+
+/// An UPDATE, a DELETE or a MERGE, as rules and one query that says which rule fires for which row.
+pub struct Change {
+    /// The table whose rows change.
+    pub name: TableName,
+    /// Its columns are those named by the constants here, and then the values that the rules' assignments read.
+    pub rows: LogicalPlan,
+    /// The files that the query numbers.
+    pub table: DeltaTable,
+    /// In the order that the query numbers them.
+    pub rules: Vec<Rule>,
+    /// What the table demands of the rows that they write.
+    pub row_rules: RowRules,
+    /// What it means when rules fire twice for one row.
+    pub repeats: Repeats,
+    /// Selects the files that the statement counts as having read.
+    pub reads: Arc<Pruner>,
+    /// Whether it deletes all the rows of exactly those files, so that none needs to be opened.
+    pub deletes_whole_files: bool,
+}
+
+impl Change {
+    /// The column with the number of the rule that fires.
+    pub const RULE: usize = 0;
+    /// The column with the number of the target row's file, which is NULL for an insert.
+    pub const FILE: usize = 1;
+    /// The column with that row's position in its file.
+    pub const ROW: usize = 2;
+}
+
+/// What happens to the rows of one kind.
+#[derive(Serialize, Deserialize)]
+pub struct Rule {
+    /// The kind. A rule for rows that are not matched inserts.
+    pub when: When,
+    /// What happens.
+    pub effect: Effect,
+}
+
+/// What a rule does to a row.
+#[derive(Serialize, Deserialize)]
+pub enum Effect {
+    /// Nothing, and no later rule fires.
+    Nothing,
+    /// Deletes it.
+    Delete,
+    /// Changes these places in it. For an insert they cover every column.
+    Write(Vec<Assignment>),
+}
+
+/// What it means when two source rows fire for one target row.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Repeats {
+    /// The outcome would depend on chance, so the statement fails.
+    Refused,
+    /// The row is deleted either way.
+    Harmless,
+}

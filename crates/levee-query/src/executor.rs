@@ -1,0 +1,138 @@
+//! Running one statement's plans.
+
+use std::ops::Deref;
+use std::sync::Arc;
+
+use datafusion::common::tree_node::TreeNode;
+use datafusion::execution::SessionState;
+use datafusion::logical_expr::LogicalPlan;
+use datafusion::physical_plan::display::DisplayableExecutionPlan;
+use datafusion::physical_plan::{ExecutionPlan, execute_stream};
+use futures::{StreamExt, TryStreamExt};
+use levee_data::Scratch;
+use levee_error::{Class, Result};
+use tokio_util::sync::CancellationToken;
+
+use crate::compute::{compute, compute_rows};
+use crate::spread::{Sink, Spreader, Written};
+use crate::stoppable::stoppable;
+use crate::{Evaluator, HIDDEN, Planned, RowStream};
+
+const LOW_MEMORY_BATCH_ROWS: usize = 512;
+
+/// Optimizes and runs plans on the compute threads, or on workers. It is also the statement's [`Evaluator`].
+#[derive(Clone, Debug)]
+pub struct Executor {
+    pub(crate) evaluator: Evaluator,
+    pub(crate) state: Arc<SessionState>,
+    pub(crate) spreader: Option<Arc<Spreader>>,
+}
+
+impl Deref for Executor {
+    type Target = Evaluator;
+
+    fn deref(&self) -> &Evaluator {
+        &self.evaluator
+    }
+}
+
+impl Executor {
+    /// Whether this server is one of a cluster, so that a large plan may be spread.
+    pub fn has_peers(&self) -> bool {
+        self.spreader.is_some()
+    }
+
+    /// One whose plans run as one task on this server, and so keep the order of their rows.
+    pub(crate) fn in_order(&self) -> Self {
+        let mut state = (*self.state).clone();
+        state.config_mut().options_mut().execution.target_partitions = 1;
+        Self { state: Arc::new(state), spreader: None, evaluator: self.evaluator.clone() }
+    }
+
+    /// Runs a plan as far as its first rows. Dropping the stream stops it.
+    pub async fn run(&self, plan: &LogicalPlan) -> Result<RowStream<'static>> {
+        let attempt = |state: Arc<SessionState>| {
+            let (plan, spreader) = (plan.clone(), self.spreader.clone());
+            compute_rows(move |abandoned| async move {
+                if let Some(spreader) = spreader
+                    && let Some(rows) = spreader.query(&state, &plan, &abandoned).await?
+                {
+                    return Ok(rows);
+                }
+                rows_of(physical_plan(&state, &plan, &abandoned).await?, &state)
+            })
+        };
+        self.with_spilling_retry(attempt).await
+    }
+
+    /// Has the workers write a plan's rows, unless it is to run here. The files become `scratch`'s.
+    pub async fn write_on_workers(
+        &self,
+        plan: &LogicalPlan,
+        sink: Arc<dyn Sink>,
+        scratch: &Scratch,
+    ) -> Result<Option<Written>> {
+        let Some(spreader) = &self.spreader else { return Ok(None) };
+        let attempt = |state: Arc<SessionState>| {
+            let (spreader, plan, sink) = (spreader.clone(), plan.clone(), sink.clone());
+            compute(move |abandoned| async move { spreader.write(&state, &plan, &sink, &abandoned).await })
+        };
+        let Some((written, files)) = self.with_spilling_retry(attempt).await? else { return Ok(None) };
+        scratch.adopt(files.hand_over());
+        Ok(Some(written))
+    }
+
+    /// The operators that a plan becomes, and where they run. With `analyze` it is run, and they show their counts.
+    pub async fn explain(&self, plan: &LogicalPlan, analyze: bool) -> Result<String> {
+        let (state, plan, spreader) = (self.state.clone(), plan.clone(), self.spreader.clone());
+        let explain = move |abandoned| async move {
+            let mut heading = String::new();
+            if let Some(spreader) = spreader {
+                match spreader.explain(&state, &plan, analyze, &abandoned).await? {
+                    Ok(stages) => return Ok(stages),
+                    Err(reason) => heading = format!("On this server alone: {reason}.\n"),
+                }
+            }
+            let physical = physical_plan(&state, &plan, &abandoned).await?;
+            if !analyze {
+                return Ok(format!("{heading}{}", DisplayableExecutionPlan::new(&*physical).indent(true)));
+            }
+            rows_of(physical.clone(), &state)?.try_for_each(|_| std::future::ready(Ok(()))).await?;
+            Ok(format!("{heading}{}", DisplayableExecutionPlan::with_metrics(&*physical).indent(true)))
+        };
+        Ok(compute(explain).await?.replace(HIDDEN, "#"))
+    }
+
+    /// A hash join cannot spill. If one runs out of memory before any row is out, the plan runs again with
+    /// sort-merge joins, which can, and with fewer and smaller batches in flight.
+    async fn with_spilling_retry<T, F: Future<Output = Result<T>>>(
+        &self,
+        run: impl Fn(Arc<SessionState>) -> F,
+    ) -> Result<T> {
+        match run(self.state.clone()).await {
+            Err(exhausted) if exhausted.class == Class::OutOfMemory => {
+                let mut state = (*self.state).clone();
+                let options = state.config_mut().options_mut();
+                options.optimizer.prefer_hash_join = false;
+                // With only one, DataFusion joins by hash whatever it is asked to prefer.
+                options.execution.target_partitions = 2;
+                *state.config_mut() = state.config().clone().with_batch_size(LOW_MEMORY_BATCH_ROWS);
+                run(Arc::new(state)).await
+            }
+            started => started,
+        }
+    }
+}
+
+async fn physical_plan(
+    state: &SessionState,
+    plan: &LogicalPlan,
+    abandoned: &CancellationToken,
+) -> Result<Arc<dyn ExecutionPlan>> {
+    let physical = state.create_physical_plan(plan).await.classified()?;
+    Ok(physical.transform_up(|node| stoppable(node, state, abandoned)).classified()?.data)
+}
+
+fn rows_of(plan: Arc<dyn ExecutionPlan>, state: &SessionState) -> Result<RowStream<'static>> {
+    Ok(execute_stream(plan, state.task_ctx()).classified()?.map(Planned::classified).boxed())
+}

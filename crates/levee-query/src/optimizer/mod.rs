@@ -1,0 +1,16 @@
+//! The rewrites between a bound plan and a physical one.
+//!
+//! A bound plan has exact types, no subquery nodes, and a name of its own for every column. That makes three rewrites
+//! short, so they are Levee's: `simplify`, `filters` and `columns`. DataFusion's versions of them change answers: they
+//! lose the NULL of `NOT IN` under OR, move a condition below an aggregate that gives a row for no input, and drop a
+//! grouping key that `unnest` has made ambiguous. Join order, limits and common subexpressions are DataFusion's.
+
+mod columns;
+mod filters;
+mod padding;
+mod rules;
+mod simplify;
+
+pub(crate) use padding::Opaque;
+pub(crate) use rules::{logical_rules, physical_rules};
+pub(crate) use simplify::Simplifier;

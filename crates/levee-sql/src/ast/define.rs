@@ -1,0 +1,121 @@
+//! These statements create, rename and drop tables, views, schemas and catalogs.
+
+use levee_schema::{Field, Key};
+use sqlparser::ast::Query;
+
+use super::{Level, Name, Options};
+
+/// `CREATE [OR REPLACE] [TEMPORARY] TABLE [IF NOT EXISTS] table [(column, …)] [clause …] [AS query]`
+#[derive(Clone, Debug, Default)]
+pub struct CreateTable {
+    /// The new table's name.
+    pub table: Name,
+    /// What to do if that name is taken.
+    pub if_exists: IfExists,
+    /// The declared columns, followed by any that PARTITIONED BY declares with a type. Empty if there is a query.
+    pub columns: Vec<Field>,
+    /// Each CHECK's name and its expression in the stored spelling. An unnamed one gets a name such as `t_a_check`.
+    pub checks: Vec<(String, String)>,
+    /// The PRIMARY KEY, UNIQUE and FOREIGN KEY constraints, which are recorded and never checked.
+    pub keys: Vec<Key>,
+    /// Whether the table is temporary, and when it then ends.
+    pub lifetime: Lifetime,
+    /// `PARTITIONED BY (column, …)`
+    pub partition_columns: Vec<String>,
+    /// `COMMENT 'comment'` on the table as a whole.
+    pub comment: Option<String>,
+    /// `TBLPROPERTIES ('key' = 'value', …)`
+    pub properties: Options,
+    /// `LOCATION 'url'`, which makes the table an external one.
+    pub location: Option<String>,
+    /// What follows USING, unless that is DELTA.
+    pub format: Option<String>,
+    /// `OPTIONS (…)`, which only a format other than Delta takes.
+    pub format_options: Options,
+    /// `AS query`, which gives the table its columns and its first rows.
+    pub query: Option<Box<Query>>,
+}
+
+/// `CREATE [OR REPLACE] [TEMPORARY] VIEW [IF NOT EXISTS] view [(column, …)] [COMMENT 'comment'] AS query`
+#[derive(Clone, Debug)]
+pub struct CreateView {
+    /// The new view's name.
+    pub view: Name,
+    /// What to do if that name is taken.
+    pub if_exists: IfExists,
+    /// Whether the view is temporary.
+    pub lifetime: Lifetime,
+    /// Names and comments for the query's first columns.
+    pub columns: Vec<(String, Option<String>)>,
+    /// The comment on the view as a whole.
+    pub comment: Option<String>,
+    /// The query after AS. It holds no parameter.
+    pub query: Box<Query>,
+    /// The same query as it was written.
+    pub text: String,
+}
+
+/// What CREATE does when the name is taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum IfExists {
+    /// Plain CREATE fails.
+    #[default]
+    Refuse,
+    /// `IF NOT EXISTS` leaves the existing table or view alone.
+    Skip,
+    /// `OR REPLACE` puts the new definition in its place.
+    Replace,
+}
+
+/// How long a new table or view lives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Lifetime {
+    /// It stays until it is dropped.
+    #[default]
+    Lasting,
+    /// `TEMPORARY`: it ends with the connection.
+    Connection,
+    /// `TEMPORARY … ON COMMIT DROP`: it ends with the transaction.
+    Transaction,
+}
+
+/// A statement that changes only the catalog.
+#[derive(Clone, Debug)]
+pub enum Naming {
+    /// `CREATE {CATALOG | DATABASE} [IF NOT EXISTS] name`
+    CreateCatalog {
+        /// The new catalog's name.
+        name: Name,
+        /// Whether an existing catalog of that name is no error.
+        if_not_exists: bool,
+    },
+    /// `CREATE SCHEMA [IF NOT EXISTS] name`
+    CreateSchema {
+        /// The new schema's name, which may start with its catalog's.
+        name: Name,
+        /// Whether an existing schema of that name is no error.
+        if_not_exists: bool,
+    },
+    /// `DROP {CATALOG | SCHEMA | TABLE | VIEW} [IF EXISTS] name, … [CASCADE]`
+    Drop {
+        /// The kind of object that the statement asks for.
+        level: Level,
+        /// The objects to drop. There is at least one.
+        names: Vec<Name>,
+        /// Whether a missing object is no error.
+        if_exists: bool,
+        /// Whether to drop what the objects contain, and the views that depend on them.
+        cascade: bool,
+    },
+    /// `ALTER {TABLE | VIEW} [IF EXISTS] table {RENAME TO new | SET SCHEMA schema}`
+    Rename {
+        /// Which keyword was written. ALTER TABLE renames a view too, as in Postgres.
+        level: Level,
+        /// The present name.
+        table: Name,
+        /// Whether a missing table or view is no error.
+        if_exists: bool,
+        /// The new name. For SET SCHEMA it is that schema's name followed by the table's own.
+        new: Name,
+    },
+}

@@ -1,0 +1,81 @@
+//! These statements report on the warehouse (DESCRIBE and SHOW) or look after a table's files (OPTIMIZE, REORG, VACUUM
+//! and RESTORE).
+
+use levee_schema::ColumnPath;
+use sqlparser::ast::Expr;
+
+use super::{Level, Name};
+
+/// A DESCRIBE or SHOW, which returns rows about the warehouse and changes nothing.
+#[derive(Clone, Debug)]
+pub enum Inspect {
+    /// `DESCRIBE [TABLE] table` or `SHOW COLUMNS IN table`.
+    Columns(Name),
+    /// `DESCRIBE HISTORY table [LIMIT n]`
+    History {
+        /// The table whose commits are listed.
+        table: Name,
+        /// The greatest number of commits to list.
+        limit: Option<u64>,
+    },
+    /// `DESCRIBE SCHEMA HISTORY table`
+    SchemaHistory(Name),
+    /// `DESCRIBE DETAIL table`
+    Detail(Name),
+    /// `SHOW TBLPROPERTIES table [('key')]`
+    Properties {
+        /// The table whose properties are listed.
+        table: Name,
+        /// The one property to show. `None` shows them all.
+        key: Option<String>,
+    },
+    /// `SHOW {CATALOGS | SCHEMAS | TABLES | VIEWS} [IN name] [LIKE 'pattern']`
+    List {
+        /// The kind of object to list.
+        level: Level,
+        /// The catalog or schema to look in, if not the connection's own.
+        within: Option<Name>,
+        /// The pattern that a listed name must match.
+        like: Option<String>,
+    },
+    /// `SHOW FUNCTIONS [LIKE 'pattern']`
+    Functions {
+        /// The pattern that a listed name must match.
+        like: Option<String>,
+    },
+}
+
+/// A point in a table's history.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Moment {
+    /// `VERSION AS OF number`
+    Version(Expr),
+    /// `TIMESTAMP AS OF time`
+    Timestamp(Expr),
+}
+
+/// A statement that rewrites, deletes or brings back a table's files.
+#[derive(Clone, Debug)]
+pub enum Maintenance {
+    /// `OPTIMIZE table [WHERE condition] [ZORDER BY (column, …)]`
+    Optimize {
+        /// Which partitions to work on. `None` means all.
+        condition: Option<Expr>,
+        /// The columns to cluster the rows by. Without any, small files are only merged.
+        zorder: Vec<ColumnPath>,
+    },
+    /// `REORG TABLE table [WHERE condition] APPLY (PURGE)`
+    Purge {
+        /// Which partitions to work on. `None` means all.
+        condition: Option<Expr>,
+    },
+    /// `VACUUM table [RETAIN n HOURS] [DRY RUN]`
+    Vacuum {
+        /// How long an unused file is kept. `None` leaves that to the table's properties.
+        retain_hours: Option<f64>,
+        /// Whether to list the files without deleting them.
+        dry_run: bool,
+    },
+    /// `RESTORE [TABLE] table [TO] {VERSION | TIMESTAMP} AS OF …`
+    Restore(Moment),
+}

@@ -1,0 +1,115 @@
+//! Every statement that Levee runs is a variant of [`Statement`].
+//!
+//! A small statement keeps its parts in the variant. A larger one, or a family of them, has a type in a sibling file.
+
+use levee_error::Notice;
+use levee_schema::Alteration;
+use sqlparser::ast::{Ident, Query, SelectItem};
+
+use super::{
+    Control, CopyInto, CreateTable, CreateView, Insert, Inspect, Maintenance, Merge, Modify, Name, Naming, Options,
+};
+
+/// A statement, with what the parser found out while reading it.
+#[derive(Clone, Debug)]
+pub struct Parsed {
+    /// The statement's tree.
+    pub statement: Statement,
+    /// Remarks for the client, such as that a `uuid` column is stored as a string.
+    pub notices: Vec<Notice>,
+    /// The highest `$n` in the statement, or 0 if it has no parameter.
+    pub parameters: usize,
+    /// The whole message that the statement came in. Positions in the tree count characters of this text.
+    pub text: std::sync::Arc<str>,
+}
+
+/// One SQL statement. Its names have not been looked up, and its types have not been checked.
+#[derive(Clone, Debug)]
+pub enum Statement {
+    /// `SELECT …` or `VALUES …`, with any WITH queries before it.
+    Query(Box<Query>),
+    /// `EXPLAIN [ANALYZE] query`
+    Explain {
+        /// Whether to run the query and report its measurements.
+        analyze: bool,
+        /// The query whose plan is shown.
+        query: Box<Query>,
+    },
+    /// `DECLARE cursor CURSOR [WITH HOLD] FOR query`
+    Declare {
+        /// The name by which FETCH, MOVE and CLOSE find the cursor.
+        cursor: String,
+        /// Whether the cursor outlives its transaction.
+        hold: bool,
+        /// The query whose rows are fetched.
+        query: Box<Query>,
+    },
+    /// `EXPLAIN SCHEMA statement`, which shows what a write, CREATE TABLE or ALTER TABLE would do to the schema.
+    ExplainSchema(Box<Statement>),
+    /// `CREATE TABLE …`, or `SELECT … INTO table`.
+    CreateTable(Box<CreateTable>),
+    /// `CREATE VIEW …`
+    CreateView(Box<CreateView>),
+    /// `ALTER TABLE table action, …`, or `COMMENT ON {TABLE | VIEW}`. A new name is a [`Naming::Rename`] instead.
+    AlterTable {
+        /// The table to alter, or the view to comment on.
+        table: Name,
+        /// `IF EXISTS`: a missing table is no error.
+        if_exists: bool,
+        /// The changes, in the order written.
+        alterations: Vec<Alteration>,
+    },
+    /// `COMMENT ON COLUMN table.column IS 'comment'`
+    CommentOnColumn {
+        /// The table's name and then the column's path. Only the catalog can tell where the first ends.
+        names: Vec<Ident>,
+        /// The new comment. `None` stands for `IS NULL`, which removes it.
+        comment: Option<String>,
+    },
+    /// Creating a catalog or a schema, or dropping or renaming something.
+    Naming(Naming),
+    /// `INSERT INTO …` or `INSERT OVERWRITE …`.
+    Insert(Box<Insert>),
+    /// `MERGE INTO …`
+    Merge(Box<Merge>),
+    /// UPDATE, DELETE or TRUNCATE.
+    Modify(Box<Modify>),
+    /// `write RETURNING item, …`
+    Returning {
+        /// An INSERT, UPDATE or DELETE.
+        write: Box<Statement>,
+        /// The select list, which is evaluated for each row that the write affects.
+        items: Vec<SelectItem>,
+    },
+    /// `COPY table [(column, …)] FROM STDIN [(option, …)]`
+    CopyFrom {
+        /// The table that gets the client's rows.
+        table: Name,
+        /// The columns that each row fills, in order. An empty list means all of them.
+        columns: Vec<String>,
+        /// How the data is formatted. The keys are in lower case.
+        options: Options,
+    },
+    /// `COPY {table [(column, …)] | (query)} TO STDOUT [(option, …)]`
+    CopyTo {
+        /// The rows to send. For a table, the parser builds the query that selects its columns.
+        query: Box<Query>,
+        /// How to format the data. The keys are in lower case.
+        options: Options,
+    },
+    /// `COPY INTO table FROM 'location' …`
+    CopyInto(Box<CopyInto>),
+    /// `[MSCK] REPAIR TABLE table SYNC METADATA`
+    SyncMetadata(Name),
+    /// DESCRIBE, or a SHOW of something other than settings.
+    Inspect(Inspect),
+    /// OPTIMIZE, REORG, VACUUM or RESTORE.
+    Maintain {
+        /// The table to work on.
+        table: Name,
+        /// Which of the statements it is, with its clauses.
+        task: Box<Maintenance>,
+    },
+    /// A statement about the connection's transaction, settings or cursors.
+    Control(Control),
+}

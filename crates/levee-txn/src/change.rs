@@ -1,0 +1,54 @@
+//! What one statement does to one table. It is the only thing that a transaction stages.
+
+use std::sync::Arc;
+
+use arrow::array::RecordBatch;
+use levee_delta::{DataFile, Operation};
+use levee_schema::Definition;
+
+/// Rows wait in memory up to this size, so that many small writes can share one file.
+pub(crate) const MAX_BUFFERED_BYTES: usize = 4 << 20;
+
+/// The parts of a change, in the order in which they take effect. Its files are written, and nothing refers to them yet.
+#[derive(Default)]
+pub struct TableChange {
+    /// Whether all present rows go. That counts as reading all of them.
+    pub replaces_all: bool,
+    /// Files that take the place of others.
+    pub swaps: Vec<Swap>,
+    /// The table's new definition, under which the new files and rows were made.
+    pub definition: Option<Arc<Definition>>,
+    /// A few appended rows that are in no file yet. [`Self::can_hold`] says how few.
+    pub rows: Option<RecordBatch>,
+    /// How far applications have written to the table, each in its own count.
+    pub app_versions: Vec<(String, i64)>,
+    /// The statement, as the history will show it.
+    pub operation: Option<Operation>,
+}
+
+impl TableChange {
+    /// Whether rows are few enough to be staged without a file.
+    pub fn can_hold(rows: &RecordBatch) -> bool {
+        rows.get_array_memory_size() <= MAX_BUFFERED_BYTES
+    }
+}
+
+/// Some of a table's files, and those that come in their place. Either list may be empty.
+pub struct Swap {
+    /// Files that the table has, as the transaction sees it.
+    pub removed: Vec<Arc<DataFile>>,
+    /// Files that it lacks.
+    pub added: Vec<Arc<DataFile>>,
+    /// What that means for its rows.
+    pub rows: DataChange,
+}
+
+/// What a swap of files means for the table's rows, and so for its change data feed.
+pub enum DataChange {
+    /// The same rows in other files.
+    None,
+    /// The removed files' rows are deleted and the added files' rows inserted.
+    WholeFiles,
+    /// Some rows changed, as these change data files tell.
+    Rows(Vec<Arc<DataFile>>),
+}

@@ -1,0 +1,238 @@
+//! Carrying out an UPDATE, a DELETE or a MERGE, one file at a time.
+//!
+//! The statement's query gives the changes sorted by file and row, and reads only the columns that conditions and
+//! right-hand sides name. Each touched file is then walked once, in step with its changes, so no table has to fit in
+//! memory. An update is a delete and an insert: the old row is left out of the rewritten file, or marked in its
+//! deletion vector.
+
+use std::sync::Arc;
+
+use arrow::array::{AsArray, BooleanArray, RecordBatch};
+use arrow::compute::{filter_record_batch, partition};
+use arrow::datatypes::{Int64Type, SchemaRef};
+use futures::TryStreamExt;
+use futures::future::OptionFuture;
+use levee_data::{ChangeType, ChangeWriter, FileReader, FileWriter, Scratch, deleted_rows, write_deletion_vectors};
+use levee_delta::DataFile;
+use levee_error::{Class, Result, error};
+use levee_plan::{Assignment, Change, Effect, Repeats, RowRules, Rule, Unsupplied};
+use levee_query::{Interrupt, RowStream, Written};
+use levee_schema::Shape;
+use levee_sql::When;
+use levee_values::{Arrow, Zone};
+use roaring::RoaringTreemap;
+use serde::{Deserialize, Serialize};
+
+use crate::cursor::Cursor;
+use crate::job::Job;
+use crate::pipeline::make_rows;
+use crate::returned::Returned;
+
+/// A change without its query.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Changer {
+    table: String,
+    files: Arc<[Arc<DataFile>]>,
+    rules: Vec<Rule>,
+    repeats: Repeats,
+    row_rules: RowRules,
+    zone: Zone,
+    #[serde(skip)]
+    returned: Option<Returned>,
+    #[serde(skip)]
+    interrupt: Interrupt,
+}
+
+/// The file whose changes are arriving.
+struct Touched {
+    number: usize,
+    rows: RoaringTreemap,
+    /// Nothing if neither its old values nor its other rows are needed.
+    cursor: Option<Cursor>,
+}
+
+struct Applier<'a> {
+    changer: &'a Changer,
+    schema: SchemaRef,
+    scratch: Scratch,
+    reader: FileReader,
+    writer: FileWriter,
+    feed: Option<ChangeWriter>,
+    /// Whether a touched file is rewritten, rather than given a deletion vector.
+    rewrites: bool,
+    touched: Option<Touched>,
+    /// The files that stay, each with all its deleted rows and its row count.
+    marked: Vec<(Arc<DataFile>, RoaringTreemap, u64)>,
+    written: Written,
+}
+
+impl Changer {
+    pub(crate) fn new(Change { name, table, rules, row_rules, repeats, .. }: Change, job: &Job<'_>) -> Self {
+        let (zone, interrupt) = (job.executor.zone.clone(), job.executor.interrupt.clone());
+        Self {
+            table: name.to_string(),
+            files: table.files,
+            rules,
+            repeats,
+            row_rules,
+            zone,
+            returned: job.returned.clone(),
+            interrupt,
+        }
+    }
+
+    fn only_inserts(&self) -> bool {
+        self.rules.iter().all(|rule| rule.when == When::NotMatched)
+    }
+
+    /// The columns that the changes must be sorted by.
+    pub(crate) fn order(&self) -> &[usize] {
+        if self.only_inserts() { &[] } else { &[Change::FILE, Change::ROW] }
+    }
+
+    /// Takes all the changes to some of the files.
+    pub(crate) async fn apply(&self, mut changes: RowStream<'_>, scratch: &Scratch) -> Result<Written> {
+        let definition = &self.row_rules.definition;
+        let mut applier = Applier {
+            changer: self,
+            schema: self.row_rules.schema.clone(),
+            reader: FileReader::of_all_columns(scratch.table().clone(), definition.clone(), self.zone.clone()),
+            writer: FileWriter::new(scratch.clone(), definition.clone()),
+            feed: (definition.properties.change_data_feed() && !self.only_inserts())
+                .then(|| ChangeWriter::new(scratch.clone(), definition)),
+            rewrites: !definition.properties.deletion_vectors(),
+            scratch: scratch.clone(),
+            touched: None,
+            marked: Vec::new(),
+            written: Written::default(),
+        };
+        while let Some(batch) = changes.try_next().await? {
+            for run in partition(&batch.columns()[Change::FILE..=Change::FILE]).or_internal()?.ranges() {
+                applier.take(batch.slice(run.start, run.len())).await?;
+            }
+        }
+        applier.finish().await
+    }
+}
+
+impl Applier<'_> {
+    /// Applies changes that are all to one file, or all inserts.
+    async fn take(&mut self, mut changes: RecordBatch) -> Result<()> {
+        let mut old = None;
+        if let Some(Some(number)) = changes.column(Change::FILE).as_primitive::<Int64Type>().iter().next() {
+            let mut touched = self.touch(number.unsigned_abs() as usize).await?;
+            changes = self.first_for_each_row(changes, &mut touched.rows)?;
+            if let Some(cursor) = &mut touched.cursor {
+                let positions: Vec<_> = positions(&changes).collect();
+                old = Some(cursor.advance(&positions, &self.schema, self.rewrites.then_some(&mut self.writer)).await?);
+            }
+            self.touched = Some(touched);
+        }
+        for (number, rule) in self.changer.rules.iter().enumerate() {
+            let fired = BooleanArray::from_unary(changes.column(Change::RULE).as_primitive::<Int64Type>(), |rule| {
+                rule == number as i64
+            });
+            if fired.true_count() > 0 {
+                let old = old.as_ref().map(|old| filter_record_batch(old, &fired)).transpose().or_internal()?;
+                self.fire(rule, &filter_record_batch(&changes, &fired).or_internal()?, old.as_ref()).await?;
+            }
+        }
+        Ok(())
+    }
+
+    /// `old` has the target's rows if anything needs them.
+    async fn fire(
+        &mut self,
+        Rule { when, effect }: &Rule,
+        changes: &RecordBatch,
+        old: Option<&RecordBatch>,
+    ) -> Result<()> {
+        let count = changes.num_rows() as u64;
+        let Effect::Write(assignments) = effect else {
+            self.written.deleted += count;
+            self.changer.returned.iter().zip(old).try_for_each(|(returned, old)| returned.keep(old))?;
+            return self.feed(old, ChangeType::Delete).await;
+        };
+        let new = make_rows(&self.changer.row_rules, assignments, changes, old, Class::CastOverflowInWrite)?;
+        self.writer.write(&new).await?;
+        self.changer.interrupt.count_written(&new);
+        self.changer.returned.iter().try_for_each(|returned| returned.keep(&new))?;
+        if *when == When::NotMatched {
+            self.written.inserted += count;
+            return self.feed(Some(&new), ChangeType::Insert).await;
+        }
+        self.written.updated += count;
+        self.feed(old, ChangeType::BeforeUpdate).await?;
+        self.feed(Some(&new), ChangeType::AfterUpdate).await
+    }
+
+    async fn feed(&mut self, rows: Option<&RecordBatch>, change: ChangeType) -> Result<()> {
+        match (&mut self.feed, rows) {
+            (Some(feed), Some(rows)) => feed.write(rows, change).await,
+            _ => Ok(()),
+        }
+    }
+
+    fn first_for_each_row(&self, changes: RecordBatch, seen: &mut RoaringTreemap) -> Result<RecordBatch> {
+        let first: BooleanArray = positions(&changes).map(|position| Some(seen.insert(position))).collect();
+        if first.false_count() > 0 && self.changer.repeats == Repeats::Refused {
+            return Err(error!(
+                MultipleSourceRows,
+                "Several source rows would change the same row of {}.", self.changer.table
+            )
+            .with_hint("Reduce the source to one row for each key, for example with DISTINCT ON or row_number()."));
+        }
+        filter_record_batch(&changes, &first).or_internal()
+    }
+
+    /// Takes the state of a file, after finishing the one before if this is a new one.
+    async fn touch(&mut self, number: usize) -> Result<Touched> {
+        if let Some(touched) = self.touched.take_if(|touched| touched.number == number) {
+            return Ok(touched);
+        }
+        self.close_file().await?;
+        let width = self.schema.fields().len();
+        let reads = self.rewrites
+            || self.feed.is_some()
+            || self.changer.returned.is_some()
+            || self.changer.rules.iter().any(|rule| needs_old_row(&rule.effect, width));
+        let cursor = if reads { Some(Cursor::new(self.reader.read(&self.changer.files[number]).await?)) } else { None };
+        Ok(Touched { number, rows: RoaringTreemap::new(), cursor })
+    }
+
+    async fn close_file(&mut self) -> Result<()> {
+        let Some(Touched { number, rows, cursor }) = self.touched.take() else { return Ok(()) };
+        let file = self.changer.files[number].clone();
+        if let Some(cursor) = cursor.filter(|_| self.rewrites) {
+            cursor.copy_rest(&mut self.writer).await?;
+        } else {
+            let (deleted, stored) =
+                (deleted_rows(self.scratch.table(), &file).await? | rows, self.reader.stored_rows(&file).await?);
+            self.marked.extend((deleted.len() < stored).then(|| (file.clone(), deleted, stored)));
+        }
+        self.written.removed.push(file);
+        Ok(())
+    }
+
+    async fn finish(mut self) -> Result<Written> {
+        self.close_file().await?;
+        let (mut added, marked) =
+            futures::try_join!(self.writer.finish(), write_deletion_vectors(&self.scratch, self.marked))?;
+        added.extend(marked);
+        let change_files =
+            OptionFuture::from(self.feed.map(ChangeWriter::finish)).await.transpose()?.unwrap_or_default();
+        Ok(Written { added, change_files, ..self.written })
+    }
+}
+
+fn positions(changes: &RecordBatch) -> impl Iterator<Item = u64> {
+    changes.column(Change::ROW).as_primitive::<Int64Type>().values().iter().map(|position| position.unsigned_abs())
+}
+
+/// Whether the new row takes anything from the old one, in a table of so many columns.
+fn needs_old_row(effect: &Effect, columns: usize) -> bool {
+    let replaces_column = |Assignment { path, shape, unsupplied, .. }: &&Assignment| {
+        path.len() == 1 && !(*unsupplied == Unsupplied::Kept && matches!(shape, Shape::Parts(_)))
+    };
+    matches!(effect, Effect::Write(assignments) if assignments.iter().filter(replaces_column).count() < columns)
+}

@@ -1,0 +1,32 @@
+//! Carrying out a bound write, as far as the one [`TableChange`](levee_txn::TableChange) that its transaction stages.
+//!
+//! ```text
+//! query, VALUES, COPY, files ──load───┐
+//!                                     ├──▶ pipeline: reshape and cast → defaults → checks ──▶ files ──▶ TableChange
+//! UPDATE, DELETE, MERGE ──────change──┘
+//! ```
+//!
+//! Every new row passes the `pipeline`, on this server or on a worker. OPTIMIZE moves rows that have passed it already,
+//! so it takes only the last step. Start at [`run()`].
+
+mod change;
+mod compactor;
+mod cursor;
+mod file_table;
+mod job;
+mod load;
+mod optimize;
+mod overwrite;
+mod pipeline;
+mod returned;
+mod run;
+mod sink;
+mod spread;
+mod versions;
+
+pub use compactor::Compactor;
+pub use file_table::add_file;
+pub use job::Counts;
+pub use run::{Product, run};
+pub use sink::read_sink;
+pub use versions::vacuum;

@@ -1,0 +1,93 @@
+//! OPTIMIZE and REORG: the same rows, in better files.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
+use futures::{StreamExt, TryStreamExt, stream};
+use levee_data::{FileReader, Scratch, partitions};
+use levee_delta::DataFile;
+use levee_error::Result;
+use levee_query::functions::ZOrder;
+use levee_query::{DeltaTable, Planned, RowStream};
+use levee_schema::Definition;
+use levee_txn::{DataChange, Swap};
+use levee_values::Zone;
+
+use crate::job::Job;
+use crate::pipeline::write_files;
+
+const FILES_AT_ONCE: usize = 16;
+
+type Files = Vec<Arc<DataFile>>;
+
+pub(crate) fn by_partition(files: Files, definition: &Definition) -> Result<Vec<Files>> {
+    let mut groups: BTreeMap<_, Files> = BTreeMap::new();
+    for (partition, file) in partitions(&files, definition)?.into_iter().zip(files) {
+        groups.entry(partition).or_default().push(file);
+    }
+    Ok(groups.into_values().collect())
+}
+
+/// Below half the target, so that what one OPTIMIZE wrote is left alone by the next.
+pub(crate) fn is_small(file: &DataFile, definition: &Definition) -> bool {
+    file.size() < definition.properties.target_file_size() / 2
+}
+
+/// Puts the live rows of one partition's files in as few new ones as the target size allows.
+pub(crate) async fn rewrite(files: Files, scratch: &Scratch, definition: &Arc<Definition>) -> Result<Swap> {
+    let reader = FileReader::of_all_columns(scratch.table().clone(), definition.clone(), Zone::utc());
+    let opening: Vec<_> = files.iter().map(|file| reader.read(file)).collect();
+    let rows = stream::iter(opening).buffered(FILES_AT_ONCE).try_flatten().map_ok(|rows| rows.batch).boxed();
+    moved(files.clone(), rows, scratch, definition).await
+}
+
+async fn moved(removed: Files, rows: RowStream<'_>, scratch: &Scratch, definition: &Arc<Definition>) -> Result<Swap> {
+    Ok(Swap { removed, added: write_files(rows, scratch, definition).await?.added, rows: DataChange::None })
+}
+
+pub(crate) async fn optimize(job: &Job<'_>, table: DeltaTable, keys: &[Expr]) -> Result<Vec<Swap>> {
+    let mut swaps = Vec::new();
+    for mut files in by_partition(table.files.to_vec(), &table.definition)? {
+        if !keys.is_empty() {
+            swaps.push(cluster(job, DeltaTable { files: files.into(), ..table.clone() }, keys).await?);
+            continue;
+        }
+        files.retain(|file| file.has_deletion_vector() || is_small(file, &table.definition));
+        if files.len() > 1 || files.iter().any(|file| file.has_deletion_vector()) {
+            swaps.push(rewrite(files, &job.scratch, &table.definition).await?);
+        }
+    }
+    Ok(swaps)
+}
+
+pub(crate) async fn purge(job: &Job<'_>, table: DeltaTable) -> Result<Vec<Swap>> {
+    let (reader, mut swaps) =
+        (FileReader::of_all_columns(table.folder, table.definition.clone(), Zone::utc()), Vec::new());
+    for files in by_partition(table.files.to_vec(), &table.definition)? {
+        let mut tainted = Vec::new();
+        for file in files {
+            if file.has_deletion_vector() || reader.holds_dropped_data(&file).await? {
+                tainted.push(file);
+            }
+        }
+        swaps.push(rewrite(tainted, &job.scratch, &table.definition).await?);
+    }
+    Ok(swaps)
+}
+
+/// Rewrites files in Z-order: one pass samples the keys, and a second sorts by them.
+async fn cluster(job: &Job<'_>, table: DeltaTable, keys: &[Expr]) -> Result<Swap> {
+    let (files, definition) = (table.files.to_vec(), table.definition.clone());
+    let rows = LogicalPlanBuilder::scan("table", table.into_source(), None).classified()?;
+    let numbered = keys.iter().enumerate().map(|(index, key)| key.clone().alias(index.to_string()));
+    let mut sample =
+        job.executor.run(&rows.clone().project(numbered).and_then(LogicalPlanBuilder::build).classified()?).await?;
+    let mut order = ZOrder::default();
+    while let Some(batch) = sample.try_next().await? {
+        order.observe(batch.columns())?;
+    }
+    let sorted =
+        rows.sort([order.key(keys.to_vec()).sort(true, true)]).and_then(LogicalPlanBuilder::build).classified()?;
+    moved(files, job.executor.run(&sorted).await?, &job.scratch, &definition).await
+}

@@ -1,0 +1,64 @@
+//! A table's old versions: RESTORE brings one back, and VACUUM deletes the files that only they need.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures::{StreamExt, TryStreamExt, stream};
+use levee_delta::Snapshot;
+use levee_error::{Result, error, refuse};
+use levee_txn::{DataChange, Participant, Swap, TableChange};
+
+const PARALLEL_PROBES: usize = 32;
+
+/// Fails if a file of the old version is gone.
+pub(crate) async fn restore(table: &mut Participant, old: &Snapshot) -> Result<TableChange> {
+    let (log, latest) = table.committed()?;
+    if old.version == latest.version {
+        return Ok(TableChange::default());
+    }
+    let removed = latest.files().into_iter().filter(|file| !old.contains(file)).collect();
+    let added: Vec<_> = old.files().into_iter().filter(|file| !latest.contains(file)).collect();
+    table.block_vacuum().await;
+    let probes: Vec<_> = added.iter().map(|file| log.check_file_exists(file)).collect();
+    stream::iter(probes).buffer_unordered(PARALLEL_PROBES).try_collect::<()>().await?;
+    table.draft.reads.record_everything();
+    // An id that a dropped column once had must never be given to another.
+    let mut definition = (*old.definition).clone();
+    definition.properties.raise_max_column_id(latest.definition.properties.max_column_id());
+    let swaps = vec![Swap { removed, added, rows: DataChange::WholeFiles }];
+    Ok(TableChange { swaps, definition: Some(Arc::new(definition)), ..TableChange::default() })
+}
+
+/// Deletes the files that no version within the retention needs, unless it is a `dry_run`. Returns their locations.
+///
+/// If it `checks_retention`, it refuses one that is shorter than the table's own.
+pub async fn vacuum(
+    table: &Participant,
+    retain_hours: Option<f64>,
+    checks_retention: bool,
+    dry_run: bool,
+) -> Result<Vec<String>> {
+    let _alone = table.table.vacuum_lock.write().await;
+    let (log, latest) = (&table.table.log, table.table.resolved_snapshot().await?);
+    let least = latest.definition.properties.file_retention();
+    let retention = match retain_hours {
+        Some(hours) if hours < 0.0 => refuse!(RetentionNegative, "VACUUM cannot retain {hours} hours."),
+        Some(hours) => Duration::try_from_secs_f64(hours.abs() * 3600.0).unwrap_or(Duration::MAX),
+        None => least,
+    };
+    if retention < least && checks_retention {
+        let hours = least.as_secs_f64() / 3600.0;
+        return Err(error!(
+            RetentionTooShort,
+            "{} keeps removed files for {hours} hours, and this asks for less.", table.entry.name
+        )
+        .with_detail("A shorter retention can delete files that open transactions and running queries still need.")
+        .with_hint("SET spark.databricks.delta.retentionDurationCheck.enabled = false"));
+    }
+    let (garbage, location) = (log.unreferenced_files(&latest, retention).await?, log.table.location());
+    let paths = garbage.iter().map(|path| format!("{location}/{}", log.table.relative(path).join("/"))).collect();
+    if !dry_run {
+        log.table.delete(garbage).await?;
+    }
+    Ok(paths)
+}

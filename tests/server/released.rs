@@ -1,0 +1,62 @@
+//! A warehouse that a release wrote opens whole. `tests/warehouses/` has one of each format, and the SQL that made it.
+
+use std::sync::Arc;
+
+use crate::harness::{Server, files_under, repository};
+
+fn open_copy(name: &str) -> Server {
+    let (original, copy) = (repository().join("tests/warehouses").join(name), tempfile::tempdir().unwrap());
+    for file in files_under(&original) {
+        let path = copy.path().join(file.strip_prefix(&original).unwrap());
+        std::fs::create_dir_all(path.parent().unwrap()).unwrap();
+        std::fs::copy(file, path).unwrap();
+    }
+    Server::on(Arc::new(copy), &[])
+}
+
+#[tokio::test]
+async fn the_tables_and_views_of_format_1_give_what_the_release_gave() {
+    let server = open_copy("format-1");
+    let client = server.connect().await;
+    let cases: [(&str, &[&str]); 9] = [
+        (
+            "SELECT id, code, total, day FROM sales.orders ORDER BY 1",
+            &["1 paid 10.50 2026-01-02", "2 new  3.25 2026-01-05", "3 paid 7.00 2026-02-01"],
+        ),
+        ("SELECT count(placed) FROM sales.orders VERSION AS OF 1", &["4"]),
+        ("SELECT * FROM totals ORDER BY 1", &["north 13.75 2", "south 7.00 1"]),
+        ("SELECT id, last, array_to_string(tail, '+') FROM ends", &["1 b a+b"]),
+        ("SELECT region, \"manager:1\" FROM pairs", &["north Di"]),
+        ("SELECT * FROM largest", &["north 13.75 2"]),
+        ("SELECT * FROM tags ORDER BY tag", &["1 Ada a", "1 Ada b", "3 Bo c"]),
+        ("SELECT * FROM recent ORDER BY 1", &["2 4 4 days sales.orders", "3 31 1 mon sales.orders"]),
+        (
+            "SELECT conname FROM pg_constraint WHERE conrelid = 'sales.orders'::regclass ORDER BY 1",
+            &["known", "orders_pkey", "positive"],
+        ),
+    ];
+    for (sql, rows) in cases {
+        assert_eq!(client.run(sql).await, rows, "{sql}");
+    }
+}
+
+#[tokio::test]
+async fn the_constraints_and_defaults_of_format_1_keep_their_meaning() {
+    let server = open_copy("format-1");
+    let client = server.connect().await;
+    let inserted =
+        client.run("INSERT INTO sales.orders (id, region) VALUES (99, 'west') RETURNING code, total, day").await;
+    assert_eq!(inserted, ["new  1.50 2026-01-31"]);
+    for (values, broken) in [
+        ("100, 'new', 1", "`positive`"),
+        ("5, 'new', 0", "`positive`"),
+        ("5, 'lost', 1", "`known`"),
+        ("NULL, 'new', 1", "NOT NULL"),
+    ] {
+        let refusal = client
+            .refused(&format!("INSERT INTO sales.orders (region, id, code, total) VALUES ('west', {values})"))
+            .await;
+        assert!(refusal.message().contains(broken), "{refusal}");
+    }
+    assert_eq!(client.refused("DROP TABLE areas").await.code().code(), "2BP01");
+}
