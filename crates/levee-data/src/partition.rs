@@ -63,7 +63,8 @@ pub(crate) fn partition_folder(column: &str, value: Option<&str>) -> String {
     let escape = |text: &str| {
         let escaped: String =
             utf8_percent_encode(text, UNSAFE_IN_NAMES).flat_map(str::chars).take(LONGEST_NAME).collect();
-        escaped.replace('%', "%25")
+        // Azure does not take a folder whose name ends in a dot.
+        escaped.strip_suffix('.').map_or(escaped.clone(), |start| format!("{start}%2E")).replace('%', "%25")
     };
     format!("{}={}/", escape(column), escape(value.unwrap_or("__HIVE_DEFAULT_PARTITION__")))
 }

@@ -19,8 +19,8 @@ use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use levee_delta::{DataFile, FileFilter};
-use levee_error::Result;
-use levee_schema::{Definition, Field, Shape};
+use levee_error::{Result, refuse};
+use levee_schema::{Definition, Field, Mapping, Shape};
 use levee_store::Folder;
 use levee_values::{Arrow, Zone, arrow_schema, batch_of, column_type, read_as, reshape};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
@@ -180,6 +180,11 @@ impl FileReader {
 
     /// Each wanted column's origin, and the stored columns to decode.
     fn origins(&self, file: &Arc<DataFile>, footer: &ArrowReaderMetadata) -> Result<(Vec<Origin>, Vec<usize>)> {
+        let has_ids =
+            footer.parquet_schema().root_schema().get_fields().iter().any(|field| field.get_basic_info().has_id());
+        if self.definition.properties.mapping() == Mapping::Id && !has_ids {
+            refuse!(Corrupt, "The table finds its columns by id, and the data file {} has no field ids.", file.key());
+        }
         let origin = |column: &Field| {
             if self.definition.is_partition_column(&column.name) {
                 return partition_values(std::slice::from_ref(file), column, &self.zone).map(Origin::Partition);

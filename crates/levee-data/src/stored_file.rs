@@ -6,11 +6,10 @@
 use std::ops::Range;
 use std::sync::{Arc, LazyLock};
 
-use arrow::datatypes::{DataType, FieldRef, Schema, TimeUnit};
 use bytes::Bytes;
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use levee_delta::DataFile;
+use levee_delta::{DataFile, reader_metadata};
 use levee_error::{Error, Result, error};
 use levee_store::{Folder, Path};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
@@ -56,15 +55,7 @@ impl StoredFile {
     }
 
     pub(crate) async fn footer(&mut self, file: &DataFile) -> Result<ArrowReaderMetadata> {
-        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let footer = ArrowReaderMetadata::load_async(self, options.clone()).await;
-        let footer = footer.map_err(|cause| read_error(file, cause))?;
-        if footer.parquet_schema().columns().iter().all(|leaf| leaf.physical_type() != parquet::basic::Type::INT96) {
-            return Ok(footer);
-        }
-        let schema = Arc::new(Schema::new(footer.schema().fields().iter().map(in_microseconds).collect::<Vec<_>>()));
-        ArrowReaderMetadata::try_new(footer.metadata().clone(), options.with_schema(schema))
-            .map_err(|cause| read_error(file, cause))
+        self.get_metadata(None).await.and_then(reader_metadata).map_err(|cause| read_error(file, cause))
     }
 
     /// This does not show that the file is still there. A loose file has no time, and may be overwritten.
@@ -75,18 +66,6 @@ impl StoredFile {
         let key = (self.table.location_of(&self.path), self.size, file.add.modification_time);
         FOOTERS.get_or_insert_async(&key, self.footer(file)).await
     }
-}
-
-/// INT96 is read as nanoseconds unless asked otherwise, and those wrap outside the years 1677 to 2262.
-fn in_microseconds(field: &FieldRef) -> FieldRef {
-    let data_type = match field.data_type() {
-        DataType::Timestamp(TimeUnit::Nanosecond, None) => DataType::Timestamp(TimeUnit::Microsecond, None),
-        DataType::Struct(fields) => DataType::Struct(fields.iter().map(in_microseconds).collect()),
-        DataType::List(item) => DataType::List(in_microseconds(item)),
-        DataType::Map(entry, sorted) => DataType::Map(in_microseconds(entry), *sorted),
-        other => other.clone(),
-    };
-    Arc::new((**field).clone().with_data_type(data_type))
 }
 
 pub(crate) fn read_error(file: &DataFile, cause: ParquetError) -> Error {

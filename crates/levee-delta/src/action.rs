@@ -109,7 +109,7 @@ pub struct Txn {
     pub app_id: String,
     /// The application's own count, which need not be a version of this table.
     pub version: i64,
-    /// When this was written, in milliseconds. A record without a time never expires.
+    /// When this was written, in milliseconds. Under a retention for these records, Spark drops one without a time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_updated: Option<i64>,
 }

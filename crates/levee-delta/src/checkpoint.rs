@@ -5,14 +5,16 @@
 
 use arrow::error::ArrowError;
 use bytes::Bytes;
-use levee_error::{Result, error};
+use levee_error::{Class, Result, error};
 use levee_store::{ObjectMeta, Path};
 use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ArrowReaderOptions, ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
+use parquet::file::metadata::ParquetMetaDataReader;
 use serde::Deserialize;
 
 use crate::action::Metadata;
-use crate::{Commit, DataFile, Log};
+use crate::log::Listing;
+use crate::{Commit, DataFile, Log, Version, reader_metadata};
 
 pub(crate) const LAST_CHECKPOINT: &str = "_last_checkpoint";
 pub(crate) const BATCH_ROWS: usize = 4096;
@@ -66,8 +68,8 @@ impl CheckpointPart {
 
     /// Nothing if the file has no column that is wanted.
     fn batches(&self, wanted: Projection) -> parquet::errors::Result<Option<ParquetRecordBatchReader>> {
-        let options = ArrowReaderOptions::new().with_skip_arrow_metadata(true);
-        let builder = ParquetRecordBatchReaderBuilder::try_new_with_options(self.bytes.clone(), options)?;
+        let footer = reader_metadata(ParquetMetaDataReader::new().parse_and_finish(&self.bytes)?.into())?;
+        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.bytes.clone(), footer);
         let is_wanted = |path: &[String]| match path.first().map(String::as_str) {
             Some("remove") => wanted == Projection::Removes,
             Some("sidecar") => wanted == Projection::Sidecars,
@@ -93,8 +95,33 @@ impl Log {
         Ok(bytes.and_then(|bytes| serde_json::from_slice(&bytes).ok()).unwrap_or_default())
     }
 
+    /// What `read` makes of the newest checkpoint up to a version, and that one's version.
+    ///
+    /// A checkpoint only saves time, so a damaged one gives way to an older one, or to the entries from 0 on.
+    pub(crate) async fn newest_checkpoint<T, F: Future<Output = Result<T>>>(
+        &self,
+        listing: &Listing,
+        version: Version,
+        read: impl Fn(Vec<ObjectMeta>) -> F,
+    ) -> Result<Option<(Version, T)>> {
+        let Some((&newest, files)) = listing.checkpoints.range(..=version).next_back() else { return Ok(None) };
+        let damage = match read(files.clone()).await {
+            Err(damage) if damage.class == Class::Corrupt => damage,
+            outcome => return outcome.map(|found| Some((newest, found))),
+        };
+        tracing::warn!(cause = damage.message, "passing over a checkpoint");
+        let whole = self.list(Version(0)).await?;
+        for (&older, files) in whole.checkpoints.range(..newest).rev() {
+            match read(files.clone()).await {
+                Err(too) if too.class == Class::Corrupt => {}
+                outcome => return outcome.map(|found| Some((older, found))),
+            }
+        }
+        if whole.commits.contains_key(&Version(0)) { Ok(None) } else { Err(damage) }
+    }
+
     /// A checkpoint's own files, and the sidecars that they name.
-    pub(crate) async fn checkpoint_parts(&self, files: &[ObjectMeta]) -> Result<Vec<CheckpointPart>> {
+    pub(crate) async fn checkpoint_parts(&self, files: Vec<ObjectMeta>) -> Result<Vec<CheckpointPart>> {
         let mut parts = Vec::new();
         let mut sidecars = Vec::new();
         let folder = self.folder.child("_sidecars")?;
@@ -113,7 +140,7 @@ impl Log {
         Ok(parts)
     }
 
-    pub(crate) async fn read_checkpoint(&self, files: &[ObjectMeta]) -> Result<Commit> {
+    pub(crate) async fn read_checkpoint(&self, files: Vec<ObjectMeta>) -> Result<Commit> {
         let mut state = Commit::default();
         for part in self.checkpoint_parts(files).await? {
             part.decode(Projection::State, |mut actions| {

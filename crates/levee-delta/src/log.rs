@@ -180,8 +180,9 @@ impl Log {
     pub(crate) async fn replay(&self, listing: &Listing, version: Version) -> Result<Snapshot> {
         let mut snapshot = Snapshot::default();
         let mut first = Version(0);
-        if let Some((&at, parts)) = listing.checkpoints.range(..=version).next_back() {
-            snapshot.apply(at, &self.read_checkpoint(parts).await?);
+        if let Some((at, state)) = self.newest_checkpoint(listing, version, |files| self.read_checkpoint(files)).await?
+        {
+            snapshot.apply(at, &state);
             if at == version && listing.commits.contains_key(&at) {
                 snapshot.timestamp = self.timestamp(listing, at).await?;
             }

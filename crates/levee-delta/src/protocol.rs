@@ -25,7 +25,7 @@ const LEGACY: [(&str, u8); 7] = [
 ];
 
 /// The features that readers must know. The variant ones pass only while no column is a variant.
-const READER: [&str; 9] = [
+const READER: [&str; 11] = [
     "columnMapping",
     "deletionVectors",
     "timestampNtz",
@@ -33,6 +33,8 @@ const READER: [&str; 9] = [
     "typeWidening-preview",
     "v2Checkpoint",
     "vacuumProtocolCheck",
+    "variantShredding",
+    "variantShredding-preview",
     "variantType",
     "variantType-preview",
 ];
@@ -82,6 +84,11 @@ impl Protocol {
         implied.map(|(name, _)| (*name).to_owned()).chain(listed).collect()
     }
 
+    /// Whether `delta.columnMapping.mode` means anything.
+    pub(crate) fn supports_mapping(&self) -> bool {
+        self.min_reader_version == 2 || self.features().contains("columnMapping")
+    }
+
     pub(crate) fn check_readable(&self) -> Result<()> {
         if self.min_reader_version > 3 {
             refuse!(UnreadableFeature, "The table needs reader version {}, and Levee is 3.", self.min_reader_version);
@@ -111,6 +118,8 @@ impl Protocol {
     /// The lowest protocol from this one up that serves a definition. Takes the keys that ask for more out of it.
     pub(crate) fn upgraded_for(&self, definition: &mut Definition) -> Result<Self> {
         let (reader, writer, requested) = definition.properties.take_protocol_request();
+        // Writer versions 5 and 6 imply column mapping, but do not tell readers.
+        let reader = if definition.properties.mapping() == Mapping::None { reader } else { reader.max(2) };
         let mut needed = features_in_use(definition);
         for name in requested {
             let known = LEGACY.iter().map(|(name, _)| name).chain(&READER).chain(&WRITER_ONLY);

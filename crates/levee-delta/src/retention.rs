@@ -33,9 +33,9 @@ impl Log {
         let cutoff = millis_ago(retention);
         let mut live = HashSet::new();
         for file in latest.files.values() {
-            live.extend(self.paths(&file.add.path, &file.add.deletion_vector)?);
+            live.extend(self.paths(&file.add.path, &file.add.deletion_vector)?.iter().map(folded));
         }
-        let mut removed_at: HashMap<Path, i64> = HashMap::new();
+        let mut removed_at: HashMap<String, i64> = HashMap::new();
         // Checkpoints forget a removal after the table's own retention, which an explicit one may exceed.
         let mut forgotten = Vec::new();
         if retention > latest.definition.properties.file_retention() {
@@ -47,7 +47,7 @@ impl Log {
         let mut note = |removes: Vec<Remove>| {
             for remove in removes {
                 for path in self.paths(&remove.path, &remove.deletion_vector).into_iter().flatten() {
-                    let at = removed_at.entry(path).or_default();
+                    let at = removed_at.entry(folded(&path)).or_default();
                     *at = remove.deletion_timestamp.unwrap_or(0).max(*at);
                 }
             }
@@ -60,9 +60,10 @@ impl Log {
         let log_in = |path: &[String]| path.iter().position(|name| name == "_delta_log").filter(|depth| *depth > 0);
         let inner_tables: HashSet<_> = names.iter().filter_map(|path| Some(&path[..log_in(path)?])).collect();
         let is_unreferenced = |(file, path): &(&levee_store::ObjectMeta, &Vec<String>)| {
-            let since = removed_at.get(&file.location).copied().unwrap_or(file.last_modified.timestamp_millis());
+            let name = folded(&file.location);
+            let since = removed_at.get(&name).copied().unwrap_or(file.last_modified.timestamp_millis());
             let foreign = inner_tables.iter().any(|table| path.starts_with(table));
-            since <= cutoff && !live.contains(&file.location) && !is_hidden(path) && !foreign
+            since <= cutoff && !live.contains(&name) && !is_hidden(path) && !foreign
         };
         Ok(files.iter().zip(&names).filter(is_unreferenced).map(|(file, _)| file.location.clone()).collect())
     }
@@ -101,6 +102,11 @@ impl Log {
         }
         Ok(())
     }
+}
+
+/// The same for all spellings that a store may take for one file. Some ignore case, and a dot at the end of a folder.
+fn folded(path: &Path) -> String {
+    path.parts().map(|part| part.as_ref().trim_end_matches('.').to_lowercase() + "/").collect()
 }
 
 fn is_hidden(path: &[String]) -> bool {

@@ -64,7 +64,8 @@ impl Snapshot {
     /// Checks that Levee can read the table, and parses its definition.
     pub(crate) fn validated(mut self) -> Result<Self> {
         self.protocol.check_readable()?;
-        self.definition = Arc::new(self.metadata.definition()?);
+        let definition = self.metadata.definition()?;
+        self.definition = Arc::new(if self.protocol.supports_mapping() { definition } else { definition.unmapped() });
         Ok(self)
     }
 

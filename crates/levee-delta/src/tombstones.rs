@@ -25,10 +25,8 @@ impl Log {
         if hint > Version(0) && listing.checkpoints.range(..=snapshot.version).next().is_none() {
             listing = self.list(Version(0)).await?;
         }
-        let (first, checkpoint) = match listing.checkpoints.range(..=snapshot.version).next_back() {
-            Some((at, parts)) => (at.next(), self.checkpoint_parts(parts).await?),
-            None => (Version(0), Vec::new()),
-        };
+        let newest = self.newest_checkpoint(&listing, snapshot.version, |files| self.checkpoint_parts(files)).await?;
+        let (first, checkpoint) = newest.map_or((Version(0), Vec::new()), |(at, parts)| (at.next(), parts));
         drop(listing);
         let mut later = BTreeMap::new();
         let mut commits = self.read_commits(first.0..=snapshot.version.0).boxed();

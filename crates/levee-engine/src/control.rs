@@ -66,6 +66,7 @@ impl Session {
             Control::Release(name) => {
                 let (block, index) = self.savepoint(name)?;
                 block.savepoints.truncate(index);
+                self.cursors.release(index);
                 "RELEASE"
             }
             Control::RollbackTo(name) => {
@@ -74,6 +75,7 @@ impl Session {
                 block.transaction.roll_back_to(&block.savepoints[index].transaction);
                 block.failed = false;
                 self.settings = block.savepoints[index].settings.clone();
+                self.cursors.roll_back_to(index);
                 "ROLLBACK"
             }
             Control::Set { name, value, local } => {

@@ -24,6 +24,8 @@ struct Cursor {
     endless: bool,
     hold: bool,
     committed: bool,
+    /// How many savepoints there were when it was declared, of those that still are.
+    depth: usize,
 }
 
 struct Unread {
@@ -58,7 +60,18 @@ impl Cursors {
         self.0.retain(|_, cursor| cursor.committed);
     }
 
-    pub(crate) fn declare(&mut self, name: &str, hold: bool, rows: Rows) -> Result<Outcome> {
+    /// Closes the cursors that were declared after the savepoint at this index.
+    pub(crate) fn roll_back_to(&mut self, savepoint: usize) {
+        self.0.retain(|_, cursor| cursor.committed || cursor.depth <= savepoint);
+    }
+
+    /// Hands the cursors of the savepoints from this index on to the one before.
+    pub(crate) fn release(&mut self, savepoint: usize) {
+        self.0.values_mut().for_each(|cursor| cursor.depth = cursor.depth.min(savepoint));
+    }
+
+    /// `depth` is the number of open savepoints.
+    pub(crate) fn declare(&mut self, name: &str, hold: bool, depth: usize, rows: Rows) -> Result<Outcome> {
         let cursors = &mut self.0;
         if cursors.contains_key(name) {
             refuse!(CursorExists, "The cursor `{name}` already exists.");
@@ -66,7 +79,7 @@ impl Cursors {
         let unread = Arc::new(Mutex::new(Unread { stream: rows.stream.fuse().boxed(), rest: None }));
         cursors.insert(
             name.to_owned(),
-            Cursor { columns: rows.columns, unread, endless: rows.endless, hold, committed: false },
+            Cursor { columns: rows.columns, unread, endless: rows.endless, hold, committed: false, depth },
         );
         Ok(Outcome::Done("DECLARE CURSOR".to_owned()))
     }

@@ -202,7 +202,7 @@ impl Settings {
     }
 
     pub(crate) fn zone(&self) -> Zone {
-        Zone::parse(self.value("TimeZone")).unwrap_or_else(|_| Zone::utc())
+        Zone::of_setting(self.value("TimeZone")).unwrap_or_else(|_| Zone::utc())
     }
 
     /// The schemas in which a bare table name is looked up. Never empty.
@@ -258,7 +258,7 @@ impl Legal {
         let folded = fold(value);
         let wanted = match self {
             Self::Any => return Ok(value.to_owned()),
-            Self::TimeZone => return Ok(Zone::parse(value)?.label().to_string()),
+            Self::TimeZone => return Ok(Zone::of_setting(value)?.label().to_string()),
             Self::Boolean if let Some(truth) = parse_boolean(value) => {
                 // Spark's settings say true, and Postgres's on.
                 let words = if ["on", "off"].contains(&default) { ["off", "on"] } else { ["false", "true"] };

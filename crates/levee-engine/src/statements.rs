@@ -71,7 +71,10 @@ impl Session {
             self.sync().await?;
         }
         match (statement, outcome) {
-            (Statement::Declare { cursor, hold, .. }, Outcome::Rows(rows)) => self.cursors.declare(cursor, *hold, rows),
+            (Statement::Declare { cursor, hold, .. }, Outcome::Rows(rows)) => {
+                let depth = self.block.as_ref().map_or(0, |block| block.savepoints.len());
+                self.cursors.declare(cursor, *hold, depth, rows)
+            }
             (_, outcome) => Ok(outcome),
         }
     }

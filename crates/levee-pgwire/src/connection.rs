@@ -63,9 +63,10 @@ impl<'a> Connection<'a> {
                 Ok(_) if self.skipping => continue,
                 Ok(Frontend::Query(query)) => (self.simple_query(&query.query).await, true),
                 Ok(other) => (self.extended(other).await, false),
-                Err(unreadable) if unreadable.class == Class::InvalidEncoding => {
-                    (Err(unreadable), self.socket.discard())
-                }
+                Err(unreadable) if unreadable.class == Class::InvalidEncoding => match self.socket.discard() {
+                    _ if self.skipping => continue,
+                    is_query => (Err(unreadable), is_query),
+                },
                 Err(fatal) => return Err(fatal),
             };
             if let Err(cause) = outcome {

@@ -45,7 +45,9 @@ impl Connection<'_> {
 
     async fn parse(&mut self, parse: Parse) -> Result<()> {
         let name = parse.name.unwrap_or_default();
-        if !name.is_empty() && self.statements.contains_key(&name) {
+        if name.is_empty() {
+            self.statements.remove("");
+        } else if self.statements.contains_key(&name) {
             refuse!(StatementExists, "The prepared statement `{name}` already exists.");
         }
         let mut statements = levee_engine::parse(&parse.query)?;
@@ -75,6 +77,10 @@ impl Connection<'_> {
 
     fn bind(&mut self, bind: Bind) -> Result<()> {
         let statement = self.statement(bind.statement_name)?;
+        let name = bind.portal_name.unwrap_or_default();
+        if !name.is_empty() && self.portals.contains_key(&name) {
+            refuse!(CursorExists, "The portal `{name}` already exists.");
+        }
         let wanted = statement.oids.len();
         let given = bind.parameters.len();
         if wanted != given {
@@ -91,10 +97,7 @@ impl Connection<'_> {
         }
         let formats =
             Format::each(&bind.result_column_format_codes, statement.description.columns.as_ref().map_or(0, Vec::len))?;
-        self.portals.insert(
-            bind.portal_name.unwrap_or_default(),
-            Portal { statement, parameters, formats, progress: Progress::Bound },
-        );
+        self.portals.insert(name, Portal { statement, parameters, formats, progress: Progress::Bound });
         self.socket.send(Backend::BindComplete(BindComplete::new()))
     }
 

@@ -25,7 +25,16 @@ pub(crate) fn row_description(columns: &[Field], formats: &[Format]) -> Backend 
         let Label { type_oid, table, number } = Label::of(column);
         let size = type_size(type_oid);
         let modifier = type_modifier(&column.data_type);
-        FieldDescription::new(column.name.clone(), table.cast_signed(), number, type_oid, size, modifier, binary.into())
+        // A NUL would end the name early, and the rest would be read as numbers.
+        FieldDescription::new(
+            column.name.replace('\0', "\\0"),
+            table.cast_signed(),
+            number,
+            type_oid,
+            size,
+            modifier,
+            binary.into(),
+        )
     };
     Backend::RowDescription(RowDescription::new(columns.iter().enumerate().map(field).collect()))
 }

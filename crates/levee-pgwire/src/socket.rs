@@ -140,6 +140,12 @@ impl Socket {
         self.stream.flush().await.map_err(lost)
     }
 
+    /// Sends what is left. Under TLS it also says that this is the end, without which a client suspects an attack.
+    pub(crate) async fn close(&mut self) -> Result<()> {
+        self.flush().await?;
+        self.stream.shutdown().await.map_err(lost)
+    }
+
     pub(crate) async fn flush_if_full(&mut self) -> Result<()> {
         if self.output.len() < BUFFER { Ok(()) } else { self.flush().await }
     }

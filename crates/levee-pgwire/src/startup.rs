@@ -44,10 +44,9 @@ pub(crate) async fn serve_client(server: Arc<Server>, stream: TcpStream) {
 
     if let Some(cause) = outcome.err().filter(|cause| cause.class != Class::ConnectionLost) {
         tracing::info!(cause = ?cause.message, "ending the connection");
-        if socket.send_error("FATAL", &cause).is_ok() {
-            tokio::time::timeout(server.options.login_time, socket.flush()).await.ok();
-        }
+        socket.send_error("FATAL", &cause).ok();
     }
+    tokio::time::timeout(server.options.login_time, socket.close()).await.ok();
 }
 
 /// Nothing for a cancel request, which is all that its connection sends.

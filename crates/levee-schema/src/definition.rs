@@ -49,6 +49,16 @@ impl Definition {
         self
     }
 
+    /// The definition of a table whose protocol lacks column mapping, whatever its properties say.
+    ///
+    /// One whose columns have ids all the same stays as it is, since its files may have their physical names.
+    pub fn unmapped(mut self) -> Self {
+        if self.properties.mapping() != Mapping::None && self.columns.iter().all(|column| column.id().is_none()) {
+            self.properties.0.remove(crate::properties::MAPPING);
+        }
+        self.loaded()
+    }
+
     /// Checks and completes the definition of a new table.
     ///
     /// Fails if a name is repeated or cannot be stored, a type cannot be stored, a limit is passed, or the partitioning
@@ -71,8 +81,8 @@ impl Definition {
     pub fn replaced_by(&self, mut new: Self, table: &str) -> Result<Self> {
         if new.properties.mapping() != Mapping::None {
             mapping::inherit(&self.columns, &mut new.columns);
-            new.properties.raise_max_column_id(self.properties.max_column_id());
         }
+        new.properties.raise_max_column_id(self.properties.max_column_id());
         new.created(table)
     }
 

@@ -1,7 +1,8 @@
 //! Table properties: which `delta.*` keys exist, what they may hold, and what they mean.
 //!
 //! What a user sets is checked strictly, so that a misspelt key cannot be taken for a setting that is in force. What
-//! another program wrote is read leniently: a value that does not parse counts as the default.
+//! another program wrote is read leniently: a value that does not parse counts as the default. But a
+//! retention that does not parse has no end, since the default might delete what was to be kept.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -13,8 +14,9 @@ use crate::{Mapping, fold};
 
 const CONSTRAINTS: &str = "delta.constraints.";
 const FEATURES: &str = "delta.feature.";
-const MAPPING: &str = "delta.columnMapping.mode";
+pub(crate) const MAPPING: &str = "delta.columnMapping.mode";
 const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
+const IN_COMMIT_TIMESTAMPS: &str = "delta.enableInCommitTimestamps";
 const DAY: u64 = 24 * 60 * 60;
 
 #[derive(Clone, Copy)]
@@ -52,7 +54,7 @@ const KEYS: &[(&str, Allowed)] = &[
     ("delta.enableExpiredLogCleanup", Allowed::Boolean),
     ("delta.enableIcebergCompatV1", Allowed::Only("false")),
     ("delta.enableIcebergCompatV2", Allowed::Only("false")),
-    ("delta.enableInCommitTimestamps", Allowed::Only("false")),
+    (IN_COMMIT_TIMESTAMPS, Allowed::Only("false")),
     ("delta.enableRowTracking", Allowed::Only("false")),
     ("delta.enableTypeWidening", Allowed::Boolean),
     ("delta.isolationLevel", Allowed::OneOf(&["WriteSerializable", "Serializable"])),
@@ -199,7 +201,7 @@ impl Properties {
 
     /// Whether each commit must carry its own time. Only another program turns this on.
     pub fn in_commit_timestamps(&self) -> bool {
-        self.is("delta.enableInCommitTimestamps", "true")
+        self.is(IN_COMMIT_TIMESTAMPS, "true")
     }
 
     /// Whether small files are compacted in the background. On by default.
@@ -245,16 +247,25 @@ impl Properties {
 
     /// How long VACUUM leaves a removed file: 7 days by default.
     pub fn file_retention(&self) -> Duration {
-        self.interval("delta.deletedFileRetentionDuration").unwrap_or(Duration::from_secs(7 * DAY))
+        self.retention("delta.deletedFileRetentionDuration", 7)
     }
 
     /// How long log entries are kept: 30 days by default.
     pub fn log_retention(&self) -> Duration {
-        self.interval("delta.logRetentionDuration").unwrap_or(Duration::from_secs(30 * DAY))
+        self.retention("delta.logRetentionDuration", 30)
     }
 
-    fn interval(&self, key: &str) -> Option<Duration> {
-        parse_interval(self.get(key)?)
+    fn retention(&self, key: &str, default_days: u64) -> Duration {
+        let read = |text| parse_interval(text).unwrap_or(Duration::MAX);
+        self.get(key).map_or(Duration::from_secs(default_days * DAY), read)
+    }
+
+    /// Takes from a table's latest properties those that describe its log, which a RESTORE does not take back.
+    pub fn continue_from(&mut self, latest: &Self) {
+        let dates_commits = |key: &str| key.starts_with("delta.inCommitTimestamp") || key == IN_COMMIT_TIMESTAMPS;
+        self.0.retain(|key, _| !dates_commits(key));
+        self.0.extend(latest.0.clone().into_iter().filter(|(key, _)| dates_commits(key)));
+        self.raise_max_column_id(latest.max_column_id());
     }
 }
 
@@ -290,6 +301,7 @@ fn parse_interval(text: &str) -> Option<Duration> {
     let words: Vec<_> = text.split_whitespace().skip_while(|word| *word == "interval").collect();
     let term = |pair: &[&str]| {
         let unit = match pair.get(1)?.trim_end_matches('s') {
+            "month" | "year" if pair[0] == "0" => Duration::ZERO,
             "week" => Duration::from_secs(7 * DAY),
             "day" => Duration::from_secs(DAY),
             "hour" => Duration::from_secs(3600),

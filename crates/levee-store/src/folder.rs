@@ -17,6 +17,7 @@ use object_store::path::Path;
 use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use tokio::sync::OnceCell;
 use url::Url;
 use uuid::Uuid;
 
@@ -39,6 +40,8 @@ pub struct Folder {
     /// Set for a folder that others write to, where a link may lead anywhere.
     policy: Option<Arc<LocationPolicy>>,
     probes: Arc<Probes>,
+    /// Set once the store has refused a second create here.
+    verified: Arc<OnceCell<()>>,
 }
 
 /// Another server reaches it with its own credentials, and under the same policy.
@@ -92,7 +95,7 @@ impl Folder {
     /// The folder at a URL's path in a given store. Fails if that path is not a valid object name.
     pub fn in_store(store: Arc<dyn ObjectStore>, url: Url) -> Result<Self> {
         let root = Path::from_url_path(url.path()).map_err(|cause| error!(InvalidValue, "{cause}"))?;
-        Ok(Self { store, root, url, policy: None, probes: Arc::default() })
+        Ok(Self { store, root, url, policy: None, probes: Arc::default(), verified: Arc::default() })
     }
 
     /// Limits this folder, and all that are derived from it, to what a policy allows.
@@ -153,8 +156,11 @@ impl Folder {
     }
 
     /// The file that has the folder's own name, if there is one: a location may name either.
+    ///
+    /// An empty object does not count, since some programs keep one for each folder.
     pub async fn as_file(&self) -> Result<Option<ObjectMeta>> {
-        if self.root.is_root() { Ok(None) } else { self.head(&self.root).await }
+        let found = if self.root.is_root() { None } else { self.head(&self.root).await? };
+        Ok(found.filter(|file| file.size > 0 || self.is_local()))
     }
 
     /// The file at a relative path of plain names.
@@ -248,7 +254,16 @@ impl Folder {
     /// No answer but success can be trusted: a put may land and still report a failure, and a retry of it then
     /// finds "already exists". So every failure is settled by reading the file back. If that settles nothing,
     /// the error is `CommitUnknown`, and the caller must assume that the file may yet appear.
+    ///
+    /// A remote folder under a policy may be in any store, and so is [verified](Self::verify) before its first write.
     pub async fn create(&self, path: &Path, bytes: Bytes) -> Result<CreateOutcome> {
+        if self.policy.is_some() && !self.is_local() {
+            self.verified.get_or_try_init(|| self.verify()).await?;
+        }
+        self.put_if_absent(path, bytes).await
+    }
+
+    async fn put_if_absent(&self, path: &Path, bytes: Bytes) -> Result<CreateOutcome> {
         let mut attempt = 0;
         let started = tokio::time::Instant::now();
         loop {
@@ -265,6 +280,10 @@ impl Folder {
                 Ok(Some(_)) => return Ok(CreateOutcome::Created),
                 // On a disk nothing is still in flight.
                 Ok(None) if local => return Err(store_error(cause)),
+                // S3 answers so while another's put of the key is under way, and asks that this one be sent again.
+                Ok(None) if matches!(cause, object_store::Error::AlreadyExists { .. }) => {
+                    attempt = (attempt + 1).min(CREATE_ATTEMPTS - 1);
+                }
                 Ok(None) | Err(_) => attempt += 1,
             }
             let cause = store_error(cause).message.clone();
@@ -305,9 +324,12 @@ impl Folder {
     pub async fn verify(&self) -> Result<()> {
         let probe = self.file(&format!(".probe-{}", Uuid::new_v4()));
         self.put(&probe, Bytes::from_static(b"first")).await?;
-        let second = self.create(&probe, Bytes::from_static(b"second")).await;
+        let second = self.put_if_absent(&probe, Bytes::from_static(b"second")).await;
         self.delete(vec![probe]).await?;
-        if second? == CreateOutcome::Created {
+        if second
+            .map_err(|cause| error!(Storage, "The store failed a test of its conditional writes. {}", cause.message))?
+            == CreateOutcome::Created
+        {
             refuse!(Storage, "The store ignores conditional writes, so commits could overwrite each other.");
         }
         Ok(())

@@ -182,9 +182,9 @@ impl Draft {
             self.buffer_rows(rows).await?;
         }
         // These records have no time, so no writer's retention expires them.
-        self.txns.extend(
-            app_versions.into_iter().map(|(id, version)| (id.clone(), Txn { app_id: id, version, last_updated: None })),
-        );
+        self.txns.extend(app_versions.into_iter().map(|(id, version)| {
+            (id.clone(), Txn { app_id: id, version, last_updated: Some(levee_store::now_millis()) })
+        }));
         self.operations.extend(operation);
         Ok(())
     }

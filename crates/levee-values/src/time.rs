@@ -24,6 +24,13 @@ impl Zone {
         Self(label.into())
     }
 
+    /// A value of the setting TimeZone. There `GMT-08:00` has POSIX's sign, and is east of Greenwich. JDBC sends it so.
+    pub fn of_setting(name: &str) -> Result<Self> {
+        let flipped = |from, to| name.strip_prefix(from).map(|digits| format!("{to}{digits}"));
+        let offset = flipped("GMT-", '+').or(flipped("GMT+", '-')).filter(|offset| offset.contains(':'));
+        Self::parse(offset.as_deref().unwrap_or(name))
+    }
+
     /// Refuses a name that is no zone's.
     pub fn parse(name: &str) -> Result<Self> {
         if ["utc", "gmt", "z"].iter().any(|alias| name.eq_ignore_ascii_case(alias)) {

@@ -22,9 +22,8 @@ pub(crate) async fn restore(table: &mut Participant, old: &Snapshot) -> Result<T
     let probes: Vec<_> = added.iter().map(|file| log.check_file_exists(file)).collect();
     stream::iter(probes).buffer_unordered(PARALLEL_PROBES).try_collect::<()>().await?;
     table.draft.reads.record_everything();
-    // An id that a dropped column once had must never be given to another.
     let mut definition = (*old.definition).clone();
-    definition.properties.raise_max_column_id(latest.definition.properties.max_column_id());
+    definition.properties.continue_from(&latest.definition.properties);
     let swaps = vec![Swap { removed, added, rows: DataChange::WholeFiles }];
     Ok(TableChange { swaps, definition: Some(Arc::new(definition)), ..TableChange::default() })
 }
@@ -41,6 +40,13 @@ pub async fn vacuum(
     let _alone = table.table.vacuum_lock.write().await;
     let (log, latest) = (&table.table.log, table.table.resolved_snapshot().await?);
     let least = latest.definition.properties.file_retention();
+    if least == Duration::MAX && (checks_retention || retain_hours.is_none()) {
+        return Err(error!(
+            InvalidProperty,
+            "The `delta.deletedFileRetentionDuration` of {} is no interval that Levee can read.", table.entry.name
+        )
+        .with_hint("Set it to one such as 'interval 30 days'."));
+    }
     let retention = match retain_hours {
         Some(hours) if hours < 0.0 => refuse!(RetentionNegative, "VACUUM cannot retain {hours} hours."),
         Some(hours) => Duration::try_from_secs_f64(hours.abs() * 3600.0).unwrap_or(Duration::MAX),

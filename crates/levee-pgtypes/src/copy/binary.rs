@@ -77,6 +77,7 @@ impl Tuples {
             let Ok(length) = rest.try_get_i32() else { return Ok(None) };
             match usize::try_from(length).map(|length| rest.split_off(..length)) {
                 Ok(None) => return Ok(None),
+                Err(_) if length != -1 => refuse!(BadCopyData, "Row {} has a field of length {length}.", self.rows + 1),
                 field => fields.push(field.ok().flatten()),
             }
         }
