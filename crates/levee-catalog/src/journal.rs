@@ -7,10 +7,15 @@
 //! that transaction, and put-if-absent makes sure that its writer has seen all earlier ones. So each transaction gets
 //! at most one decision.
 
+use std::collections::BTreeSet;
+use std::ops::Range;
+
+use bytes::Bytes;
+use futures::{StreamExt, TryStreamExt, stream};
 use imbl::OrdMap;
 use levee_delta::Ticket;
 use levee_error::{Class, Error, Result, error, refuse};
-use levee_store::{CreateOutcome, Folder, Path, new_id};
+use levee_store::{CreateOutcome, Folder, Path, Probed, new_id};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -21,6 +26,7 @@ use crate::{Edit, Names, OID_STRIDE, SchemaName};
 /// The version of the warehouse's layout and of these entries.
 const FORMAT: u64 = 1;
 const CHECKPOINT_INTERVAL: u64 = 100;
+const PARALLEL_READS: usize = 16;
 const ENTRY: &str = "json";
 const CHECKPOINT: &str = "checkpoint.json";
 /// The decisions of older entries are read from the store.
@@ -105,10 +111,48 @@ impl Journal {
 
     async fn refresh(&self) -> Result<State> {
         let mut state = self.state.lock().clone();
-        while let Some(bytes) = self.folder.probe(&self.path(state.names.position, ENTRY)).await? {
+        let mut entries = Vec::new();
+        while let Some(bytes) = self.read(state.names.position + entries.len() as u64).await? {
+            entries.push(bytes);
+        }
+        if !entries.is_empty() {
+            // A write to a table is lost with its name, and a publish must not outlast its decision.
+            self.folder.sync().await?;
+        }
+        for bytes in entries {
             state = self.advance(state, &bytes)?;
         }
         Ok(state)
+    }
+
+    async fn read(&self, number: u64) -> Result<Option<Bytes>> {
+        let path = self.path(number, ENTRY);
+        match self.folder.probe(&path).await? {
+            Probed::Absent => Ok(None),
+            Probed::Small(bytes) => Ok(Some(bytes)),
+            Probed::Large => self.folder.get(&path).await.map(Some),
+        }
+    }
+
+    /// When the log was started, in milliseconds.
+    pub async fn started_at(&self) -> Result<i64> {
+        Ok(self
+            .folder
+            .head(&self.path(0, ENTRY))
+            .await?
+            .map_or(i64::MAX, |first| first.last_modified.timestamp_millis()))
+    }
+
+    /// The ids of the tables that have a part in the transactions which these entries commit.
+    pub async fn decided_tables(&self, entries: Range<u64>) -> Result<BTreeSet<Uuid>> {
+        let read = |number| async move { decode(number, &self.folder.get(&self.path(number, ENTRY)).await?) };
+        let mut entries = stream::iter(entries).map(read).buffer_unordered(PARALLEL_READS);
+        let mut tables = BTreeSet::new();
+        while let Some(Entry { edits, decides, .. }) = entries.try_next().await? {
+            let edits = edits.into_iter().filter(|_| matches!(decides, Some((_, true))));
+            tables.extend(edits.filter_map(|edit| if let Edit::Expect(_, id) = edit { Some(id) } else { None }));
+        }
+        Ok(tables)
     }
 
     fn advance(&self, mut state: State, entry: &[u8]) -> Result<State> {
@@ -179,7 +223,10 @@ impl Journal {
             let mut trial = state.names.clone();
             edits.iter().try_for_each(|edit| trial.apply_in_place(edit)).map_err(lost_race)?;
             match self.folder.create(&self.path(state.names.position, ENTRY), bytes.clone().into()).await? {
-                CreateOutcome::Exists(theirs) => state = self.advance(state, &theirs)?,
+                CreateOutcome::Exists(theirs) => {
+                    self.folder.sync().await?;
+                    state = self.advance(state, &theirs)?;
+                }
                 CreateOutcome::Created => break,
             }
         }

@@ -115,6 +115,11 @@ impl Names {
         from_first.take_while(move |(key, _)| key.0 == catalog && key.1 == schema).map(|(_, entry)| entry)
     }
 
+    /// Every table and view, in every catalog.
+    pub fn all_tables(&self) -> impl Iterator<Item = &TableEntry> {
+        self.tables.values()
+    }
+
     /// A catalog's name in its own case. Fails with `CatalogNotFound`.
     pub fn catalog(&self, name: &str) -> Result<&String> {
         self.catalogs.get(&fold(name)).map(|(name, _)| name).ok_or_else(|| {

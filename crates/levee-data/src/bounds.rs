@@ -4,6 +4,7 @@
 //! file that is read in vain, while a wrong one loses rows. For example, writers cut timestamps to milliseconds, so a
 //! recorded maximum of `12:00:00.123` becomes `12:00:00.123999`.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Float64Array, StringArray, UInt64Array, new_null_array};
@@ -25,7 +26,7 @@ pub enum Side {
     Max,
 }
 
-fn texts<'a>(files: &'a [Arc<DataFile>], section: &str, path: &[Field]) -> impl Iterator<Item = Option<&'a str>> {
+fn texts<'a>(files: &'a [Arc<DataFile>], section: &str, path: &[Field]) -> impl Iterator<Item = Option<Cow<'a, str>>> {
     let key: Vec<_> = [section].into_iter().chain(path.iter().map(Field::physical_name)).map(str::to_owned).collect();
     files.iter().map(move |file| file.statistic(&key))
 }
@@ -43,10 +44,10 @@ pub fn bounds(files: &[Arc<DataFile>], path: &[Field], side: Side, zone: &Zone) 
     let texts = texts(files, if side == Side::Min { "minValues" } else { "maxValues" }, path);
     let to = arrow_type(data_type, zone);
     match data_type {
-        DataType::Double => Some(Arc::new(texts.map(|text| double(text?, side)).collect::<Float64Array>())),
+        DataType::Double => Some(Arc::new(texts.map(|text| double(&text?, side)).collect::<Float64Array>())),
         &DataType::Decimal(precision, scale) => {
-            let bound = |text: Option<&str>| {
-                let value = parse_decimal(text?, precision, scale.cast_signed())?;
+            let bound = |text: Option<Cow<'_, str>>| {
+                let value = parse_decimal(&text?, precision, scale.cast_signed())?;
                 let slack = value.abs() / 10_i128.pow(DOUBLE_DIGITS.into());
                 Some(if side == Side::Min { value - slack } else { value + slack })
             };

@@ -10,8 +10,9 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use futures::{StreamExt, TryStreamExt};
-use levee_delta::{Add, CHANGE_DATA_FOLDER, DataFile, Log, Snapshot, Version};
+use levee_delta::{CHANGE_DATA_FOLDER, DataFile, Log, Snapshot, Version};
 use levee_error::{Result, error, refuse};
+use levee_memory::Share;
 use levee_schema::{ChangeKind, Definition, Field, diff};
 use levee_values::{Arrow, Zone};
 
@@ -22,10 +23,10 @@ pub struct ChangeWriter(FileWriter);
 
 impl ChangeWriter {
     /// A writer for a table of this definition. The files go under `_change_data/`.
-    pub fn new(scratch: Scratch, definition: &Definition) -> Self {
+    pub fn new(scratch: Scratch, definition: &Definition, memory: &Share) -> Self {
         let mut definition = definition.clone();
         definition.columns.push(change_type_field());
-        Self(FileWriter::with_prefix(format!("{CHANGE_DATA_FOLDER}/"), scratch, Arc::new(definition)))
+        Self(FileWriter::with_prefix(format!("{CHANGE_DATA_FOLDER}/"), scratch, Arc::new(definition), memory))
     }
 
     /// Records rows that have the table's columns as one kind of change.
@@ -60,7 +61,7 @@ pub struct ChangeFile {
     pub except: Option<Arc<DataFile>>,
     /// The commit that made the changes.
     pub version: Version,
-    /// When that was, in milliseconds, or 0 if the commit does not say.
+    /// When that was, in milliseconds.
     pub timestamp: i64,
 }
 
@@ -122,7 +123,7 @@ pub async fn change_files(log: &Log, first: Version, last: &Snapshot) -> Result<
                 "Read the changes before version {version}, and those from version {resume}, apart."
             ))
         })?;
-        let timestamp = commit.info.timestamp().unwrap_or(0);
+        let timestamp = log.landed_at(version, &commit).await?;
         let entry = |file: &Arc<DataFile>, change, except| ChangeFile {
             file: file.clone(),
             change,
@@ -134,19 +135,16 @@ pub async fn change_files(log: &Log, first: Version, last: &Snapshot) -> Result<
             files.extend(commit.change_files.iter().map(|file| entry(file, None, None)));
             continue;
         }
-        let removed = commit.removes.iter().filter(|remove| remove.data_change).map(|remove| {
-            DataFile::new(Add {
-                path: remove.path.clone(),
-                partition_values: remove.partition_values.clone().unwrap_or_default(),
-                size: remove.size.unwrap_or(0),
-                deletion_vector: remove.deletion_vector.clone(),
-                ..Add::default()
-            })
-        });
+        let mut removed: Vec<_> =
+            commit.removes.iter().filter(|remove| remove.data_change).map(DataFile::removed_by).collect();
+        // A `remove` need not repeat the partition values of its `add`.
+        if removed.iter().any(|file| file.add.partition_values.len() < before.partition_columns.len()) {
+            let earlier = log.load_version(Version(version.0.saturating_sub(1)), last.version).await?;
+            removed = removed.iter().filter_map(|file| earlier.file_like(file).cloned()).collect();
+        }
         let keyed = |files: &[Arc<DataFile>]| -> std::collections::HashMap<_, _> {
             files.iter().map(|file| (file.key(), file.clone())).collect()
         };
-        let removed: Vec<_> = removed.collect();
         let added: Vec<_> = commit.adds.iter().filter(|file| file.add.data_change).cloned().collect();
         for (these, others, change) in [(&removed, &added, ChangeType::Delete), (&added, &removed, ChangeType::Insert)]
         {
@@ -170,10 +168,7 @@ fn check_readable(before: &Definition, after: &Definition, version: Version) -> 
             refuse!(ChangeDataSchema, "Changes cannot be read across version {version}: {change}.");
         }
     }
-    let physical = |of: &Definition| -> Vec<String> {
-        of.partition_indices().into_iter().map(|index| of.columns[index].physical_name().to_owned()).collect()
-    };
-    if physical(before) != physical(after) {
+    if before.physical_partition_columns() != after.physical_partition_columns() {
         refuse!(ChangeDataSchema, "Changes cannot be read across version {version}, which changed the partitioning.");
     }
     Ok(())

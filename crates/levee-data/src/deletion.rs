@@ -64,7 +64,9 @@ pub async fn write_deletion_vectors(
         marked.push(file.with_deletion_vector(vector, stored_rows));
     }
     if !marked.is_empty() {
-        scratch.put(&DeletionVector::file_name(id), vec![stored.into()]).await?;
+        let mut upload = scratch.upload(&DeletionVector::file_name(id))?;
+        upload.write(stored.into()).await?;
+        upload.finish().await?;
     }
     Ok(marked)
 }

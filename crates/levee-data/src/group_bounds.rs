@@ -1,15 +1,15 @@
 //! A file's row groups, each described as the log describes a file, so that one judgement skips both.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef};
-use levee_delta::DataFile;
+use levee_delta::{DataFile, Statistics};
 use levee_schema::{DataType, Field};
 use levee_values::{Style, Zone, arrow_type, read_as, render};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::arrow::arrow_reader::statistics::StatisticsConverter;
 use parquet::basic::Type;
+use serde_json::json;
 
 /// `columns` are the table's, each with its position among the stored ones.
 pub(crate) fn row_groups(
@@ -18,19 +18,15 @@ pub(crate) fn row_groups(
     columns: &[(&Field, usize)],
 ) -> Vec<Arc<DataFile>> {
     let groups = footer.metadata().row_groups();
-    let count = |group: &parquet::file::metadata::RowGroupMetaData| {
-        HashMap::from([(vec!["numRecords".to_owned()], group.num_rows().to_string())])
-    };
-    let mut statistics: Vec<_> = groups.iter().map(count).collect();
+    let mut statistics: Vec<_> = groups.iter().map(|group| json!({"numRecords": group.num_rows()})).collect();
     for (column, stored) in columns {
         for (section, values) in sections(footer, column, *stored).into_iter().flatten() {
             for (group, known) in statistics.iter_mut().enumerate().filter(|(group, _)| values.is_valid(*group)) {
-                let key = vec![section.to_owned(), column.physical_name().to_owned()];
-                known.extend(render(&values, group, Style::Cast).map(|text| (key, text)));
+                known[section][column.physical_name()] = render(&values, group, Style::Cast).ok().into();
             }
         }
     }
-    statistics.into_iter().map(|known| file.row_group(known)).collect()
+    statistics.into_iter().map(|known| file.row_group(Statistics::new(&known.to_string()))).collect()
 }
 
 /// Nothing where a footer's bounds can mislead: they leave NaN out, and old writers ordered bytes as if signed.

@@ -18,12 +18,13 @@ use levee_schema::{DataType, Field, Mapping, Shape, Source, same_name};
 use levee_values::{Zone, arrow_type};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
+/// Parquet cannot hold a group with nothing in it. So one whose fields are all void gets this one, which is all NULL.
+const FILLER: &str = "_levee_filler";
+
 /// The stored form of these fields, each with its position among them and the shape that leads there.
-pub(crate) fn stored_fields<'a>(fields: impl Iterator<Item = (usize, &'a Field)> + Clone) -> (Fields, Vec<Source>) {
-    // Parquet cannot hold a group with nothing in it, so void is stored where nothing else is.
-    let only_void = fields.clone().all(|(_, field)| field.data_type == DataType::Void);
-    let kept = fields.filter(|(_, field)| only_void || field.data_type != DataType::Void);
-    let (fields, sources): (Vec<_>, _) = kept
+pub(crate) fn stored_fields<'a>(fields: impl Iterator<Item = (usize, &'a Field)>) -> (Fields, Vec<Source>) {
+    let (mut fields, mut sources): (Vec<_>, Vec<_>) = fields
+        .filter(|(_, field)| field.data_type != DataType::Void)
         .map(|(index, field)| {
             let (data_type, shape) = stored_type(&field.data_type);
             let id = field.id().map(|id| (PARQUET_FIELD_ID_META_KEY.to_owned(), id.to_string()));
@@ -31,6 +32,10 @@ pub(crate) fn stored_fields<'a>(fields: impl Iterator<Item = (usize, &'a Field)>
             (stored, Some((index, shape)))
         })
         .unzip();
+    if fields.is_empty() {
+        fields.push(ArrowField::new(FILLER, ArrowType::Boolean, true));
+        sources.push(None);
+    }
     (fields.into(), sources)
 }
 
@@ -106,5 +111,5 @@ pub(crate) fn has_extra_fields(stored: &Fields, fields: &[Field], mapping: Mappi
             .find(|field| stores_field(stored, field, mapping))
             .is_none_or(|field| inside(stored, field, mapping))
     };
-    stored.iter().any(surplus)
+    stored.iter().filter(|stored| stored.name() != FILLER).any(surplus)
 }

@@ -5,9 +5,11 @@
 //! are deleted. A data file is never changed once it is written, not even by a schema change.
 
 mod bounds;
+mod calendar;
 mod change_type;
 mod changes;
 mod deletion;
+mod footers;
 mod group_bounds;
 mod layout;
 mod partition;
@@ -15,14 +17,13 @@ mod reader;
 mod row_group;
 mod scratch;
 mod statistics;
-mod stored_file;
 mod writer;
 
 pub use bounds::{Side, bounds, null_counts};
 pub use change_type::{CHANGE_TYPE, ChangeType, change_type_field};
 pub use changes::{ChangeFile, ChangeWriter, change_files};
 pub use deletion::{deleted_rows, write_deletion_vectors};
-pub use partition::{Partition, partition_texts, partition_values, partitions};
+pub use partition::{Partition, partition_texts, partition_values, partitions, respelled_files};
 pub use reader::{FileReader, Rows};
 pub use scratch::Scratch;
 pub use writer::FileWriter;

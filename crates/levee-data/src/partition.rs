@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use arrow::datatypes::DataType as ArrowType;
-use levee_delta::DataFile;
+use levee_delta::{Add, DataFile, StringMap};
 use levee_error::{Class, Result};
 use levee_schema::{DataType, Definition, Field, same_name};
 use levee_values::{Zone, arrow_type, cast, read_as};
@@ -39,6 +39,21 @@ pub fn partitions(files: &[Arc<DataFile>], definition: &Definition) -> Result<Ve
     let texts = texts.collect::<Result<Vec<_>>>()?;
     let value = |column: &StringArray, row| column.is_valid(row).then(|| column.value(row).to_owned());
     Ok((0..files.len()).map(|row| texts.iter().map(|column| value(column, row)).collect()).collect())
+}
+
+/// Those of a table's files whose partition values are spelled otherwise under its present types, spelled that way.
+/// Other readers do not take `2020-01-01` for a timestamp, or `1` for a decimal with a scale.
+pub fn respelled_files(
+    files: &[Arc<DataFile>],
+    definition: &Definition,
+) -> Result<Vec<(Arc<DataFile>, Arc<DataFile>)>> {
+    let names = definition.physical_partition_columns();
+    let respelled = |(file, partition): (&Arc<DataFile>, Partition)| {
+        let partition_values: StringMap = names.iter().map(|name| (*name).to_owned()).zip(partition).collect();
+        (partition_values != file.add.partition_values)
+            .then(|| (file.clone(), DataFile::new(Add { partition_values, ..file.add.clone() })))
+    };
+    Ok(files.iter().zip(partitions(files, definition)?).filter_map(respelled).collect())
 }
 
 /// The values of a partition column as the log spells them.

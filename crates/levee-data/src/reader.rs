@@ -18,20 +18,25 @@ use arrow::compute::take;
 use arrow::datatypes::{DataType, FieldRef, SchemaRef};
 use futures::StreamExt;
 use futures::stream::BoxStream;
-use levee_delta::{DataFile, FileFilter};
+use levee_delta::{DataFile, FileFilter, StoredFile};
 use levee_error::{Result, refuse};
+use levee_memory::Share;
 use levee_schema::{Definition, Field, Mapping, Shape};
 use levee_store::Folder;
-use levee_values::{Arrow, Zone, arrow_schema, batch_of, column_type, read_as, reshape};
+use levee_values::{Arrow, Leaf, Zone, arrow_schema, batch_of, column_type, read_as, reshape};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
+use parquet::file::metadata::RowGroupMetaData;
 use roaring::RoaringTreemap;
 
+use crate::calendar::julian_reader;
+use crate::footers::{cached_footer, footer, read_error};
 use crate::layout::{find_stored, has_extra_fields};
-use crate::stored_file::{StoredFile, read_error};
 use crate::{CHANGE_TYPE, change_type_field, deleted_rows, partition_values};
 
 const BATCH_ROWS: usize = 8192;
+/// Wide rows come fewer at a time.
+const BATCH_BYTES: usize = 2 << 20;
 
 /// Reads some columns of a table's files.
 #[derive(Clone, Debug)]
@@ -43,6 +48,7 @@ pub struct FileReader {
     schema: SchemaRef,
     batch_rows: usize,
     filter: Option<Arc<dyn FileFilter>>,
+    memory: Option<Share>,
 }
 
 /// Live rows of one file, and where in it each lies.
@@ -71,12 +77,18 @@ impl FileReader {
             zone,
             batch_rows: BATCH_ROWS,
             filter: None,
+            memory: None,
         }
     }
 
     /// Leaves out the row groups in which a condition can select nothing.
     pub fn with_filter(self, filter: Option<Arc<dyn FileFilter>>) -> Self {
         Self { filter, ..self }
+    }
+
+    /// Has the statement wait for its turn before a large read.
+    pub fn with_memory(self, memory: &Share) -> Self {
+        Self { memory: Some(memory.clone()), ..self }
     }
 
     /// Sets the most rows that one batch holds.
@@ -115,14 +127,23 @@ impl FileReader {
             }
         }
         let mask = ProjectionMask::roots(footer.parquet_schema(), roots);
+        let sizes: Vec<_> =
+            groups.iter().map(|group| GroupSize::of(footer.metadata().row_group(*group), &mask)).collect();
+        if let Some(memory) = &self.memory {
+            memory.expect(sizes.iter().map(|size| size.decoded).sum());
+            memory.admit(sizes.iter().map(|size| size.stored).max().unwrap_or(0)).await?;
+        }
+        let widest_row = sizes.iter().map(|size| size.decoded / size.rows.max(1)).max().unwrap_or(0);
+        let batch_rows = (BATCH_BYTES / widest_row.max(1)).clamp(1, self.batch_rows);
+        let leaf = julian_reader(footer.metadata().file_metadata()).unwrap_or(read_as);
         let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(source, footer);
-        let batches = builder.with_projection(mask).with_row_groups(groups).with_batch_size(self.batch_rows).build();
+        let batches = builder.with_projection(mask).with_row_groups(groups).with_batch_size(batch_rows).build();
         let schema = self.schema.clone();
         let file = file.clone();
         let mut spans = VecDeque::from(spans);
         let batches = batches.map_err(|cause| read_error(&file, cause))?;
         let rows = batches.map(move |stored| {
-            let batch = assemble(&stored.map_err(|cause| read_error(&file, cause))?, &origins, &schema)?;
+            let batch = assemble(&stored.map_err(|cause| read_error(&file, cause))?, &origins, &schema, leaf)?;
             let rows = Rows { positions: next_positions(&mut spans, batch.num_rows()).into(), batch };
             rows.without(&deleted)
         });
@@ -161,14 +182,20 @@ impl FileReader {
     }
 
     async fn open(&self, file: &DataFile) -> Result<(StoredFile, ArrowReaderMetadata)> {
-        let mut source = StoredFile::open(&self.table, file).await?;
+        let mut source = StoredFile::open(&self.table, self.table.resolve(file.path())?, file.size()).await?;
         // With no column to fetch, only the footer shows that VACUUM has left the file.
-        let footer = if self.columns.is_empty() { source.footer(file).await } else { source.cached_footer(file).await };
+        let footer = if self.columns.is_empty() {
+            footer(&mut source, file).await
+        } else {
+            cached_footer(&self.table, &mut source, file).await
+        };
         Ok((source, footer?))
     }
 
     fn skipped_groups(&self, file: &DataFile, footer: &ArrowReaderMetadata) -> BTreeSet<usize> {
-        let Some(filter) = self.filter.as_ref().filter(|_| footer.metadata().num_row_groups() > 1) else {
+        let has_useful_bounds =
+            footer.metadata().num_row_groups() > 1 && julian_reader(footer.metadata().file_metadata()).is_none();
+        let Some(filter) = self.filter.as_ref().filter(|_| has_useful_bounds) else {
             return BTreeSet::new();
         };
         let stored = |column| find_stored(footer.schema().fields(), column, self.definition.properties.mapping());
@@ -205,11 +232,34 @@ impl FileReader {
     }
 }
 
-fn assemble(stored: &RecordBatch, origins: &[Origin], schema: &SchemaRef) -> Result<RecordBatch> {
+/// The bytes of some columns of a row group.
+struct GroupSize {
+    rows: usize,
+    stored: usize,
+    /// As far as the footer tells.
+    decoded: usize,
+}
+
+impl GroupSize {
+    fn of(group: &RowGroupMetaData, columns: &ProjectionMask) -> Self {
+        let mut size = Self { rows: group.num_rows().unsigned_abs() as usize, stored: 0, decoded: 0 };
+        for (_, chunk) in group.columns().iter().enumerate().filter(|(leaf, _)| columns.leaf_included(*leaf)) {
+            let values = chunk
+                .num_values()
+                .saturating_mul(4)
+                .saturating_add(chunk.unencoded_byte_array_data_bytes().unwrap_or(0));
+            size.stored = size.stored.saturating_add(chunk.compressed_size().unsigned_abs() as usize);
+            size.decoded = size.decoded.saturating_add(values.max(chunk.uncompressed_size()).unsigned_abs() as usize);
+        }
+        size
+    }
+}
+
+fn assemble(stored: &RecordBatch, origins: &[Origin], schema: &SchemaRef, leaf: Leaf) -> Result<RecordBatch> {
     let rows = stored.num_rows();
     let column = |(origin, field): (&Origin, &FieldRef)| match origin {
         Origin::Stored(index, shape) => {
-            reshape(stored.column(*index), shape, field.data_type(), read_as).map_err(|bad| bad.in_column(field.name()))
+            reshape(stored.column(*index), shape, field.data_type(), leaf).map_err(|bad| bad.in_column(field.name()))
         }
         Origin::Partition(value) => take(value, &UInt32Array::from(vec![0; rows]), None).or_internal(),
         Origin::Missing => Ok(new_null_array(field.data_type(), rows)),

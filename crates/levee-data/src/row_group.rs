@@ -3,11 +3,11 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, RecordBatch};
+use arrow::array::{Array, ArrayRef, RecordBatch, new_null_array};
 use arrow::datatypes::{Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use bytes::Bytes;
-use levee_delta::{parquet_options, parquet_properties};
+use levee_delta::{Statistics, parquet_options, parquet_properties};
 use levee_error::{Error, Result, error};
 use levee_schema::{Definition, Source};
 use levee_values::{Arrow, batch_of, read_as, reshape};
@@ -37,11 +37,9 @@ pub(crate) struct RowGroup {
     statistics: StatisticsCollector,
 }
 
-/// A file in memory, which takes row groups.
+/// A file that takes row groups, and gives its bytes as they are made.
 pub(crate) struct OpenFile {
     parquet: SerializedFileWriter<Vec<u8>>,
-    /// What was taken out of `parquet`, so that no buffer is copied as it grows.
-    pieces: Vec<Bytes>,
     statistics: StatisticsCollector,
 }
 
@@ -66,10 +64,13 @@ impl GroupEncoder {
     }
 
     pub(crate) fn open_file(&self) -> Result<OpenFile> {
-        let writer =
-            ArrowWriter::try_new_with_options(Vec::new(), self.stored.clone(), parquet_options(parquet_properties()));
+        let writer = ArrowWriter::try_new_with_options(
+            Vec::new(),
+            self.stored.clone(),
+            parquet_options(parquet_properties(&self.definition.properties)),
+        );
         let (parquet, _) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(encoding_error)?;
-        Ok(OpenFile { parquet, pieces: Vec::new(), statistics: StatisticsCollector::new(&self.definition) })
+        Ok(OpenFile { parquet, statistics: StatisticsCollector::new(&self.definition) })
     }
 
     /// Takes rows that have the table's columns.
@@ -99,15 +100,17 @@ impl GroupEncoder {
     }
 
     fn as_stored(&self, rows: &RecordBatch) -> Result<RecordBatch> {
-        let columns = self.sources.iter().flatten().zip(self.stored.fields());
-        let columns =
-            columns.map(|((index, shape), field)| reshape(rows.column(*index), shape, field.data_type(), read_as));
+        let columns = self.sources.iter().zip(self.stored.fields()).map(|(source, field)| match source {
+            Some((index, shape)) => reshape(rows.column(*index), shape, field.data_type(), read_as),
+            None => Ok(new_null_array(field.data_type(), rows.num_rows())),
+        });
         batch_of(self.stored.clone(), columns.collect::<Result<_>>()?, rows.num_rows())
     }
 
     fn options_for(&self, batches: &[RecordBatch]) -> Result<ArrowWriterOptions> {
         let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
-        let mut properties = parquet_properties().set_dictionary_enabled(rows >= MIN_DICTIONARY_ROWS);
+        let mut properties =
+            parquet_properties(&self.definition.properties).set_dictionary_enabled(rows >= MIN_DICTIONARY_ROWS);
         let largest =
             batches.iter().max_by_key(|batch| batch.num_rows()).filter(|batch| batch.num_rows() >= MIN_DICTIONARY_ROWS);
         for (field, values) in self.stored.fields().iter().zip(largest.map_or(&[][..], RecordBatch::columns)) {
@@ -120,26 +123,26 @@ impl GroupEncoder {
 }
 
 impl OpenFile {
-    pub(crate) fn append(&mut self, RowGroup { chunks, statistics }: RowGroup) -> Result<()> {
+    pub(crate) fn append(&mut self, RowGroup { chunks, statistics }: RowGroup) -> Result<Bytes> {
         self.statistics.merge(statistics);
         let size: i64 = chunks.iter().map(|chunk| chunk.close().metadata.compressed_size()).sum();
         self.parquet.inner_mut().reserve_exact(size.unsigned_abs() as usize + WRITER_BUFFER_BYTES);
         let mut group = self.parquet.next_row_group().map_err(encoding_error)?;
         chunks.into_iter().try_for_each(|chunk| chunk.append_to_row_group(&mut group)).map_err(encoding_error)?;
         group.close().map_err(encoding_error)?;
-        if self.parquet.inner().len() > WRITER_BUFFER_BYTES {
-            self.pieces.push(std::mem::take(self.parquet.inner_mut()).into());
-        }
-        Ok(())
+        let mut bytes = std::mem::take(self.parquet.inner_mut());
+        bytes.shrink_to_fit();
+        Ok(bytes.into())
     }
 
     pub(crate) fn size(&self) -> usize {
         self.parquet.bytes_written()
     }
 
-    /// The file's bytes, and its statistics as the log spells them.
-    pub(crate) fn finish(mut self) -> Result<(Vec<Bytes>, String)> {
-        self.pieces.push(self.parquet.into_inner().map_err(encoding_error)?.into());
-        Ok((self.pieces, self.statistics.to_json()))
+    /// The file's last bytes, its whole length, and its statistics.
+    pub(crate) fn finish(mut self) -> Result<(Bytes, u64, Statistics)> {
+        self.parquet.finish().map_err(encoding_error)?;
+        let rest = std::mem::take(self.parquet.inner_mut());
+        Ok((rest.into(), self.size() as u64, Statistics::new(&self.statistics.to_json())))
     }
 }

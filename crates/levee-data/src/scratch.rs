@@ -3,10 +3,9 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use bytes::Bytes;
 use levee_delta::Commit;
 use levee_error::Result;
-use levee_store::{Folder, Path};
+use levee_store::{Folder, Path, Upload};
 use parking_lot::Mutex;
 
 /// Writes files into a table's folder, and deletes them again when its last clone is dropped, but for those that a
@@ -31,10 +30,10 @@ impl Scratch {
         &self.0.table
     }
 
-    pub(crate) async fn put(&self, uri: &str, pieces: Vec<Bytes>) -> Result<()> {
+    pub(crate) fn upload(&self, uri: &str) -> Result<Upload> {
         let path = self.0.table.resolve(uri)?;
         self.0.files.lock().insert(path.clone());
-        self.0.table.put_new(&path, pieces).await
+        Ok(self.0.table.upload_new(path))
     }
 
     /// Spares the files that a commit names. Call this before the commit can land, and [`Self::release`] the result

@@ -4,20 +4,23 @@
 //! rows ──by partition──▶ buffered ──on all cores──▶ row groups ──in order──▶ open files ──meanwhile──▶ store
 //! ```
 //!
-//! Each stage holds a bounded number of bytes. A small write starts no task.
+//! A file is stored as it grows, so it is never whole in memory. What the stages hold counts against the statement's
+//! share of the memory limit. Short of room, the writer makes smaller row groups, and then closes files early. A small
+//! write starts no task.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
-use std::sync::LazyLock;
+use std::ops::RangeInclusive;
+use std::sync::{Arc, LazyLock};
 
 use arrow::array::{Array, RecordBatch, UInt64Array};
 use arrow::compute::take_record_batch;
 use futures::future::{BoxFuture, OptionFuture};
 use futures::{StreamExt, TryStreamExt, stream};
-use levee_delta::{Add, DataFile};
+use levee_delta::{Add, DataFile, codec};
 use levee_error::{Result, error};
+use levee_memory::{Reservation, Share};
 use levee_schema::Definition;
-use levee_store::{new_id, now_millis};
+use levee_store::{Upload, new_id, now_millis};
 use levee_values::Arrow;
 use tokio::task::JoinHandle;
 
@@ -27,10 +30,10 @@ use crate::row_group::{GroupEncoder, OpenFile, RowGroup};
 
 const GROUP_ROWS: usize = 128 << 10;
 const GROUP_BYTES: usize = 32 << 20;
-/// Past this many bytes of buffered rows, the largest partition's are encoded early.
-const MAX_BUFFERED_BYTES: usize = 128 << 20;
-/// Past this many bytes in open files, the largest is closed early.
-const MAX_OPEN_BYTES: usize = 192 << 20;
+/// A writer may always hold the first, and has no use for more than the second.
+const ROOM: RangeInclusive<usize> = 24 << 20..=320 << 20;
+/// What an open file takes besides its bytes.
+const FILE_BYTES: usize = 16 << 10;
 /// A last row group of fewer bytes is not worth another thread.
 const SMALL_GROUP: usize = 256 << 10;
 /// What an array takes besides its values.
@@ -50,11 +53,22 @@ pub struct FileWriter {
     encoder: Arc<GroupEncoder>,
     buffers: BTreeMap<Partition, RowBuffer>,
     buffered_bytes: usize,
-    encoding: VecDeque<(Partition, JoinHandle<Result<RowGroup>>)>,
-    open: BTreeMap<Partition, OpenFile>,
+    /// Oldest first, each with the bytes of its rows.
+    encoding: VecDeque<(Partition, usize, JoinHandle<Result<RowGroup>>)>,
+    open: BTreeMap<Partition, Target>,
     open_bytes: usize,
+    memory: Reservation,
     storing: Option<JoinHandle<Result<()>>>,
     written: Vec<Arc<DataFile>>,
+}
+
+/// An open file, and where its bytes go.
+struct Target {
+    file: OpenFile,
+    upload: Upload,
+    add: Add,
+    /// What it held in memory when it last took bytes.
+    held_bytes: usize,
 }
 
 #[derive(Default)]
@@ -75,11 +89,11 @@ fn size_of_rows(batch: &RecordBatch) -> Result<usize> {
 
 impl FileWriter {
     /// A writer of data files for a table of this definition.
-    pub fn new(scratch: Scratch, definition: Arc<Definition>) -> Self {
-        Self::with_prefix(String::new(), scratch, definition)
+    pub fn new(scratch: Scratch, definition: Arc<Definition>, memory: &Share) -> Self {
+        Self::with_prefix(String::new(), scratch, definition, memory)
     }
 
-    pub(crate) fn with_prefix(prefix: String, scratch: Scratch, definition: Arc<Definition>) -> Self {
+    pub(crate) fn with_prefix(prefix: String, scratch: Scratch, definition: Arc<Definition>, memory: &Share) -> Self {
         let encoder = Arc::new(GroupEncoder::new(definition.clone()));
         Self {
             scratch,
@@ -91,6 +105,7 @@ impl FileWriter {
             encoding: VecDeque::new(),
             open: BTreeMap::new(),
             open_bytes: 0,
+            memory: memory.reservation(),
             storing: None,
             written: Vec::new(),
         }
@@ -100,7 +115,9 @@ impl FileWriter {
     ///
     /// Encoding and storing go on in the background, so a failure may come from an earlier batch.
     pub async fn write(&mut self, batch: &RecordBatch) -> Result<()> {
-        let group_bytes = GROUP_BYTES.min(self.file_size());
+        self.memory.share().admit(size_of_rows(batch)?).await?;
+        let room = self.room();
+        let group_bytes = GROUP_BYTES.min(self.file_size()).min(room / 4);
         for (partition, rows) in self.split(batch)? {
             let bytes = size_of_rows(&rows)?;
             let group = self.buffers.entry(partition.clone()).or_default();
@@ -111,12 +128,34 @@ impl FileWriter {
             if group.rows >= GROUP_ROWS || group.bytes >= group_bytes {
                 self.start_encoding(partition).await?;
             }
-            while self.buffered_bytes > MAX_BUFFERED_BYTES
-                && let Some((largest, _)) = self.buffers.iter().max_by_key(|(_, group)| group.bytes)
+        }
+        self.fit_in(room).await
+    }
+
+    /// The most that it may hold now. Half of the statement's share is left to its query.
+    fn room(&self) -> usize {
+        (self.memory.share().capacity().1 / 2).clamp(*ROOM.start(), *ROOM.end())
+    }
+
+    fn held_bytes(&self) -> usize {
+        self.buffered_bytes + self.encoding.iter().map(|(_, bytes, _)| bytes).sum::<usize>() + self.open_bytes
+    }
+
+    async fn fit_in(&mut self, room: usize) -> Result<()> {
+        while self.held_bytes() > room {
+            let fullest_buffer = self.buffers.iter().max_by_key(|(_, group)| group.bytes).map(|(key, _)| key.clone());
+            let fullest_file = self.open.iter().max_by_key(|(_, open)| open.held_bytes).map(|(key, _)| key.clone());
+            if !self.encoding.is_empty() {
+                self.drain_encoding(self.encoding.len() - 1).await?;
+            } else if self.open_bytes > room * 3 / 4
+                && let Some(target) = fullest_file.and_then(|partition| self.take_open(&partition))
             {
-                self.start_encoding(largest.clone()).await?;
+                self.start_storing(target).await?;
+            } else if let Some(partition) = fullest_buffer {
+                self.start_encoding(partition).await?;
             }
         }
+        self.memory.set(self.held_bytes());
         Ok(())
     }
 
@@ -130,7 +169,7 @@ impl FileWriter {
         for (partition, group) in std::mem::take(&mut self.buffers) {
             self.append(partition, self.encoder.encode(group.batches)?).await?;
         }
-        let puts = std::mem::take(&mut self.open).into_iter().map(|(partition, file)| self.close(partition, file));
+        let puts = std::mem::take(&mut self.open).into_values().map(|target| self.close(target));
         let puts = puts.collect::<Result<Vec<_>>>()?;
         stream::iter(puts).buffer_unordered(PARALLEL_PUTS).try_collect::<()>().await?;
         self.wait_for_store().await.map(|()| self.written)
@@ -164,14 +203,18 @@ impl FileWriter {
         let group = self.buffers.remove(&partition).unwrap_or_default();
         let encoder = self.encoder.clone();
         self.buffered_bytes -= group.bytes;
-        self.encoding.push_back((partition, tokio::task::spawn_blocking(move || encoder.encode(group.batches))));
+        self.encoding.push_back((
+            partition,
+            group.bytes,
+            tokio::task::spawn_blocking(move || encoder.encode(group.batches)),
+        ));
         self.drain_encoding(*CORES).await
     }
 
     /// Waits for the oldest row groups, until at most `count` are left.
     async fn drain_encoding(&mut self, count: usize) -> Result<()> {
         while self.encoding.len() > count
-            && let Some((partition, task)) = self.encoding.pop_front()
+            && let Some((partition, _, task)) = self.encoding.pop_front()
         {
             self.append(partition, outcome(task).await?).await?;
         }
@@ -179,29 +222,41 @@ impl FileWriter {
     }
 
     async fn append(&mut self, partition: Partition, group: RowGroup) -> Result<()> {
-        let mut file = self.take_open(&partition).map_or_else(|| self.encoder.open_file(), Ok)?;
-        file.append(group)?;
-        if file.size() >= self.file_size() {
-            return self.start_storing(partition, file).await;
+        let mut target = self.take_open(&partition).map_or_else(|| self.open_file(&partition), Ok)?;
+        target.upload.write(target.file.append(group)?).await?;
+        if target.file.size() >= self.file_size() {
+            return self.start_storing(target).await;
         }
-        self.open_bytes += file.size();
-        self.open.insert(partition, file);
-        while self.open_bytes > MAX_OPEN_BYTES
-            && let Some(largest) = self.open.iter().max_by_key(|(_, file)| file.size()).map(|(key, _)| key.clone())
-            && let Some(file) = self.take_open(&largest)
-        {
-            self.start_storing(largest, file).await?;
-        }
+        target.held_bytes = FILE_BYTES + target.upload.held_bytes();
+        self.open_bytes += target.held_bytes;
+        self.open.insert(partition, target);
         Ok(())
     }
 
-    fn take_open(&mut self, partition: &Partition) -> Option<OpenFile> {
-        self.open.remove(partition).inspect(|file| self.open_bytes -= file.size())
+    fn open_file(&self, partition: &Partition) -> Result<Target> {
+        let names = self.definition.physical_partition_columns().into_iter();
+        let values: Vec<_> = names.map(str::to_owned).zip(partition.iter().cloned()).collect();
+        let folders: String = values.iter().map(|(name, value)| partition_folder(name, value.as_deref())).collect();
+        let (_, codec) = codec(&self.definition.properties);
+        // The time leads, so that files of one millisecond still sort in the order of their writing.
+        let path = format!("{}{folders}part-{:x}-{}.{codec}.parquet", self.prefix, levee_store::now_micros(), new_id());
+        let upload = self.scratch.upload(&path)?;
+        let add = Add {
+            path,
+            partition_values: values.into_iter().collect(),
+            data_change: self.prefix.is_empty(),
+            ..Add::default()
+        };
+        Ok(Target { file: self.encoder.open_file()?, upload, add, held_bytes: 0 })
     }
 
-    async fn start_storing(&mut self, partition: Partition, file: OpenFile) -> Result<()> {
+    fn take_open(&mut self, partition: &Partition) -> Option<Target> {
+        self.open.remove(partition).inspect(|target| self.open_bytes -= target.held_bytes)
+    }
+
+    async fn start_storing(&mut self, target: Target) -> Result<()> {
         self.wait_for_store().await?;
-        self.storing = Some(tokio::spawn(self.close(partition, file)?));
+        self.storing = Some(tokio::spawn(self.close(target)?));
         Ok(())
     }
 
@@ -209,27 +264,17 @@ impl FileWriter {
         OptionFuture::from(self.storing.take().map(outcome)).await.unwrap_or(Ok(()))
     }
 
-    /// Names a file, and returns the put that stores it.
-    fn close(&mut self, partition: Partition, file: OpenFile) -> Result<BoxFuture<'static, Result<()>>> {
-        let (pieces, statistics) = file.finish()?;
-        let names = self.definition.partition_indices().into_iter().map(|i| self.definition.columns[i].physical_name());
-        let values: Vec<_> = names.map(str::to_owned).zip(partition).collect();
-        let folders: String = values.iter().map(|(name, value)| partition_folder(name, value.as_deref())).collect();
-        // The time leads, so that files of one millisecond still sort in the order of their writing.
-        let name = format!("part-{:x}-{}.snappy.parquet", levee_store::now_micros(), new_id());
-        let add = Add {
-            path: format!("{}{folders}{name}", self.prefix),
-            partition_values: values.into_iter().collect(),
-            size: pieces.iter().map(|piece| piece.len() as u64).sum(),
-            modification_time: now_millis(),
-            data_change: self.prefix.is_empty(),
-            stats: self.prefix.is_empty().then_some(statistics),
-            ..Add::default()
-        };
-        let scratch = self.scratch.clone();
-        let path = add.path.clone();
-        self.written.push(DataFile::new(add));
+    /// Describes a file, and returns the work that stores the rest of it.
+    fn close(&mut self, Target { file, mut upload, add, .. }: Target) -> Result<BoxFuture<'static, Result<()>>> {
+        let (rest, size, statistics) = file.finish()?;
+        let stats = self.prefix.is_empty().then_some(statistics);
+        self.written.push(DataFile::new(Add { size, modification_time: now_millis(), stats, ..add }));
         levee_metrics::METRICS.written_files.inc();
-        Ok(Box::pin(async move { scratch.put(&path, pieces).await }))
+        let scratch = self.scratch.clone();
+        Ok(Box::pin(async move {
+            upload.write(rest).await?;
+            // The scratch must outlive the upload, or it would find nothing to delete.
+            upload.finish().await.inspect(|()| drop(scratch))
+        }))
     }
 }

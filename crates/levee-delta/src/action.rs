@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::{DeletionVector, Protocol};
+use crate::{DeletionVector, Protocol, Statistics};
 
 /// A JSON object of strings, any of which may be null.
 pub type StringMap = BTreeMap<String, Option<String>>;
@@ -28,7 +28,7 @@ pub struct Add {
     pub data_change: bool,
     /// The row count and the columns' bounds and null counts, as JSON.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub stats: Option<String>,
+    pub stats: Option<Statistics>,
     /// Only in checkpoints, which may hold statistics in this form alone.
     #[serde(rename = "stats_parsed", skip_serializing)]
     pub stats_parsed: Option<Box<RawValue>>,
@@ -164,6 +164,18 @@ impl CommitInfo {
     /// When the commit was made, in milliseconds, if its writer says. An in-commit timestamp comes first.
     pub fn timestamp(&self) -> Option<i64> {
         self.0["inCommitTimestamp"].as_i64().or(self.0["timestamp"].as_i64())
+    }
+
+    /// When the commit took its place in the log, if it says. Levee stamps each try anew. Others stamp when they began,
+    /// which after a lost race is earlier than the commit before.
+    pub(crate) fn landed_at(&self) -> Option<i64> {
+        if self.is_by_levee() { self.timestamp() } else { self.0["inCommitTimestamp"].as_i64() }
+    }
+
+    /// Whether Levee wrote the commit.
+    pub fn is_by_levee(&self) -> bool {
+        self.0["engineInfo"].as_str().is_some_and(|engine| engine.starts_with("Levee/"))
+            || ["PREPARE", "ABORT"].iter().any(|marker| self.0["operation"] == *marker)
     }
 
     pub(crate) fn is_blind_append(&self) -> bool {

@@ -1,23 +1,26 @@
 //! Reading checkpoints of every kind: in one file, in several parts, and V2 ones with sidecars.
 //!
 //! A checkpoint holds the actions that rebuild one snapshot, and the removals that are still within the table's
-//! retention. Its rows are converted to JSON lines, and then parsed by the same code as a log entry's.
+//! retention. Its rows are converted to JSON lines, and then parsed by the same code as a log entry's. Only one row
+//! group is in memory at a time.
 
-use arrow::error::ArrowError;
+use std::panic::AssertUnwindSafe;
+
 use bytes::Bytes;
-use levee_error::{Class, Result, error};
-use levee_store::{ObjectMeta, Path};
-use parquet::arrow::ProjectionMask;
-use parquet::arrow::arrow_reader::{ParquetRecordBatchReader, ParquetRecordBatchReaderBuilder};
-use parquet::file::metadata::ParquetMetaDataReader;
+use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt, TryStreamExt, stream};
+use levee_error::{Class, Error, Result};
+use levee_store::{Folder, ObjectMeta, Path};
+use parquet::arrow::arrow_reader::ArrowReaderMetadata;
+use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
+use parquet::errors::ParquetError;
 use serde::Deserialize;
 
-use crate::action::Metadata;
 use crate::log::Listing;
-use crate::{Commit, DataFile, Log, Version, reader_metadata};
+use crate::{Commit, DataFile, Log, Snapshot, StoredFile, Version};
 
 pub(crate) const LAST_CHECKPOINT: &str = "_last_checkpoint";
-pub(crate) const BATCH_ROWS: usize = 4096;
+pub(crate) const BATCH_ROWS: usize = 1024;
 
 /// What `_last_checkpoint` says. It is only a hint, so a damaged one means version 0.
 #[derive(Default, Deserialize)]
@@ -29,9 +32,9 @@ pub(crate) struct LastCheckpoint {
 }
 
 /// One file of a checkpoint, or a sidecar.
-pub(crate) struct CheckpointPart {
-    path: Path,
-    bytes: Bytes,
+pub(crate) enum CheckpointPart {
+    Json(Path, Bytes),
+    Parquet(Path, Box<StoredFile>, ArrowReaderMetadata),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -43,50 +46,68 @@ pub(crate) enum Projection {
 }
 
 impl CheckpointPart {
-    /// Hands over the actions, some at a time. Others than the wanted ones may be among them.
-    pub(crate) fn decode(&self, wanted: Projection, mut take: impl FnMut(Commit) -> Result<()>) -> Result<()> {
-        let mut take_lines = |lines: &[u8]| {
-            let mut actions = Commit::default();
-            actions.read(lines, &self.path).and_then(|()| take(actions))
-        };
-        if self.path.extension() == Some("json") {
-            return take_lines(&self.bytes);
+    async fn open(folder: &Folder, path: Path, size: u64) -> Result<Self> {
+        if path.extension() == Some("json") {
+            return folder.get(&path).await.map(|bytes| Self::Json(path, bytes));
         }
-        let damaged =
-            |cause: &dyn std::fmt::Display| error!(Corrupt, "The checkpoint {} is damaged: {cause}.", self.path);
-        let mut batches = catch_panic(|| self.batches(wanted)).map_err(|cause| damaged(&cause))?;
-        let mut next_lines = || -> Result<_, ArrowError> {
-            let Some(batch) = batches.as_mut().and_then(Iterator::next) else { return Ok(None) };
-            let mut lines = arrow::json::LineDelimitedWriter::new(Vec::new());
-            lines.write(&batch?).and_then(|()| lines.finish()).map(|()| Some(lines.into_inner()))
-        };
-        while let Some(lines) = catch_panic(&mut next_lines).map_err(|cause| damaged(&cause))? {
-            take_lines(&lines)?;
-        }
-        Ok(())
+        let mut file = StoredFile::open(folder, path.clone(), size).await?;
+        let footer = AssertUnwindSafe(file.footer()).catch_unwind().await;
+        let footer = unless_panicked(footer).map_err(|cause| damaged(&path, cause))?;
+        Ok(Self::Parquet(path, file.into(), footer))
     }
 
-    /// Nothing if the file has no column that is wanted.
-    fn batches(&self, wanted: Projection) -> parquet::errors::Result<Option<ParquetRecordBatchReader>> {
-        let footer = reader_metadata(ParquetMetaDataReader::new().parse_and_finish(&self.bytes)?.into())?;
-        let builder = ParquetRecordBatchReaderBuilder::new_with_metadata(self.bytes.clone(), footer);
-        let is_wanted = |path: &[String]| match path.first().map(String::as_str) {
-            Some("remove") => wanted == Projection::Removes,
-            Some("sidecar") => wanted == Projection::Sidecars,
-            _ => wanted == Projection::State,
-        } && !path.iter().any(|name| name == "partitionValues_parsed");
-        let leaves = builder.parquet_schema().columns().iter().enumerate();
+    /// The actions, some at a time. Others than the wanted ones may be among them.
+    pub(crate) fn actions(&self, wanted: Projection) -> Result<BoxStream<'static, Result<Commit>>> {
+        let parse = |lines: &[u8], path: &Path| {
+            let mut actions = Commit::default();
+            actions.read(lines, path).map(|()| actions)
+        };
+        let (path, file, footer) = match self {
+            Self::Json(path, bytes) => return Ok(stream::iter([parse(bytes, path)]).boxed()),
+            Self::Parquet(path, file, footer) => (path.clone(), (**file).clone(), footer),
+        };
+        let leaves = footer.parquet_schema().columns().iter().enumerate();
         let leaves: Vec<_> =
-            leaves.filter(|(_, leaf)| is_wanted(leaf.path().parts())).map(|(index, _)| index).collect();
-        let mask = ProjectionMask::leaves(builder.parquet_schema(), leaves.iter().copied());
-        (!leaves.is_empty()).then(|| builder.with_projection(mask).with_batch_size(BATCH_ROWS).build()).transpose()
+            leaves.filter(|(_, leaf)| wanted.has(leaf.path().parts())).map(|(index, _)| index).collect();
+        if leaves.is_empty() {
+            return Ok(stream::empty().boxed());
+        }
+        let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(file, footer.clone());
+        let builder = builder.with_projection(ProjectionMask::leaves(footer.parquet_schema(), leaves));
+        let batches = builder.with_batch_size(BATCH_ROWS).build().map_err(|cause| damaged(&path, cause))?;
+        let lines = batches.map(|batch| {
+            let mut lines = arrow::json::LineDelimitedWriter::new(Vec::new());
+            lines.write(&batch?)?;
+            lines.finish()?;
+            Ok(lines.into_inner())
+        });
+        let parsed = move |lines: std::thread::Result<Result<Vec<u8>, _>>| {
+            parse(&unless_panicked(lines).map_err(|cause| damaged(&path, cause))?, &path)
+        };
+        // Decoding takes long, and the thread's other tasks get their turn between batches.
+        let paced = |actions| tokio::task::yield_now().map(|()| actions);
+        Ok(AssertUnwindSafe(lines).catch_unwind().map(parsed).then(paced).boxed())
     }
 }
 
+impl Projection {
+    fn has(self, leaf: &[String]) -> bool {
+        let needed_by = match leaf.first().map(String::as_str) {
+            Some("remove") => Self::Removes,
+            Some("sidecar") => Self::Sidecars,
+            _ => Self::State,
+        };
+        needed_by == self && !leaf.iter().any(|name| name == "partitionValues_parsed")
+    }
+}
+
+fn damaged(path: &Path, cause: ParquetError) -> Error {
+    StoredFile::error(format_args!("The checkpoint {path}"), cause)
+}
+
 /// The Parquet library panics on some damaged files, and that must fail one table and no more.
-fn catch_panic<T, E: ToString>(work: impl FnOnce() -> Result<T, E>) -> Result<T, String> {
-    let outcome = std::panic::catch_unwind(std::panic::AssertUnwindSafe(work));
-    outcome.map_err(|_| "it does not decode".to_owned())?.map_err(|cause| cause.to_string())
+fn unless_panicked<T>(outcome: std::thread::Result<Result<T, ParquetError>>) -> Result<T, ParquetError> {
+    outcome.unwrap_or_else(|_| Err(ParquetError::General("it does not decode".to_owned())))
 }
 
 impl Log {
@@ -126,43 +147,37 @@ impl Log {
         let mut sidecars = Vec::new();
         let folder = self.folder.child("_sidecars")?;
         for file in files {
-            let part = CheckpointPart { path: file.location.clone(), bytes: self.folder.get(&file.location).await? };
-            part.decode(Projection::Sidecars, |actions| {
-                sidecars.extend(actions.sidecars);
-                Ok(())
-            })?;
+            let part = CheckpointPart::open(&self.folder, file.location, file.size).await?;
+            sidecars.extend(part.actions(Projection::Sidecars)?.map_ok(|actions| actions.sidecars).try_concat().await?);
             parts.push(part);
         }
         for sidecar in sidecars {
-            let path = folder.resolve(&sidecar.path)?;
-            parts.push(CheckpointPart { bytes: folder.get(&path).await?, path });
+            parts.push(CheckpointPart::open(&folder, folder.resolve(&sidecar.path)?, 0).await?);
         }
         Ok(parts)
     }
 
-    pub(crate) async fn read_checkpoint(&self, files: Vec<ObjectMeta>) -> Result<Commit> {
-        let mut state = Commit::default();
+    /// The snapshot that a checkpoint holds, not yet validated and without its version.
+    pub(crate) async fn read_checkpoint(&self, files: Vec<ObjectMeta>) -> Result<Snapshot> {
+        let mut snapshot = Snapshot::default();
         for part in self.checkpoint_parts(files).await? {
-            part.decode(Projection::State, |mut actions| {
-                (state.protocol, state.metadata) =
-                    (actions.protocol.or(state.protocol.take()), actions.metadata.or(state.metadata.take()));
-                state.txns.append(&mut actions.txns);
-                state.domains.append(&mut actions.domains);
-                state.adds.append(&mut actions.adds);
-                Ok(())
-            })?;
+            let mut batches = part.actions(Projection::State)?;
+            while let Some(actions) = batches.try_next().await? {
+                snapshot.apply(Version(0), &Commit { removes: Vec::new(), ..actions });
+                snapshot.check_fits()?;
+            }
         }
         // A NULL partition value has lost its key on the way through JSON.
-        if let Some(Ok(table)) = state.metadata.as_ref().map(Metadata::definition) {
-            let columns: Vec<_> =
-                table.partition_indices().into_iter().map(|at| table.columns[at].physical_name()).collect();
-            for file in state.adds.iter_mut().filter(|file| file.add.partition_values.len() < columns.len()) {
+        if let Ok(table) = snapshot.metadata.definition() {
+            let columns = table.physical_partition_columns();
+            let lacking = snapshot.files.values().filter(|file| file.add.partition_values.len() < columns.len());
+            for file in lacking.cloned().collect::<Vec<_>>() {
                 let mut add = file.add.clone();
                 add.partition_values =
                     columns.iter().map(|name| ((*name).to_owned(), None)).chain(add.partition_values).collect();
-                *file = DataFile::new(add);
+                snapshot.add_file(DataFile::new(add));
             }
         }
-        Ok(state)
+        Ok(snapshot)
     }
 }

@@ -1,40 +1,74 @@
 //! Writing classic checkpoints: one Parquet file, and then `_last_checkpoint`.
 //!
-//! The hint is written second, so it never names a checkpoint that is not there yet.
+//! The hint is written second, so it never names a checkpoint that is not there yet. Actions are encoded and stored as
+//! they come, so the memory that this takes does not grow with the table or with its removed files.
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use arrow::datatypes::{DataType, Field, Schema};
 use bytes::Bytes;
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
 use levee_error::{Error, Result, error};
+use levee_memory::Share;
+use levee_schema::Definition;
 use levee_store::now_millis;
 use parquet::arrow::ArrowWriter;
 use serde_json::json;
 
 use crate::checkpoint::{BATCH_ROWS, LAST_CHECKPOINT};
-use crate::tombstones::Tombstones;
-use crate::{Commit, Log, Snapshot, parquet_options, parquet_properties};
+use crate::typed_statistics::with_typed_statistics;
+use crate::{Commit, Log, Remove, Snapshot, parquet_options, parquet_properties};
+
+const GROUP_BYTES: usize = 4 << 20;
+/// An open row group, the parts of the upload, and the removals since the last checkpoint.
+const WORKING_BYTES: usize = 32 << 20;
 
 impl Log {
     /// Writes a classic checkpoint, which the protocol allows on every table.
     ///
-    /// Each file is put whole, so a failure leaves the table readable.
+    /// Each file appears whole, so a failure leaves the table readable.
     pub async fn write_checkpoint(&self, snapshot: &Snapshot) -> Result<()> {
         let retention = i64::try_from(snapshot.definition.properties.file_retention().as_millis()).unwrap_or(i64::MAX);
         let oldest = now_millis().saturating_sub(retention);
         let tombstones = self.tombstones(snapshot).await?;
-        let state = Commit {
+        let recent = move |mut removes: Vec<Remove>| {
+            removes.retain(|remove| remove.deletion_timestamp.unwrap_or(0) > oldest);
+            removes
+        };
+        self.write_checkpoint_with(snapshot, tombstones.removes().map_ok(recent).boxed()).await
+    }
+
+    pub(crate) async fn write_checkpoint_with(
+        &self,
+        snapshot: &Snapshot,
+        removes: BoxStream<'_, Result<Vec<Remove>>>,
+    ) -> Result<()> {
+        let mut memory = Share::unqueued().reservation();
+        memory.set(WORKING_BYTES.min(snapshot.memory_size() * 4));
+        let head = Commit {
             protocol: Some((*snapshot.protocol).clone()),
             metadata: Some((*snapshot.metadata).clone()),
             txns: snapshot.txns.values().cloned().collect(),
             domains: snapshot.domains.values().filter(|domain| !domain.removed).cloned().collect(),
-            adds: snapshot.files.values().cloned().collect(),
             ..Commit::default()
         };
-        let encoded = tokio::task::spawn_blocking(move || to_parquet(&state, tombstones, oldest)).await;
-        let (bytes, rows) = encoded.unwrap_or_else(|fault| Err(encoding_error(fault)))?;
-        self.folder.put(&self.path(snapshot.version, ".checkpoint.parquet"), bytes).await?;
-        let hint = json!({"version": snapshot.version.0, "size": rows});
+        let files: Vec<_> = snapshot.files.values().cloned().collect();
+        let adds = stream::iter(files).chunks(BATCH_ROWS).map(|adds| Ok(Commit { adds, ..Commit::default() }));
+        let removes = removes.map_ok(|removes| Commit { removes, ..Commit::default() });
+        let mut actions = stream::iter([Ok(head)]).chain(adds).chain(removes).boxed();
+
+        let mut encoder = Encoder::new(snapshot.definition.clone())?;
+        let mut upload = self.folder.upload(self.path(snapshot.version, ".checkpoint.parquet"));
+        while let Some(some) = actions.try_next().await? {
+            let encoding = tokio::task::spawn_blocking(move || encoder.write(&some).map(|()| encoder));
+            encoder = encoding.await.map_err(encoding_error)??;
+            upload.write(std::mem::take(encoder.parquet.inner_mut()).into()).await?;
+        }
+        upload.write(Bytes::from(encoder.parquet.into_inner().map_err(encoding_error)?)).await?;
+        upload.finish().await?;
+        let hint = json!({"version": snapshot.version.0, "size": encoder.rows});
         self.folder.put(&self.folder.file(LAST_CHECKPOINT), hint.to_string().into()).await
     }
 }
@@ -43,28 +77,36 @@ fn encoding_error(cause: impl std::fmt::Display) -> Error {
     error!(Internal, "Cannot encode a checkpoint: {cause}")
 }
 
-/// The state, and the removals since the time `oldest`. Returns the file and its number of actions.
-fn to_parquet(state: &Commit, tombstones: Tombstones, oldest: i64) -> Result<(Bytes, usize)> {
-    let schema = Arc::new(schema());
-    let mut rows = 0;
-    let mut decoder = arrow::json::ReaderBuilder::new(schema.clone()).build_decoder().map_err(encoding_error)?;
-    let mut writer = ArrowWriter::try_new_with_options(Vec::new(), schema, parquet_options(parquet_properties()))
-        .map_err(encoding_error)?;
-    let mut write = |commit: &Commit| {
-        let mut actions = commit.actions();
-        loop {
-            decoder.serialize(&actions.by_ref().take(BATCH_ROWS).collect::<Vec<_>>()).map_err(encoding_error)?;
-            let Some(batch) = decoder.flush().map_err(encoding_error)? else { return Ok(()) };
-            writer.write(&batch).map_err(encoding_error)?;
-            rows += batch.num_rows();
+struct Encoder {
+    table: Arc<Definition>,
+    decoder: arrow::json::reader::Decoder,
+    parquet: ArrowWriter<Vec<u8>>,
+    rows: usize,
+}
+
+impl Encoder {
+    fn new(table: Arc<Definition>) -> Result<Self> {
+        let plain = Arc::new(schema());
+        let decoder = arrow::json::ReaderBuilder::new(plain.clone()).build_decoder().map_err(encoding_error)?;
+        let stored = with_typed_statistics(RecordBatch::new_empty(plain), &[], &table).map_err(encoding_error)?;
+        let options = parquet_options(parquet_properties(&table.properties));
+        let parquet =
+            ArrowWriter::try_new_with_options(Vec::new(), stored.schema(), options).map_err(encoding_error)?;
+        Ok(Self { table, decoder, parquet, rows: 0 })
+    }
+
+    /// Takes one batch of files, or any other actions.
+    fn write(&mut self, actions: &Commit) -> Result<()> {
+        self.decoder.serialize(&actions.actions().collect::<Vec<_>>()).map_err(encoding_error)?;
+        let Some(batch) = self.decoder.flush().map_err(encoding_error)? else { return Ok(()) };
+        let batch = with_typed_statistics(batch, &actions.adds, &self.table).map_err(encoding_error)?;
+        self.rows += batch.num_rows();
+        self.parquet.write(&batch).map_err(encoding_error)?;
+        if self.parquet.in_progress_size() > GROUP_BYTES {
+            self.parquet.flush().map_err(encoding_error)?;
         }
-    };
-    write(state)?;
-    tombstones.visit(|mut removes| {
-        removes.retain(|remove| remove.deletion_timestamp.unwrap_or(0) > oldest);
-        write(&Commit { removes, ..Commit::default() })
-    })?;
-    Ok((writer.into_inner().map_err(encoding_error)?.into(), rows))
+        Ok(())
+    }
 }
 
 fn schema() -> Schema {

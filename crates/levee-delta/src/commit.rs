@@ -72,6 +72,14 @@ impl Commit {
         Ok(bytes.into())
     }
 
+    /// Roughly the bytes that it takes in memory, with the files that only the snapshot before it has.
+    pub fn memory_size(&self) -> usize {
+        const COMMIT_BYTES: usize = 16 << 10;
+        const REMOVE_BYTES: usize = 2 << 10;
+        let schema = self.metadata.as_ref().map_or(0, |metadata| metadata.schema_string.len());
+        COMMIT_BYTES + self.removes.len() * REMOVE_BYTES + schema * 8
+    }
+
     /// The data files that it puts in, whether or not their rows are new.
     pub fn added_files(&self) -> &[Arc<DataFile>] {
         &self.adds

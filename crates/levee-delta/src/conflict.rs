@@ -36,13 +36,17 @@ pub struct Footprint<'a> {
     pub removed_files: BTreeSet<&'a str>,
     /// The application id of each `txn` action that it writes.
     pub applications: BTreeSet<&'a str>,
+    /// Later versions that only moved rows, and whose files `base` already has.
+    pub adopted: &'a [Version],
 }
 
 impl Footprint<'_> {
     /// Checks the transaction against `winner`, the commit at `version`. Fails with SQLSTATE 40001 and the class of the
     /// first rule that is broken.
     pub fn check_against(&self, version: Version, winner: &Commit) -> Result<()> {
-        let Some((class, what)) = self.conflict(winner) else { return Ok(()) };
+        let Some((class, what)) = self.conflict(winner).filter(|_| !self.adopted.contains(&version)) else {
+            return Ok(());
+        };
         let [operation, user] = ["operation", "userName"].map(|key| winner.info.0[key].as_str().unwrap_or("unknown"));
         Err(Error::new(class, format!("A concurrent commit {what}."))
             .with_detail(format!("It is version {version}: {operation}, by {user}."))

@@ -1,25 +1,22 @@
 //! A Parquet file of a table, as the log describes it.
 
-use std::collections::HashMap;
-use std::sync::{Arc, OnceLock};
+use std::borrow::Cow;
+use std::sync::{Arc, LazyLock};
 
 use levee_store::now_millis;
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::DeletionVector;
 use crate::action::{Add, Remove};
+use crate::{DeletionVector, Statistics};
 
-/// An `add` action, with its statistics ready for lookup. Snapshots share these, so one never changes.
+/// An `add` action. Snapshots share these, so one never changes.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct DataFile {
     /// The action as it stands in the log.
     pub add: Add,
-    /// Parsed on first use, so that loading a table costs nothing for statistics that no query needs.
-    #[serde(skip)]
-    statistics: OnceLock<HashMap<Vec<String>, String>>,
 }
 
 /// A path with its escapes undone: writers differ in what they escape.
@@ -31,8 +28,8 @@ impl DataFile {
     /// The file that an action describes. Statistics that a checkpoint gave as a struct become JSON text.
     pub fn new(mut add: Add) -> Arc<Self> {
         let parsed = add.stats_parsed.take();
-        add.stats = add.stats.or(parsed.map(|raw| raw.get().to_owned()));
-        Arc::new(Self { add, statistics: OnceLock::new() })
+        add.stats = add.stats.or(parsed.map(|raw| Statistics::new(raw.get())));
+        Arc::new(Self { add })
     }
 
     /// A Parquet file that no log names.
@@ -41,11 +38,24 @@ impl DataFile {
         Self::new(Add { path: format!("/{path}"), size: file.size, ..Add::default() })
     }
 
-    /// Describes one of the file's row groups as if it were a file, so that a [`crate::FileFilter`] can judge it. The
-    /// keys of `statistics` are those of [`Self::statistic`].
-    pub fn row_group(&self, statistics: HashMap<Vec<String>, String>) -> Arc<Self> {
-        let add = Add { partition_values: self.add.partition_values.clone(), ..Add::default() };
-        Arc::new(Self { add, statistics: statistics.into() })
+    /// Describes one of the file's row groups as if it were a file, so that a [`crate::FileFilter`] can judge it.
+    pub fn row_group(&self, statistics: Statistics) -> Arc<Self> {
+        Self::new(Add {
+            partition_values: self.add.partition_values.clone(),
+            stats: Some(statistics),
+            ..Add::default()
+        })
+    }
+
+    /// Roughly the bytes that it takes in a snapshot.
+    pub(crate) fn memory_size(&self) -> usize {
+        /// A map's smallest node, and an allocation for each of its texts.
+        const MAP_BYTES: usize = 640;
+        let Add { path, partition_values, stats, tags, .. } = &self.add;
+        let maps =
+            usize::from(!partition_values.is_empty()) + usize::from(tags.as_ref().is_some_and(|tags| !tags.is_empty()));
+        // The path is also the key, in a tree that is about half full.
+        size_of::<Self>() + 2 * path.len() + 128 + maps * MAP_BYTES + stats.as_ref().map_or(0, Statistics::memory_size)
     }
 
     /// The URI as the log spells it. To compare two, use [`Self::key`].
@@ -65,7 +75,8 @@ impl DataFile {
 
     /// The rows in the file, deleted ones included, if its statistics say.
     pub fn stored_rows(&self) -> Option<u64> {
-        self.statistic(&["numRecords".to_owned()])?.parse().ok()
+        static PATH: LazyLock<[String; 1]> = LazyLock::new(|| ["numRecords".to_owned()]);
+        self.statistic(&*PATH)?.parse().ok()
     }
 
     /// The rows that are not deleted, if its statistics say.
@@ -89,13 +100,8 @@ impl DataFile {
     }
 
     /// A statistic as text, by its path in the JSON: `["minValues", "s", "a"]`.
-    pub fn statistic(&self, path: &[String]) -> Option<&str> {
-        let statistics = self.statistics.get_or_init(|| {
-            let mut flat = HashMap::new();
-            flatten(self.add.stats.as_deref().unwrap_or("null"), &mut Vec::new(), &mut flat);
-            flat
-        });
-        statistics.get(path).map(String::as_str)
+    pub fn statistic(&self, path: &[String]) -> Option<Cow<'_, str>> {
+        self.add.stats.as_ref()?.get(path)
     }
 
     /// The same file, marked as holding new rows or only moved ones.
@@ -111,7 +117,7 @@ impl DataFile {
     pub fn with_deletion_vector(&self, vector: DeletionVector, stored_rows: u64) -> Arc<Self> {
         #[derive(Default, Serialize, Deserialize)]
         #[serde(rename_all = "camelCase", default)]
-        struct Statistics {
+        struct Sections {
             num_records: u64,
             #[serde(skip_serializing_if = "Option::is_none")]
             min_values: Option<Box<RawValue>>,
@@ -121,10 +127,21 @@ impl DataFile {
             null_count: Option<Box<RawValue>>,
             tight_bounds: bool,
         }
-        let old: Statistics =
-            self.add.stats.as_deref().and_then(|json| serde_json::from_str(json).ok()).unwrap_or_default();
-        let stats = serde_json::to_string(&Statistics { num_records: stored_rows, tight_bounds: false, ..old }).ok();
+        let old = self.add.stats.as_ref().and_then(|old| serde_json::from_str(&old.to_string()).ok());
+        let new = Sections { num_records: stored_rows, tight_bounds: false, ..old.unwrap_or_default() };
+        let stats = serde_json::to_string(&new).ok().as_deref().map(Statistics::new);
         Self::new(Add { deletion_vector: Some(vector), stats, ..self.add.clone() })
+    }
+
+    /// The file that an action removes, as far as that tells of it.
+    pub fn removed_by(remove: &Remove) -> Arc<Self> {
+        Self::new(Add {
+            path: remove.path.clone(),
+            partition_values: remove.partition_values.clone().unwrap_or_default(),
+            size: remove.size.unwrap_or(0),
+            deletion_vector: remove.deletion_vector.clone(),
+            ..Add::default()
+        })
     }
 
     /// The action that removes this file now. `data_change` says whether its rows leave the table.
@@ -138,18 +155,5 @@ impl DataFile {
             size: Some(self.add.size),
             deletion_vector: self.add.deletion_vector.clone(),
         }
-    }
-}
-
-/// Numbers stay text, since a decimal may have more digits than a float holds. What does not parse is unknown.
-fn flatten(json: &str, path: &mut Vec<String>, flat: &mut HashMap<Vec<String>, String>) {
-    if json.trim_start().starts_with('{') {
-        for (name, value) in serde_json::from_str::<HashMap<String, &RawValue>>(json).unwrap_or_default() {
-            path.push(name);
-            flatten(value.get(), path, flat);
-            path.pop();
-        }
-    } else if json != "null" {
-        flat.insert(path.clone(), serde_json::from_str(json).unwrap_or_else(|_| json.to_owned()));
     }
 }

@@ -1,9 +1,10 @@
 //! Reading the log as a history: who did what, and which version was current when.
 
+use std::future::ready;
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
-use levee_error::{Result, refuse};
+use levee_error::{Class, Result, refuse};
 use levee_schema::Definition;
 
 use crate::log::Listing;
@@ -19,14 +20,14 @@ pub enum AsOf {
     After(i64),
 }
 
-/// A commit's information, with the file's own time if its writer gave none.
+/// A commit's information, and when it took its place in the log. Unless it says, that is its file's time.
 fn time_and_info(listing: &Listing, version: Version, commit: &Commit) -> (i64, CommitInfo) {
     let written = listing.commits.get(&version).map_or(0, |file| file.last_modified.timestamp_millis());
-    (commit.info.timestamp().unwrap_or(written), commit.info.clone())
+    (commit.info.landed_at().unwrap_or(written), commit.info.clone())
 }
 
 impl Log {
-    pub(crate) async fn timestamp(&self, listing: &Listing, version: Version) -> Result<i64> {
+    async fn timestamp(&self, listing: &Listing, version: Version) -> Result<i64> {
         Ok(time_and_info(listing, version, &self.read_commit(version).await?.unwrap_or_default()).0)
     }
 
@@ -39,7 +40,22 @@ impl Log {
             let (timestamp, info) = time_and_info(&listing, version, &commit);
             (version, timestamp, info)
         };
-        self.read_commits(versions).map_ok(entry).boxed().try_collect().await
+        // What is gone meanwhile, or erased, is older than all that is left.
+        let is_kept =
+            |read: &Result<_>| ready(!read.as_ref().is_err_and(|cause| cause.class == Class::VersionNotFound));
+        self.read_commits(versions).take_while(is_kept).map_ok(entry).boxed().try_collect().await
+    }
+
+    /// When a commit took its place in the log, in milliseconds.
+    pub async fn landed_at(&self, version: Version, commit: &Commit) -> Result<i64> {
+        if let Some(known) = commit.info.landed_at() {
+            return Ok(known);
+        }
+        Ok(self
+            .folder
+            .head(&self.path(version, ".json"))
+            .await?
+            .map_or(0, |file| file.last_modified.timestamp_millis()))
     }
 
     /// The oldest definition that the log still holds, and each later one up to `latest`.
@@ -57,6 +73,24 @@ impl Log {
             }
         }
         Ok(found)
+    }
+
+    /// Whether the log shows that Levee has made the commit since which every definition, up to `latest`, `holds`
+    /// something.
+    pub async fn levee_introduced(&self, latest: Version, holds: impl Fn(&Definition) -> bool) -> Result<bool> {
+        let mut by_levee = false;
+        let mut commits = self.read_commits((0..=latest.0).rev()).boxed();
+        loop {
+            match commits.try_next().await {
+                Ok(Some((_, Commit { metadata: None, .. }))) => {}
+                Ok(Some((_, Commit { metadata: Some(metadata), info, .. }))) if holds(&metadata.definition()?) => {
+                    by_levee = info.is_by_levee();
+                }
+                Ok(_) => return Ok(by_levee),
+                Err(gone) if gone.class == Class::VersionNotFound => return Ok(false),
+                Err(cause) => return Err(cause),
+            }
+        }
     }
 
     /// Finds a moment, in milliseconds, by bisection, since commit times never go back.

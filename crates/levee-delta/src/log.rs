@@ -4,7 +4,7 @@
 //! checkpoint, and apply the commits after it. To commit, create the next version's file if it is absent.
 //!
 //! Invariants:
-//! - An entry is never changed, and of all writers that try one version exactly one succeeds.
+//! - Of all writers that try one version exactly one succeeds. Its entry is never changed, but by `erase.rs`.
 //! - Old entries may be deleted at any moment, once a later checkpoint covers them. So a missing entry was either never
 //!   written or cleaned up, and only a caller that has seen the log's end recently can tell which.
 
@@ -12,12 +12,14 @@ use std::collections::BTreeMap;
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use levee_error::{Class, Result, error, refuse};
-use levee_store::{CreateOutcome, Folder, ObjectMeta, Path};
+use levee_store::{CreateOutcome, Folder, ObjectMeta, Path, Probed};
 
 use crate::{Commit, Snapshot, Version};
 
 /// How many entries are fetched at once.
-const PARALLEL_READS: usize = 16;
+pub(crate) const PARALLEL_READS: usize = 16;
+/// The operation of an entry that stands in place of an erased one.
+pub(crate) const ERASED: &str = "ERASED";
 
 /// The log of one table. It caches nothing, so every call asks the store.
 ///
@@ -35,7 +37,7 @@ pub(crate) struct Listing {
     pub commits: BTreeMap<Version, ObjectMeta>,
     /// Complete checkpoints only, each with all its parts.
     pub checkpoints: BTreeMap<Version, Vec<ObjectMeta>>,
-    /// Every file whose name starts with a version.
+    /// Every file whose name starts with a version, in order of that.
     pub all: Vec<(Version, ObjectMeta)>,
 }
 
@@ -60,10 +62,37 @@ impl Log {
         self.folder.file(&format!("{:020}{suffix}", version.0))
     }
 
-    /// The commit of a version, if it is there.
+    /// The commit of a version, if it is there. Fails with `VersionNotFound` if it was erased.
     pub async fn read_commit(&self, version: Version) -> Result<Option<Commit>> {
-        let bytes = self.folder.probe(&self.path(version, ".json")).await?;
-        bytes.map(|bytes| self.parse(version, &bytes)).transpose()
+        match self.read_entry(version).await? {
+            Some(entry) if entry.info.0["operation"] == ERASED => {
+                refuse!(VersionNotFound, "Version {version} was erased.")
+            }
+            found => Ok(found),
+        }
+    }
+
+    pub(crate) async fn read_entry(&self, version: Version) -> Result<Option<Commit>> {
+        let path = self.path(version, ".json");
+        match self.folder.probe(&path).await? {
+            Probed::Absent => Ok(None),
+            Probed::Small(bytes) => self.parse(version, &bytes).map(Some),
+            Probed::Large => Box::pin(self.read_by_lines(&path)).await.map(Some),
+        }
+    }
+
+    /// An entry's text takes several times the memory that its actions do.
+    async fn read_by_lines(&self, path: &Path) -> Result<Commit> {
+        let mut commit = Commit::default();
+        let mut unread = Vec::new();
+        let mut pieces = self.folder.stream(path).await?;
+        while let Some(piece) = pieces.try_next().await? {
+            let whole_lines = memchr::memrchr(b'\n', &piece).map_or(0, |end| unread.len() + end + 1);
+            unread.extend_from_slice(&piece);
+            commit.read(&unread[..whole_lines], path)?;
+            unread.drain(..whole_lines);
+        }
+        commit.read(&unread, path).map(|()| commit)
     }
 
     fn parse(&self, version: Version, bytes: &[u8]) -> Result<Commit> {
@@ -109,26 +138,47 @@ impl Log {
 
     /// Writes a version if it is free. Otherwise returns the commit that took it.
     ///
-    /// After `CommitUnknown` the entry may have been written, or may yet appear.
+    /// After `CommitUnknown` the entry may have been written, or may yet appear. Fails with `VersionNotFound` if the
+    /// commit that took it was erased.
     pub async fn try_commit(&self, version: Version, commit: &Commit) -> Result<Option<Commit>> {
         match self.folder.create(&self.path(version, ".json"), commit.to_bytes()?).await? {
             CreateOutcome::Created => Ok(None),
-            CreateOutcome::Exists(bytes) => self.parse(version, &bytes).map(Some),
+            CreateOutcome::Exists(bytes) => match self.parse(version, &bytes)? {
+                winner if winner.info.0["operation"] != ERASED => Ok(Some(winner)),
+                own if own.info.0["txnId"] == commit.info.0["txnId"] => Ok(None),
+                _ => refuse!(VersionNotFound, "Version {version} was erased."),
+            },
         }
     }
 
     pub(crate) async fn list(&self, from: Version) -> Result<Listing> {
+        self.list_if(from, |_, _| true).await
+    }
+
+    /// The files from a version on. Of the entries it has only those that are `wanted`.
+    pub(crate) async fn list_if(
+        &self,
+        from: Version,
+        mut wanted: impl FnMut(Version, &ObjectMeta) -> bool,
+    ) -> Result<Listing> {
         let mut listing = Listing::default();
         let mut parts: BTreeMap<(Version, usize), Vec<ObjectMeta>> = BTreeMap::new();
-        for file in self.folder.list_after(&self.path(from, "")).await? {
+        let mut files = self.folder.scan_after(&self.path(from, ""));
+        while let Some(file) = files.try_next().await? {
             let [name] = &self.folder.relative(&file.location)[..] else { continue };
             let words: Vec<_> = name.split('.').collect();
             let Some(version) = words[0].parse().ok().filter(|_| words[0].len() == 20).map(Version) else { continue };
             match words[1..] {
+                ["json"] if !wanted(version, &file) => continue,
                 ["json"] => drop(listing.commits.insert(version, file.clone())),
                 _ if file.size == 0 => {}
                 ["checkpoint", "parquet"] | ["checkpoint", _, "json" | "parquet"] => {
-                    listing.checkpoints.insert(version, vec![file.clone()]);
+                    let known = listing.checkpoints.entry(version).or_insert_with(|| vec![file.clone()]);
+                    // Whatever the order of the listing, the classic one is taken.
+                    known
+                        .iter_mut()
+                        .filter(|known| known.location < file.location)
+                        .for_each(|known| known.clone_from(&file));
                 }
                 ["checkpoint", _, of, "parquet"] => {
                     parts.entry((version, of.parse().unwrap_or(0))).or_default().push(file.clone());
@@ -137,6 +187,7 @@ impl Log {
             }
             listing.all.push((version, file));
         }
+        listing.all.sort_by_key(|(version, _)| *version);
         let complete = parts.into_iter().filter(|((_, of), files)| files.len() == *of);
         listing.checkpoints.extend(complete.map(|((version, _), files)| (version, files)));
         Ok(listing)
@@ -182,22 +233,30 @@ impl Log {
         let mut first = Version(0);
         if let Some((at, state)) = self.newest_checkpoint(listing, version, |files| self.read_checkpoint(files)).await?
         {
-            snapshot.apply(at, &state);
-            if at == version && listing.commits.contains_key(&at) {
-                snapshot.timestamp = self.timestamp(listing, at).await?;
+            snapshot = state;
+            snapshot.version = at;
+            if let Some(entry) = listing.commits.get(&at).filter(|_| at == version) {
+                let stamped = self.read_commit(at).await?.and_then(|commit| commit.info.timestamp());
+                snapshot.timestamp = stamped.unwrap_or(entry.last_modified.timestamp_millis());
             }
             first = at.next();
         }
         let mut commits = std::pin::pin!(self.read_commits(first.0..=version.0));
         while let Some((version, commit)) = commits.try_next().await? {
             snapshot.apply(version, &commit);
+            snapshot.check_fits()?;
         }
         snapshot.validated()
     }
 
     /// Whether a snapshot's own commit is still there. A table that was made anew has others under the same numbers.
     pub async fn contains_snapshot(&self, snapshot: &Snapshot) -> Result<bool> {
-        let commit = self.read_commit(snapshot.version).await?;
-        Ok(commit.is_some_and(|commit| commit.info.timestamp().is_none_or(|at| at == snapshot.timestamp)))
+        let entry = self.read_entry(snapshot.version).await?.filter(|entry| entry.info.0["operation"] != ERASED);
+        Ok(entry.is_some_and(|entry| entry.info.timestamp().is_none_or(|at| at == snapshot.timestamp)))
+    }
+
+    /// Makes the entries that can be seen durable, even those whose writers have yet to answer.
+    pub async fn sync(&self) -> Result<()> {
+        self.folder.sync().await
     }
 }

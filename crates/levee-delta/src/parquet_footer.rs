@@ -11,7 +11,7 @@ use parquet::file::metadata::ParquetMetaData;
 /// The Arrow schema by which a file is read, from its Parquet types alone.
 ///
 /// Fails if the footer's count of rows is not that of its row groups, since the reader would go by the smaller.
-pub fn reader_metadata(footer: Arc<ParquetMetaData>) -> Result<ArrowReaderMetadata> {
+pub(crate) fn reader_metadata(footer: Arc<ParquetMetaData>) -> Result<ArrowReaderMetadata> {
     let held: i128 = footer.row_groups().iter().map(|group| i128::from(group.num_rows())).sum();
     let counted = footer.file_metadata().num_rows();
     if held != i128::from(counted) {

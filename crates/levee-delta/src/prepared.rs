@@ -7,15 +7,16 @@
 //! To any other reader a PREPARE changes nothing. Three `txn` actions keep the state, since those outlast checkpoints
 //! and need no table feature. A table is *pending* while its last prepare is not yet resolved.
 
-use levee_error::{Result, error, refuse};
+use std::sync::Arc;
+
+use levee_error::{Result, error};
 use levee_store::{new_id, now_millis};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use uuid::Uuid;
 
 use crate::action::Txn;
-use crate::data_file::file_key;
-use crate::{Commit, CommitInfo, Snapshot, Version};
+use crate::{Commit, CommitInfo, DataFile, Snapshot, Version};
 
 /// The version of the last prepare, and of the last one that was resolved.
 const PREPARED: &str = "levee-prepared";
@@ -41,7 +42,8 @@ pub struct Prepared {
     pub ticket: Ticket,
     /// When it was written, in milliseconds.
     pub timestamp: i64,
-    staged: Commit,
+    /// What it commits if its transaction does.
+    pub staged: Commit,
 }
 
 fn marker(application: &str, value: u64) -> Txn {
@@ -118,21 +120,67 @@ impl Prepared {
         commit.with_timestamp(Some(latest), latest.definition.properties.in_commit_timestamps())
     }
 
-    /// Another program knows nothing of a prepare, and may commit after it. Mostly the two can both stand.
+    /// Another program knows nothing of a prepare, and may have made `foreign` commits after it, up to `latest`. Mostly
+    /// both can stand. If the other has only moved rows out of files that the prepared commit removes, as OPTIMIZE
+    /// does, this returns a commit that moves them back, which has to come first.
     ///
-    /// Fails with `Corrupt` if they cannot: if its commit changes the definition or the protocol, or removes a file
-    /// that the prepared one removes too.
-    pub fn check_foreign_commit(&self, version: Version, foreign: &Commit) -> Result<()> {
-        let ours = |path: &str| self.staged.removes.iter().any(|remove| file_key(&remove.path) == file_key(path));
-        let redefines = foreign.metadata.is_some() || foreign.protocol.is_some();
-        if redefines || foreign.removes.iter().any(|remove| ours(&remove.path)) {
-            refuse!(
+    /// Fails with `Corrupt` if they cannot both stand: if the other has changed the definition or those rows, or has
+    /// added rows that the prepared definition has not been checked against.
+    pub fn make_way(&self, prepared: &Snapshot, foreign: &[Arc<Commit>], latest: &Snapshot) -> Result<Option<Commit>> {
+        let lost = || {
+            error!(
                 Corrupt,
-                "Another program wrote version {version} of this managed table across a committed transaction, whose part \
-                 waits in version {}. A copy of the folder, as an external table, reads without that part.",
+                "Another program wrote to this managed table across a committed transaction, whose part waits in version \
+                 {}. A copy of the folder, as an external table, reads without that part.",
                 self.version
-            );
+            )
+        };
+        let admits_any_rows = self
+            .staged
+            .metadata
+            .as_ref()
+            .map_or(Ok(true), |new| new.definition().map(|new| new.admits_rows_of(&prepared.definition)))?;
+        let clashes = |commit: &Arc<Commit>| {
+            commit.metadata.is_some() || commit.protocol.is_some() || (!admits_any_rows && commit.changes_rows())
+        };
+        let is_ready =
+            |table: &Snapshot| self.staged.removes.iter().all(|remove| table.contains(&DataFile::removed_by(remove)));
+        if foreign.iter().any(clashes) {
+            return Err(lost());
+        } else if is_ready(latest) {
+            return Ok(None);
         }
-        Ok(())
+        let unmoved = without_moves(prepared, foreign, latest);
+        if !is_ready(&unmoved) {
+            return Err(lost());
+        }
+        let only_in = |these: &Snapshot, other: &Snapshot| {
+            these.files().into_iter().filter(|file| !other.contains(file)).collect::<Vec<_>>()
+        };
+        let undo = Commit {
+            removes: only_in(latest, &unmoved).iter().map(|file| file.removal(false)).collect(),
+            adds: only_in(&unmoved, latest).iter().map(|file| file.with_data_change(false)).collect(),
+            ..marker_commit("UNDO OPTIMIZE", &self.staged, Vec::new())
+        };
+        Ok(Some(undo.with_timestamp(Some(latest), latest.definition.properties.in_commit_timestamps())))
     }
+}
+
+/// `latest` with the same rows, but in the files that they had before the commits since `first` that only moved them.
+fn without_moves(first: &Snapshot, commits: &[Arc<Commit>], latest: &Snapshot) -> Snapshot {
+    let mut before = vec![first.clone()];
+    for commit in commits {
+        let mut next = before[before.len() - 1].clone();
+        next.apply(next.version.next(), commit);
+        before.push(next);
+    }
+    let mut unmoved = latest.clone();
+    for (commit, before) in commits.iter().zip(&before).rev() {
+        if !commit.changes_rows() && commit.adds.iter().all(|file| unmoved.contains(file)) {
+            commit.adds.iter().for_each(|file| unmoved.remove_file(file));
+            let touched = commit.removes.iter().map(DataFile::removed_by).chain(commit.adds.iter().cloned());
+            touched.filter_map(|file| before.file_like(&file)).for_each(|file| unmoved.add_file(file.clone()));
+        }
+    }
+    unmoved
 }

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use levee_error::{Result, refuse};
-use levee_store::{Path, now_millis};
+use levee_store::{ObjectMeta, Path, now_millis};
 
 use crate::action::Remove;
 use crate::{DataFile, DeletionVector, Log, Snapshot, Version};
@@ -19,7 +19,7 @@ use crate::{DataFile, DeletionVector, Log, Snapshot, Version};
 /// The folder, within a table's, of its change data files.
 pub const CHANGE_DATA_FOLDER: &str = "_change_data";
 
-fn millis_ago(age: Duration) -> i64 {
+pub(crate) fn millis_ago(age: Duration) -> i64 {
     now_millis().saturating_sub(i64::try_from(age.as_millis()).unwrap_or(i64::MAX))
 }
 
@@ -31,10 +31,6 @@ impl Log {
     /// The files that `latest` does not use, and that were removed, or else written, at least `retention` ago.
     pub async fn unreferenced_files(&self, latest: &Snapshot, retention: Duration) -> Result<Vec<Path>> {
         let cutoff = millis_ago(retention);
-        let mut live = HashSet::new();
-        for file in latest.files.values() {
-            live.extend(self.paths(&file.add.path, &file.add.deletion_vector)?.iter().map(folded));
-        }
         let mut removed_at: HashMap<String, i64> = HashMap::new();
         // Checkpoints forget a removal after the table's own retention, which an explicit one may exceed.
         let mut forgotten = Vec::new();
@@ -51,21 +47,42 @@ impl Log {
                     *at = remove.deletion_timestamp.unwrap_or(0).max(*at);
                 }
             }
-            Ok(())
         };
-        note(forgotten)?;
-        self.tombstones(latest).await?.visit(note)?;
-        let files = self.table.list().await?;
-        let names: Vec<_> = files.iter().map(|file| self.table.relative(&file.location)).collect();
-        let log_in = |path: &[String]| path.iter().position(|name| name == "_delta_log").filter(|depth| *depth > 0);
-        let inner_tables: HashSet<_> = names.iter().filter_map(|path| Some(&path[..log_in(path)?])).collect();
-        let is_unreferenced = |(file, path): &(&levee_store::ObjectMeta, &Vec<String>)| {
-            let name = folded(&file.location);
-            let since = removed_at.get(&name).copied().unwrap_or(file.last_modified.timestamp_millis());
-            let foreign = inner_tables.iter().any(|table| path.starts_with(table));
-            since <= cutoff && !live.contains(&name) && !is_hidden(path) && !foreign
+        note(forgotten);
+        let tombstones = self.tombstones(latest).await?;
+        let mut removes = tombstones.removes();
+        while let Some(some) = removes.try_next().await? {
+            note(some);
+        }
+        let is_expired = |file: &ObjectMeta| {
+            removed_at.get(&folded(&file.location)).copied().unwrap_or(file.last_modified.timestamp_millis()) <= cutoff
         };
-        Ok(files.iter().zip(&names).filter(is_unreferenced).map(|(file, _)| file.location.clone()).collect())
+        self.unused_by(latest, self.own_files().await?.into_iter().filter(is_expired).collect())
+    }
+
+    /// The files in the table's folder, without hidden ones and those of tables in its subfolders.
+    pub async fn own_files(&self) -> Result<Vec<ObjectMeta>> {
+        let mut files = Vec::new();
+        let mut inner_tables = HashSet::new();
+        let mut all = self.table.scan_after(&Path::default());
+        while let Some(file) = all.try_next().await? {
+            let path = self.table.relative(&file.location);
+            let log_depth = path.iter().position(|name| name == "_delta_log").filter(|depth| *depth > 0);
+            inner_tables.extend(log_depth.map(|depth| path[..depth].to_vec()));
+            files.extend((!is_hidden(&path)).then_some(file));
+        }
+        files.retain(|file| inner_tables.iter().all(|table| !self.table.relative(&file.location).starts_with(table)));
+        files.sort_by(|a, b| a.location.cmp(&b.location));
+        Ok(files)
+    }
+
+    /// Those of some files that are no part of a snapshot.
+    pub fn unused_by(&self, snapshot: &Snapshot, files: Vec<ObjectMeta>) -> Result<Vec<Path>> {
+        let mut live = HashSet::new();
+        for file in snapshot.files.values() {
+            live.extend(self.paths(&file.add.path, &file.add.deletion_vector)?.iter().map(folded));
+        }
+        Ok(files.into_iter().map(|file| file.location).filter(|path| !live.contains(&folded(path))).collect())
     }
 
     /// A data file, and the file of its deletion vector.
@@ -92,9 +109,14 @@ impl Log {
             return Ok(());
         }
         let cutoff = millis_ago(properties.log_retention().max(Self::MIN_ENTRY_AGE));
-        let listing = self.list(Version(0)).await?;
-        let expired = listing.commits.iter().take_while(|(_, file)| file.last_modified.timestamp_millis() <= cutoff);
-        let Some((&last_expired, _)) = expired.last() else { return Ok(()) };
+        let mut first_kept = Version(u64::MAX);
+        let is_expired = |version, entry: &ObjectMeta| {
+            let is_expired = entry.last_modified.timestamp_millis() <= cutoff;
+            first_kept = if is_expired { first_kept } else { first_kept.min(version) };
+            is_expired
+        };
+        let listing = self.list_if(Version(0), is_expired).await?;
+        let Some((&last_expired, _)) = listing.commits.range(..first_kept).next_back() else { return Ok(()) };
         let Some((&kept, _)) = listing.checkpoints.range(..=last_expired).next_back() else { return Ok(()) };
         // One at a time and oldest first, so that a crash leaves no hole.
         for (_, file) in listing.all.into_iter().filter(|(version, _)| *version < kept) {

@@ -7,7 +7,8 @@ use std::sync::Arc;
 
 use imbl::OrdMap;
 use levee_error::{Result, error};
-use levee_schema::{Definition, Properties, schema_from_json, schema_to_json};
+use levee_memory::{BUDGET, out_of_memory};
+use levee_schema::{Definition, Properties, check_recorded_changes, schema_from_json, schema_to_json};
 use levee_store::{new_id, now_millis};
 
 use crate::action::{Domain, Metadata, Txn};
@@ -28,6 +29,8 @@ pub struct Snapshot {
     /// The last `metaData` action.
     pub metadata: Arc<Metadata>,
     pub(crate) files: OrdMap<String, Arc<DataFile>>,
+    /// The memory that `files` takes.
+    files_memory: usize,
     pub(crate) txns: OrdMap<String, Txn>,
     pub(crate) domains: OrdMap<String, Domain>,
 }
@@ -53,18 +56,33 @@ impl Snapshot {
         for remove in &commit.removes {
             let key = file_key(&remove.path);
             if self.files.get(&key).is_some_and(|file| file.add.deletion_vector == remove.deletion_vector) {
-                self.files.remove(&key);
+                self.remove_key(&key);
             }
         }
-        for file in &commit.adds {
-            self.files.insert(file.key(), file.clone());
+        commit.adds.iter().for_each(|file| self.add_file(file.clone()));
+    }
+
+    /// Roughly the bytes that it takes in memory.
+    pub fn memory_size(&self) -> usize {
+        /// A schema is held as text, and as fields with a map each.
+        const BYTES_PER_SCHEMA_BYTE: usize = 6;
+        const TXN_BYTES: usize = 400;
+        self.files_memory + self.metadata.schema_string.len() * BYTES_PER_SCHEMA_BYTE + self.txns.len() * TXN_BYTES
+    }
+
+    /// Fails with `OutOfMemory` if it alone is over the server's limit.
+    pub(crate) fn check_fits(&self) -> Result<()> {
+        if self.memory_size() > BUDGET.limit() {
+            return Err(out_of_memory(format_args!("The table lists over {} files.", self.files.len())));
         }
+        Ok(())
     }
 
     /// Checks that Levee can read the table, and parses its definition.
     pub(crate) fn validated(mut self) -> Result<Self> {
         self.protocol.check_readable()?;
         let definition = self.metadata.definition()?;
+        check_recorded_changes(&definition.columns)?;
         self.definition = Arc::new(if self.protocol.supports_mapping() { definition } else { definition.unmapped() });
         Ok(self)
     }
@@ -88,12 +106,22 @@ impl Snapshot {
 
     /// Adds a file to a transaction's own copy of a snapshot, in place of any with the same path.
     pub fn add_file(&mut self, file: Arc<DataFile>) {
-        self.files.insert(file.key(), file);
+        self.files_memory += file.memory_size();
+        self.files_memory -= self.files.insert(file.key(), file).map_or(0, |replaced| replaced.memory_size());
     }
 
     /// Takes a file out of a transaction's own copy of a snapshot.
     pub fn remove_file(&mut self, file: &DataFile) {
-        self.files.remove(&file.key());
+        self.remove_key(&file.key());
+    }
+
+    fn remove_key(&mut self, key: &str) {
+        self.files_memory -= self.files.remove(key).map_or(0, |removed| removed.memory_size());
+    }
+
+    /// The live file that has the path of this one, under whatever deletion vector.
+    pub fn file_like(&self, file: &DataFile) -> Option<&Arc<DataFile>> {
+        self.files.get(&file.key())
     }
 
     /// Gives a transaction's own copy of a snapshot a new definition, and the lowest protocol that serves it.

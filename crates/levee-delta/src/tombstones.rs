@@ -3,17 +3,18 @@
 
 use std::collections::BTreeMap;
 
-use futures::{StreamExt, TryStreamExt};
+use futures::stream::BoxStream;
+use futures::{StreamExt, TryStreamExt, stream};
 use levee_error::Result;
 
 use crate::action::Remove;
-use crate::checkpoint::{CheckpointPart, Projection};
+use crate::checkpoint::{BATCH_ROWS, CheckpointPart, Projection};
 use crate::data_file::file_key;
-use crate::{DeletionVector, Log, Snapshot, Version};
+use crate::{Commit, DeletionVector, Log, Snapshot, Version};
 
 pub(crate) struct Tombstones {
     snapshot: Snapshot,
-    /// The last checkpoint, still encoded.
+    /// The last checkpoint, not yet read.
     checkpoint: Vec<CheckpointPart>,
     later: BTreeMap<(String, Option<DeletionVector>), Remove>,
 }
@@ -43,27 +44,24 @@ impl Log {
 }
 
 impl Tombstones {
-    /// Hands over each removal that still stands, some at a time.
-    pub(crate) fn visit(self, mut take: impl FnMut(Vec<Remove>) -> Result<()>) -> Result<()> {
+    /// Each removal that still stands, some at a time.
+    pub(crate) fn removes(&self) -> BoxStream<'_, Result<Vec<Remove>>> {
         let is_added_again = |remove: &Remove| {
-            self.snapshot
-                .files
-                .get(&file_key(&remove.path))
-                .is_some_and(|file| file.add.deletion_vector == remove.deletion_vector)
+            let live = self.snapshot.files.get(&file_key(&remove.path));
+            live.is_some_and(|file| file.add.deletion_vector == remove.deletion_vector)
         };
         let is_repeated =
             |remove: &Remove| self.later.contains_key(&(file_key(&remove.path), remove.deletion_vector.clone()));
-        for part in &self.checkpoint {
-            part.decode(Projection::Removes, |actions| {
-                take(
-                    actions
-                        .removes
-                        .into_iter()
-                        .filter(|remove| !is_added_again(remove) && !is_repeated(remove))
-                        .collect(),
-                )
-            })?;
-        }
-        take(self.later.into_values().filter(|remove| !is_added_again(remove)).collect())
+        let parts: Vec<_> = self.checkpoint.iter().map(|part| part.actions(Projection::Removes)).collect();
+        let earlier = stream::iter(parts).try_flatten().map_ok(move |Commit { mut removes, .. }| {
+            removes.retain(|remove| !is_repeated(remove));
+            removes
+        });
+        let later = stream::iter(self.later.values().cloned()).chunks(BATCH_ROWS).map(Ok);
+        let standing = move |mut removes: Vec<Remove>| {
+            removes.retain(|remove| !is_added_again(remove));
+            removes
+        };
+        earlier.chain(later).map_ok(standing).boxed()
     }
 }

@@ -59,7 +59,7 @@ impl Attempt<'_> {
             let outcome = match execute(bound, self.transaction, &executor, self.settings, self.notices, client).await?
             {
                 // What `set_config` asks for is known only once every row is.
-                Outcome::Rows(rows) if assignments.is_some() => Outcome::Rows(rows.collected().await?),
+                Outcome::Rows(rows) if assignments.is_some() => Outcome::Rows(rows.collected(&executor.memory).await?),
                 other => other,
             };
             self.transaction.check_committable()?;
@@ -108,7 +108,7 @@ fn authorize(user: &User, Access { table, privilege }: &Access) -> Result<()> {
         Privilege::Select => Ok(()),
         Privilege::Write => user.require(Role::Write, format_args!("writing to {table}")),
         Privilege::Define => user.require(Role::Schema, format_args!("changing the definition of {table}")),
-        Privilege::Administer => user.require(Role::Schema, "VACUUM or RESTORE"),
+        Privilege::Administer => user.require(Role::Schema, "VACUUM, RESTORE or erasing"),
     }
 }
 

@@ -6,12 +6,14 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
 use levee_error::{Error, Result, error, refuse};
+use levee_memory::Share;
 use levee_plan::Tag;
 use levee_query::{Interrupt, RowStream};
 use levee_schema::Field;
 use tokio::sync::Mutex;
 
 use crate::outcome::{Outcome, Rows};
+use crate::spool::spooled;
 
 /// A session's cursors, by name.
 #[derive(Default)]
@@ -50,7 +52,21 @@ fn unknown(name: &str) -> Error {
 }
 
 impl Cursors {
-    /// A query reads a snapshot, so a cursor WITH HOLD needs nothing of its transaction to go on.
+    /// Computes the rest of each new cursor WITH HOLD, whose files may go once its transaction has ended. A stream has no
+    /// last row, and goes on following its table.
+    pub(crate) fn hold(&self, interrupt: Interrupt) -> impl Future<Output = Result<()>> + use<> {
+        let new = self.0.values().filter(|cursor| cursor.hold && !cursor.committed && !cursor.endless);
+        let new: Vec<_> = new.map(|cursor| cursor.unread.clone()).collect();
+        async move {
+            for unread in new {
+                let unread = &mut *unread.lock().await;
+                let rows = std::mem::replace(&mut unread.stream, stream::empty().boxed());
+                unread.stream = Box::pin(interrupt.guard(spooled(rows, &Share::unqueued()))).await?.fuse().boxed();
+            }
+            Ok(())
+        }
+    }
+
     pub(crate) fn commit(&mut self) {
         self.0.retain(|_, cursor| cursor.hold);
         self.0.values_mut().for_each(|cursor| cursor.committed = true);

@@ -1,17 +1,23 @@
 //! What all connections of a server share.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use levee_error::Result;
+use levee_memory::BUDGET;
 use levee_pgcatalog::{Backends, NarrowByJoins};
 use levee_query::Runtime;
 use levee_schema::Properties;
-use levee_store::Folder;
+use levee_store::{Folder, remove_abandoned_temporary_folders};
 use levee_txn::Warehouse;
 use levee_write::Compactor;
+use tokio::sync::oneshot;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60 * 60);
+/// How often a server looks for transactions that another has decided and died on.
+const PUBLISH_INTERVAL: Duration = Duration::from_secs(60);
+/// How long the start waits for the first such look.
+const PUBLISH_PATIENCE: Duration = Duration::from_secs(5);
 
 /// What a server is started with, besides its warehouse.
 #[derive(Clone, Debug)]
@@ -20,7 +26,7 @@ pub struct Config {
     pub allowed_locations: Vec<String>,
     /// Properties for every new table.
     pub table_defaults: Vec<(String, String)>,
-    /// The bytes that sorts, joins and aggregates may hold between them before they spill.
+    /// The bytes that caches and statements may hold between them. It is the limit of the whole process.
     pub memory_limit: usize,
 }
 
@@ -46,10 +52,14 @@ impl Engine {
     pub async fn open(folder: Folder, config: &Config, cluster: Option<levee_cluster::Options>) -> Result<Arc<Self>> {
         let mut table_defaults = Properties::default();
         config.table_defaults.iter().try_for_each(|(key, value)| table_defaults.set(key, value))?;
+        BUDGET.set_limit(config.memory_limit);
         let warehouse = Warehouse::open(folder.clone(), &config.allowed_locations).await?;
-        let mut runtime = Runtime::new(config.memory_limit, Arc::new(NarrowByJoins))?;
+        let mut runtime = Runtime::new(Arc::new(NarrowByJoins))?;
         cluster.map_or(Ok(()), |cluster| runtime.join(cluster, folder, levee_write::read_sink))?;
         tokio::spawn(sweep(Arc::downgrade(&warehouse)));
+        let (looked, first_look) = oneshot::channel();
+        tokio::spawn(publish(Arc::downgrade(&warehouse), looked));
+        tokio::time::timeout(PUBLISH_PATIENCE, first_look).await.ok();
         Ok(Arc::new(Self { warehouse, runtime, backends: Backends::new(), table_defaults, compactor: Arc::default() }))
     }
 
@@ -59,12 +69,26 @@ impl Engine {
     }
 }
 
-async fn sweep(warehouse: std::sync::Weak<Warehouse>) {
+async fn sweep(warehouse: Weak<Warehouse>) {
     while let Some(open) = warehouse.upgrade() {
-        if let Err(cause) = open.purge_dropped_tables().await {
-            tracing::warn!(%cause, "dropped tables' files were not deleted");
+        tokio::task::spawn_blocking(remove_abandoned_temporary_folders).await.ok();
+        if let Err(cause) = open.delete_unnamed_tables().await {
+            tracing::warn!(%cause, "the files of tables without a name were not deleted");
         }
         drop(open);
         tokio::time::sleep(SWEEP_INTERVAL).await;
+    }
+}
+
+async fn publish(warehouse: Weak<Warehouse>, looked: oneshot::Sender<()>) {
+    let mut looked = Some(looked);
+    let mut from = None;
+    while let Some(open) = warehouse.upgrade() {
+        match open.publish_decided(from).await {
+            Ok(next) => from = Some(next),
+            Err(cause) => tracing::warn!(%cause, "transactions may be unpublished"),
+        }
+        drop((open, looked.take()));
+        tokio::time::sleep(PUBLISH_INTERVAL).await;
     }
 }

@@ -27,11 +27,9 @@ pub(crate) async fn execute(
     let rows = match action {
         Action::Nothing => return Ok(Outcome::Done(words(&tag, 0))),
         Action::Query(source) => query(source, columns, executor).await?,
-        Action::Explain(plan, analyze) => Rows::of_cells(
-            columns,
-            &executor.explain(&plan, analyze).await?.lines().map(|line| vec![cell(line)]).collect::<Vec<_>>(),
-            zone,
-        )?,
+        Action::Explain(plan, analyze) => {
+            Rows::of_texts(columns, executor.explain(&plan, analyze).await?.lines().map(str::to_owned).collect(), zone)?
+        }
         Action::Inspect(inspection) => {
             let rows = Box::pin(inspect(inspection, &columns, transaction, zone)).await?;
             Rows::of_batch(columns, rows)
@@ -56,7 +54,11 @@ pub(crate) async fn execute(
                 dry_run,
             ))
             .await?;
-            Rows::of_cells(columns, &paths.into_iter().map(|path| vec![Some(path)]).collect::<Vec<_>>(), zone)?
+            Rows::of_texts(columns, paths, zone)?
+        }
+        Action::Erase(table) => {
+            let paths = Box::pin(levee_write::erase(transaction.table(&table).await?, &executor.memory)).await?;
+            Rows::of_texts(columns, paths, zone)?
         }
         Action::Catalog(change) => {
             Box::pin(change_catalog(change, transaction, &settings.catalog, notices)).await?;
@@ -105,7 +107,7 @@ async fn write(
             // It is finished before the commit, so that a fault in it refuses the write.
             return Ok(Outcome::Rows(Rows {
                 tag,
-                ..query(Source::Query(plan), columns, executor).await?.collected().await?
+                ..query(Source::Query(plan), columns, executor).await?.collected(&executor.memory).await?
             }));
         }
     };

@@ -18,6 +18,7 @@ mod naming;
 mod outcome;
 mod session;
 mod settings;
+mod spool;
 mod statements;
 mod transactions;
 

@@ -1,14 +1,17 @@
 //! What a statement gives back.
 
 use arrow::array::RecordBatch;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use levee_error::{Result, refuse};
+use levee_memory::Share;
 use levee_pgtypes::types::{Label, type_modifier};
 use levee_plan::{Cell, Tag, batch_of_cells};
 use levee_query::RowStream;
 use levee_schema::{DataType, Field};
 use levee_sql::Options;
 use levee_values::Zone;
+
+use crate::spool::spooled;
 
 /// How a statement ends for its client.
 pub enum Outcome {
@@ -66,13 +69,17 @@ impl Rows {
         batch_of_cells(&columns, rows, zone).map(|rows| Self::of_batch(columns, rows))
     }
 
+    /// Rows of one column.
+    pub(crate) fn of_texts(columns: Vec<Field>, texts: Vec<String>, zone: &Zone) -> Result<Self> {
+        Self::of_cells(columns, &texts.into_iter().map(|text| vec![Some(text)]).collect::<Vec<_>>(), zone)
+    }
+
     /// The same rows, all computed now.
-    pub(crate) async fn collected(self) -> Result<Self> {
+    pub(crate) async fn collected(self, memory: &Share) -> Result<Self> {
         if self.endless {
             refuse!(Unsupported, "This needs all its rows at once, and a stream has no last one.");
         }
-        let batches: Vec<_> = self.stream.try_collect().await?;
-        Ok(Self { stream: stream::iter(batches).map(Ok).boxed(), ..self })
+        Ok(Self { stream: spooled(self.stream, memory).await?, ..self })
     }
 
     pub(crate) fn tagged(self, tag: &str) -> Outcome {

@@ -19,11 +19,13 @@ use crate::settings::Assignment;
 /// How often a statement on its own is run again after it lost a race.
 const MAX_ATTEMPTS: u32 = 30;
 
-/// Whether more statements of the same implicit transaction may follow.
+/// Whether more statements of the same implicit transaction follow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sequence {
-    /// They may.
+    /// They do.
     More,
+    /// The client wants this one's result before it says.
+    Unknown,
     /// The statement ends it.
     Last,
 }
@@ -58,10 +60,14 @@ impl Session {
             }
             Statement::Declare { .. } => {}
             _ if alone => return self.execute_alone(request).await,
+            // These cannot be undone.
             Statement::Maintain { task, .. }
-                if matches!(**task, Maintenance::Vacuum { .. } | Maintenance::Restore(_)) =>
+                if matches!(**task, Maintenance::Vacuum { .. } | Maintenance::Erase | Maintenance::Restore(_)) =>
             {
-                refuse!(ActiveTransaction, "VACUUM and RESTORE cannot run inside a transaction.")
+                if self.block.is_some() || request.sequence == Sequence::More {
+                    refuse!(ActiveTransaction, "VACUUM, RESTORE and erasing cannot run inside a transaction.");
+                }
+                return self.execute_alone(request).await;
             }
             _ => {}
         }
@@ -154,7 +160,11 @@ impl Session {
         let (mut attempts, earlier_notices) = (1, self.notices.len());
         if appends_literals(&request.parsed.statement) {
             match self.attempt_alone(request, true).await {
-                Err(cause) if !matches!(cause.class, Class::CommitUnknown | Class::Storage | Class::Cancelled) => {}
+                Err(cause)
+                    if !matches!(
+                        cause.class,
+                        Class::CommitUnknown | Class::Storage | Class::DiskFull | Class::Cancelled
+                    ) => {}
                 settled => return settled,
             }
             self.notices.truncate(earlier_notices);

@@ -49,7 +49,11 @@ impl Session {
 
     pub(crate) async fn commit_block(&mut self) -> Result<()> {
         let Some(block) = self.block.take() else { return Ok(()) };
-        if let Err(lost) = self.commit(block.transaction).await {
+        let committed = match self.cursors.hold(self.interrupt()).await {
+            Ok(()) => self.commit(block.transaction).await,
+            failed => failed,
+        };
+        if let Err(lost) = committed {
             self.undo(block.settings);
             return Err(lost);
         }

@@ -204,6 +204,7 @@ classes! {
     UnwritableFeature "56038" "DELTA_UNSUPPORTED_FEATURES_FOR_WRITE",
     Corrupt "XX001" "LEVEE_CORRUPT_FILE",
     Storage "58030" "LEVEE_STORAGE_ERROR",
+    DiskFull "53100" "LEVEE_DISK_FULL",
 
     // The connection and the server
     ProtocolViolation "08P01" "LEVEE_PROTOCOL_VIOLATION",

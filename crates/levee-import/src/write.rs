@@ -41,7 +41,7 @@ impl Encoder {
                 ArrowWriter::try_new_with_options(
                     Vec::new(),
                     schema,
-                    levee_delta::parquet_options(levee_delta::parquet_properties()),
+                    levee_delta::parquet_options(levee_delta::parquet_properties(&Default::default())),
                 )
                 .map_err(encoding_error)?
                 .into(),
@@ -61,10 +61,13 @@ impl Encoder {
         })
     }
 
-    /// Adds rows. Fails with `LimitExceeded` once the file is over 1 GiB.
-    pub fn write(&mut self, batch: &RecordBatch) -> Result<()> {
+    /// Adds rows, and returns the bytes so far. Fails with `LimitExceeded` once the file is over 1 GiB.
+    pub fn write(&mut self, batch: &RecordBatch) -> Result<usize> {
         let size = match self {
-            Self::Parquet(parquet) => parquet.write(batch).map_err(encoding_error).map(|()| parquet.bytes_written())?,
+            Self::Parquet(parquet) => parquet
+                .write(batch)
+                .map_err(encoding_error)
+                .map(|()| parquet.bytes_written() + parquet.in_progress_size())?,
             Self::Json(out) => {
                 let objects = texts(&(Arc::new(StructArray::from(batch.clone())) as ArrayRef))?;
                 objects.into_iter().flatten().for_each(|object| out.extend(object.bytes().chain([b'\n'])));
@@ -81,7 +84,7 @@ impl Encoder {
         if size > MAX_BYTES {
             refuse!(LimitExceeded, "An INSERT into a table of files writes one file, of at most 1 GiB.");
         }
-        Ok(())
+        Ok(size)
     }
 
     /// The whole file's bytes.

@@ -125,7 +125,7 @@ impl SystemScan {
 /// A table that cannot be read shows no columns, so that it does not keep clients from listing the others.
 async fn readable(catalog: &Catalog, relation: &Relation) -> Result<Arc<levee_schema::Definition>> {
     match catalog.definition(relation).await {
-        Err(cause) if cause.class != Class::Storage => {
+        Err(cause) if !matches!(cause.class, Class::Storage | Class::OutOfMemory) => {
             tracing::warn!(table = ?relation.name, cause = ?cause.message, "listed without its columns");
             Ok(Arc::default())
         }

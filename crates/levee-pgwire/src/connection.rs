@@ -85,7 +85,7 @@ impl<'a> Connection<'a> {
     async fn report(&mut self, cause: Error) -> Result<()> {
         match cause.class {
             Class::ConnectionLost | Class::ProtocolViolation | Class::Shutdown => return Err(cause),
-            Class::Internal | Class::Corrupt | Class::Storage | Class::CommitUnknown => {
+            Class::Internal | Class::Corrupt | Class::Storage | Class::DiskFull | Class::CommitUnknown => {
                 tracing::error!(cause = ?cause.message)
             }
             class => tracing::debug!(class = class.name(), "refused"),

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use levee_engine::{Description, Request, Sequence};
+use levee_engine::{Description, Request};
 use levee_error::{Result, error, refuse};
 use levee_pgtypes::types::type_oid;
 use levee_pgtypes::{Format, UNKNOWN, declared_type, parameter};
@@ -133,7 +133,7 @@ impl Connection<'_> {
         };
         match portal.progress {
             Progress::Bound => {
-                let sequence = if self.socket.sync_follows() { Sequence::Last } else { Sequence::More };
+                let sequence = self.socket.sequence().await?;
                 let described = Some(&portal.statement.description);
                 portal.progress = match self
                     .execute(Request { parsed, parameters: &portal.parameters, described, sequence })

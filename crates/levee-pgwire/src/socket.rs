@@ -1,6 +1,9 @@
 //! A client's socket, as messages.
 
+use std::time::Duration;
+
 use bytes::BytesMut;
+use levee_engine::Sequence;
 use levee_error::{Class, Error, Notice, Result, Severity, error, refuse};
 use levee_metrics::METRICS;
 use pgwire::messages::response::{ErrorResponse, NoticeResponse};
@@ -14,7 +17,9 @@ use tokio_rustls::TlsAcceptor;
 const MAX_MESSAGE: usize = 256 << 20;
 /// Until a client has logged in.
 const MAX_LOGIN_MESSAGE: usize = 10_000;
+const NEXT_MESSAGE_PATIENCE: Duration = Duration::from_secs(1);
 const BUFFER: usize = 64 << 10;
+const LARGE_BUFFER: usize = 4 * BUFFER;
 /// Messages carry users' values, and a client limits their size.
 const MAX_FIELD_CHARS: usize = 4000;
 
@@ -54,7 +59,8 @@ impl Socket {
         self.max_message = MAX_MESSAGE;
     }
 
-    pub(crate) async fn secure(&mut self, acceptor: &TlsAcceptor) -> Result<()> {
+    /// Starts TLS, and returns whether the client has named Postgres's protocol in it.
+    pub(crate) async fn secure(&mut self, acceptor: &TlsAcceptor) -> Result<bool> {
         // Anyone on the way could have put these bytes there, and they would pass for the client's.
         if !self.input.is_empty() {
             refuse!(ProtocolViolation, "The client sent more before TLS had started.");
@@ -62,8 +68,9 @@ impl Socket {
         let plain = std::mem::replace(&mut self.stream, Box::new(tokio::io::empty()));
         let secured =
             acceptor.accept(plain).await.map_err(|cause| error!(ProtocolViolation, "TLS did not start: {cause}"))?;
+        let names_protocol = secured.get_ref().1.alpn_protocol().is_some();
         (self.stream, self.is_secure) = (Box::new(secured), true);
-        Ok(())
+        Ok(names_protocol)
     }
 
     /// The next message. Dropping the future loses nothing.
@@ -77,6 +84,13 @@ impl Socket {
                 decoded.map_err(|cause| error!(ProtocolViolation, "The message is malformed: {cause}"))?
             {
                 return Ok(message);
+            }
+            // A buffer that has grown for one large message would keep its size for as long as the connection lasts.
+            if self.input.is_empty() && self.input.try_reclaim(LARGE_BUFFER) {
+                self.input = BytesMut::new();
+            }
+            if self.output.is_empty() && self.output.try_reclaim(LARGE_BUFFER) {
+                self.output = BytesMut::new();
             }
             self.input.reserve(BUFFER);
             if self.stream.read_buf(&mut self.input).await.map_err(lost)? == 0 {
@@ -122,9 +136,23 @@ impl Socket {
         matches!(Frontend::decode(&mut self.input, &self.stage), Ok(Some(Frontend::Query(_))))
     }
 
-    /// Whether the client has already sent a Sync as its next message.
-    pub(crate) fn sync_follows(&self) -> bool {
-        self.input.first() == Some(&b'S')
+    /// What follows the Execute that was just read. A client sends a Sync or a Flush before it expects an answer, though
+    /// perhaps in a later packet.
+    pub(crate) async fn sequence(&mut self) -> Result<Sequence> {
+        if self.input.is_empty() {
+            self.input.reserve(BUFFER);
+            let next = tokio::time::timeout(NEXT_MESSAGE_PATIENCE, self.stream.read_buf(&mut self.input));
+            next.await.unwrap_or(Ok(0)).map_err(lost)?;
+        }
+        let mut rest = &self.input[..];
+        while let Some(after_flush) = rest.strip_prefix(b"H\0\0\0\x04") {
+            rest = after_flush;
+        }
+        Ok(match rest.first() {
+            Some(b'S') => Sequence::Last,
+            Some(_) => Sequence::More,
+            None => Sequence::Unknown,
+        })
     }
 
     pub(crate) fn send(&mut self, message: Backend) -> Result<()> {

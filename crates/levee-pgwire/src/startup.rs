@@ -13,21 +13,29 @@ use pgwire::messages::{
     PgWireBackendMessage as Backend, PgWireFrontendMessage as Frontend, SslNegotiationMetaMessage as Negotiation,
 };
 use tokio::net::TcpStream;
+use tokio::time::timeout_at;
 
 use crate::connection::Connection;
 use crate::server::Server;
 use crate::socket::Socket;
 
 const PROTOCOL_OPTION: &str = "_pq_.";
+/// The first byte of a client that starts TLS without asking, as `sslnegotiation=direct` does.
+const TLS_HANDSHAKE: u8 = 0x16;
 
 /// Serves one client to the end.
 pub(crate) async fn serve_client(server: Arc<Server>, stream: TcpStream) {
+    let time = server.options.login_time;
+    let deadline = tokio::time::Instant::now() + time;
+    let mut first_byte = [0];
+    server.stopping.run_until_cancelled(timeout_at(deadline, stream.peek(&mut first_byte))).await;
     let mut socket = Socket::new(stream);
 
     let outcome = async {
-        let time = server.options.login_time;
         let slow = |_| error!(ProtocolViolation, "The client did not log in within {} seconds.", time.as_secs());
-        let login = server.stopping.run_until_cancelled(tokio::time::timeout(time, log_in(&server, &mut socket)));
+        let login = server
+            .stopping
+            .run_until_cancelled(timeout_at(deadline, log_in(&server, &mut socket, first_byte == [TLS_HANDSHAKE])));
         let Some(session) = login.await.transpose().map_err(slow)?.transpose()?.flatten() else { return Ok(()) };
         let full = |_| {
             error!(TooManyConnections, "The server has its limit of {} connections.", server.options.max_connections)
@@ -50,7 +58,16 @@ pub(crate) async fn serve_client(server: Arc<Server>, stream: TcpStream) {
 }
 
 /// Nothing for a cancel request, which is all that its connection sends.
-async fn log_in(server: &Server, socket: &mut Socket) -> Result<Option<Session>> {
+async fn log_in(server: &Server, socket: &mut Socket, starts_tls: bool) -> Result<Option<Session>> {
+    if starts_tls {
+        let Some(tls) = &server.options.tls else {
+            refuse!(ProtocolViolation, "This server has no certificate for TLS.")
+        };
+        // Without that name, a client of another protocol could be led here.
+        if !socket.secure(&tls.acceptor).await? {
+            refuse!(ProtocolViolation, "A client that starts TLS at once must name `postgresql` by ALPN.");
+        }
+    }
     loop {
         match socket.read().await? {
             Frontend::SslNegotiation(Negotiation::PostgresSsl(_))

@@ -9,13 +9,14 @@ use arrow::datatypes::DataType as ArrowType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, lit};
 use levee_catalog::{Oid, TableName, View};
+use levee_delta::Version;
 use levee_error::{Notice, Result, error};
 use levee_pgcatalog::Catalog;
 use levee_query::functions::Operation;
 use levee_query::{Executor, HIDDEN, Planned, Stream};
 use levee_schema::{DataType, fold};
 use levee_sql::Span;
-use levee_txn::{Participant, Transaction, Warehouse};
+use levee_txn::{Participant, Table, Transaction, Warehouse};
 use levee_values::arrow_type;
 
 use crate::bound::{Access, Privilege};
@@ -43,6 +44,8 @@ pub(crate) struct Binder<'a> {
     /// The table or view that each name has meant, which a view keeps.
     pub sources: BTreeMap<Vec<String>, Oid>,
     pub stream: StreamUse,
+    /// The external table that the statement writes, if it does, and the version of it that is pinned.
+    pub external_target: Option<(Arc<Table>, Version)>,
     pub lexical: Lexical,
     /// For each column that an expression may hold: the depth of the scope that it is of, and its type.
     pub known: HashMap<ColumnId, (usize, ArrowType)>,
@@ -108,6 +111,7 @@ impl<'a> Binder<'a> {
             accesses: Vec::new(),
             sources: BTreeMap::new(),
             stream: StreamUse::Refused,
+            external_target: None,
             lexical: Lexical::new(Dialect::MIXED, None),
             known: HashMap::new(),
             mentions: HashMap::new(),

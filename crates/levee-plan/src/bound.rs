@@ -83,6 +83,8 @@ pub enum Action {
         /// Whether the files are only listed.
         dry_run: bool,
     },
+    /// Purges a table, and then erases its past.
+    Erase(TableName),
     /// Changes only the catalog.
     Catalog(CatalogChange),
 }

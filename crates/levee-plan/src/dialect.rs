@@ -15,6 +15,10 @@ pub(crate) struct Dialect {
     pub counts_backwards: bool,
     /// Whether a subquery's second `id` is `id:1`, and one without an alias answers to the names of its tables.
     pub has_loose_names: bool,
+    /// Whether `7 / 2` is 3.5.
+    pub divides_exactly: bool,
+    /// Whether a function that both systems have is Databricks's.
+    pub has_databricks_functions: bool,
 }
 
 impl Dialect {
@@ -25,11 +29,28 @@ impl Dialect {
         keeps_padding: false,
         counts_backwards: false,
         has_loose_names: false,
+        divides_exactly: false,
+        has_databricks_functions: false,
     };
 
     /// A view that names no dialect.
     pub(crate) const LENIENT: Self = Self { counts_backwards: true, has_loose_names: true, ..Self::MIXED };
 
-    /// A CHECK or a default in a table's log, which Spark evaluates too.
+    /// A CHECK or a default that Levee has put in a table's log.
     pub(crate) const STORED: Self = Self { keeps_padding: true, counts_backwards: true, ..Self::MIXED };
+
+    /// One that another program has.
+    pub(crate) const SPARK: Self = Self {
+        first_subscript: 0,
+        null_is_least: true,
+        keeps_padding: true,
+        divides_exactly: true,
+        has_databricks_functions: true,
+        ..Self::MIXED
+    };
+
+    /// What the SQL that defines a function means, where the function is called in this dialect.
+    pub(crate) fn of_definitions(self) -> Self {
+        Self { keeps_padding: self.keeps_padding, ..Self::MIXED }
+    }
 }

@@ -7,7 +7,6 @@ use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
 use datafusion::catalog::streaming::StreamingTable;
 use datafusion::datasource::provider_as_source;
-use datafusion::execution::memory_pool::{MemoryConsumer, MemoryReservation};
 use datafusion::execution::{SendableRecordBatchStream, TaskContext};
 use datafusion::logical_expr::{LogicalPlan, TableSource};
 use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
@@ -15,12 +14,13 @@ use datafusion::physical_plan::streaming::PartitionStream;
 use futures::future::{BoxFuture, Shared};
 use futures::{FutureExt, TryFutureExt, TryStreamExt, stream};
 use levee_error::Result;
+use levee_memory::Reservation;
 use levee_values::batch_of;
 
 use crate::{Executor, Planned, external};
 
 /// The rows, and their share of the memory limit if they count against it.
-type Held = Arc<(Vec<RecordBatch>, Option<MemoryReservation>)>;
+type Held = Arc<(Vec<RecordBatch>, Option<Reservation>)>;
 
 struct Buffer {
     schema: SchemaRef,
@@ -45,10 +45,10 @@ impl Executor {
     pub fn materialized(&self, schema: SchemaRef, plan: LogicalPlan) -> Result<Arc<dyn TableSource>> {
         let executor = self.clone();
         let rows = async move {
-            let reservation = MemoryConsumer::new("WITH query").register(&executor.state.runtime_env().memory_pool);
+            let mut reservation = executor.memory.reservation();
             let (mut stream, mut rows) = (executor.run(&plan).await?, Vec::new());
             while let Some(batch) = stream.try_next().await? {
-                reservation.try_grow(batch.get_array_memory_size()).classified()?;
+                reservation.try_grow(batch.get_array_memory_size(), "a WITH query's rows")?;
                 rows.push(batch);
             }
             Ok(Arc::new((rows, Some(reservation))))

@@ -68,9 +68,8 @@ fn classify(cause: &DataFusionError) -> Error {
         NotImplemented(text) => (Class::Unsupported, text.clone()),
         Plan(text) => (Class::InvalidQuery, text.clone()),
         Execution(text) => (Class::InvalidValue, text.clone()),
-        ResourcesExhausted(text) => {
-            return error!(OutOfMemory, "The statement needs more memory than the server's limit.").with_detail(text);
-        }
+        ResourcesExhausted(text) => return levee_memory::out_of_memory(text),
+        IoError(inner) => return spill_error(inner),
         other => (Class::Internal, other.strip_backtrace()),
     };
     let text = text.replace(HIDDEN, "#");
@@ -91,9 +90,15 @@ fn foreign(cause: &(dyn std::error::Error + 'static)) -> Error {
 fn from_arrow(cause: &ArrowError) -> Error {
     match cause {
         ArrowError::ExternalError(inner) => foreign(inner.as_ref()),
+        ArrowError::IoError(_, inner) => spill_error(inner),
         ArrowError::DivideByZero => error!(DivideByZero, "Division by zero."),
         ArrowError::ArithmeticOverflow(text) => error!(ArithmeticOverflow, "{text}."),
         ArrowError::CastError(text) | ArrowError::ParseError(text) => error!(CastInvalidInput, "{text}."),
         other => error!(InvalidValue, "{other}"),
     }
+}
+
+/// Operators touch no file but those that they spill to.
+fn spill_error(cause: &std::io::Error) -> Error {
+    levee_store::disk_full(cause).unwrap_or_else(|| error!(Storage, "Rows could not be spilled to disk: {cause}."))
 }

@@ -4,16 +4,18 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNode;
-use datafusion::execution::SessionState;
+use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
 use futures::{StreamExt, TryStreamExt};
 use levee_data::Scratch;
 use levee_error::{Class, Result};
+use levee_memory::Share;
 use tokio_util::sync::CancellationToken;
 
 use crate::compute::{compute, compute_rows};
+use crate::memory::Pool;
 use crate::spread::{Sink, Spreader, Written};
 use crate::stoppable::stoppable;
 use crate::{Evaluator, HIDDEN, Planned, RowStream};
@@ -24,6 +26,8 @@ const LOW_MEMORY_BATCH_ROWS: usize = 512;
 #[derive(Clone, Debug)]
 pub struct Executor {
     pub(crate) evaluator: Evaluator,
+    /// The statement's share of the memory limit.
+    pub memory: Share,
     pub(crate) state: Arc<SessionState>,
     pub(crate) spreader: Option<Arc<Spreader>>,
 }
@@ -46,20 +50,20 @@ impl Executor {
     pub(crate) fn in_order(&self) -> Self {
         let mut state = (*self.state).clone();
         state.config_mut().options_mut().execution.target_partitions = 1;
-        Self { state: Arc::new(state), spreader: None, evaluator: self.evaluator.clone() }
+        Self { state: Arc::new(state), spreader: None, ..self.clone() }
     }
 
     /// Runs a plan as far as its first rows. Dropping the stream stops it.
     pub async fn run(&self, plan: &LogicalPlan) -> Result<RowStream<'static>> {
         let attempt = |state: Arc<SessionState>| {
-            let (plan, spreader) = (plan.clone(), self.spreader.clone());
+            let (plan, spreader, memory) = (plan.clone(), self.spreader.clone(), self.memory.clone());
             compute_rows(move |abandoned| async move {
                 if let Some(spreader) = spreader
-                    && let Some(rows) = spreader.query(&state, &plan, &abandoned).await?
+                    && let Some(rows) = spreader.query(&drawing_from(&state, &memory), &plan, &abandoned).await?
                 {
                     return Ok(rows);
                 }
-                rows_of(physical_plan(&state, &plan, &abandoned).await?, &state)
+                rows_of(physical_plan(&state, &plan, &abandoned).await?, &state, memory).await
             })
         };
         self.with_spilling_retry(attempt).await
@@ -75,6 +79,7 @@ impl Executor {
         let Some(spreader) = &self.spreader else { return Ok(None) };
         let attempt = |state: Arc<SessionState>| {
             let (spreader, plan, sink) = (spreader.clone(), plan.clone(), sink.clone());
+            let state = drawing_from(&state, &self.memory);
             compute(move |abandoned| async move { spreader.write(&state, &plan, &sink, &abandoned).await })
         };
         let Some((written, files)) = self.with_spilling_retry(attempt).await? else { return Ok(None) };
@@ -85,10 +90,11 @@ impl Executor {
     /// The operators that a plan becomes, and where they run. With `analyze` it is run, and they show their counts.
     pub async fn explain(&self, plan: &LogicalPlan, analyze: bool) -> Result<String> {
         let (state, plan, spreader) = (self.state.clone(), plan.clone(), self.spreader.clone());
+        let memory = self.memory.clone();
         let explain = move |abandoned| async move {
             let mut heading = String::new();
             if let Some(spreader) = spreader {
-                match spreader.explain(&state, &plan, analyze, &abandoned).await? {
+                match spreader.explain(&drawing_from(&state, &memory), &plan, analyze, &abandoned).await? {
                     Ok(stages) => return Ok(stages),
                     Err(reason) => heading = format!("On this server alone: {reason}.\n"),
                 }
@@ -97,7 +103,7 @@ impl Executor {
             if !analyze {
                 return Ok(format!("{heading}{}", DisplayableExecutionPlan::new(&*physical).indent(true)));
             }
-            rows_of(physical.clone(), &state)?.try_for_each(|_| std::future::ready(Ok(()))).await?;
+            rows_of(physical.clone(), &state, memory).await?.try_for_each(|_| std::future::ready(Ok(()))).await?;
             Ok(format!("{heading}{}", DisplayableExecutionPlan::with_metrics(&*physical).indent(true)))
         };
         Ok(compute(explain).await?.replace(HIDDEN, "#"))
@@ -133,6 +139,16 @@ async fn physical_plan(
     Ok(physical.transform_up(|node| stoppable(node, state, abandoned)).classified()?.data)
 }
 
-fn rows_of(plan: Arc<dyn ExecutionPlan>, state: &SessionState) -> Result<RowStream<'static>> {
-    Ok(execute_stream(plan, state.task_ctx()).classified()?.map(Planned::classified).boxed())
+/// A session for a spread plan, whose part on this server draws from a statement's share.
+fn drawing_from(state: &SessionState, memory: &Share) -> SessionState {
+    let environment = Pool::environment(state.runtime_env(), memory.clone());
+    SessionStateBuilder::new_from_existing(state.clone()).with_runtime_env(environment).build()
+}
+
+/// Each batch shows that the statement is still at work.
+async fn rows_of(plan: Arc<dyn ExecutionPlan>, state: &SessionState, memory: Share) -> Result<RowStream<'static>> {
+    memory.admit(0).await?;
+    let task = TaskContext::from(state).with_runtime(Pool::environment(state.runtime_env(), memory.clone()));
+    let batches = execute_stream(plan, Arc::new(task)).classified()?;
+    Ok(batches.inspect(move |_| memory.touch()).map(Planned::classified).boxed())
 }

@@ -8,11 +8,15 @@ use arrow::datatypes::{Int64Type, SchemaRef};
 use futures::StreamExt;
 use levee_error::Result;
 use levee_import::{FileRows, Source};
+use levee_memory::Share;
 use levee_schema::{DataType, Field};
 use levee_values::{Arrow, batch_of};
 use serde::{Deserialize, Serialize};
 
 use crate::{FILE_COLUMN, Interrupt, METADATA_COLUMN, ROW_COLUMN, RowStream};
+
+/// What each core may hold of a file, as bytes and as rows.
+const READ_AHEAD_BYTES: u64 = 8 << 20;
 
 /// A column that tells where a row is from.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -61,9 +65,14 @@ pub(crate) struct FileScan {
 }
 
 impl FileScan {
-    pub(crate) async fn read(&self, (number, bytes): (usize, Range<u64>)) -> Result<RowStream<'static>> {
+    pub(crate) async fn read(
+        &self,
+        (number, bytes): (usize, Range<u64>),
+        memory: &Share,
+    ) -> Result<RowStream<'static>> {
         let (FileSet { source, columns, .. }, scan) = (&self.table, self.clone());
         let own: Vec<_> = self.wanted.iter().copied().filter(|index| *index < columns.len()).collect();
+        memory.admit(source.files[number].meta.size.min(READ_AHEAD_BYTES) as usize).await?;
         let rows = source.read(&source.files[number], bytes, columns, &own).await?;
         Ok(rows.map(move |rows| scan.output(number, rows?)).boxed())
     }

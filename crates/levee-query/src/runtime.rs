@@ -7,7 +7,8 @@ use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::optimizer::OptimizerRule;
 use datafusion::prelude::SessionConfig;
 use levee_error::Result;
-use levee_store::Folder;
+use levee_memory::{BUDGET, Share};
+use levee_store::{Folder, temporary_folder};
 use levee_values::Zone;
 
 use crate::memory::Pool;
@@ -15,7 +16,7 @@ use crate::optimizer::{Simplifier, logical_rules, physical_rules};
 use crate::spread::{SinkReader, Spreader};
 use crate::{Evaluator, Executor, Interrupt, Planned};
 
-/// The optimizer, the workers if there are any, and one memory limit that statements meet by spilling.
+/// The optimizer, the workers if there are any, and the folder that operators spill to.
 #[derive(Debug)]
 pub struct Runtime {
     /// It holds no function, since a bound plan brings its own. So it is cheap to copy.
@@ -25,16 +26,18 @@ pub struct Runtime {
 
 impl Runtime {
     /// `join_rule` runs once the joins of a plan have their keys, and its scans their filters.
-    pub fn new(memory_limit: usize, join_rule: Arc<dyn OptimizerRule + Send + Sync>) -> Result<Self> {
-        let pool = Arc::new(Pool::new(memory_limit));
-        let environment = RuntimeEnvBuilder::new().with_memory_pool(pool).build_arc().classified()?;
+    pub fn new(join_rule: Arc<dyn OptimizerRule + Send + Sync>) -> Result<Self> {
+        // Without a temporary folder a server still answers all that needs no spilling.
+        let spilling =
+            temporary_folder().into_iter().fold(RuntimeEnvBuilder::new(), RuntimeEnvBuilder::with_temp_file_path);
+        let environment = Pool::environment(&spilling.build().classified()?, Share::unqueued());
         let mut config = SessionConfig::new();
         let options = config.options_mut();
         options.optimizer.max_passes = 1;
         // To the binder every column is nullable, and an operator may know better.
         options.execution.skip_physical_aggregate_schema_check = true;
         options.execution.sort_spill_reservation_bytes =
-            options.execution.sort_spill_reservation_bytes.min(memory_limit / 64);
+            options.execution.sort_spill_reservation_bytes.min(BUDGET.turn_size() / 32);
         let state = (SessionStateBuilder::new().with_config(config).with_runtime_env(environment))
             .with_analyzer_rules(Vec::new())
             .with_optimizer_rules(logical_rules(join_rule))
@@ -54,7 +57,7 @@ impl Runtime {
     pub fn executor(&self, zone: Zone, interrupt: Interrupt) -> Executor {
         let state = if zone == Zone::utc() { self.in_utc.clone() } else { in_zone(&self.in_utc, &zone) };
         let evaluator = Evaluator { simplifier: Simplifier(state.config_options().clone()), zone, interrupt };
-        Executor { evaluator, state, spreader: self.spreader.clone() }
+        Executor { evaluator, memory: Share::queued(), state, spreader: self.spreader.clone() }
     }
 }
 

@@ -18,11 +18,13 @@ use datafusion::physical_plan::stream::RecordBatchStreamAdapter;
 use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Partitioning, PlanProperties};
 use datafusion::prelude::SessionConfig;
 use futures::{StreamExt, TryStreamExt, stream};
+use levee_memory::Share;
 use levee_metrics::METRICS;
 use levee_store::Folder;
 use serde::{Deserialize, Serialize};
 
 use crate::file_scan::FileScan;
+use crate::memory::Pool;
 use crate::table_scan::TableScan;
 use crate::{RowStream, external};
 
@@ -72,10 +74,10 @@ impl Scanned {
         }
     }
 
-    async fn read(&self, part: Part, batch_rows: usize) -> levee_error::Result<RowStream<'static>> {
+    async fn read(&self, part: Part, batch_rows: usize, memory: &Share) -> levee_error::Result<RowStream<'static>> {
         match self {
-            Self::Table(table) => table.read(part, batch_rows).await,
-            Self::Files(files) => files.read(part).await,
+            Self::Table(table) => table.read(part, batch_rows, memory).await,
+            Self::Files(files) => files.read(part, memory).await,
         }
     }
 }
@@ -173,9 +175,13 @@ impl ExecutionPlan for Scan {
 
     fn execute(&self, task: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (scanned, batch_rows) = (self.scanned.clone(), context.session_config().batch_size());
+        let memory = Pool::share_of(&context);
         let open = move |part| {
-            let scanned = scanned.clone();
-            async move { scanned.read(part, batch_rows).await }
+            let (scanned, memory) = (scanned.clone(), memory.clone());
+            async move {
+                let batches = scanned.read(part, batch_rows, &memory).await?;
+                levee_error::Result::Ok(batches.inspect(move |_| memory.touch()))
+            }
         };
         let batches = stream::iter(self.tasks[task].clone()).map(open).buffered(FILES_OPENED_AHEAD).try_flatten();
         let counted = batches.inspect_ok(|batch| METRICS.scanned_rows.inc_by(batch.num_rows() as u64));

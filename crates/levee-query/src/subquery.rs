@@ -13,6 +13,7 @@
 use std::any::Any;
 use std::collections::{BTreeSet, HashMap};
 use std::hash::{Hash, Hasher};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 use arrow::array::{Array, ArrayRef, BooleanArray, RecordBatch, new_empty_array, new_null_array};
@@ -28,6 +29,7 @@ use datafusion::logical_expr::{
 };
 use futures::TryStreamExt;
 use levee_error::Result;
+use levee_memory::{BUDGET, Reservation};
 use levee_values::Arrow;
 use parking_lot::Mutex;
 
@@ -36,8 +38,10 @@ use crate::expressions::replace_columns;
 use crate::functions::{Call, Comparison};
 use crate::{Executor, Planned};
 
-/// Past this many remembered answers, they are forgotten.
+/// Past this many remembered answers, or half a turn of them, they are forgotten.
 const MAX_REMEMBERED: usize = 10_000;
+/// What a value takes in a set, besides its bytes.
+const KEY_PART_BYTES: usize = 80;
 
 /// What is asked of a subquery's rows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -66,10 +70,11 @@ pub struct Subquery {
     signature: Signature,
     executor: Executor,
     answers: Mutex<HashMap<Vec<ScalarValue>, Arc<Slot>>>,
+    remembered_bytes: AtomicUsize,
 }
 
 /// The first caller to ask fills it, and the others wait for that.
-type Slot = OnceLock<Result<Answer>>;
+type Slot = OnceLock<Result<(Answer, Reservation)>>;
 
 /// A row as bytes that sort like its values, with nothing for a NULL.
 type Key = Vec<Option<Vec<u8>>>;
@@ -100,7 +105,18 @@ impl Subquery {
         let signature = Signature::one_of(vec![TypeSignature::VariadicAny, TypeSignature::Nullary], volatility);
         let arguments = operands.into_iter().chain(parameters.iter().cloned().map(Expr::Column)).collect();
         let (executor, answers) = (executor.clone(), Mutex::default());
-        ScalarUDF::from(Self { plan, parameters, question, name, result, signature, executor, answers }).call(arguments)
+        ScalarUDF::from(Self {
+            plan,
+            parameters,
+            question,
+            name,
+            result,
+            signature,
+            executor,
+            answers,
+            remembered_bytes: 0.into(),
+        })
+        .call(arguments)
     }
 
     /// If the expression is such a call: the subquery, the operands, and the parameters' values.
@@ -128,10 +144,15 @@ impl Subquery {
             let outer = outer.iter().map(|values| ScalarValue::try_from_array(values, row).classified());
             let outer = outer.collect::<Result<Vec<_>>>()?;
             let remembered = self.remembered(&outer);
-            let ask = || self.executor.interrupt.wait_for(self.ask(outer));
+            let ask = || {
+                let mut memory = self.executor.memory.reservation();
+                let answer = self.executor.interrupt.wait_for(self.ask(outer, &mut memory))?;
+                self.remembered_bytes.fetch_add(memory.bytes(), Relaxed);
+                Ok((answer, memory))
+            };
             let answer =
                 remembered.get().unwrap_or_else(|| tokio::task::block_in_place(|| remembered.get_or_init(ask)));
-            match (answer.as_ref().map_err(Clone::clone)?, self.question, operands.next()) {
+            match (&answer.as_ref().map_err(Clone::clone)?.0, self.question, operands.next()) {
                 (Answer::Rows { complete, with_nulls }, Question::Any(comparison), Some(operand)) => {
                     truths.push(any(&operand, comparison, complete, with_nulls));
                 }
@@ -145,17 +166,18 @@ impl Subquery {
         concatenated(&values)
     }
 
-    fn remembered(&self, outer: &[ScalarValue]) -> Arc<OnceLock<Result<Answer>>> {
+    fn remembered(&self, outer: &[ScalarValue]) -> Arc<Slot> {
         let mut answers = self.answers.lock();
         if let Some(known) = answers.get(outer).filter(|_| self.signature.volatility != Volatility::Volatile) {
             return known.clone();
-        } else if answers.len() == MAX_REMEMBERED {
+        } else if answers.len() == MAX_REMEMBERED || self.remembered_bytes.load(Relaxed) > BUDGET.turn_size() / 2 {
             answers.clear();
+            self.remembered_bytes.store(0, Relaxed);
         }
         answers.entry(outer.to_vec()).insert_entry(Arc::default()).get().clone()
     }
 
-    async fn ask(&self, outer: Vec<ScalarValue>) -> Result<Answer> {
+    async fn ask(&self, outer: Vec<ScalarValue>, memory: &mut Reservation) -> Result<Answer> {
         let plan = LogicalPlanBuilder::from(self.applied_to(&outer.into_iter().map(lit).collect::<Vec<_>>())?);
         let plan = match self.question {
             Question::Value => plan.limit(0, Some(2)),
@@ -166,12 +188,17 @@ impl Subquery {
         let (mut batches, mut complete, mut with_nulls) = (Vec::new(), BTreeSet::new(), BTreeSet::new());
         while let Some(batch) = rows.try_next().await? {
             if !matches!(self.question, Question::Any(_)) {
+                memory.try_grow(batch.get_array_memory_size(), "a subquery's rows")?;
                 batches.extend((batch.num_rows() > 0).then_some(batch));
                 continue;
             }
+            let mut added = 0;
             for key in keys(batch.columns())? {
-                if key.contains(&None) { &mut with_nulls } else { &mut complete }.insert(key);
+                let bytes: usize = key.iter().map(|part| KEY_PART_BYTES + part.as_ref().map_or(0, Vec::len)).sum();
+                added +=
+                    bytes * usize::from(if key.contains(&None) { &mut with_nulls } else { &mut complete }.insert(key));
             }
+            memory.try_grow(added, "a subquery's rows")?;
         }
         let count: usize = batches.iter().map(RecordBatch::num_rows).sum();
         Ok(Answer::Value(match self.question {

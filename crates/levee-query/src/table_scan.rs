@@ -10,6 +10,7 @@ use futures::StreamExt;
 use levee_data::{FileReader, Rows};
 use levee_delta::{DataFile, FileFilter};
 use levee_error::Result;
+use levee_memory::Share;
 use levee_schema::Definition;
 use levee_store::Folder;
 use levee_values::{Zone, batch_of};
@@ -51,11 +52,17 @@ impl TableScan {
         &self,
         (index, bytes): (usize, Range<u64>),
         batch_rows: usize,
+        memory: &Share,
     ) -> Result<RowStream<'static>> {
         let columns = self.columns.iter().filter_map(|&index| self.definition.columns.get(index).cloned()).collect();
         let reader = FileReader::new(self.folder.clone(), self.definition.clone(), columns, self.zone.clone());
         let ((number, file), scan) = (self.files[index].clone(), self.clone());
-        let rows = reader.with_filter(self.filter.clone()).with_batch_rows(batch_rows).read_part(&file, bytes).await?;
+        let rows = reader
+            .with_filter(self.filter.clone())
+            .with_batch_rows(batch_rows)
+            .with_memory(memory)
+            .read_part(&file, bytes)
+            .await?;
         Ok(rows.map(move |rows| scan.output(number, rows?)).boxed())
     }
 

@@ -161,6 +161,27 @@ impl Definition {
         }
     }
 
+    /// The text of each CHECK and each default.
+    pub fn expressions(&self) -> impl Iterator<Item = &str> {
+        self.properties.checks().map(|(_, text)| text).chain(self.columns.iter().filter_map(Field::default))
+    }
+
+    /// Whether any file that was written under `older` is sure to be valid under this definition too.
+    pub fn admits_rows_of(&self, older: &Self) -> bool {
+        let is_harmless = |change: &Change| {
+            let now = Field::at(&self.columns, &change.path.0);
+            match (change.kind, Field::at(&older.columns, &change.old_path.0), now) {
+                (ChangeKind::Retype, Some(old), Some(new)) => old.data_type.is_readable_as(&new.data_type),
+                (ChangeKind::Add | ChangeKind::Nullability, _, Some(new)) => new.nullable,
+                (ChangeKind::Drop, ..) => self.properties.mapping() != Mapping::None,
+                _ => true,
+            }
+        };
+        self.properties.checks().all(|check| older.properties.checks().any(|known| known == check))
+            && self.physical_partition_columns() == older.physical_partition_columns()
+            && diff(&older.columns, &self.columns).iter().all(is_harmless)
+    }
+
     /// Whether the table is partitioned by the column of this name, in any case.
     pub fn is_partition_column(&self, name: &str) -> bool {
         self.partition_columns.iter().any(|column| same_name(column, name))
@@ -169,6 +190,11 @@ impl Definition {
     /// The positions of the partition columns, in partitioning order.
     pub fn partition_indices(&self) -> Vec<usize> {
         self.partition_columns.iter().filter_map(|name| find_field(&self.columns, name)).collect()
+    }
+
+    /// The names that the partition columns have in the log, in partitioning order.
+    pub fn physical_partition_columns(&self) -> Vec<&str> {
+        self.partition_indices().into_iter().map(|index| self.columns[index].physical_name()).collect()
     }
 
     fn validate(&self, table: &str) -> Result<()> {

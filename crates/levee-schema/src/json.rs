@@ -87,7 +87,7 @@ fn part(name: &str, data_type: &Value, nullable: &Value) -> Result<Field> {
     Ok(Field { nullable: nullable.as_bool().unwrap_or(true), ..Field::new(name, type_from_json(data_type)?) })
 }
 
-fn type_from_json(value: &Value) -> Result<DataType> {
+pub(crate) fn type_from_json(value: &Value) -> Result<DataType> {
     let name = value.as_str().or(value["type"].as_str()).unwrap_or_default();
     Ok(match name {
         "void" => DataType::Void,

@@ -32,3 +32,4 @@ pub use options::OptionList;
 pub use path::{ColumnPath, RESERVED, fold, quote_identifier, quote_name, same_name};
 pub use properties::{Isolation, Properties};
 pub use types::{DataType, Field, Object, find_field, repeated};
+pub use widen::check_recorded_changes;

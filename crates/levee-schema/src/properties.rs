@@ -17,6 +17,8 @@ const FEATURES: &str = "delta.feature.";
 pub(crate) const MAPPING: &str = "delta.columnMapping.mode";
 const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
 const IN_COMMIT_TIMESTAMPS: &str = "delta.enableInCommitTimestamps";
+const CODEC: &str = "delta.parquet.compression.codec";
+const PARQUET_VERSION: &str = "delta.parquet.format.version";
 const DAY: u64 = 24 * 60 * 60;
 
 #[derive(Clone, Copy)]
@@ -26,6 +28,7 @@ enum Allowed {
     AtLeast(i64),
     Interval,
     Size,
+    ParquetVersion,
     OneOf(&'static [&'static str]),
     Any,
     /// Delta defines the key, but Levee honours only this value of it.
@@ -38,8 +41,8 @@ const KEYS: &[(&str, Allowed)] = &[
     ("delta.appendOnly", Allowed::Boolean),
     ("delta.autoOptimize.autoCompact", Allowed::OneOf(&["true", "false", "auto"])),
     ("delta.autoOptimize.optimizeWrite", Allowed::Boolean),
-    ("delta.checkpoint.writeStatsAsJson", Allowed::Only("true")),
-    ("delta.checkpoint.writeStatsAsStruct", Allowed::Only("false")),
+    ("delta.checkpoint.writeStatsAsJson", Allowed::Boolean),
+    ("delta.checkpoint.writeStatsAsStruct", Allowed::Boolean),
     ("delta.checkpointInterval", Allowed::AtLeast(1)),
     ("delta.checkpointPolicy", Allowed::Only("classic")),
     ("delta.checkpointRetentionDuration", Allowed::Interval),
@@ -61,6 +64,8 @@ const KEYS: &[(&str, Allowed)] = &[
     ("delta.logRetentionDuration", Allowed::Interval),
     ("delta.minReaderVersion", Allowed::OneOf(&["1", "2", "3"])),
     ("delta.minWriterVersion", Allowed::OneOf(&["1", "2", "3", "4", "5", "6", "7"])),
+    (CODEC, Allowed::OneOf(&["none", "uncompressed", "snappy", "gzip", "lz4", "lz4_raw", "zstd"])),
+    (PARQUET_VERSION, Allowed::ParquetVersion),
     ("delta.randomizeFilePrefixes", Allowed::Only("false")),
     ("delta.randomPrefixLength", Allowed::AtLeast(1)),
     ("delta.setTransactionRetentionDuration", Allowed::Interval),
@@ -154,7 +159,8 @@ impl Properties {
         self.0.iter().filter_map(|(key, expression)| Some((key.strip_prefix(CONSTRAINTS)?, expression.as_str())))
     }
 
-    pub(crate) fn check_key(name: &str) -> String {
+    /// The key under which a CHECK constraint is stored.
+    pub fn check_key(name: &str) -> String {
         format!("{CONSTRAINTS}{}", fold(name))
     }
 
@@ -229,6 +235,26 @@ impl Properties {
         self.number("delta.checkpointInterval").unwrap_or(100).max(1)
     }
 
+    /// Whether a checkpoint holds statistics as JSON text. On by default.
+    pub fn checkpoints_statistics_as_json(&self) -> bool {
+        !self.is("delta.checkpoint.writeStatsAsJson", "false")
+    }
+
+    /// Whether a checkpoint holds statistics and partition values in their own types. Off by default.
+    pub fn checkpoints_statistics_as_struct(&self) -> bool {
+        self.is("delta.checkpoint.writeStatsAsStruct", "true")
+    }
+
+    /// The name, in lower case, of the codec for new Parquet files: `snappy` by default.
+    pub fn codec(&self) -> String {
+        fold(self.get(CODEC).unwrap_or("snappy"))
+    }
+
+    /// Whether new Parquet files have the second version of data pages. Off by default.
+    pub fn writes_parquet_2(&self) -> bool {
+        self.get(PARQUET_VERSION).is_some_and(is_parquet_2)
+    }
+
     /// How many leaf columns get statistics.
     pub fn indexed_columns(&self) -> usize {
         usize::try_from(self.number("delta.dataSkippingNumIndexedCols").unwrap_or(32_i64)).unwrap_or(usize::MAX)
@@ -281,6 +307,9 @@ impl Allowed {
             Self::AtLeast(least) => (value.parse().is_ok_and(|n: i64| n >= least), format!("an integer from {least}")),
             Self::Interval => (parse_interval(value).is_some(), "an interval such as 'interval 2 days'".to_owned()),
             Self::Size => (parse_size(value).is_some(), "a size such as '64mb'".to_owned()),
+            Self::ParquetVersion => {
+                (value == "1.0.0" || is_parquet_2(value), "1.0.0, or 2.x.x such as 2.12.0".to_owned())
+            }
             Self::Only(word) if !word.eq_ignore_ascii_case(value) => {
                 refuse!(Unsupported, "Levee cannot honour `{key}` = '{value}'.")
             }
@@ -314,6 +343,11 @@ fn parse_interval(text: &str) -> Option<Duration> {
         unit.checked_mul(pair[0].parse().ok()?)
     };
     words.chunks(2).map(term).reduce(|a, b| a?.checked_add(b?))?
+}
+
+fn is_parquet_2(version: &str) -> bool {
+    let numbers = version.strip_prefix("2.").and_then(|rest| rest.split_once('.'));
+    numbers.is_some_and(|(minor, patch)| minor.parse::<u32>().is_ok() && patch.parse::<u32>().is_ok())
 }
 
 fn parse_size(text: &str) -> Option<u64> {

@@ -8,10 +8,10 @@
 //! | `int` to `bigint` | With type widening on, by ALTER TABLE or by a write that evolves the schema |
 //! | `int` to `double` | With type widening on, by ALTER TABLE alone |
 
-use levee_error::{Result, error};
+use levee_error::{Result, error, refuse};
 use serde_json::{Value, json};
 
-use crate::json::type_to_json;
+use crate::json::{type_from_json, type_to_json};
 use crate::{ColumnPath, DataType, Field};
 
 const TYPE_CHANGES: &str = "delta.typeChanges";
@@ -73,6 +73,19 @@ fn collect(old: &DataType, new: &mut DataType, inside: &[&str], changes: &mut Ve
         }
         changes.push(change);
     }
+}
+
+/// Refuses a schema that records a change of type which its older files cannot be read under.
+pub fn check_recorded_changes(columns: &[Field]) -> Result<()> {
+    for (path, field) in Field::walk(columns) {
+        for change in field.metadata.get(TYPE_CHANGES).and_then(Value::as_array).into_iter().flatten() {
+            let [from, to] = ["fromType", "toType"].map(|key| &change[key]);
+            if !matches!((type_from_json(from), type_from_json(to)), (Ok(from), Ok(to)) if from.is_readable_as(&to)) {
+                refuse!(UnreadableFeature, "The type of {path} was changed from {from} to {to}, which is no widening.");
+            }
+        }
+    }
+    Ok(())
 }
 
 impl DataType {

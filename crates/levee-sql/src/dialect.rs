@@ -5,9 +5,9 @@
 
 use std::any::TypeId;
 
-use sqlparser::ast::{Array, Expr};
+use sqlparser::ast::{Array, BinaryOperator, Expr};
 use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
-use sqlparser::keywords::Keyword;
+use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
@@ -19,6 +19,15 @@ pub(crate) enum Levee {
     Statement,
     /// An expression in a table's metadata. That is Spark's SQL: `"x"` is a string, and a backslash escapes.
     Stored,
+}
+
+/// Whether the operator DIV comes next, and not an alias of that name.
+fn sees_div(parser: &Parser) -> bool {
+    matches!(&parser.peek_token_ref().token, Token::Word(word) if word.keyword == Keyword::DIV)
+        && match &parser.peek_nth_token_ref(1).token {
+            Token::Word(next) => !RESERVED_FOR_COLUMN_ALIAS.contains(&next.keyword),
+            next => !matches!(next, Token::Comma | Token::RParen | Token::SemiColon | Token::EOF),
+        }
 }
 
 macro_rules! switched_on {
@@ -56,7 +65,11 @@ impl Dialect for Levee {
     }
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
-        POSTGRES.get_next_precedence(parser)
+        if sees_div(parser) {
+            Some(Ok(self.prec_value(Precedence::MulDivModOp)))
+        } else {
+            POSTGRES.get_next_precedence(parser)
+        }
     }
 
     /// `current_user()` with its parentheses, and `array(1, 2)`. Postgres's `ARRAY(subquery)` is left to sqlparser.
@@ -80,9 +93,11 @@ impl Dialect for Levee {
         )
     }
 
-    /// sqlparser would read `a IS DISTINCT FROM b AND c` as `a IS DISTINCT FROM (b AND c)`.
+    /// `a DIV b`. And sqlparser would read `a IS DISTINCT FROM b AND c` as `a IS DISTINCT FROM (b AND c)`.
     fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
-        let node = if parser.parse_keywords(&[Keyword::IS, Keyword::DISTINCT, Keyword::FROM]) {
+        let node: fn(Box<Expr>, Box<Expr>) -> Expr = if parser.parse_keyword(Keyword::DIV) {
+            |left, right| Expr::BinaryOp { left, op: BinaryOperator::MyIntegerDivide, right }
+        } else if parser.parse_keywords(&[Keyword::IS, Keyword::DISTINCT, Keyword::FROM]) {
             Expr::IsDistinctFrom
         } else if parser.parse_keywords(&[Keyword::IS, Keyword::NOT, Keyword::DISTINCT, Keyword::FROM]) {
             Expr::IsNotDistinctFrom

@@ -17,6 +17,6 @@ pub use ast::*;
 pub use parser::{parse, parse_columns, parse_name, parse_query, parse_type};
 pub use sqlparser::ast as tree;
 pub use sqlparser::tokenizer::Span;
-pub use stored::{mentioned_paths, parse_stored};
+pub use stored::{mentioned_paths, parse_stored, to_stored};
 pub use tokens::position;
 pub use types::cast_type;

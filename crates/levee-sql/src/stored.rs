@@ -1,6 +1,6 @@
 //! A table's metadata holds its CHECK constraints and defaults as SQL text. Other engines evaluate that text too, so it
 //! is kept in Spark's spelling: `"a b"::int` is stored as ``CAST(`a b` AS INT)``. This file writes and reads that
-//! spelling.
+//! syntax. The binder, which knows the types, sees to what the operators and functions mean.
 
 use std::ops::ControlFlow;
 
@@ -13,7 +13,8 @@ use sqlparser::tokenizer::Token;
 use crate::dialect::Levee;
 use crate::tokens::{Syntax, tokenize};
 
-pub(crate) fn to_stored(mut expression: Expr) -> String {
+/// An expression with its names and strings quoted as Spark quotes them.
+pub fn to_stored(mut expression: Expr) -> String {
     let requote = |name: &mut Ident| name.quote_style = name.quote_style.map(|_| '`');
     let _ = visit_expressions_mut(&mut expression, |part| {
         match part {

@@ -1,28 +1,61 @@
 //! The local disk as an object store whose writes survive a power cut.
 //!
-//! `LocalFileSystem` never syncs. Syncing after its put would be too late, as the file is visible by then. So a put
-//! here writes a hidden file, syncs it, gives it its name, and syncs the directory.
+//! `LocalFileSystem` never syncs. Syncing after its put would be too late, as the file is visible by then. So it only
+//! reads here, and writes go by the [steps](crate::Step).
 
-use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::ops::Range;
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use futures::stream::BoxStream;
+use futures::{FutureExt, StreamExt, TryStreamExt};
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::{
     CopyOptions, Error, GetOptions, GetResult, ListResult, MultipartUpload, ObjectMeta, ObjectStore, PutMode,
-    PutMultipartOptions, PutOptions, PutPayload, PutResult, Result,
+    PutMultipartOptions, PutOptions, PutPayload, PutResult, Result, UploadPart,
 };
-use uuid::Uuid;
+use parking_lot::Mutex;
+
+use crate::steps::{Disk, Naming, NewFile};
+use crate::{Step, StepRunner};
+
+const PARALLEL_DELETES: usize = 4;
+const STORED: PutResult = PutResult { e_tag: None, version: None };
 
 /// The local file system, where a put returns only once the file and its name are synced.
 ///
-/// It refuses copies, multipart uploads and conditional updates, none of which Levee needs.
-#[derive(Debug, Default)]
-pub struct DurableDisk(LocalFileSystem);
+/// It takes neither copies nor conditional updates. The parts of an upload must be sent one at a time.
+#[derive(Clone)]
+pub struct DurableDisk {
+    reader: Arc<LocalFileSystem>,
+    disk: Disk,
+}
+
+impl Default for DurableDisk {
+    fn default() -> Self {
+        Self::with_runner(Arc::new(Step::run))
+    }
+}
+
+impl DurableDisk {
+    /// The disk with each of its changes handed to `runner`.
+    pub fn with_runner(runner: StepRunner) -> Self {
+        Self { reader: Arc::default(), disk: Disk(runner) }
+    }
+
+    async fn at<T: Send + 'static>(
+        &self,
+        location: &Path,
+        work: impl FnOnce(Disk, std::path::PathBuf) -> io::Result<T> + Send + 'static,
+    ) -> Result<T> {
+        let disk = self.disk.clone();
+        let path = self.reader.path_to_filesystem(location)?;
+        blocking(location.clone(), move || work(disk, path)).await
+    }
+}
 
 impl std::fmt::Display for DurableDisk {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
@@ -30,64 +63,94 @@ impl std::fmt::Display for DurableDisk {
     }
 }
 
-/// Among a put's extensions, this says that nobody looks for the file until the put has returned. It is then written
-/// under its own name, which saves the file system one commit of its journal.
+impl std::fmt::Debug for DurableDisk {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        std::fmt::Display::fmt(self, f)
+    }
+}
+
+/// Among a put's extensions, this says that nobody looks for the file until the put has returned.
 #[derive(Clone)]
 pub(crate) struct WriteInPlace;
 
-fn write_new(path: &std::path::Path, payload: &PutPayload) -> io::Result<()> {
-    let mut file = File::create_new(path)?;
-    payload.iter().try_for_each(|chunk| file.write_all(chunk))?;
-    file.sync_all()
+/// Among the extensions of a request for a folder's head, this asks that the names in it be made durable.
+#[derive(Clone)]
+pub(crate) struct SyncNames;
+
+async fn blocking<T: Send + 'static>(path: Path, work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T> {
+    tokio::task::spawn_blocking(work).await?.map_err(|cause| match cause.kind() {
+        ErrorKind::AlreadyExists => Error::AlreadyExists { path: path.into(), source: cause.into() },
+        _ => Error::Generic { store: "disk", source: cause.into() },
+    })
 }
 
-fn write_durably(path: &std::path::Path, payload: &PutPayload, options: &PutOptions) -> io::Result<()> {
-    let directory = path.parent().ok_or(ErrorKind::InvalidInput)?;
-    let mode = &options.mode;
-    create_directory(directory)?;
-    if options.extensions.get::<WriteInPlace>().is_some() {
-        return write_new(path, payload).and_then(|()| File::open(directory)?.sync_all());
-    }
-    // `LocalFileSystem` leaves names that end in `#<digits>` out of listings.
-    let staging = directory.join(format!(".{}#1", Uuid::new_v4()));
-    let published = write_new(&staging, payload).and_then(|()| {
-        if *mode == PutMode::Create { fs::hard_link(&staging, path) } else { fs::rename(&staging, path) }
-    });
-    fs::remove_file(&staging).ok();
-    published?;
-    File::open(directory)?.sync_all()
+fn absent(location: &Path) -> Error {
+    Error::NotFound { path: location.to_string(), source: io::Error::from(ErrorKind::NotFound).into() }
 }
 
-/// Creates a directory and any missing parents, syncing each new entry.
-pub(crate) fn create_directory(directory: &std::path::Path) -> io::Result<()> {
-    let Some(parent) = directory.parent().filter(|_| !directory.is_dir()) else { return Ok(()) };
-    create_directory(parent)?;
-    fs::create_dir_all(directory)?;
-    File::open(parent)?.sync_all()
+fn unless_absent(outcome: io::Result<()>) -> io::Result<()> {
+    outcome.or_else(|cause| if cause.kind() == ErrorKind::NotFound { Ok(()) } else { Err(cause) })
 }
 
 fn unsupported(operation: &str) -> Error {
     Error::NotImplemented { operation: operation.to_owned(), implementer: "disk".to_owned() }
 }
 
+struct DiskUpload {
+    location: Path,
+    file: Arc<Mutex<NewFile>>,
+}
+
+impl std::fmt::Debug for DiskUpload {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.location.fmt(f)
+    }
+}
+
+#[async_trait]
+impl MultipartUpload for DiskUpload {
+    fn put_part(&mut self, bytes: PutPayload) -> UploadPart {
+        let file = self.file.clone();
+        blocking(self.location.clone(), move || file.lock().append(bytes)).boxed()
+    }
+
+    async fn complete(&mut self) -> Result<PutResult> {
+        let file = self.file.clone();
+        blocking(self.location.clone(), move || file.lock().finish()).await.map(|()| STORED)
+    }
+
+    /// Dropping the upload removes its file.
+    async fn abort(&mut self) -> Result<()> {
+        Ok(())
+    }
+}
+
 #[async_trait]
 impl ObjectStore for DurableDisk {
     async fn put_opts(&self, location: &Path, payload: PutPayload, options: PutOptions) -> Result<PutResult> {
-        if matches!(options.mode, PutMode::Update(_)) {
-            return Err(unsupported("a conditional update"));
-        }
-        let path = self.0.path_to_filesystem(location)?;
-        match tokio::task::spawn_blocking(move || write_durably(&path, &payload, &options)).await? {
-            Ok(()) => Ok(PutResult { e_tag: None, version: None }),
-            Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {
-                Err(Error::AlreadyExists { path: location.to_string(), source: cause.into() })
-            }
-            Err(cause) => Err(Error::Generic { store: "disk", source: cause.into() }),
-        }
+        let naming = match options.mode {
+            PutMode::Update(_) => return Err(unsupported("a conditional update")),
+            PutMode::Create => Naming::IfAbsent,
+            PutMode::Overwrite if options.extensions.get::<WriteInPlace>().is_some() => Naming::InPlace,
+            PutMode::Overwrite => Naming::Replacing,
+        };
+        let write = move |disk: Disk, path| {
+            let mut file = disk.create(path, naming)?;
+            file.append(payload)?;
+            file.finish()
+        };
+        self.at(location, write).await.map(|()| STORED)
     }
 
-    async fn put_multipart_opts(&self, _: &Path, _: PutMultipartOptions) -> Result<Box<dyn MultipartUpload>> {
-        Err(unsupported("a multipart upload"))
+    async fn put_multipart_opts(
+        &self,
+        location: &Path,
+        options: PutMultipartOptions,
+    ) -> Result<Box<dyn MultipartUpload>> {
+        let naming =
+            if options.extensions.get::<WriteInPlace>().is_some() { Naming::InPlace } else { Naming::Replacing };
+        let file = self.at(location, move |disk, path| disk.create(path, naming)).await?;
+        Ok(Box::new(DiskUpload { location: location.clone(), file: Arc::new(file.into()) }))
     }
 
     async fn copy_opts(&self, _: &Path, _: &Path, _: CopyOptions) -> Result<()> {
@@ -95,33 +158,44 @@ impl ObjectStore for DurableDisk {
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
-        // Most gets probe for a log's next entry, which is absent. That costs less than a change of threads.
-        if let Ok(false) = self.0.path_to_filesystem(location)?.try_exists() {
-            return Err(Error::NotFound {
-                path: location.to_string(),
-                source: io::Error::from(ErrorKind::NotFound).into(),
-            });
+        if options.extensions.get::<SyncNames>().is_some() {
+            self.at(location, |disk, path| unless_absent(disk.perform(Step::Sync(path)))).await?;
+            return Err(absent(location));
         }
-        self.0.get_opts(location, options).await
+        // Most gets probe for a log's next entry, which is absent. That costs less than a change of threads.
+        if let Ok(false) = self.reader.path_to_filesystem(location)?.try_exists() {
+            return Err(absent(location));
+        }
+        self.reader.get_opts(location, options).await
     }
 
     async fn get_ranges(&self, location: &Path, ranges: &[Range<u64>]) -> Result<Vec<Bytes>> {
-        self.0.get_ranges(location, ranges).await
+        self.reader.get_ranges(location, ranges).await
     }
 
     fn delete_stream(&self, locations: BoxStream<'static, Result<Path>>) -> BoxStream<'static, Result<Path>> {
-        self.0.delete_stream(locations)
+        let store = self.clone();
+        let delete = move |location: Path| {
+            let store = store.clone();
+            async move {
+                store
+                    .at(&location, |disk, path| unless_absent(disk.perform(Step::Remove(path))))
+                    .await
+                    .map(|()| location)
+            }
+        };
+        locations.map_ok(delete).try_buffered(PARALLEL_DELETES).boxed()
     }
 
     fn list(&self, prefix: Option<&Path>) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.0.list(prefix)
+        self.reader.list(prefix)
     }
 
     fn list_with_offset(&self, prefix: Option<&Path>, offset: &Path) -> BoxStream<'static, Result<ObjectMeta>> {
-        self.0.list_with_offset(prefix, offset)
+        self.reader.list_with_offset(prefix, offset)
     }
 
     async fn list_with_delimiter(&self, prefix: Option<&Path>) -> Result<ListResult> {
-        self.0.list_with_delimiter(prefix).await
+        self.reader.list_with_delimiter(prefix).await
     }
 }

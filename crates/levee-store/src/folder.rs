@@ -1,32 +1,32 @@
 //! A folder in a store, and the few requests that Levee makes of one.
 //!
 //! Every request passes through here, so this is where requests are counted, the location policy is applied, and a
-//! store's errors become Levee's. A missing file is `FileNotFound`, and any other failure is `Storage`, with
-//! credentials removed from its text.
+//! store's errors become Levee's. A missing file is `FileNotFound`, a full disk is `DiskFull`, and any other failure is
+//! `Storage`, with credentials removed from its text.
 
 use std::ops::Range;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::SystemTime;
 
 use bytes::Bytes;
 use futures::stream::BoxStream;
 use futures::{StreamExt, TryStreamExt, stream};
-use levee_error::{Error, Result, error, refuse};
+use levee_error::{Result, error};
 use levee_metrics::METRICS;
 use object_store::path::Path;
-use object_store::{ObjectMeta, ObjectStore, ObjectStoreExt, PutMode};
+use object_store::{GetOptions, GetRange, GetResult, ObjectMeta, ObjectStore, ObjectStoreExt};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tokio::sync::OnceCell;
 use url::Url;
-use uuid::Uuid;
 
 use crate::LocationPolicy;
+use crate::failure::{absent_as_none, store_error};
 use crate::location::store_for;
-use crate::probe::Probes;
+use crate::probe::{Probed, Probes};
 
-const CREATE_ATTEMPTS: u32 = 5;
-const CREATE_TIMEOUT: Duration = Duration::from_secs(15);
+/// A probe does not fetch a file that is larger than this.
+const MAX_PROBED_BYTES: u64 = 4 << 20;
 
 /// A folder on a disk or in a bucket. Clones share the store's client.
 ///
@@ -38,10 +38,10 @@ pub struct Folder {
     root: Path,
     url: Url,
     /// Set for a folder that others write to, where a link may lead anywhere.
-    policy: Option<Arc<LocationPolicy>>,
+    pub(crate) policy: Option<Arc<LocationPolicy>>,
     probes: Arc<Probes>,
     /// Set once the store has refused a second create here.
-    verified: Arc<OnceCell<()>>,
+    pub(crate) verified: Arc<OnceCell<()>>,
 }
 
 /// Another server reaches it with its own credentials, and under the same policy.
@@ -61,26 +61,6 @@ impl<'de> Deserialize<'de> for Folder {
         let folder = Self::open(parse(&url)?).map_err(D::Error::custom)?;
         let Some([allowed, denied]) = policy else { return Ok(folder) };
         Ok(folder.with_policy(Arc::new(LocationPolicy { allowed: all(&allowed)?, denied: all(&denied)? })))
-    }
-}
-
-/// The result of a put-if-absent.
-#[derive(Debug, PartialEq, Eq)]
-pub enum CreateOutcome {
-    /// This call wrote the file.
-    Created,
-    /// Another writer was first, and put these bytes there.
-    Exists(Bytes),
-}
-
-fn store_error(cause: object_store::Error) -> Error {
-    match cause {
-        object_store::Error::NotFound { path, .. } => error!(FileNotFound, "The file {path} does not exist.")
-            .with_detail("VACUUM deletes the files that only old versions need."),
-        other => {
-            METRICS.store_failures.inc();
-            error!(Storage, "The store failed: {}", crate::cloud::redacted(&other))
-        }
     }
 }
 
@@ -110,7 +90,7 @@ impl Folder {
     }
 
     /// The store for one request, unless a link leads to a place that the policy does not allow.
-    fn store_for_request(&self, kind: &str, path: &Path) -> Result<&dyn ObjectStore> {
+    pub(crate) fn store_for_request(&self, kind: &str, path: &Path) -> Result<&dyn ObjectStore> {
         METRICS.store_requests.with_label_values(&[kind]).inc();
         if let Some(policy) = self.policy.as_ref().filter(|_| self.is_local()) {
             let file = format!("/{path}");
@@ -192,16 +172,25 @@ impl Folder {
         self.store_for_request("get", path)?.get(path).await.map_err(store_error)?.bytes().await.map_err(store_error)
     }
 
-    /// A file's bytes, a piece at a time.
+    /// A file's bytes, a piece at a time, for as long as that takes.
+    ///
+    /// A client gives up on a request after half a minute, however well it goes. So a response that breaks off after it
+    /// has brought something is taken up where it ended, unless the file has changed.
     pub async fn stream(&self, path: &Path) -> Result<BoxStream<'static, Result<Bytes>>> {
-        Ok(self
-            .store_for_request("get", path)?
-            .get(path)
-            .await
-            .map_err(store_error)?
-            .into_stream()
-            .map_err(store_error)
-            .boxed())
+        let first = self.store_for_request("get", path)?.get(path).await.map_err(store_error)?;
+        let download = Download { folder: self.clone(), file: first.meta.clone(), position: 0, asked_from: 0 };
+        let pieces = stream::try_unfold((download, first.into_stream()), |(mut download, mut body)| async move {
+            loop {
+                match body.try_next().await {
+                    Ok(piece) => {
+                        download.position += piece.as_ref().map_or(0, Bytes::len) as u64;
+                        return Ok(piece.map(|piece| (piece, (download, body))));
+                    }
+                    Err(cause) => body = download.resume(cause).await?.into_stream(),
+                }
+            }
+        });
+        Ok(pieces.boxed())
     }
 
     /// Only "not found" means absent: a refusal or a timeout is an error.
@@ -209,18 +198,39 @@ impl Folder {
         absent_as_none(self.get(path).await)
     }
 
-    /// Like [`Self::get_if_present`], but concurrent callers share requests to a remote store. The answer is never
-    /// older than the call.
-    pub async fn probe(&self, path: &Path) -> Result<Option<Bytes>> {
+    /// Looks for a file, and fetches it if it is small. Concurrent callers share requests to a remote store, but the
+    /// answer is never older than the call.
+    pub async fn probe(&self, path: &Path) -> Result<Probed> {
         if self.is_local() {
-            return self.get_if_present(path).await;
+            return self.probe_alone(path).await;
         }
         let request = || {
             let folder = self.clone();
             let path = path.clone();
-            Box::pin(async move { folder.get_if_present(&path).await }) as _
+            Box::pin(async move { folder.probe_alone(&path).await }) as _
         };
         self.probes.join(path, request).await
+    }
+
+    async fn probe_alone(&self, path: &Path) -> Result<Probed> {
+        match absent_as_none(self.store_for_request("get", path)?.get(path).await.map_err(store_error))? {
+            None => Ok(Probed::Absent),
+            Some(found) if found.meta.size > MAX_PROBED_BYTES => Ok(Probed::Large),
+            Some(found) => found.bytes().await.map(Probed::Small).map_err(store_error),
+        }
+    }
+
+    /// Makes durable the files that can be seen directly in this folder.
+    ///
+    /// On a disk a file is visible just before its writer has synced its name. Whoever builds on it elsewhere must not
+    /// get ahead of that.
+    pub async fn sync(&self) -> Result<()> {
+        if self.is_local() {
+            let mut options = GetOptions { head: true, ..GetOptions::default() };
+            options.extensions.insert(crate::disk::SyncNames);
+            absent_as_none(self.store.get_opts(&self.root, options).await.map_err(store_error))?;
+        }
+        Ok(())
     }
 
     /// The bytes in each of these ranges of a file, in the same order.
@@ -238,64 +248,6 @@ impl Folder {
         self.store_for_request("put", path)?.put(path, bytes.into()).await.map(drop).map_err(store_error)
     }
 
-    /// Writes a file of a new name, which nothing refers to yet. A crash may leave a part of it.
-    pub async fn put_new(&self, path: &Path, pieces: Vec<Bytes>) -> Result<()> {
-        let mut options = object_store::PutOptions::default();
-        options.extensions.insert(crate::disk::WriteInPlace);
-        self.store_for_request("put", path)?
-            .put_opts(path, pieces.into_iter().collect(), options)
-            .await
-            .map(drop)
-            .map_err(store_error)
-    }
-
-    /// Writes a file only if it is absent. `bytes` must be unique to this write.
-    ///
-    /// No answer but success can be trusted: a put may land and still report a failure, and a retry of it then
-    /// finds "already exists". So every failure is settled by reading the file back. If that settles nothing,
-    /// the error is `CommitUnknown`, and the caller must assume that the file may yet appear.
-    ///
-    /// A remote folder under a policy may be in any store, and so is [verified](Self::verify) before its first write.
-    pub async fn create(&self, path: &Path, bytes: Bytes) -> Result<CreateOutcome> {
-        if self.policy.is_some() && !self.is_local() {
-            self.verified.get_or_try_init(|| self.verify()).await?;
-        }
-        self.put_if_absent(path, bytes).await
-    }
-
-    async fn put_if_absent(&self, path: &Path, bytes: Bytes) -> Result<CreateOutcome> {
-        let mut attempt = 0;
-        let started = tokio::time::Instant::now();
-        loop {
-            let Err(cause) =
-                self.store_for_request("put", path)?.put_opts(path, bytes.clone().into(), PutMode::Create.into()).await
-            else {
-                return Ok(CreateOutcome::Created);
-            };
-            let local = self.is_local();
-            match self.get_if_present(path).await {
-                Ok(Some(found)) if found != bytes => return Ok(CreateOutcome::Exists(found)),
-                // On a disk this means that the last sync failed, so the file may not survive.
-                Ok(Some(_)) if local => attempt = CREATE_ATTEMPTS,
-                Ok(Some(_)) => return Ok(CreateOutcome::Created),
-                // On a disk nothing is still in flight.
-                Ok(None) if local => return Err(store_error(cause)),
-                // S3 answers so while another's put of the key is under way, and asks that this one be sent again.
-                Ok(None) if matches!(cause, object_store::Error::AlreadyExists { .. }) => {
-                    attempt = (attempt + 1).min(CREATE_ATTEMPTS - 1);
-                }
-                Ok(None) | Err(_) => attempt += 1,
-            }
-            let cause = store_error(cause).message.clone();
-            if attempt >= CREATE_ATTEMPTS || started.elapsed() > CREATE_TIMEOUT {
-                return Err(error!(CommitUnknown, "It is not known whether the commit was stored. {cause}")
-                    .with_hint("Look at DESCRIBE HISTORY before you run the statement again."));
-            }
-            tracing::warn!(%path, %cause, "sending a put again");
-            tokio::time::sleep(Duration::from_millis(20 << attempt)).await;
-        }
-    }
-
     /// Every file at any depth, in order of path.
     pub async fn list(&self) -> Result<Vec<ObjectMeta>> {
         self.list_after(&self.root).await
@@ -303,11 +255,33 @@ impl Folder {
 
     /// The files at any depth whose paths sort after `offset`, in order of path.
     pub async fn list_after(&self, offset: &Path) -> Result<Vec<ObjectMeta>> {
-        METRICS.store_requests.with_label_values(&["list"]).inc();
-        let listing = self.store.list_with_offset(Some(&self.root), offset);
-        let mut files: Vec<_> = listing.try_collect().await.map_err(store_error)?;
+        let mut files: Vec<_> = self.scan_after(offset).try_collect().await?;
         files.sort_by(|a, b| a.location.cmp(&b.location));
         Ok(files)
+    }
+
+    /// The same files in any order, as they are found.
+    pub fn scan_after(&self, offset: &Path) -> BoxStream<'static, Result<ObjectMeta>> {
+        METRICS.store_requests.with_label_values(&["list"]).inc();
+        self.store.list_with_offset(Some(&self.root), offset).map_err(store_error).boxed()
+    }
+
+    /// The names of the folders directly in this one.
+    pub async fn subfolders(&self) -> Result<Vec<String>> {
+        METRICS.store_requests.with_label_values(&["list"]).inc();
+        let listing = self.store.list_with_delimiter(Some(&self.root)).await.map_err(store_error)?;
+        Ok(listing.common_prefixes.iter().filter_map(|folder| folder.filename().map(str::to_owned)).collect())
+    }
+
+    /// On a disk, removes what no listing shows: empty folders, this one included, and the hidden files of writes that
+    /// began before a moment and never ended.
+    pub async fn remove_unlisted(&self, before: SystemTime) -> Result<()> {
+        let Some(root) = self.url.to_file_path().ok().filter(|root| self.is_local() && root.is_dir()) else {
+            return Ok(());
+        };
+        let removed = tokio::task::spawn_blocking(move || crate::steps::remove_unlisted(&root, before)).await;
+        let removed = removed.map_err(std::io::Error::from).flatten();
+        removed.map_err(|cause| error!(Storage, "Cannot tidy {}: {cause}.", self.location()))
     }
 
     /// Deletes files. One that is already gone is no error.
@@ -319,27 +293,30 @@ impl Folder {
         }
         Ok(())
     }
-
-    /// Proves that the store takes writes and refuses a second create, which some S3 look-alikes do not.
-    pub async fn verify(&self) -> Result<()> {
-        let probe = self.file(&format!(".probe-{}", Uuid::new_v4()));
-        self.put(&probe, Bytes::from_static(b"first")).await?;
-        let second = self.put_if_absent(&probe, Bytes::from_static(b"second")).await;
-        self.delete(vec![probe]).await?;
-        if second
-            .map_err(|cause| error!(Storage, "The store failed a test of its conditional writes. {}", cause.message))?
-            == CreateOutcome::Created
-        {
-            refuse!(Storage, "The store ignores conditional writes, so commits could overwrite each other.");
-        }
-        Ok(())
-    }
 }
 
-fn absent_as_none<T>(outcome: Result<T>) -> Result<Option<T>> {
-    match outcome {
-        Err(absent) if absent.class == levee_error::Class::FileNotFound => Ok(None),
-        other => other.map(Some),
+/// How far a file has been streamed.
+struct Download {
+    folder: Folder,
+    file: ObjectMeta,
+    position: u64,
+    /// Where the present request began.
+    asked_from: u64,
+}
+
+impl Download {
+    async fn resume(&mut self, broken: object_store::Error) -> Result<GetResult> {
+        let ObjectMeta { location, e_tag, .. } = &self.file;
+        if self.position == self.asked_from || e_tag.is_none() {
+            return Err(store_error(broken));
+        }
+        self.asked_from = self.position;
+        let rest = GetOptions {
+            range: Some(GetRange::Offset(self.position)),
+            if_match: e_tag.clone(),
+            ..GetOptions::default()
+        };
+        self.folder.store_for_request("get", location)?.get_opts(location, rest).await.map_err(store_error)
     }
 }
 
@@ -349,19 +326,6 @@ mod tests {
 
     fn folder(directory: &tempfile::TempDir) -> Folder {
         Folder::open(crate::parse_location(directory.path().join("a b%").to_str().unwrap()).unwrap()).unwrap()
-    }
-
-    #[tokio::test]
-    async fn exactly_one_of_many_racing_creates_wins() {
-        let directory = tempfile::tempdir().unwrap();
-        let folder = folder(&directory);
-        let path = folder.file("log/0.json");
-        let racers = (0..16).map(|n| folder.create(&path, Bytes::from(n.to_string())));
-        let outcomes = futures::future::try_join_all(racers).await.unwrap();
-        let winner = folder.get(&path).await.unwrap();
-        assert_eq!(outcomes.iter().filter(|outcome| **outcome == CreateOutcome::Created).count(), 1);
-        assert_eq!(outcomes.iter().filter(|outcome| **outcome == CreateOutcome::Exists(winner.clone())).count(), 15);
-        assert_eq!(folder.list().await.unwrap().len(), 1);
     }
 
     #[test]

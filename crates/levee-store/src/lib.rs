@@ -4,17 +4,28 @@
 //! stand on it.
 
 mod cloud;
+mod create;
 mod disk;
+mod failure;
 mod folder;
 mod location;
 mod location_policy;
 mod probe;
+mod steps;
+mod temporary;
 mod time_and_ids;
+mod upload;
 
+pub use create::CreateOutcome;
 pub use disk::DurableDisk;
-pub use folder::{CreateOutcome, Folder};
+pub use failure::{disk_full, temporary_file_error};
+pub use folder::Folder;
 pub use location::parse_location;
 pub use location_policy::LocationPolicy;
 pub use object_store::ObjectMeta;
 pub use object_store::path::Path;
+pub use probe::Probed;
+pub use steps::{Step, StepRunner};
+pub use temporary::{remove_abandoned_temporary_folders, remove_temporary_folder, temporary_folder};
 pub use time_and_ids::{new_id, now_micros, now_millis, simulate};
+pub use upload::Upload;

@@ -23,7 +23,18 @@ use tokio::time::Instant;
 /// The least time between two requests for one file.
 const MIN_INTERVAL: Duration = Duration::from_millis(4);
 
-type Request = BoxFuture<'static, Result<Option<Bytes>>>;
+type Request = BoxFuture<'static, Result<Probed>>;
+
+/// What a probe has found.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Probed {
+    /// No file.
+    Absent,
+    /// A file with these bytes.
+    Small(Bytes),
+    /// A file that is better read a piece at a time.
+    Large,
+}
 
 #[derive(Debug, Default)]
 pub(crate) struct Probes(Mutex<Option<Probe>>);
@@ -66,14 +77,17 @@ mod tests {
             async move {
                 let sent = started.elapsed().as_millis().to_string();
                 tokio::time::sleep(Duration::from_millis(30)).await;
-                Ok(Some(Bytes::from(sent)))
+                Ok(Probed::Small(sent.into()))
             }
             .boxed()
         };
         let ask = async |at| {
             tokio::time::sleep(Duration::from_millis(at)).await;
-            probes.join(&path, request).await.unwrap().unwrap()
+            probes.join(&path, request).await.unwrap()
         };
-        assert_eq!(futures::future::join_all([0, 1, 2, 3, 5, 20].map(ask)).await, ["0", "4", "4", "4", "8", "20"]);
+        assert_eq!(
+            futures::future::join_all([0, 1, 2, 3, 5, 20].map(ask)).await,
+            ["0", "4", "4", "4", "8", "20"].map(|sent| Probed::Small(sent.into()))
+        );
     }
 }

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 
 use crate::Warehouse;
 
-/// Names and definitions for one statement. A table's log is read only when it is asked about, and only once.
+/// Names and definitions for one statement. A table's log is read only when it is asked about.
 #[derive(Debug)]
 pub struct CatalogSnapshot {
     pub(crate) warehouse: Arc<Warehouse>,
@@ -21,7 +21,8 @@ pub struct CatalogSnapshot {
     /// The tables that the transaction has pinned or staged.
     pub(crate) own: HashMap<Oid, Arc<Snapshot>>,
     pub(crate) horizon: u64,
-    pub(crate) seen: Mutex<HashMap<Oid, Arc<Snapshot>>>,
+    /// Not the snapshots, which together may be larger than the cache.
+    pub(crate) seen: Mutex<HashMap<Oid, Arc<Definition>>>,
 }
 
 impl CatalogSnapshot {
@@ -43,10 +44,11 @@ impl CatalogSnapshot {
 
     /// The definition of a table or a view. Fails if it has a log that cannot be read.
     pub async fn definition(&self, entry: &TableEntry) -> Result<Arc<Definition>> {
-        match entry.declared_definition() {
-            Some(declared) => Ok(declared),
-            None => Ok(self.snapshot(entry).await?.definition.clone()),
+        if let Some(known) = entry.declared_definition().or_else(|| self.seen.lock().get(&entry.oid).cloned()) {
+            return Ok(known);
         }
+        let definition = self.snapshot(entry).await?.definition.clone();
+        Ok(self.seen.lock().entry(entry.oid).or_insert(definition).clone())
     }
 
     /// The bytes in a table's live files, and its rows if the log counts them.
@@ -60,11 +62,10 @@ impl CatalogSnapshot {
     }
 
     async fn snapshot(&self, entry: &TableEntry) -> Result<Arc<Snapshot>> {
-        if let Some(seen) = self.own.get(&entry.oid).or(self.seen.lock().get(&entry.oid)) {
-            return Ok(seen.clone());
+        if let Some(own) = self.own.get(&entry.oid) {
+            return Ok(own.clone());
         }
         let table = self.warehouse.table(entry)?;
-        let latest = table.apply_horizon(table.probe_tip().await?, self.horizon).await?;
-        Ok(self.seen.lock().entry(entry.oid).or_insert(latest).clone())
+        table.apply_horizon(table.probe_tip().await?, self.horizon).await
     }
 }

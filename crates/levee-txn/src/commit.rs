@@ -17,15 +17,21 @@
 //! - Tables are prepared in the order of their ids, so no two transactions wait for each other.
 //! - The first decision in the catalog is final. A writer that has waited too long writes an abort there.
 //! - Anyone may publish a committed prepare, and put-if-absent lets only one do so.
+//!
+//! Under Serializable, the tables that a transaction has only read count too, so it takes the third way even for one
+//! changed table. It checks those reads once all its prepares stand. Of two that each change what the other has read,
+//! the later to check then finds the other's prepare.
 
 use std::sync::Arc;
 
 use futures::future::join_all;
 use levee_catalog::{Decision, Edit, Kind};
 use levee_delta::{Ticket, Version};
-use levee_error::{Class, Result, error};
-use levee_store::new_id;
+use levee_error::{Class, Result, error, refuse};
+use levee_schema::Isolation;
+use levee_store::{new_id, now_millis};
 
+use crate::sweep::MAX_UNNAMED_AGE;
 use crate::{Participant, Table, Transaction, TransactionScope, Warehouse};
 
 /// A transaction's work, sorted by what it takes to commit it.
@@ -35,6 +41,8 @@ struct CommitPlan {
     new: Vec<Participant>,
     /// Existing tables, in the order of their ids.
     changed: Vec<Participant>,
+    /// Tables that it has only read, if they have to be unchanged.
+    read: Vec<Participant>,
 }
 
 impl Transaction {
@@ -48,9 +56,15 @@ impl Transaction {
         let mut plan = CommitPlan::of(self);
         let managed = plan.changed.iter().filter(|changed| changed.entry.kind == Kind::Managed);
         let managed = managed.map(|changed| changed.table.clone()).collect();
-        let committed = match (plan.changed.len(), plan.edits.is_empty()) {
-            (0, true) => return Ok(managed),
-            (1, true) => Ok(plan.commit_table(scope).await),
+        if plan.changed.is_empty() && plan.edits.is_empty() {
+            return Ok(managed);
+        }
+        Box::pin(plan.check_early()).await?;
+        let committed = match &plan.changed[..] {
+            // An external table takes no prepare, so the early check of reads has to do.
+            [only] if plan.edits.is_empty() && (plan.read.is_empty() || only.entry.kind != Kind::Managed) => {
+                Ok(plan.commit_table(scope).await)
+            }
             // In a task of its own, so that no cancel stops it between two puts.
             _ => tokio::spawn(async move { plan.commit_in_catalog().await }).await,
         };
@@ -71,15 +85,47 @@ impl CommitPlan {
             .filter(|table| table.draft.base().is_some() && table.draft.is_empty() && is_named(table));
         let mut edits: Vec<_> =
             edits.iter().cloned().chain(registered.filter_map(Participant::summary_update)).collect();
-        let (mut new, mut changed): (Vec<_>, Vec<_>) =
+        let (mut new, existing): (Vec<_>, Vec<_>) =
             participants.into_values().chain(dropped_tables).partition(|table| table.draft.base().is_none());
-        changed.retain(Participant::changes_existing_table);
+        let (mut changed, mut read): (Vec<_>, Vec<_>) =
+            existing.into_iter().partition(Participant::changes_existing_table);
+        read.retain(|table| isolation == Isolation::Serializable && !changed.is_empty() && table.draft.has_read());
         changed.sort_by_key(|table| table.entry.id);
-        changed.iter_mut().for_each(|table| table.draft.raise_isolation(isolation));
+        changed.iter_mut().chain(&mut read).for_each(|table| table.draft.raise_isolation(isolation));
         edits.extend(new.iter().filter_map(Participant::summary_update));
         // An external log cannot be taken back, so those go last.
         new.sort_by_key(|table| table.entry.kind != Kind::Managed);
-        Self { warehouse, edits, new, changed }
+        Self { warehouse, edits, new, changed, read }
+    }
+
+    /// Finds what can be found before anything is put, so that a refusal seldom leaves a PREPARE in a log.
+    async fn check_early(&mut self) -> Result<()> {
+        for table in self.changed.iter_mut().chain(&mut self.read).filter(|table| !table.draft.is_blind_append()) {
+            table.block_compaction().await;
+        }
+        if let Some(stale) =
+            self.new.iter().find(|table| now_millis() - table.since > MAX_UNNAMED_AGE.as_millis() as i64)
+        {
+            refuse!(
+                ConcurrentTransaction,
+                "The transaction created {} over six days ago, and its files may be gone.",
+                stale.entry.name
+            );
+        }
+        for read in &self.read {
+            read.table.resolved_snapshot().await?;
+        }
+        self.check_reads().await
+    }
+
+    async fn check_reads(&self) -> Result<()> {
+        for Participant { entry, table, draft, .. } in &self.read {
+            table
+                .check_reads(draft)
+                .await
+                .map_err(|cause| cause.adding(format_args!("The table is {}.", entry.name)))?;
+        }
+        Ok(())
     }
 
     async fn commit_table(&mut self, scope: TransactionScope) -> Result<()> {
@@ -167,7 +213,7 @@ impl CommitPlan {
                 version.map_err(|cause| cause.with_detail(format_args!("The table is {}.", entry.name)))?,
             ));
         }
-        Ok(())
+        self.check_reads().await
     }
 
     /// A table that the transaction itself drops is guarded by that very edit.

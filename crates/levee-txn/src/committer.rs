@@ -17,13 +17,14 @@ use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 
 use futures::FutureExt;
-use levee_delta::{Commit, Snapshot, Ticket, Version};
-use levee_error::{Class, Result, error, refuse};
+use levee_delta::{Commit, DataFile, Footprint, Snapshot, Ticket, Version};
+use levee_error::{Class, Error, Result, error, refuse};
 use levee_metrics::METRICS;
 use tokio::sync::oneshot;
 
+use crate::pins::Merge;
 use crate::queue::Job;
-use crate::{Draft, Table};
+use crate::{Draft, Table, TableChange};
 
 impl Table {
     /// Commits a draft, or under a ticket prepares it, and returns once that is durable.
@@ -36,19 +37,27 @@ impl Table {
         outcome.await.unwrap_or_else(|_| Err(error!(CommitUnknown, "The committer stopped before it answered.")))
     }
 
-    /// Commits housekeeping, unless that could make an open transaction fail. Returns whether it did.
-    pub async fn commit_if_unused(self: &Arc<Self>, draft: Draft) -> Result<bool> {
-        // Held throughout, so that no transaction pins the version that this one replaces.
-        let open_blocks = self.open_blocks.lock().await;
-        if Arc::strong_count(&open_blocks) > 1 {
-            return Ok(false);
-        }
-        self.commit(draft, None).await.map(|_| true)
+    /// Sorts files into groups, each of which can be merged without making a transaction block on this server fail.
+    pub async fn mergeable(&self, files: Vec<Arc<DataFile>>) -> Vec<Vec<Arc<DataFile>>> {
+        self.pins.lock().await.mergeable(files)
     }
 
-    /// Whether a transaction block on this server has the table pinned.
-    pub async fn is_in_use(&self) -> bool {
-        Arc::strong_count(&*self.open_blocks.lock().await) > 1
+    /// Commits swaps that only move rows, unless that would make a transaction block on this server fail.
+    pub async fn commit_compaction(self: &Arc<Self>, mut draft: Draft, change: TableChange) -> Result<()> {
+        let merges: Vec<_> = change
+            .swaps
+            .iter()
+            .map(|swap| Merge {
+                removed: swap.removed.clone(),
+                added: swap.added.iter().map(|file| file.with_data_change(false)).collect(),
+            })
+            .collect();
+        draft.stage(change).await?;
+        let mut pins = self.pins.lock().await;
+        if pins.allow(&merges) {
+            pins.announce(self.commit(draft, None).await?, &merges);
+        }
+        Ok(())
     }
 
     async fn run(self: Arc<Self>) {
@@ -69,6 +78,7 @@ impl Table {
         tokio::spawn(async move {
             let outcome =
                 if job.draft.base().is_some() { table.append(&job).await } else { table.create(&job.draft).await };
+            let outcome = outcome.map_err(|cause| table.erased_as_conflict(cause));
             drop(put_lock);
             if let Some(lost) = outcome.as_ref().err().filter(|cause| cause.class.sqlstate() == "40001") {
                 METRICS.conflicts.with_label_values(&[lost.class.name()]).inc();
@@ -87,21 +97,12 @@ impl Table {
 
     async fn append(self: &Arc<Self>, Job { draft, ticket, .. }: &Job) -> Result<Version> {
         let mut latest = self.trusted_tip().await?;
-        let Some(base) = draft.base().filter(|base| base.id() == latest.id() && base.version <= latest.version) else {
-            refuse!(MetadataChanged, "The table was replaced after this transaction first used it.")
-        };
         let footprint = draft.footprint();
-        let mut checked = base.version;
+        let mut checked = pinned_version(draft, &latest)?;
         let mut losses = 0;
         loop {
             latest = self.resolve_pending(latest).await?;
-            while checked < latest.version {
-                checked = checked.next();
-                let Some(winner) = self.commit_at(checked).await? else {
-                    refuse!(MetadataChanged, "The log was cleaned up past the version that this transaction used.")
-                };
-                footprint.check_against(checked, &winner)?;
-            }
+            self.judge(&footprint, checked, latest.version).await?;
             latest.check_writable()?;
             let staged = draft.to_commit(Some(&latest));
             let prepare = ticket.map(|ticket| staged.prepare(ticket, &latest)).transpose()?;
@@ -125,6 +126,40 @@ impl Table {
         }
     }
 
+    /// Checks a transaction against each commit after one version, up to another.
+    async fn judge(&self, footprint: &Footprint<'_>, after: Version, last: Version) -> Result<()> {
+        for version in (after.0 + 1..=last.0).map(Version) {
+            let Some(winner) = self.commit_at(version).await? else {
+                refuse!(MetadataChanged, "The log was cleaned up past the version that this transaction used.")
+            };
+            footprint.check_against(version, &winner)?;
+        }
+        Ok(())
+    }
+
+    /// Checks what a transaction has only read against all that was committed since, and against a pending prepare.
+    pub(crate) async fn check_reads(self: &Arc<Self>, draft: &Draft) -> Result<()> {
+        let latest = self.probe_tip().await?;
+        let footprint = draft.footprint();
+        self.judge(&footprint, pinned_version(draft, &latest)?, latest.version)
+            .await
+            .map_err(|cause| self.erased_as_conflict(cause))?;
+        match self.prepared(&latest).await? {
+            Some(pending) => footprint.check_against(pending.version, &pending.staged),
+            None => Ok(()),
+        }
+    }
+
+    /// A commit that is erased cannot be judged. But the erasing came after it, and conflicts with everything.
+    fn erased_as_conflict(&self, cause: Error) -> Error {
+        if cause.class != Class::VersionNotFound {
+            return cause;
+        }
+        self.forget_tip();
+        error!(MetadataChanged, "The table's past was erased after this transaction first used it.")
+            .with_hint("Run the transaction again.")
+    }
+
     /// Puts an entry that is `staged` or holds it. Returns the commit that took the version, if another did.
     async fn put(&self, draft: &Draft, staged: &Commit, entry: &Commit, version: Version) -> Result<Option<Commit>> {
         let claimed = draft.scratch.claim(staged);
@@ -139,7 +174,7 @@ impl Table {
         outcome
     }
 
-    /// Puts the resolution of a prepare, unless another writer is first. Returns the snapshot one version on.
+    /// Puts the resolution of a prepare, unless another writer is first. Returns a later snapshot.
     pub(crate) async fn put_resolution(
         self: &Arc<Self>,
         latest: &Snapshot,
@@ -148,6 +183,7 @@ impl Table {
         match self.log.try_commit(latest.version.next(), &resolution).await {
             Ok(None) => self.advance_by_own(latest, resolution).inspect(|_| METRICS.commits.inc()),
             Ok(Some(winner)) => self.advance(latest, winner),
+            Err(erased) if erased.class == Class::VersionNotFound => self.probe_tip().await,
             // Whether it landed does not matter to whoever asked, since their own commit has not been tried.
             Err(cause) => Err(cause.reclassify(Class::CommitUnknown, Class::Storage)),
         }
@@ -167,5 +203,13 @@ impl Table {
             });
         }
         Ok(after)
+    }
+}
+
+/// The version that a draft has seen, if `latest` is still of the same table.
+fn pinned_version(draft: &Draft, latest: &Snapshot) -> Result<Version> {
+    match draft.base() {
+        Some(base) if base.id() == latest.id() && base.version <= latest.version => Ok(base.version),
+        _ => refuse!(MetadataChanged, "The table was replaced after this transaction first used it."),
     }
 }

@@ -16,14 +16,16 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use imbl::OrdMap;
-use levee_data::{ChangeType, FileWriter, Scratch, partition_texts};
-use levee_delta::{DataFile, Log, Operation, Reads, Snapshot, Txn};
+use levee_data::{ChangeType, FileWriter, Scratch, partition_texts, respelled_files};
+use levee_delta::{DataFile, Log, Operation, Reads, Snapshot, Txn, Version};
 use levee_error::{Result, refuse};
+use levee_memory::Share;
 use levee_schema::{Definition, Isolation};
 use levee_store::Folder;
 use levee_values::Arrow;
 
 use crate::change::{DataChange, MAX_BUFFERED_BYTES, Swap, TableChange};
+use crate::pins::Merge;
 
 /// One transaction's uncommitted changes to one table. A clone shares its reads and its uncommitted files.
 #[derive(Clone, Debug)]
@@ -32,6 +34,8 @@ pub struct Draft {
     pub(crate) base: Option<Arc<Snapshot>>,
     /// The table as the transaction sees it, but for `buffered`.
     pub(crate) snapshot: Snapshot,
+    /// The later compactions whose files both have.
+    pub(crate) adopted: Vec<Version>,
     pub(crate) sets_protocol: bool,
     pub(crate) sets_metadata: bool,
     pub(crate) adds: OrdMap<String, Arc<DataFile>>,
@@ -70,6 +74,7 @@ impl Draft {
             isolation: snapshot.definition.properties.isolation(),
             sets_protocol: base.is_none(),
             sets_metadata: false,
+            adopted: Vec::new(),
             base,
             snapshot,
             adds: OrdMap::new(),
@@ -120,7 +125,24 @@ impl Draft {
 
     /// The same pin with nothing staged. What was read stays read.
     pub(crate) fn without_changes(&self) -> Self {
-        Self { reads: self.reads.clone(), ..Self::in_folder(self.scratch.table(), self.base.clone(), &self.user) }
+        Self {
+            reads: self.reads.clone(),
+            adopted: self.adopted.clone(),
+            ..Self::in_folder(self.scratch.table(), self.base.clone(), &self.user)
+        }
+    }
+
+    /// Takes a later compaction's files in place of those that it has merged, unless this has changed one of those.
+    pub(crate) fn adopt(&mut self, version: Version, merges: &[Merge]) {
+        let can_adopt =
+            !self.adopted.contains(&version) && merges.iter().all(|merge| merge.is_seen_whole_by(&self.snapshot));
+        if let Some(base) = self.base.as_mut().filter(|_| can_adopt) {
+            for merge in merges {
+                merge.apply_to(Arc::make_mut(base));
+                merge.apply_to(&mut self.snapshot);
+            }
+            self.adopted.push(version);
+        }
     }
 
     /// Whether there is nothing to commit. Reads alone do not count.
@@ -176,12 +198,13 @@ impl Draft {
         }
         swaps.into_iter().try_for_each(|swap| self.swap(swap))?;
         if let Some(definition) = definition {
+            let old = self.definition();
             self.set_definition(Arc::unwrap_or_clone(definition)).await?;
+            self.respell_partitions(&old)?;
         }
         if let Some(rows) = rows {
             self.buffer_rows(rows).await?;
         }
-        // These records have no time, so no writer's retention expires them.
         self.txns.extend(app_versions.into_iter().map(|(id, version)| {
             (id.clone(), Txn { app_id: id, version, last_updated: Some(levee_store::now_millis()) })
         }));
@@ -196,6 +219,29 @@ impl Draft {
         self.snapshot.set_definition(definition)?;
         self.sets_protocol |= self.snapshot.protocol != old_protocol;
         self.sets_metadata = true;
+        Ok(())
+    }
+
+    /// Adds files again if a partition column has changed its type. A file that came meanwhile would be left out, so the
+    /// whole table counts as read.
+    fn respell_partitions(&mut self, old: &Definition) -> Result<()> {
+        let new = self.definition();
+        let types = |of: &Definition| {
+            of.partition_indices().into_iter().map(|at| of.columns[at].data_type.plain()).collect::<Vec<_>>()
+        };
+        if old.physical_partition_columns() != new.physical_partition_columns() || types(old) == types(&new) {
+            return Ok(());
+        }
+        self.reads.record_everything();
+        for (file, respelled) in respelled_files(&self.snapshot.files(), &new)? {
+            let is_new = self.adds.get(&file.key()).is_some_and(|staged| staged.add.data_change);
+            if !self.is_staged(&file) {
+                self.removes.insert(file.key(), (file, false));
+            }
+            let respelled = respelled.with_data_change(is_new);
+            self.snapshot.add_file(respelled.clone());
+            self.adds.insert(respelled.key(), respelled);
+        }
         Ok(())
     }
 
@@ -218,7 +264,7 @@ impl Draft {
         if self.buffered.is_empty() {
             return Ok(());
         }
-        let mut writer = FileWriter::new(self.scratch.clone(), self.definition());
+        let mut writer = FileWriter::new(self.scratch.clone(), self.definition(), &Share::unqueued());
         for run in self.buffered.chunk_by(|a, b| a.schema() == b.schema()) {
             writer.write(&arrow::compute::concat_batches(&run[0].schema(), run).or_internal()?).await?;
         }
@@ -253,10 +299,17 @@ impl Draft {
         }
         // Once moved rows and changed rows share a file, no file can claim to change nothing.
         if self.mixes_moved_rows {
-            self.adds = self.adds.iter().map(|(key, file)| (key.clone(), file.with_data_change(true))).collect();
+            let changes = |key: &String| !self.is_added_again(key);
+            let adds = self.adds.iter().map(|(key, file)| (key.clone(), file.with_data_change(changes(key)))).collect();
             self.removes = self.removes.iter().map(|(key, (file, _))| (key.clone(), (file.clone(), true))).collect();
+            self.adds = adds;
         }
         Ok(())
+    }
+
+    /// Whether a file of the pinned snapshot stays, with the same rows, and only its action is written anew.
+    pub(crate) fn is_added_again(&self, key: &str) -> bool {
+        matches!((self.removes.get(key), self.adds.get(key)), (Some((old, _)), Some(new)) if old.is_same(new))
     }
 
     /// Whether this is a blind append that has written no file yet.

@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use levee_data::{ChangeWriter, FileReader};
 use levee_delta::{Commit, CommitInfo, Footprint, Snapshot};
 use levee_error::Result;
+use levee_memory::Share;
 use levee_store::new_id;
 use levee_values::Zone;
 use serde_json::{Map, Value, json};
@@ -27,7 +28,7 @@ impl Draft {
             && (self.mixes_moved_rows || !self.change_files.is_empty())
         {
             let reader = FileReader::of_all_columns(self.scratch.table().clone(), self.definition(), Zone::utc());
-            let mut writer = ChangeWriter::new(self.scratch.clone(), &self.snapshot.definition);
+            let mut writer = ChangeWriter::new(self.scratch.clone(), &self.snapshot.definition, &Share::unqueued());
             for (file, change) in std::mem::take(&mut self.unrecorded_changes) {
                 writer.copy(&reader, &file, change).await?;
             }
@@ -45,6 +46,7 @@ impl Draft {
             sets_protocol: self.sets_protocol,
             sets_metadata: self.sets_metadata,
             removed_files: self.removes.keys().map(String::as_str).collect(),
+            adopted: &self.adopted,
             applications: self.txns.keys().map(String::as_str).collect(),
         }
     }
@@ -55,11 +57,12 @@ impl Draft {
         if let Some(base) = &self.base {
             info["readVersion"] = base.version.0.into();
         }
+        let removed = self.removes.iter().filter(|(key, _)| !self.is_added_again(key));
         Commit {
             info: CommitInfo(info),
             protocol: self.sets_protocol.then(|| (*self.snapshot.protocol).clone()),
             metadata: self.sets_metadata.then(|| (*self.snapshot.metadata).clone()),
-            removes: self.removes.values().map(|(file, changes_data)| file.removal(*changes_data)).collect(),
+            removes: removed.map(|(_, (file, changes_data))| file.removal(*changes_data)).collect(),
             adds: self.adds.values().cloned().collect(),
             change_files: self.change_files.clone(),
             txns: self.txns.values().cloned().collect(),

@@ -5,9 +5,11 @@ use std::sync::Arc;
 use levee_catalog::{Edit, Kind, TableEntry};
 use levee_delta::{Log, Operation, Snapshot};
 use levee_error::{Result, error};
+use levee_store::now_millis;
 use tempfile::TempDir;
 use tokio::sync::OwnedRwLockReadGuard;
 
+use crate::pins::Pin;
 use crate::{Draft, Table};
 
 /// A table that a transaction uses.
@@ -19,14 +21,17 @@ pub struct Participant {
     pub table: Arc<Table>,
     /// The pinned snapshot, and what the transaction has read and staged.
     pub draft: Draft,
-    pub(crate) _in_use: Option<Arc<()>>,
+    /// When the transaction first used it, in milliseconds.
+    pub(crate) since: i64,
+    /// Only in a transaction block.
+    pub(crate) pin: Option<Arc<Pin>>,
     pub(crate) no_vacuum: Option<Arc<OwnedRwLockReadGuard<()>>>,
     pub(crate) _temporary_folder: Option<Arc<TempDir>>,
 }
 
 impl Participant {
     pub(crate) fn new(entry: TableEntry, table: Arc<Table>, draft: Draft) -> Self {
-        Self { entry, table, draft, _in_use: None, no_vacuum: None, _temporary_folder: None }
+        Self { entry, table, draft, since: now_millis(), pin: None, no_vacuum: None, _temporary_folder: None }
     }
 
     /// The table's log, and the version that the transaction has pinned. Fails if the table has no version yet.
@@ -35,6 +40,15 @@ impl Participant {
         let until = if name.schema.is_temporary() { "as it is temporary" } else { "until this transaction commits" };
         let pinned = self.draft.base().ok_or_else(|| error!(VersionNotFound, "{name} has no version {until}."))?;
         Ok((self.table.log.clone(), pinned.clone()))
+    }
+
+    /// Call this before choosing files to rewrite or remove. The draft takes in what this server's compaction has done,
+    /// and that leaves its files alone until the transaction ends.
+    pub async fn block_compaction(&mut self) {
+        if let Some(pin) = &self.pin {
+            let compactions = self.table.pins.lock().await.freeze(pin);
+            compactions.iter().for_each(|(version, merges)| self.draft.adopt(*version, merges));
+        }
     }
 
     /// Keeps this server's VACUUM off the table until the transaction ends.

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use levee_catalog::Decision;
-use levee_delta::{Prepared, Snapshot, Version};
+use levee_delta::{Commit, Prepared, Snapshot, Version};
 use levee_error::{Class, Result, error};
 use levee_store::now_millis;
 use tokio::time::Instant;
@@ -95,7 +95,7 @@ impl Table {
     }
 
     /// An external table takes no part. A prepare in its log is another warehouse's, whose decision is not here.
-    async fn prepared(&self, latest: &Snapshot) -> Result<Option<Prepared>> {
+    pub(crate) async fn prepared(&self, latest: &Snapshot) -> Result<Option<Prepared>> {
         let Some(version) = latest.pending_prepare().filter(|_| !self.external) else { return Ok(None) };
         let missing =
             || error!(Corrupt, "Version {version}, a PREPARE, is missing from {}.", self.log.table.location());
@@ -114,11 +114,19 @@ impl Table {
             return Ok(known);
         }
         let decided = if let Decision::Committed(entry) = decision { Some(entry) } else { None };
-        for version in (prepared.version.0 + 1..=latest.version.0).map(Version).filter(|_| decided.is_some()) {
-            self.commit_at(version)
-                .await?
-                .map_or(Ok(()), |foreign| prepared.check_foreign_commit(version, &foreign))?;
+        let first = if decided.is_some() { Box::pin(self.make_way(prepared, latest)).await? } else { None };
+        self.put_resolution(latest, first.unwrap_or_else(|| prepared.resolution(decided, latest))).await
+    }
+
+    /// The commit that has to come before a publish, if other programs have written since the prepare and one has to.
+    async fn make_way(&self, prepared: &Prepared, latest: &Snapshot) -> Result<Option<Commit>> {
+        if latest.version == prepared.version {
+            return Ok(None);
         }
-        self.put_resolution(latest, prepared.resolution(decided, latest)).await
+        let mut foreign = Vec::new();
+        for version in (prepared.version.0 + 1..=latest.version.0).map(Version) {
+            foreign.extend(self.commit_at(version).await?);
+        }
+        prepared.make_way(&*self.snapshot_at(prepared.version, latest.version).await?, &foreign, latest)
     }
 }

@@ -7,7 +7,7 @@
 //! An absent entry proves that only if log clean-up cannot have deleted it. So a tip is *trusted* for a few minutes
 //! after it was last confirmed, and after that the log is listed again.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -16,9 +16,11 @@ use futures::{StreamExt, TryStreamExt};
 use levee_catalog::Journal;
 use levee_delta::{Checkpointer, Commit, Log, Snapshot, Version};
 use levee_error::{Class, Result, error};
+use levee_memory::Cached;
 use levee_store::now_millis;
 use parking_lot::Mutex;
 
+use crate::pins::Pins;
 use crate::queue::Queue;
 
 /// Log clean-up can delete the entry after a tip that has not been seen for long, and then its absence lies.
@@ -27,6 +29,9 @@ const MAX_TIP_AGE: Duration = Duration::from_secs(5 * 60);
 /// After this many entries, a remote log is listed. One at a time, a reader might never catch up with a busy writer.
 const MAX_PROBES: usize = 3;
 const RECENT_COMMITS: usize = 256;
+const RECENT_BYTES: usize = 16 << 20;
+/// What a table takes in memory before it has a column or a file.
+const HANDLE_BYTES: usize = 12 << 10;
 
 /// A server's handle on one Delta table: its cached snapshot and its committer.
 ///
@@ -54,9 +59,12 @@ pub struct Table {
     pub(crate) queue: Mutex<Queue>,
     /// Held by the job whose turn at the log it is.
     pub(crate) put_lock: Arc<tokio::sync::Mutex<()>>,
-    /// Each open transaction block that uses the table holds a clone.
-    pub(crate) open_blocks: tokio::sync::Mutex<Arc<()>>,
+    pub(crate) pins: tokio::sync::Mutex<Pins>,
+    /// The memory that the handle and its tip take.
+    pub(crate) memory: Cached,
     pub(crate) checkpointer: Arc<tokio::sync::Mutex<Checkpointer>>,
+    /// For each expression that was asked about, whether Levee has stored it.
+    authors: Mutex<HashMap<String, bool>>,
     /// Told whenever this server learns of a new version.
     pub(crate) new_version: tokio::sync::watch::Sender<()>,
 }
@@ -70,6 +78,7 @@ struct Tip {
     last_won: u64,
     /// The commits up to the snapshot's, for judging drafts, each with the snapshot before it.
     recent: VecDeque<(Arc<Snapshot>, Arc<Commit>)>,
+    recent_bytes: usize,
 }
 
 pub(crate) struct PutStart {
@@ -79,6 +88,8 @@ pub(crate) struct PutStart {
 
 impl Table {
     pub(crate) fn new(log: Log, journal: Arc<Journal>, external: bool) -> Arc<Self> {
+        let memory = Cached::default();
+        memory.set(HANDLE_BYTES);
         Arc::new(Self {
             log,
             vacuum_lock: Arc::default(),
@@ -87,16 +98,35 @@ impl Table {
             puts: AtomicU64::new(0),
             loading: Default::default(),
             queue: Mutex::default(),
-            open_blocks: Default::default(),
+            pins: Default::default(),
+            memory,
             checkpointer: Arc::default(),
             put_lock: Arc::default(),
             journal,
+            authors: Mutex::default(),
             new_version: Default::default(),
         })
     }
 
     /// The snapshot with every commit that was acknowledged before this call, by any writer.
-    pub(crate) async fn probe_tip(&self) -> Result<Arc<Snapshot>> {
+    pub(crate) async fn probe_tip(self: &Arc<Self>) -> Result<Arc<Snapshot>> {
+        match self.catch_up().await {
+            // The entries after the tip were erased, and a checkpoint has taken their place.
+            Err(gone) if gone.class == Class::VersionNotFound => {
+                self.forget_tip();
+                Box::pin(self.catch_up()).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// Has the next use load the table anew.
+    pub(crate) fn forget_tip(&self) {
+        self.tip.lock().take();
+        self.memory.set(HANDLE_BYTES);
+    }
+
+    async fn catch_up(self: &Arc<Self>) -> Result<Arc<Snapshot>> {
         let earlier_puts = self.puts.load(Ordering::SeqCst);
         let mut snapshot = self.trusted_tip().await?;
         for _ in 0..if self.log.table.is_local() { usize::MAX } else { MAX_PROBES } {
@@ -134,13 +164,21 @@ impl Table {
     }
 
     /// A snapshot whose next entry, if it is absent, was never written.
-    pub(crate) async fn trusted_tip(&self) -> Result<Arc<Snapshot>> {
+    pub(crate) async fn trusted_tip(self: &Arc<Self>) -> Result<Arc<Snapshot>> {
         if let Some((snapshot, true)) = self.cached() {
             if !self.external || self.log.contains_snapshot(&snapshot).await? {
                 return Ok(snapshot);
             }
-            self.tip.lock().take();
+            self.forget_tip();
         }
+        // In a task of its own, so that the lock's holder goes on even while the statement that asked does not.
+        let loading = tokio::spawn(self.clone().load());
+        loading
+            .await
+            .unwrap_or_else(|fault| Err(error!(Internal, "Cannot load {}: {fault}", self.log.table.location())))
+    }
+
+    async fn load(self: Arc<Self>) -> Result<Arc<Snapshot>> {
         let _loading = self.loading.lock().await;
         let confirmed = now_millis();
         match self.cached() {
@@ -154,10 +192,13 @@ impl Table {
             }
             _ => {}
         }
+        self.forget_tip();
         let snapshot = self.log.load().await?;
         let gone = || error!(FileNotFound, "There is no Delta log at {}.", self.log.table.location());
         let snapshot = Arc::new(snapshot.ok_or_else(gone)?);
-        *self.tip.lock() = Some(Tip { snapshot: snapshot.clone(), confirmed, last_won: 0, recent: VecDeque::new() });
+        *self.tip.lock() =
+            Some(Tip { snapshot: snapshot.clone(), confirmed, last_won: 0, recent: VecDeque::new(), recent_bytes: 0 });
+        self.memory.set(HANDLE_BYTES + snapshot.memory_size());
         Ok(snapshot)
     }
 
@@ -187,13 +228,28 @@ impl Table {
             .as_mut()
             .filter(|tip| tip.snapshot.version == before.version && tip.snapshot.id() == before.id())
         {
+            tip.recent_bytes += commit.memory_size();
             tip.recent.push_back((std::mem::replace(&mut tip.snapshot, after.clone()), Arc::new(commit)));
             self.new_version.send_replace(());
-            if tip.recent.len() > RECENT_COMMITS {
-                tip.recent.pop_front();
+            while (tip.recent.len() > RECENT_COMMITS || tip.recent_bytes > RECENT_BYTES)
+                && let Some((_, oldest)) = tip.recent.pop_front()
+            {
+                tip.recent_bytes -= oldest.memory_size();
             }
+            self.memory.set(HANDLE_BYTES + after.memory_size() + tip.recent_bytes);
         }
         Ok(after)
+    }
+
+    /// Whether the log shows that it was Levee that gave the table a CHECK or a default, which it has at a version.
+    pub async fn levee_stored(&self, expression: &str, at: Version) -> Result<bool> {
+        if let Some(known) = self.authors.lock().get(expression) {
+            return Ok(*known);
+        }
+        let by_levee =
+            self.log.levee_introduced(at, |table| table.expressions().any(|text| text == expression)).await?;
+        self.authors.lock().insert(expression.to_owned(), by_levee);
+        Ok(by_levee)
     }
 
     fn recent_commit(&self, is_wanted: impl Fn(Version) -> bool) -> Option<(Arc<Snapshot>, Arc<Commit>)> {

@@ -1,14 +1,14 @@
 //! A connection's temporary tables and views.
 //!
 //! Such a table is a draft that is never committed. Each transaction borrows the drafts, and hands them back if it
-//! commits. Their files lie in the machine's folder for temporary files, and go when the last draft does.
+//! commits. Their files lie in the server's temporary folder, and go when the last draft does.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use levee_catalog::{Edit, NameKey, Names, Oid};
-use levee_error::{Result, error};
-use levee_store::{Folder, parse_location};
+use levee_error::Result;
+use levee_store::{Folder, parse_location, temporary_file_error, temporary_folder};
 use tempfile::TempDir;
 
 use crate::Participant;
@@ -42,7 +42,6 @@ impl TemporaryTables {
 }
 
 pub(crate) fn new_folder() -> Result<(Folder, Arc<TempDir>)> {
-    let directory = TempDir::with_prefix("levee-");
-    let directory = directory.map_err(|cause| error!(Storage, "Cannot make a temporary folder: {cause}"))?;
+    let directory = TempDir::with_prefix_in("table-", temporary_folder()?).map_err(temporary_file_error)?;
     Ok((Folder::open(parse_location(&directory.path().to_string_lossy())?)?, Arc::new(directory)))
 }

@@ -18,6 +18,7 @@ use levee_schema::Isolation;
 use levee_store::now_millis;
 use uuid::Uuid;
 
+use crate::pins::Pin;
 use crate::{CatalogSnapshot, Draft, Participant, Table, TemporaryTables, Warehouse};
 
 /// How much a transaction covers, which decides who can retry it.
@@ -168,19 +169,12 @@ impl Transaction {
         if !self.participants_of(name).contains_key(&name.key()) {
             let entry = self.entry(name)?.clone();
             let table = self.warehouse.table(&entry)?;
-            let in_use =
-                if self.scope == TransactionScope::Block { Some(table.open_blocks.lock().await.clone()) } else { None };
-            let latest = match self.probed.iter().find(|(id, _)| *id == entry.id) {
-                Some((_, probed)) => Ok(probed.clone()),
-                None => Box::pin(table.probe_tip()).await,
-            };
             let horizon = *self.horizon.get_or_insert(self.names.position());
-            let pinned = async { Box::pin(table.apply_horizon(latest?, horizon)).await }
-                .await
-                .map_err(|cause| cause.adding(format_args!("The table is {name}.")))?;
+            let probed = self.probed.iter().find(|(id, _)| *id == entry.id).map(|(_, probed)| probed.clone());
+            let pinned = Box::pin(pin(&table, probed, horizon, self.scope)).await;
+            let (pinned, pin) = pinned.map_err(|cause| cause.adding(format_args!("The table is {name}.")))?;
             let draft = Draft::new(&table.log, Some(pinned), &self.user.name);
-            self.participants
-                .insert(name.key(), Participant { _in_use: in_use, ..Participant::new(entry, table, draft) });
+            self.participants.insert(name.key(), Participant { pin, ..Participant::new(entry, table, draft) });
         }
         self.participants_of(name).get_mut(&name.key()).ok_or_else(|| error!(Internal, "{name} was not pinned."))
     }
@@ -315,4 +309,27 @@ impl Transaction {
 
 async fn probe(id: Uuid, table: Arc<Table>, skips_probe: bool) -> Option<(Uuid, Arc<Snapshot>)> {
     Some((id, if skips_probe { table.trusted_tip().await } else { table.probe_tip().await }.ok()?))
+}
+
+/// The snapshot that a transaction gets. That of a block is made known to compaction.
+async fn pin(
+    table: &Arc<Table>,
+    probed: Option<Arc<Snapshot>>,
+    horizon: u64,
+    scope: TransactionScope,
+) -> Result<(Arc<Snapshot>, Option<Arc<Pin>>)> {
+    let latest = match probed {
+        Some(probed) => probed,
+        None => table.probe_tip().await?,
+    };
+    let mut pinned = table.apply_horizon(latest, horizon).await?;
+    if scope == TransactionScope::Statement {
+        return Ok((pinned, None));
+    }
+    let mut pins = table.pins.lock().await;
+    if pinned.version < pins.last_compaction {
+        pinned = Box::pin(table.apply_horizon(table.probe_tip().await?, horizon)).await?;
+    }
+    let pin = pins.add(&pinned);
+    Ok((pinned, Some(pin)))
 }

@@ -8,28 +8,52 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
 
 use levee_catalog::{Edit, Journal, Kind, Names, TableEntry};
 use levee_delta::Log;
 use levee_error::{Result, refuse};
-use levee_store::{Folder, LocationPolicy, now_millis, parse_location};
+use levee_memory::BUDGET;
+use levee_store::{Folder, LocationPolicy, parse_location};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
 use crate::Table;
 
-/// How long a dropped table's files stay, for the queries that are still reading them.
-const DROPPED_TABLE_RETENTION: Duration = Duration::from_secs(7 * 24 * 60 * 60);
-
-/// One server's view of a warehouse: the catalog, and a handle for each table that it has used.
+/// One server's view of a warehouse: the catalog, and a handle for each table that it has used lately.
 #[derive(Debug)]
 pub struct Warehouse {
-    folder: Folder,
+    pub(crate) folder: Folder,
     /// Where LOCATION may point.
     policy: Arc<LocationPolicy>,
     pub(crate) journal: Arc<Journal>,
-    tables: Mutex<HashMap<Uuid, Arc<Table>>>,
+    tables: Mutex<Handles>,
+}
+
+#[derive(Debug, Default)]
+struct Handles {
+    /// Each with the count at its last use.
+    by_id: HashMap<Uuid, (Arc<Table>, u64)>,
+    uses: u64,
+}
+
+impl Handles {
+    /// Takes out the longest unused tables, while the caches hold too much. One that anything still holds stays, so
+    /// that no table ever has two committers.
+    fn evict(&mut self) -> Vec<Arc<Table>> {
+        let mut excess = BUDGET.cache_excess();
+        if excess == 0 {
+            return Vec::new();
+        }
+        let idle = self.by_id.iter().filter(|(_, (table, _))| Arc::strong_count(table) == 1);
+        let mut idle: Vec<_> = idle.map(|(id, (_, used))| (*used, *id)).collect();
+        idle.sort_unstable();
+        let take = |(_, id)| {
+            let (table, _) = (excess > 0).then(|| self.by_id.remove(&id))??;
+            excess = excess.saturating_sub(table.memory.bytes());
+            Some(table)
+        };
+        idle.into_iter().map_while(take).collect()
+    }
 }
 
 impl Warehouse {
@@ -63,7 +87,7 @@ impl Warehouse {
         Ok(self.folder.sibling(url)?.with_policy(self.policy.clone()))
     }
 
-    fn managed_folder(&self, id: Uuid) -> Result<Folder> {
+    pub(crate) fn managed_folder(&self, id: Uuid) -> Result<Folder> {
         self.folder.child(&format!("tables/{id}"))
     }
 
@@ -85,34 +109,28 @@ impl Warehouse {
     ///
     /// Fails for a view, a table of files or a temporary table, and for a location that is no longer allowed.
     pub fn table(&self, entry: &TableEntry) -> Result<Arc<Table>> {
-        if let Some(table) = self.tables.lock().get(&entry.id) {
-            return Ok(table.clone());
-        }
-        let table = self.private_table(entry)?;
-        Ok(self.tables.lock().entry(entry.id).or_insert(table).clone())
+        let mut handles = self.tables.lock();
+        let table =
+            handles.by_id.get(&entry.id).map_or_else(|| self.private_table(entry), |(table, _)| Ok(table.clone()))?;
+        handles.uses += 1;
+        let now = handles.uses;
+        handles.by_id.insert(entry.id, (table.clone(), now));
+        let _evicted = handles.evict();
+        drop(handles);
+        Ok(table)
     }
 
     pub(crate) fn forget_dropped(&self, edits: &[Edit]) {
         for edit in edits {
             if let Edit::Drop(_, id) = edit {
-                self.tables.lock().remove(id);
+                self.tables.lock().by_id.remove(id);
             }
         }
     }
 
     pub(crate) async fn delete_managed(&self, id: Uuid) -> Result<()> {
         let folder = self.managed_folder(id)?;
-        folder.delete(folder.list().await?.into_iter().map(|file| file.location).collect()).await
-    }
-
-    /// Deletes the files of managed tables that were dropped a week ago or more.
-    pub async fn purge_dropped_tables(&self) -> Result<()> {
-        let age = |at: i64| Duration::from_millis(u64::try_from(now_millis() - at).unwrap_or(0));
-        let retired: Vec<_> = self.names().await?.retired().collect();
-        for (id, _) in retired.into_iter().filter(|(_, at)| age(*at) >= DROPPED_TABLE_RETENTION) {
-            self.delete_managed(id).await?;
-            self.journal.commit(&[Edit::Forget(id)]).await?;
-        }
-        Ok(())
+        folder.delete(folder.list().await?.into_iter().map(|file| file.location).collect()).await?;
+        folder.remove_unlisted(std::time::SystemTime::now()).await
     }
 }

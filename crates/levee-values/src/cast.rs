@@ -15,7 +15,7 @@ use levee_schema::Shape;
 
 use crate::parse::{parse, parse_decimal};
 use crate::parts::part_count;
-use crate::standard::standard;
+use crate::standard::{standard, whole_micros};
 use crate::text::render_all;
 use crate::time::{instant, rules, wall_clock};
 use crate::{Arrow, Style, render, reshape, value_type};
@@ -39,7 +39,9 @@ pub fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
 /// table says, whatever the file says.
 pub fn read_as(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     match (array.data_type(), to) {
-        (Timestamp(_, zone), Timestamp(..)) => relabel(&lossless(array, &Timestamp(Microsecond, zone.clone()))?, to),
+        (Timestamp(_, zone), Timestamp(..)) => {
+            relabel(&lossless(&whole_micros(array), &Timestamp(Microsecond, zone.clone()))?, to)
+        }
         (Float32, Float64) | (Binary, Utf8) => lossless(array, to),
         _ => cast(array, to),
     }

@@ -1,14 +1,18 @@
 //! Strings into values of a scalar type.
 
+use std::str::FromStr;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, PrimitiveArray, StringArray};
+use arrow::array::{ArrayRef, AsArray, BooleanArray, PrimitiveArray, StringArray};
 use arrow::datatypes::*;
 use levee_error::{Error, Result, error};
 
 use crate::interval::{Fields, parse_interval};
 use crate::time::{instant, parse_moment, parse_time, rules};
 use crate::{Arrow, value_type};
+
+/// An error shows so many characters of a value.
+const SHOWN: usize = 100;
 
 pub(crate) fn parse(strings: &StringArray, to: &DataType) -> Result<ArrayRef> {
     match to {
@@ -17,8 +21,8 @@ pub(crate) fn parse(strings: &StringArray, to: &DataType) -> Result<ArrayRef> {
         DataType::Int32 => each::<Int32Type>(strings, to, |text| text.parse().ok()),
         DataType::Int64 => each::<Int64Type>(strings, to, |text| text.parse().ok()),
         DataType::UInt32 => each::<UInt32Type>(strings, to, |text| text.parse().ok()),
-        DataType::Float32 => each::<Float32Type>(strings, to, |text| text.parse().ok()),
-        DataType::Float64 => each::<Float64Type>(strings, to, |text| text.parse().ok()),
+        DataType::Float32 => floats::<Float32Type>(strings, to, f32::is_infinite),
+        DataType::Float64 => floats::<Float64Type>(strings, to, f64::is_infinite),
         DataType::Decimal128(precision, scale) => {
             each::<Decimal128Type>(strings, to, |text| parse_decimal(text, *precision, *scale))
         }
@@ -54,8 +58,21 @@ fn each<T: ArrowPrimitiveType>(
     Ok(Arc::new(values.with_data_type(to.clone())))
 }
 
+/// Digits that are too many for the type would read as infinity.
+fn floats<T: ArrowPrimitiveType<Native: FromStr>>(
+    strings: &StringArray,
+    to: &DataType,
+    is_infinite: fn(T::Native) -> bool,
+) -> Result<ArrayRef> {
+    let values = each::<T>(strings, to, |text| text.parse().ok())?;
+    let infinite = values.as_primitive::<T>().values().iter().enumerate().filter(|(_, value)| is_infinite(**value));
+    match infinite.map(|(row, _)| strings.value(row)).find(|text| text.contains(|c: char| c.is_ascii_digit())) {
+        Some(text) => Err(error!(CastOverflow, "{text:.SHOWN$} is out of range for {}.", value_type(to)?)),
+        None => Ok(values),
+    }
+}
+
 fn invalid(text: &str, to: &DataType) -> Error {
-    const SHOWN: usize = 100;
     let shown: String = text.chars().take(SHOWN).collect();
     let name = value_type(to).map_or_else(|_| to.to_string(), |to| to.to_string());
     let refusal = error!(CastInvalidInput, "'{shown}' is not a value of type {name}.");

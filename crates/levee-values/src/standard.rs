@@ -6,6 +6,7 @@ use arrow::array::{ArrayRef, AsArray};
 use arrow::compute::{CastOptions, cast_with_options};
 use arrow::datatypes::{
     DataType, DurationMicrosecondType, IntervalMonthDayNano, IntervalMonthDayNanoType, TimeUnit::Microsecond,
+    TimestampMicrosecondType, TimestampNanosecondType,
 };
 use levee_error::{Result, error};
 
@@ -22,7 +23,14 @@ pub(crate) fn standard(array: &ArrayRef) -> Result<ArrayRef> {
         nested if nested.is_nested() => return Ok(array.clone()),
         other => value_type(other).map_or(DataType::Utf8, |own| arrow_type(&own, &Zone::utc())),
     };
-    converted(array, &to)
+    converted(&whole_micros(array), &to)
+}
+
+/// Timestamps in nanoseconds, rounded down to microseconds. Arrow would round those before 1970 up.
+pub(crate) fn whole_micros(array: &ArrayRef) -> ArrayRef {
+    let Some(nanos) = array.as_primitive_opt::<TimestampNanosecondType>() else { return array.clone() };
+    let micros = nanos.unary::<_, TimestampMicrosecondType>(|nanos| nanos.div_euclid(1000));
+    Arc::new(micros.with_timezone_opt(nanos.timezone()))
 }
 
 fn converted(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {

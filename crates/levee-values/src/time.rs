@@ -111,6 +111,15 @@ pub fn parse_moment(text: &str) -> Option<(NaiveDateTime, Option<Tz>)> {
     };
     let zone = match zone.trim() {
         "" => None,
+        // Offsets from before standard time have seconds, which no `Tz` can hold. They are taken off the time.
+        offset
+            if let Some((sign @ ("+" | "-"), digits)) = offset.split_at_checked(1)
+                && let Some([_, _, seconds @ 0..60]) = three_numbers(digits, 2, b':') =>
+        {
+            let seconds = TimeDelta::seconds(if sign == "+" { seconds.into() } else { -i64::from(seconds) });
+            let local = parse_date(date)?.and_time(time).checked_sub_signed(seconds)?;
+            return Some((local, Some(rules(offset.rsplit_once(':')?.0).ok()?)));
+        }
         name => Some(rules(&Zone::parse(name).ok()?.0).ok()?),
     };
     Some((parse_date(date)?.and_time(time), zone))

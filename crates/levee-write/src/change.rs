@@ -15,6 +15,7 @@ use futures::future::OptionFuture;
 use levee_data::{ChangeType, ChangeWriter, FileReader, FileWriter, Scratch, deleted_rows, write_deletion_vectors};
 use levee_delta::DataFile;
 use levee_error::{Class, Result, error};
+use levee_memory::Share;
 use levee_plan::{Assignment, Change, Effect, Repeats, RowRules, Rule, Unsupplied};
 use levee_query::{Interrupt, RowStream, Written};
 use levee_schema::Shape;
@@ -91,15 +92,16 @@ impl Changer {
     }
 
     /// Takes all the changes to some of the files.
-    pub(crate) async fn apply(&self, mut changes: RowStream<'_>, scratch: &Scratch) -> Result<Written> {
+    pub(crate) async fn apply(&self, mut changes: RowStream<'_>, scratch: &Scratch, memory: &Share) -> Result<Written> {
         let definition = &self.row_rules.definition;
         let mut applier = Applier {
             changer: self,
             schema: self.row_rules.schema.clone(),
-            reader: FileReader::of_all_columns(scratch.table().clone(), definition.clone(), self.zone.clone()),
-            writer: FileWriter::new(scratch.clone(), definition.clone()),
+            reader: FileReader::of_all_columns(scratch.table().clone(), definition.clone(), self.zone.clone())
+                .with_memory(memory),
+            writer: FileWriter::new(scratch.clone(), definition.clone(), memory),
             feed: (definition.properties.change_data_feed() && !self.only_inserts())
-                .then(|| ChangeWriter::new(scratch.clone(), definition)),
+                .then(|| ChangeWriter::new(scratch.clone(), definition, memory)),
             rewrites: !definition.properties.deletion_vectors(),
             scratch: scratch.clone(),
             touched: None,

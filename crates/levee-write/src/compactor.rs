@@ -1,7 +1,7 @@
 //! Automatic compaction: the one kind of version that Levee adds by itself.
 //!
 //! Only files of like size are merged, so a row is rewritten a few times in all, however long the table grows.
-//! It gives way to this server's open transactions, and so never makes one fail.
+//! It merges only what this server's open transactions can adopt, and so never makes one fail.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,10 +9,11 @@ use std::time::Duration;
 
 use levee_delta::{DataFile, Operation};
 use levee_error::Result;
+use levee_memory::Share;
 use levee_txn::{Draft, Table, TableChange};
 use parking_lot::Mutex;
 
-use crate::optimize::{by_partition, is_small, rewrite};
+use crate::optimize::{Rewriter, by_partition, is_small};
 
 const MANY: usize = 50;
 /// Files are of like size within this factor.
@@ -43,7 +44,7 @@ impl Compactor {
                 }
                 match compact(&table).await {
                     Ok(Turn::Done) => {}
-                    Ok(Turn::GaveWay) => {
+                    Ok(Turn::Unfinished) => {
                         compactor.upgrade().iter().for_each(|compactor| compactor.consider(table.clone()))
                     }
                     Err(cause) => tracing::info!(table = key, %cause, "automatic compaction was dropped"),
@@ -65,27 +66,38 @@ impl Compactor {
 
 enum Turn {
     Done,
-    GaveWay,
+    /// Transactions may have held some files back, or merged files may be many in their turn.
+    Unfinished,
 }
 
 async fn compact(table: &Arc<Table>) -> Result<Turn> {
-    if table.is_in_use().await {
-        return Ok(Turn::GaveWay);
-    }
     let _no_vacuum = table.vacuum_lock.read().await;
     let snapshot = table.cached_snapshot();
     let Some(snapshot) = snapshot.filter(|snapshot| snapshot.definition.properties.auto_compact()) else {
         return Ok(Turn::Done);
     };
     let small = snapshot.files().into_iter().filter(|file| is_small(file, &snapshot.definition)).collect();
-    let groups = by_partition(small, &snapshot.definition)?;
-    let (mut draft, mut swaps) = (Draft::new(&table.log, Some(snapshot), "levee"), Vec::new());
-    for files in groups.into_iter().filter_map(of_like_size) {
-        swaps.push(rewrite(files, &draft.scratch, &draft.definition()).await?);
+    let mut due = by_partition(small, &snapshot.definition)?;
+    due.retain(|files| of_like_size(files.clone()).is_some());
+    if due.is_empty() {
+        return Ok(Turn::Done);
     }
-    let operation = Some(Operation::new("OPTIMIZE").with_parameter("auto", true));
-    draft.stage(TableChange { swaps, operation, ..TableChange::default() }).await?;
-    Ok(if draft.is_empty() || table.commit_if_unused(draft).await? { Turn::Done } else { Turn::GaveWay })
+    let draft = Draft::new(&table.log, Some(snapshot), "levee");
+    let rewriter = Rewriter { scratch: &draft.scratch, definition: &draft.definition(), memory: &Share::queued() };
+    let mut swaps = Vec::new();
+    for partition in due {
+        for files in table.mergeable(partition).await.into_iter().filter_map(of_like_size) {
+            swaps.push(rewriter.merge(files).await?);
+        }
+    }
+    // Files that do not get fewer would be merged again and again.
+    if swaps.iter().any(|swap| swap.added.len() >= swap.removed.len()) {
+        return Ok(Turn::Done);
+    } else if !swaps.is_empty() {
+        let operation = Some(Operation::new("OPTIMIZE").with_parameter("auto", true));
+        table.commit_compaction(draft, TableChange { swaps, operation, ..TableChange::default() }).await?;
+    }
+    Ok(Turn::Unfinished)
 }
 
 /// The smallest files of like size, if there are many.

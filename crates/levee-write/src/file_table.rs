@@ -15,9 +15,11 @@ pub async fn add_file(FileInsert { table, folder, options, load }: FileInsert, e
     }
     let (loader, input) = Loader::of(load);
     let (mut encoder, mut count) = (Encoder::new(&options, loader.rules.schema.clone())?, 0);
+    let mut memory = executor.memory.reservation();
     let mut rows = loader.rows(input, None, executor).await?;
     while let Some(batch) = rows.try_next().await? {
-        encoder.write(&batch)?;
+        executor.memory.admit(batch.get_array_memory_size()).await?;
+        memory.try_grow(encoder.write(&batch)?.saturating_sub(memory.bytes()), "the new file")?;
         count += batch.num_rows() as u64;
     }
     if count > 0 {

@@ -29,4 +29,4 @@ pub use file_table::add_file;
 pub use job::Counts;
 pub use run::{Product, run};
 pub use sink::read_sink;
-pub use versions::vacuum;
+pub use versions::{erase, vacuum};

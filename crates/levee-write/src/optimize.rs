@@ -8,6 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use levee_data::{FileReader, Scratch, partitions};
 use levee_delta::DataFile;
 use levee_error::Result;
+use levee_memory::Share;
 use levee_query::functions::ZOrder;
 use levee_query::{DeltaTable, Planned, RowStream};
 use levee_schema::Definition;
@@ -34,16 +35,57 @@ pub(crate) fn is_small(file: &DataFile, definition: &Definition) -> bool {
     file.size() < definition.properties.target_file_size() / 2
 }
 
-/// Puts the live rows of one partition's files in as few new ones as the target size allows.
-pub(crate) async fn rewrite(files: Files, scratch: &Scratch, definition: &Arc<Definition>) -> Result<Swap> {
-    let reader = FileReader::of_all_columns(scratch.table().clone(), definition.clone(), Zone::utc());
-    let opening: Vec<_> = files.iter().map(|file| reader.read(file)).collect();
-    let rows = stream::iter(opening).buffered(FILES_AT_ONCE).try_flatten().map_ok(|rows| rows.batch).boxed();
-    moved(files.clone(), rows, scratch, definition).await
+/// Moves a table's rows to new files.
+pub(crate) struct Rewriter<'a> {
+    pub scratch: &'a Scratch,
+    pub definition: &'a Arc<Definition>,
+    pub memory: &'a Share,
 }
 
-async fn moved(removed: Files, rows: RowStream<'_>, scratch: &Scratch, definition: &Arc<Definition>) -> Result<Swap> {
-    Ok(Swap { removed, added: write_files(rows, scratch, definition).await?.added, rows: DataChange::None })
+impl Rewriter<'_> {
+    fn reader(&self) -> FileReader {
+        FileReader::of_all_columns(self.scratch.table().clone(), self.definition.clone(), Zone::utc())
+            .with_memory(self.memory)
+    }
+
+    /// Puts the live rows of one partition's files in as few new ones as the target size allows.
+    pub(crate) async fn merge(&self, files: Files) -> Result<Swap> {
+        let reader = self.reader();
+        let open = |file| {
+            let reader = reader.clone();
+            async move { reader.read(&file).await }
+        };
+        let rows =
+            stream::iter(files.clone()).map(open).buffered(FILES_AT_ONCE).try_flatten().map_ok(|rows| rows.batch);
+        self.replace(files, rows.boxed()).await
+    }
+
+    async fn replace(&self, removed: Files, rows: RowStream<'_>) -> Result<Swap> {
+        let added = write_files(rows, self.scratch, self.definition, self.memory).await?.added;
+        Ok(Swap { removed, added, rows: DataChange::None })
+    }
+
+    /// Rewrites those of the files that hold a deleted row or a dropped column.
+    pub(crate) async fn purge(&self, files: Files) -> Result<Vec<Swap>> {
+        let reader = self.reader();
+        let mut swaps = Vec::new();
+        for files in by_partition(files, self.definition)? {
+            let mut tainted = Vec::new();
+            for file in files {
+                if file.has_deletion_vector() || reader.holds_dropped_data(&file).await? {
+                    tainted.push(file);
+                }
+            }
+            swaps.push(self.merge(tainted).await?);
+        }
+        Ok(swaps)
+    }
+}
+
+impl Job<'_> {
+    pub(crate) fn rewriter<'a>(&'a self, definition: &'a Arc<Definition>) -> Rewriter<'a> {
+        Rewriter { scratch: &self.scratch, definition, memory: &self.executor.memory }
+    }
 }
 
 pub(crate) async fn optimize(job: &Job<'_>, table: DeltaTable, keys: &[Expr]) -> Result<Vec<Swap>> {
@@ -55,23 +97,8 @@ pub(crate) async fn optimize(job: &Job<'_>, table: DeltaTable, keys: &[Expr]) ->
         }
         files.retain(|file| file.has_deletion_vector() || is_small(file, &table.definition));
         if files.len() > 1 || files.iter().any(|file| file.has_deletion_vector()) {
-            swaps.push(rewrite(files, &job.scratch, &table.definition).await?);
+            swaps.push(job.rewriter(&table.definition).merge(files).await?);
         }
-    }
-    Ok(swaps)
-}
-
-pub(crate) async fn purge(job: &Job<'_>, table: DeltaTable) -> Result<Vec<Swap>> {
-    let (reader, mut swaps) =
-        (FileReader::of_all_columns(table.folder, table.definition.clone(), Zone::utc()), Vec::new());
-    for files in by_partition(table.files.to_vec(), &table.definition)? {
-        let mut tainted = Vec::new();
-        for file in files {
-            if file.has_deletion_vector() || reader.holds_dropped_data(&file).await? {
-                tainted.push(file);
-            }
-        }
-        swaps.push(rewrite(tainted, &job.scratch, &table.definition).await?);
     }
     Ok(swaps)
 }
@@ -89,5 +116,5 @@ async fn cluster(job: &Job<'_>, table: DeltaTable, keys: &[Expr]) -> Result<Swap
     }
     let sorted =
         rows.sort([order.key(keys.to_vec()).sort(true, true)]).and_then(LogicalPlanBuilder::build).classified()?;
-    moved(files, job.executor.run(&sorted).await?, &job.scratch, &definition).await
+    job.rewriter(&definition).replace(files, job.executor.run(&sorted).await?).await
 }

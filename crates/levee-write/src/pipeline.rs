@@ -14,6 +14,7 @@ use arrow::datatypes::Schema;
 use futures::TryStreamExt;
 use levee_data::{FileWriter, Scratch};
 use levee_error::{Class, Error, Result, error};
+use levee_memory::Share;
 use levee_plan::{Assignment, Check, RowRules, Supply, Unsupplied};
 use levee_query::{RowStream, Written};
 use levee_schema::{ColumnPath, Definition, Field};
@@ -88,8 +89,9 @@ pub(crate) async fn write_files(
     mut rows: RowStream<'_>,
     scratch: &Scratch,
     definition: &Arc<Definition>,
+    memory: &Share,
 ) -> Result<Written> {
-    let (mut writer, mut inserted) = (FileWriter::new(scratch.clone(), definition.clone()), 0);
+    let (mut writer, mut inserted) = (FileWriter::new(scratch.clone(), definition.clone(), memory), 0);
     while let Some(batch) = rows.try_next().await? {
         writer.write(&batch).await?;
         inserted += batch.num_rows() as u64;

@@ -3,23 +3,23 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use levee_error::{Result, error};
+use levee_error::Result;
+use levee_memory::{Reservation, Share};
 use parking_lot::Mutex;
 
-const MAX_BYTES: usize = 1 << 30;
-
-/// The rows so far, and their size.
-#[derive(Clone, Default)]
-pub(crate) struct Returned(Arc<Mutex<(Vec<RecordBatch>, usize)>>);
+/// The rows so far, and the memory that they take.
+#[derive(Clone)]
+pub(crate) struct Returned(Arc<Mutex<(Vec<RecordBatch>, Reservation)>>);
 
 impl Returned {
+    pub(crate) fn new(memory: &Share) -> Self {
+        Self(Arc::new(Mutex::new((Vec::new(), memory.reservation()))))
+    }
+
     pub(crate) fn keep(&self, rows: &RecordBatch) -> Result<()> {
-        let (batches, bytes) = &mut *self.0.lock();
-        *bytes += rows.get_array_memory_size();
-        if *bytes > MAX_BYTES {
-            return Err(error!(LimitExceeded, "RETURNING holds its rows in memory, and these are over 1 GiB.")
-                .with_hint("Write fewer rows at a time, or read them afterwards."));
-        }
+        let (batches, memory) = &mut *self.0.lock();
+        let kept = memory.try_grow(rows.get_array_memory_size(), "rows for RETURNING");
+        kept.map_err(|full| full.with_hint("Write fewer rows at a time, or read them afterwards."))?;
         batches.push(rows.clone());
         Ok(())
     }

@@ -38,7 +38,11 @@ pub async fn run(
     keeps_rows: bool,
 ) -> Result<Product> {
     let Write { target, sets_definition, creates: _, replaced, work, app_versions, operation, metrics } = write;
-    let job = Job { executor, scratch: table.draft.scratch.clone(), returned: keeps_rows.then(Returned::default) };
+    let returned = keeps_rows.then(|| Returned::new(&executor.memory));
+    let job = Job { executor, scratch: table.draft.scratch.clone(), returned };
+    if sets_definition {
+        table.block_compaction().await;
+    }
     let (mut counts, mut added) = (Counts::default(), Vec::new());
     let mut change =
         TableChange { definition: sets_definition.then(|| target.new.clone()), app_versions, ..TableChange::default() };
@@ -54,7 +58,9 @@ pub async fn run(
         }
         Work::Change(rules) => (change.swaps, counts) = Box::pin(apply(&job, *rules, &table.draft)).await?,
         Work::Optimize(files, keys) => change.swaps = Box::pin(optimize::optimize(&job, files, &keys)).await?,
-        Work::Purge(files) => change.swaps = Box::pin(optimize::purge(&job, files)).await?,
+        Work::Purge(files) => {
+            change.swaps = Box::pin(job.rewriter(&files.definition).purge(files.files.to_vec())).await?
+        }
         Work::Restore(old) => change = Box::pin(versions::restore(table, &old)).await?,
     }
     Box::pin(make_way(&mut change, replaced, added, (&mut table.draft, &target.new), executor)).await?;

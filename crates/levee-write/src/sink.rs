@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use futures::StreamExt;
 use levee_data::Scratch;
 use levee_error::{Result, error};
+use levee_memory::Share;
 use levee_query::{RowStream, Sink, Written};
 use levee_store::Folder;
 use serde::{Deserialize, Serialize};
@@ -42,12 +43,13 @@ impl Sink for TableSink {
         if let Writer::Change(changer) = &self.1 { changer.order() } else { &[] }
     }
 
-    async fn write(&self, rows: RowStream<'static>, scratch: &Scratch) -> Result<Written> {
+    async fn write(&self, rows: RowStream<'static>, scratch: &Scratch, memory: &Share) -> Result<Written> {
         match &self.1 {
             Writer::Load(loader) => {
-                write_files(rows.map(|rows| loader.make(&rows?)).boxed(), scratch, &loader.rules.definition).await
+                write_files(rows.map(|rows| loader.make(&rows?)).boxed(), scratch, &loader.rules.definition, memory)
+                    .await
             }
-            Writer::Change(changer) => changer.apply(rows, scratch).await,
+            Writer::Change(changer) => changer.apply(rows, scratch, memory).await,
         }
     }
 }

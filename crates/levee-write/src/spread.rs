@@ -42,7 +42,13 @@ impl Job<'_> {
                 Ok((Written { inserted: only.num_rows() as u64, ..Written::default() }, Some(only.clone())))
             }
             _ => Ok((
-                write_files(stream::iter(first).map(Ok).chain(rows).boxed(), &self.scratch, &definition).await?,
+                write_files(
+                    stream::iter(first).map(Ok).chain(rows).boxed(),
+                    &self.scratch,
+                    &definition,
+                    &self.executor.memory,
+                )
+                .await?,
                 None,
             )),
         }
@@ -63,7 +69,7 @@ impl Job<'_> {
         };
         match self.on_workers(&parts, Writer::Change(changer.clone())).await? {
             Some(written) => Ok(written),
-            None => changer.apply(self.executor.run(&whole).await?, &self.scratch).await,
+            None => changer.apply(self.executor.run(&whole).await?, &self.scratch, &self.executor.memory).await,
         }
     }
 

@@ -26,6 +26,7 @@ pub(crate) fn run(settings: Settings) -> Result<(), String> {
     let outcome = runtime.block_on(serve(settings));
     // Whatever still runs was never acknowledged.
     runtime.shutdown_background();
+    levee_store::remove_temporary_folder();
     outcome
 }
 

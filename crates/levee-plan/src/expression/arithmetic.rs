@@ -39,6 +39,32 @@ impl Binder<'_> {
         Ok(self.apply(Operation::Arithmetic(operator), operands, result))
     }
 
+    /// `/`, which for two integers means what the dialect says.
+    pub(super) fn divide(&mut self, left: Typed, right: Typed) -> Result<Typed> {
+        let is_whole = |value: &Typed| value.data_type.integer_digits().is_some() || value.is_untyped();
+        let is_exact = self.lexical.dialect.divides_exactly && is_whole(&left) && is_whole(&right);
+        let left = if is_exact { self.cast(left, &DataType::Double)? } else { left };
+        self.arithmetic(left, Arithmetic::Divide, right)
+    }
+
+    /// `DIV`: the quotient without its fraction, as a BIGINT.
+    pub(super) fn divide_whole(&mut self, left: Typed, right: Typed) -> Result<Typed> {
+        if let Some(other) =
+            [&left, &right].into_iter().find(|value| !value.is_untyped() && value.data_type.digits().is_none())
+        {
+            refuse!(TypeMismatch, "DIV takes integers and decimals, not {}.", other.data_type);
+        }
+        let left =
+            if matches!(left.data_type, DataType::Decimal(..)) { left } else { self.cast(left, &DataType::Long)? };
+        let quotient = self.once(vec![left, right], |binder, operands| {
+            let [left, right] = [0, 1].map(|at| operands[at].clone());
+            let rest = binder.arithmetic(left.clone(), Arithmetic::Modulo, right.clone())?;
+            let multiple = binder.arithmetic(left, Arithmetic::Subtract, rest)?;
+            binder.arithmetic(multiple, Arithmetic::Divide, right)
+        })?;
+        self.cast(quotient, &DataType::Long)
+    }
+
     /// Nothing if the operator does not take these types.
     fn temporal(&mut self, left: Typed, operator: Arithmetic, right: Typed) -> Result<Option<Typed>> {
         use Arithmetic::*;

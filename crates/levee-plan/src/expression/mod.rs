@@ -13,3 +13,4 @@ mod syntax;
 
 pub(crate) use case::when;
 pub(crate) use column::dotted_name;
+pub(crate) use operator::unqualified;

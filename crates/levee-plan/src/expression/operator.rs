@@ -23,7 +23,7 @@ pub(super) enum Matching {
 }
 
 /// The operator that `OPERATOR(pg_catalog.~)` names, or any other as it is.
-pub(super) fn unqualified(operator: &BinaryOperator) -> Result<BinaryOperator> {
+pub(crate) fn unqualified(operator: &BinaryOperator) -> Result<BinaryOperator> {
     use BinaryOperator::*;
     let PGCustomBinaryOperator(name) = operator else { return Ok(operator.clone()) };
     let sign = match &name[..] {
@@ -68,7 +68,8 @@ impl Binder<'_> {
             Plus => self.arithmetic(left, Arithmetic::Add, right),
             Minus => self.arithmetic(left, Arithmetic::Subtract, right),
             Multiply => self.arithmetic(left, Arithmetic::Multiply, right),
-            Divide => self.arithmetic(left, Arithmetic::Divide, right),
+            Divide => self.divide(left, right),
+            MyIntegerDivide => self.divide_whole(left, right),
             Modulo => self.arithmetic(left, Arithmetic::Modulo, right),
             PGExp => self.call("power", vec![left, right]),
             StringConcat => self.concatenate(left, right),

@@ -127,6 +127,10 @@ impl Binder<'_> {
             Sql::Extract { field, syntax: _, expr } => {
                 let unit = if let DateTimeField::Custom(name) = field { name.value.clone() } else { field.to_string() };
                 let value = self.expression(expr)?;
+                if self.lexical.dialect.has_databricks_functions && ["dow", "dayofweek"].contains(&fold(&unit).as_str())
+                {
+                    return self.call("dayofweek", vec![value]);
+                }
                 self.call("extract", vec![Typed::text(&unit), value])
             }
             Sql::Ceil { expr, field } => check_plain(field).and_then(|()| self.call_written("ceil", [&**expr])),

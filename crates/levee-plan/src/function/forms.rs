@@ -51,6 +51,10 @@ impl Binder<'_> {
                 let (branches, _) = self.unify(arguments.split_off(1), Text::Yields)?;
                 self.choose(vec![arguments.remove(0).expr], branches)
             }
+            "strict_concat" => {
+                let first = if arguments.len() == 1 { Typed::text("") } else { arguments.remove(0) };
+                arguments.into_iter().try_fold(first, |left, right| self.concatenate(left, right))
+            }
             "nullif" => self.null_if(arguments),
             "greatest" | "least" => self.outermost(name, arguments),
             "ceil" | "floor" => self.whole(name, arguments.remove(0)),

@@ -17,5 +17,5 @@ mod window;
 
 pub(crate) use call::{function_name, plain_arguments};
 pub(crate) use library::aggregate_call;
-pub(crate) use registry::find_function;
 pub use registry::{Function, FunctionKind, functions};
+pub(crate) use registry::{find_databricks_function, find_function};

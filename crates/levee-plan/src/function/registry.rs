@@ -56,6 +56,8 @@ const FILES: [(&str, FunctionKind, &str); 10] = [
     ("The connection and the catalog", FunctionKind::Scalar, include_str!("list/system.txt")),
 ];
 
+const DATABRICKS: &str = include_str!("list/databricks.txt");
+
 impl Function {
     fn read(text: &'static str, topic: &'static str, kind: FunctionKind) -> Option<Self> {
         let mut lines = text.lines().map(str::trim);
@@ -99,13 +101,21 @@ pub(crate) fn find_function(name: &str) -> Result<&'static Function> {
     })
 }
 
+/// Databricks's function of a name, where that is not the one of [`find_function`].
+pub(crate) fn find_databricks_function(name: &str) -> Option<&'static Function> {
+    static OWN: LazyLock<Vec<Function>> = LazyLock::new(|| {
+        entries(DATABRICKS).filter_map(|entry| Function::read(entry, "", FunctionKind::Scalar)).collect()
+    });
+    OWN.iter().find(|function| function.names.contains(&name))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
     #[test]
     fn every_entry_is_read_and_no_name_has_two() {
-        for (topic, kind, file) in FILES {
+        for (topic, kind, file) in FILES.into_iter().chain([("", FunctionKind::Scalar, DATABRICKS)]) {
             for entry in entries(file) {
                 assert!(Function::read(entry, topic, kind).is_some_and(|read| !read.overloads.is_empty()), "{entry}");
             }

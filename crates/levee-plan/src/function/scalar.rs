@@ -5,7 +5,7 @@ use levee_error::{Result, error};
 use levee_schema::DataType;
 
 use super::overload::Resolved;
-use super::registry::find_function;
+use super::registry::{find_databricks_function, find_function};
 use super::signature::Implementation;
 use crate::binder::{Binder, Lexical};
 use crate::scope::{Clause, Construct};
@@ -14,7 +14,9 @@ use crate::typed::Typed;
 impl Binder<'_> {
     /// A call of the scalar function with this name. For a generator, the array of its rows.
     pub(crate) fn call(&mut self, name: &str, arguments: Vec<Typed>) -> Result<Typed> {
-        let Resolved { signature, arguments, result } = self.resolve(name, find_function(name)?, arguments)?;
+        let own = self.lexical.dialect.has_databricks_functions.then(|| find_databricks_function(name)).flatten();
+        let function = own.map_or_else(|| find_function(name), Ok)?;
+        let Resolved { signature, arguments, result } = self.resolve(name, function, arguments)?;
         let declared = || result.clone().ok_or_else(|| error!(Internal, "The function `{name}` has no result type."));
         let value = match &signature.implementation {
             Implementation::Library(name) => self.library_call(name, arguments, result.clone())?,
@@ -26,7 +28,7 @@ impl Binder<'_> {
                     .as_ref()
                     .map_err(Clone::clone)?;
                 self.once(arguments, |binder, arguments| {
-                    let lexical = Lexical { arguments, ..Lexical::new(binder.lexical.dialect, None) };
+                    let lexical = Lexical { arguments, ..Lexical::new(binder.lexical.dialect.of_definitions(), None) };
                     binder.apart(lexical, |binder| {
                         binder.in_scope(Vec::new(), Clause::SELECT, |binder| binder.expression(definition))
                     })

@@ -17,6 +17,9 @@ use crate::function::{FunctionKind, find_function};
 use crate::plans::{Output, extend, one_row, project, unnest};
 use crate::typed::{Column, Relation, Typed};
 
+/// A guess at the size of a row that a query makes of each number of a series.
+const SERIES_ROW_BYTES: usize = 32;
+
 impl Binder<'_> {
     pub(super) fn function_rows(
         &mut self,
@@ -77,6 +80,14 @@ impl Binder<'_> {
         if bounds.get(2) == Some(&lit(0_i64)) {
             refuse!(InvalidValue, "The step of a series cannot be zero.");
         }
+        let numbers: Vec<_> = bounds.iter().filter_map(|bound| bound.as_literal()?.clone().try_into().ok()).collect();
+        let length = match numbers[..] {
+            [last] => i64::unsigned_abs(last),
+            [first, last] => i64::abs_diff(first, last),
+            [first, last, step] => i64::abs_diff(first, last) / step.unsigned_abs(),
+            _ => 0,
+        };
+        self.executor.memory.expect(usize::try_from(length).unwrap_or(usize::MAX).saturating_mul(SERIES_ROW_BYTES));
         let function =
             library().table_functions().get(name).ok_or_else(|| error!(Internal, "The library has no `{name}`."))?;
         let series =

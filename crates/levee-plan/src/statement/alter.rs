@@ -70,7 +70,8 @@ impl Binder<'_> {
             if let Alteration::AddKey(key) = alteration {
                 *key = self.resolved_key(key, (&target.table, oid), &target.new)?;
             }
-            target.new = Arc::new(target.new.altered(alteration, &dependencies(&target.new)?, &name, self.notices)?);
+            let altered = target.new.altered(alteration, &dependencies(&target.new)?, &name, self.notices)?;
+            target.new = Arc::new(self.respelled(altered, &target.new)?);
         }
         // A constraint that cannot be run must not stand in the way of dropping it.
         if !alterations.iter().all(|alteration| matches!(alteration, Alteration::DropConstraint { .. })) {

@@ -27,7 +27,7 @@ const ORIGIN: [Provenance; 2] = [Provenance::File, Provenance::Line];
 
 impl Binder<'_> {
     pub(super) fn copy_from(&mut self, table: &Name, listed: &[String]) -> Result<Action> {
-        let target = self.target(table)?;
+        let target = self.append_target(table)?;
         let (all, name) = (&target.old.columns, target.table.to_string());
         let column = |listed: &String| {
             find_field(all, listed).map(|at| all[at].plain()).ok_or_else(|| no_column(listed, all, &name))
@@ -51,7 +51,7 @@ impl Binder<'_> {
 
     /// `counts` are the columns of its result.
     pub(super) fn copy_into(&mut self, copy: &CopyInto, counts: &[Field]) -> Result<(Action, Tag)> {
-        let mut target = self.target(&copy.table).map_err(|cause| {
+        let mut target = self.append_target(&copy.table).map_err(|cause| {
             cause
                 .reclassify(Class::TableNotFound, Class::CopyIntoNoTable)
                 .reclassify(Class::DeltaOnly, Class::CopyIntoTargetFormat)

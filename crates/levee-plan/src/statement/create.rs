@@ -100,7 +100,7 @@ impl Binder<'_> {
             let key = self.resolved_key(key, (&table, oid), &new)?;
             new = new.altered(&Alteration::AddKey(key), &[], &name, self.notices)?;
         }
-        let new = Arc::new(new);
+        let new = Arc::new(self.respelled(new, &Definition::default())?);
         self.validate_expressions(&new)?;
 
         let operation = Operation::new(match (&creates, &rows) {

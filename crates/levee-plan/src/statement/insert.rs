@@ -34,8 +34,8 @@ impl Binder<'_> {
         if let Some(action) = self.insert_into_files(insert)? {
             return Ok(action);
         }
-        let mut target = self.target(&insert.table)?;
         let replaces = insert.overwrite || insert.replace_where.is_some();
+        let mut target = if replaces { self.target(&insert.table) } else { self.append_target(&insert.table) }?;
         let presets = self.presets(insert, &target)?;
         if replaces && target.old.properties.append_only() {
             refuse!(AppendOnly, "The table is append-only (delta.appendOnly), so its rows cannot be replaced.");

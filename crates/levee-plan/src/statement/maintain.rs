@@ -18,7 +18,7 @@ impl Binder<'_> {
         let target = self.target(table)?;
         if target.table.schema.is_temporary() {
             refuse!(WrongObjectType, "{} is temporary, and has no versions or files to maintain.", target.table);
-        } else if matches!(task, Maintenance::Vacuum { .. } | Maintenance::Restore(_)) {
+        } else if matches!(task, Maintenance::Vacuum { .. } | Maintenance::Erase | Maintenance::Restore(_)) {
             self.access(&target.table, Privilege::Administer);
         }
         let (work, operation, tag) = match task {
@@ -28,6 +28,7 @@ impl Binder<'_> {
                     Tag::plain("VACUUM"),
                 ));
             }
+            Maintenance::Erase => return Ok((Action::Erase(target.table), Tag::plain("REORG"))),
             Maintenance::Optimize { condition, zorder } => {
                 let (files, row) = (self.partitions_where(&target, condition.as_ref())?, one_row(&target.old));
                 let key = |path| check_zorder(path, &target.old).and_then(|()| Ok(self.value_at(&row, path)?.expr));

@@ -19,6 +19,8 @@ mod naming;
 mod options;
 mod result;
 mod rules;
+mod spark;
+mod stored;
 mod target;
 mod values;
 mod view;

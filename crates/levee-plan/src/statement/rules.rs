@@ -14,7 +14,6 @@ use levee_sql::parse_stored;
 use levee_values::{arrow_schema, cast, enforce_limits};
 
 use crate::binder::{Binder, Lexical};
-use crate::dialect::Dialect;
 use crate::rows::{Assignment, Check, RowRules, Supply, Unsupplied};
 use crate::scope::{Clause, Namespace};
 use crate::typed::{Column, ColumnId, Typed};
@@ -31,7 +30,8 @@ pub(super) fn one_row(table: &Definition) -> Namespace {
 impl Binder<'_> {
     fn stored_expression(&mut self, text: &str, row: Namespace, clause: Clause) -> Result<Typed> {
         let written = parse_stored(text)?;
-        self.apart(Lexical::new(Dialect::STORED, None), |binder| {
+        let dialect = self.dialect_of_stored(text, &written)?;
+        self.apart(Lexical::new(dialect, None), |binder| {
             binder.in_scope(vec![row], clause, |binder| binder.expression(&written))
         })
     }

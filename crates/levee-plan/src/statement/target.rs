@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use levee_catalog::TableName;
+use futures::FutureExt;
+use levee_catalog::{Kind, TableName};
 use levee_error::{Notice, Result, refuse};
 use levee_schema::{ChangeKind, DataType, Definition, Dependency, Field, diff};
 use levee_sql::{Name, mentioned_paths, parse_stored};
@@ -40,9 +41,18 @@ impl Binder<'_> {
 
     /// Starts a statement that writes to a table. As yet it changes nothing in the definition.
     pub(super) fn target(&mut self, name: &Name) -> Result<Redefinition> {
-        let Participant { entry, draft, .. } = self.delta_table(name)?;
+        let interrupt = self.executor.interrupt.clone();
+        interrupt.wait_for(self.delta_table(name)?.block_compaction().map(Ok))?;
+        self.append_target(name)
+    }
+
+    /// The same for a statement that only adds rows, and so leaves the table's files to compaction.
+    pub(super) fn append_target(&mut self, name: &Name) -> Result<Redefinition> {
+        let Participant { entry, table, draft, .. } = self.delta_table(name)?;
         draft.check_writable()?;
         let target = Redefinition { table: entry.name.clone(), old: draft.definition(), new: draft.definition() };
+        self.external_target =
+            draft.base().filter(|_| entry.kind != Kind::Managed).map(|base| (table.clone(), base.version));
         self.access(&target.table, Privilege::Write);
         Ok(target)
     }

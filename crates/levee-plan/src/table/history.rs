@@ -37,6 +37,7 @@ impl Binder<'_> {
         let Some(point) = self.point(written, Some(matches!(moment, Moment::Version(_))))? else {
             return Ok((log, (*latest).clone()));
         };
+        self.wait(self.executor.memory.admit(latest.memory_size()))?;
         let snapshot = self
             .wait(async { log.load_version(version_at(&log, point, latest.version).await?, latest.version).await })?;
         Ok((log, snapshot))

@@ -21,6 +21,7 @@ use datafusion_proto::bytes::{
     physical_plan_from_bytes_with_extension_codec, physical_plan_to_bytes_with_extension_codec,
 };
 use levee_cluster::{Cluster, HeaderMap, Members, Port};
+use levee_memory::Share;
 use levee_store::Folder;
 use tokio_util::sync::CancellationToken;
 
@@ -28,6 +29,7 @@ use super::codec::{Codec, Environment};
 use super::sink::{Sink, SinkExec, SinkReader, unusable};
 use crate::compute::threads;
 use crate::functions::library;
+use crate::memory::Pool;
 use crate::scan::{AlwaysDivide, Scan};
 use crate::stoppable::stoppable;
 use crate::{DeltaTable, FileSet};
@@ -61,7 +63,10 @@ impl Spreader {
     ) -> levee_error::Result<Self> {
         let (cluster, min_bytes) = (Cluster::join(&options, &warehouse.location()), options.min_bytes);
         let prepare = move |session: SessionStateBuilder, headers: &HeaderMap, abandoned| {
-            let session = session.with_runtime_env(memory.clone()).with_distributed_user_codec(Codec::new(read_sink));
+            // A task never waits for a turn here, since its other parts may hold theirs elsewhere.
+            let session = session
+                .with_runtime_env(Pool::environment(&memory, Share::unqueued()))
+                .with_distributed_user_codec(Codec::new(read_sink));
             let mut state = session.build();
             register_library(&mut state)?;
             let header = headers.get(Environment::HEADER).map_or(&[][..], |header| header.as_bytes());

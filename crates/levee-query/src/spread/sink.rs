@@ -20,9 +20,11 @@ use datafusion::physical_plan::{DisplayAs, DisplayFormatType, ExecutionPlan, Par
 use futures::{StreamExt, stream};
 use levee_data::Scratch;
 use levee_delta::DataFile;
+use levee_memory::Share;
 use levee_store::Folder;
 use serde::{Deserialize, Serialize};
 
+use crate::memory::Pool;
 use crate::{Planned, RowStream, external};
 
 pub(super) fn unusable(cause: impl std::fmt::Display) -> DataFusionError {
@@ -42,7 +44,7 @@ pub trait Sink: Send + Sync {
     fn order(&self) -> &[usize];
 
     /// Writes one part of the rows to new files.
-    async fn write(&self, rows: RowStream<'static>, scratch: &Scratch) -> levee_error::Result<Written>;
+    async fn write(&self, rows: RowStream<'static>, scratch: &Scratch, memory: &Share) -> levee_error::Result<Written>;
 }
 
 /// Makes a sink from its description, on a worker.
@@ -157,11 +159,12 @@ impl ExecutionPlan for SinkExec {
     }
 
     fn execute(&self, part: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
+        let memory = Pool::share_of(&context);
         let (rows, sink, schema) =
             (self.input.execute(part, context)?.map(Planned::classified), self.sink.clone(), self.schema());
         let report = async move {
             let scratch = Scratch::new(sink.folder().clone());
-            let written = sink.write(rows.boxed(), &scratch).await.map_err(external)?;
+            let written = sink.write(rows.boxed(), &scratch, &memory).await.map_err(external)?;
             let report = serde_json::to_string(&(written, scratch.hand_over())).map_err(unusable)?;
             Ok(RecordBatch::try_new(schema, vec![Arc::new(LargeStringArray::from(vec![report]))])?)
         };

@@ -69,6 +69,8 @@ pub enum Maintenance {
         /// Which partitions to work on. `None` means all.
         condition: Option<Expr>,
     },
+    /// `REORG TABLE table APPLY (ERASE)`
+    Erase,
     /// `VACUUM table [RETAIN n HOURS] [DRY RUN]`
     Vacuum {
         /// How long an unused file is kept. `None` leaves that to the table's properties.

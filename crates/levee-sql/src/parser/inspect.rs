@@ -69,6 +69,12 @@ impl Cursor {
     pub(super) fn reorg(&mut self) -> Result<Statement> {
         self.eat_before_name("TABLE");
         let (table, condition) = (self.name()?, self.after("WHERE", Self::expression)?);
+        if self.eat("APPLY ( ERASE )") {
+            if condition.is_some() {
+                levee_error::refuse!(Unsupported, "ERASE takes no WHERE, since it erases the past of the whole table.");
+            }
+            return maintain(table, Maintenance::Erase);
+        }
         self.expect("APPLY ( PURGE )")?;
         maintain(table, Maintenance::Purge { condition })
     }

@@ -110,7 +110,7 @@ pub(crate) async fn read(draft: &mut Draft) -> Result<Vec<Row>> {
 /// Stages all the table's rows, and `more`, in one new file.
 async fn rewrite(draft: &mut Draft, more: Option<Row>) -> Result<()> {
     let rows: Vec<_> = read(draft).await?.into_iter().chain(more).collect();
-    let mut writer = FileWriter::new(draft.scratch.clone(), draft.definition());
+    let mut writer = FileWriter::new(draft.scratch.clone(), draft.definition(), &levee_memory::Share::unqueued());
     writer.write(&batch(&draft.definition(), &rows)).await?;
     let (old, new) = (draft.snapshot().await?.files(), writer.finish().await?);
     more.iter().for_each(|_| draft.reads.record_everything());

@@ -1,0 +1,61 @@
+//! Casts to types that Spark names otherwise, or lacks.
+
+use arrow::array::{Array, AsArray};
+use levee_error::Result;
+use levee_query::Planned;
+use levee_schema::DataType;
+use levee_sql::tree::{self, ExactNumberInfo, Expr as Sql, TimezoneInfo, Value};
+use levee_values::{Style, render};
+
+use super::template::{as_text, call, filled, no_spelling, text};
+use crate::binder::Binder;
+
+pub(super) fn is_sparks_type(written: &tree::DataType) -> bool {
+    use tree::DataType::*;
+    match written {
+        Numeric(digits) => *digits != ExactNumberInfo::None,
+        Boolean | TinyInt(None) | SmallInt(None) | Int(None) | Integer(None) | BigInt(None) | Real | Decimal(_)
+        | Dec(_) => true,
+        Float(ExactNumberInfo::None) | Double(_) | String(None) | Binary(None) | Date | TimestampNtz(None) => true,
+        _ => matches!(written, Timestamp(None, TimezoneInfo::None) | Interval { fields: None, precision: None }),
+    }
+}
+
+fn is_only_levees(data_type: &DataType) -> bool {
+    use DataType::*;
+    matches!(data_type, Oid | Time | Json | Jsonb | Reg(_) | Vector(_))
+}
+
+impl Binder<'_> {
+    pub(super) fn cast_spelling(&mut self, value: &Sql, to: &DataType, word: &str) -> Result<Sql> {
+        let is_literal = as_text(value).is_some();
+        match to {
+            DataType::Json | DataType::Jsonb if is_literal => Ok(value.clone()),
+            DataType::Varchar(length)
+                if as_text(value).is_some_and(|text| text.chars().count() <= *length as usize) =>
+            {
+                Ok(value.clone())
+            }
+            DataType::Varchar(length) => filled(&format!("left({word}($1 AS STRING), {length})"), &[value]),
+            DataType::Char(length) => filled(&format!("rpad({word}($1 AS STRING), {length})"), &[value]),
+            // Spark does not read `{1,2}`.
+            DataType::Array(element) if is_literal && !element.data_type.is_nested() => {
+                let written = self.expression(value)?;
+                let array =
+                    self.cast(written, to).and_then(|array| self.evaluate_now(&array))?.to_array().classified()?;
+                let items = array.as_list::<i32>().value(0);
+                let item = |row| {
+                    if items.is_null(row) {
+                        Ok(Sql::value(Value::Null))
+                    } else {
+                        render(&items, row, Style::Cast).map(|item| text(&item))
+                    }
+                };
+                let items = (0..items.len()).map(item).collect::<Result<Vec<_>>>()?;
+                filled(&format!("CAST($1 AS {:#})", to.plain()), &[&call("array", &items.iter().collect::<Vec<_>>())?])
+            }
+            _ if to.contains(&is_only_levees) => Err(no_spelling(&format_args!("a cast to {to}"))),
+            _ => filled(&format!("{word}($1 AS {:#})", to.plain()), &[value]),
+        }
+    }
+}

@@ -1,0 +1,182 @@
+//! The walk over an expression, and the spelling of its operators and subscripts.
+
+use std::ops::ControlFlow;
+
+use levee_error::Result;
+use levee_schema::DataType;
+use levee_sql::cast_type;
+use levee_sql::tree::{
+    self, AccessExpr, Array, BinaryOperator, Expr as Sql, Subscript, TimezoneInfo, TypedString, UnaryOperator, Value,
+    visit_expressions_mut,
+};
+
+use super::calls::field_spelling;
+use super::casts::is_sparks_type;
+use super::patterns::pattern_spelling;
+use super::template::{arguments, as_count, as_text, call, enclosed, filled, no_spelling};
+use crate::binder::Binder;
+use crate::expression::unqualified;
+
+impl Binder<'_> {
+    /// The expression must bind in the innermost scope. Its value goes to something of the `wanted` type.
+    pub(crate) fn spark_spelling(&mut self, mut whole: Sql, wanted: &DataType) -> Result<Sql> {
+        if wanted.element().is_some() && as_text(&whole).is_some() {
+            return self.cast_spelling(&whole, wanted, "CAST");
+        }
+        let outcome = visit_expressions_mut(&mut whole, |part| match self.part_spelling(part) {
+            Ok(respelled) => {
+                respelled.into_iter().for_each(|respelled| *part = respelled);
+                ControlFlow::Continue(())
+            }
+            Err(cause) => ControlFlow::Break(cause),
+        });
+        outcome.break_value().map_or(Ok(whole), Err)
+    }
+
+    pub(super) fn type_of(&mut self, part: &Sql) -> Result<DataType> {
+        self.expression(part).map(|value| value.data_type)
+    }
+
+    /// Nothing if the part is right as it is. Those inside it are.
+    fn part_spelling(&mut self, part: &Sql) -> Result<Option<Sql>> {
+        let respelled = match part {
+            Sql::BinaryOp { left, op, right } => return self.operator_spelling(part, left, &unqualified(op)?, right),
+            Sql::UnaryOp { op: UnaryOperator::PGAbs, expr } => call("abs", &[expr]),
+            Sql::UnaryOp { op: UnaryOperator::PGSquareRoot, expr } => call("sqrt", &[expr]),
+            Sql::UnaryOp { op: UnaryOperator::PGCubeRoot, expr } => call("cbrt", &[expr]),
+            Sql::Function(function) => return self.call_spelling(function),
+            Sql::Array(Array { elem, .. }) => call("array", &elem.iter().collect::<Vec<_>>()),
+            Sql::Collate { expr, .. } => Ok((**expr).clone()),
+            Sql::Value(literal) if let Value::Number(digits, long) = &literal.value => {
+                Ok(Sql::value(Value::Number(digits.replace('_', ""), *long)))
+            }
+            Sql::Cast { kind, expr, data_type, array, .. } if *array || !is_sparks_type(data_type) => {
+                let to = if *array { DataType::array(cast_type(data_type)?) } else { cast_type(data_type)? };
+                self.cast_spelling(expr, &to, if *kind == tree::CastKind::Cast { "CAST" } else { "TRY_CAST" })
+            }
+            Sql::TypedString(TypedString { data_type, value, .. }) => match data_type {
+                tree::DataType::Date
+                | tree::DataType::Timestamp(None, TimezoneInfo::None)
+                | tree::DataType::TimestampNtz(None) => return Ok(None),
+                other => self.cast_spelling(&Sql::Value(value.clone()), &cast_type(other)?, "CAST"),
+            },
+            Sql::AnyOp { left, compare_op: BinaryOperator::Eq, right, .. } => membership(left, right, false),
+            Sql::AllOp { left, compare_op: BinaryOperator::NotEq, right } => membership(left, right, true),
+            Sql::AnyOp { .. } | Sql::AllOp { .. } => Err(no_spelling(part)),
+            Sql::CompoundFieldAccess { root, access_chain } => self.access_spelling(root, access_chain),
+            Sql::AtTimeZone { timestamp, time_zone } if self.type_of(part)? == DataType::TimestampNtz => {
+                call("convert_timezone", &[time_zone, timestamp])
+            }
+            Sql::AtTimeZone { .. } => Err(no_spelling(part)),
+            Sql::Extract { field, expr, .. } => return field_spelling(&field.to_string(), expr),
+            Sql::Substring { substring_from, substring_for, .. } => {
+                // They differ where a position is below 1, or a length below 0.
+                let starts_inside = substring_from.as_deref().is_some_and(|from| as_count(from) > Some(0));
+                let is_plain =
+                    starts_inside && substring_for.as_deref().is_none_or(|length| as_count(length).is_some());
+                return if is_plain { Ok(None) } else { Err(no_spelling(part)) };
+            }
+            _ => return Ok(None),
+        };
+        respelled.map(Some)
+    }
+
+    fn operator_spelling(
+        &mut self,
+        whole: &Sql,
+        left: &Sql,
+        operator: &BinaryOperator,
+        right: &Sql,
+    ) -> Result<Option<Sql>> {
+        use BinaryOperator::*;
+        let template = match operator {
+            Divide => match self.type_of(whole)? {
+                DataType::Long => "$1 DIV $2",
+                // A DOUBLE holds such a quotient closely enough, and engines without DIV read this too.
+                whole if whole.integer_digits().is_some() => &format!("CAST($1 / $2 AS {whole:#})"),
+                _ => return Ok(None),
+            },
+            Minus if self.type_of(left)? == DataType::Date && self.type_of(whole)? == DataType::Long => {
+                "datediff($1, $2)"
+            }
+            PGExp => "power($1, $2)",
+            PGStartsWith => "startswith($1, $2)",
+            PGBitwiseShiftLeft => "shiftleft($1, $2)",
+            PGBitwiseShiftRight => "shiftright($1, $2)",
+            BitwiseXor | PGBitwiseXor => "(($1 | $2) - ($1 & $2))",
+            // Their precedence differs, so their operands get parentheses.
+            StringConcat if matches!(left, Sql::BinaryOp { op: StringConcat, .. }) => {
+                return Ok(Some(Sql::BinaryOp {
+                    left: left.clone().into(),
+                    op: StringConcat,
+                    right: enclosed(right).into(),
+                }));
+            }
+            StringConcat | BitwiseAnd | BitwiseOr => &format!("$1 {operator} $2"),
+            PGLikeMatch => "$1 LIKE $2",
+            PGNotLikeMatch => "$1 NOT LIKE $2",
+            PGILikeMatch => "$1 ILIKE $2",
+            PGNotILikeMatch => "$1 NOT ILIKE $2",
+            PGRegexMatch | PGRegexIMatch | PGRegexNotMatch | PGRegexNotIMatch => {
+                let pattern = pattern_spelling(right, matches!(operator, PGRegexIMatch | PGRegexNotIMatch))?;
+                let template =
+                    if matches!(operator, PGRegexMatch | PGRegexIMatch) { "$1 RLIKE $2" } else { "$1 NOT RLIKE $2" };
+                return filled(template, &[left, &pattern]).map(Some);
+            }
+            PGOverlap => "arrays_overlap(array_compact($1), array_compact($2))",
+            ArrowAt => "(size(array_except($1, array_compact($2))) = 0)",
+            AtArrow => "(size(array_except($2, array_compact($1))) = 0)",
+            _ => {
+                return Ok(Some(Sql::BinaryOp {
+                    left: left.clone().into(),
+                    op: operator.clone(),
+                    right: right.clone().into(),
+                }));
+            }
+        };
+        filled(template, &[left, right]).map(Some)
+    }
+
+    fn access_spelling(&mut self, root: &Sql, chain: &[AccessExpr]) -> Result<Sql> {
+        let joined = |root: &Sql, steps: &[AccessExpr]| match steps {
+            [] => root.clone(),
+            _ => Sql::CompoundFieldAccess { root: root.clone().into(), access_chain: steps.to_vec() },
+        };
+        let mut root = root.clone();
+        let mut steps = Vec::new();
+        for step in chain {
+            let so_far = joined(&root, &steps);
+            match step {
+                AccessExpr::Subscript(Subscript::Index { index })
+                    if self.type_of(&so_far)?.element().is_some() && as_text(index).is_none() =>
+                {
+                    let template = if as_count(index) > Some(0) {
+                        "try_element_at($1, $2)"
+                    } else {
+                        "try_element_at($1, nullif($2, 0))"
+                    };
+                    root = filled(template, &[&so_far, index])?;
+                    steps.clear();
+                }
+                AccessExpr::Subscript(Subscript::Slice { .. }) => return Err(no_spelling(&"a slice")),
+                _ => steps.push(step.clone()),
+            }
+        }
+        Ok(joined(&root, &steps))
+    }
+}
+
+/// `= ANY (array)`, or its negation `<> ALL (array)`.
+fn membership(value: &Sql, array: &Sql, negated: bool) -> Result<Sql> {
+    match array {
+        Sql::Nested(inner) => membership(value, inner, negated),
+        Sql::Function(list)
+            if list.name.to_string() == "array"
+                && let Some(items) = arguments(list).filter(|items| !items.is_empty()) =>
+        {
+            Ok(Sql::InList { expr: enclosed(value).into(), list: items.into_iter().cloned().collect(), negated })
+        }
+        _ if as_text(array).is_some() => Err(no_spelling(&format_args!("the array {array} without a cast"))),
+        _ => filled(if negated { "(NOT array_contains($1, $2))" } else { "array_contains($1, $2)" }, &[array, value]),
+    }
+}

@@ -1,0 +1,33 @@
+//! Regular expressions, which Spark reads as Java does.
+
+use levee_error::Result;
+use levee_sql::tree::Expr as Sql;
+
+use super::template::{as_text, filled, no_spelling, text};
+
+/// Postgres's classes of characters, as they stand within brackets in any regular expression.
+const CLASSES: [(&str, &str); 7] = [
+    ("[:alnum:]", "a-zA-Z0-9"),
+    ("[:alpha:]", "a-zA-Z"),
+    ("[:digit:]", "0-9"),
+    ("[:lower:]", "a-z"),
+    ("[:space:]", "\\s"),
+    ("[:upper:]", "A-Z"),
+    ("[:xdigit:]", "0-9a-fA-F"),
+];
+
+/// A regular expression of Postgres's as one of Java's.
+pub(super) fn pattern_spelling(pattern: &Sql, ignores_case: bool) -> Result<Sql> {
+    let flags = if ignores_case { "(?iu)" } else { "" };
+    let Some(written) = as_text(pattern) else {
+        return if ignores_case { filled("($1 || $2)", &[&text(flags), pattern]) } else { Ok(pattern.clone()) };
+    };
+    let plain = CLASSES.iter().fold(written, |plain, (class, members)| plain.replace(class, members));
+    let unescaped = plain.replace("\\\\", "");
+    if let Some(own) =
+        ["[[:", "[[.", "[[=", ":]]", "\\m", "\\M", "\\y", "\\Y"].into_iter().find(|own| unescaped.contains(own))
+    {
+        return Err(no_spelling(&format_args!("`{own}` in a regular expression")));
+    }
+    Ok(text(&format!("{flags}{plain}")))
+}

@@ -1,0 +1,96 @@
+//! What the CHECKs and defaults in a table's log mean.
+//!
+//! Other engines evaluate them as Spark does, where `7 / 2` is 3.5 and `a[1]` is the second element. So Levee stores
+//! only text that means the same to both, which `spark/` makes. Text that means two things has one of two
+//! authors: another program, or a Levee that stored what its client wrote. It keeps the meaning that it had for its
+//! author. A managed table's are Levee's, and for an external table the log tells.
+
+use std::ops::ControlFlow;
+
+use levee_error::{Result, error, refuse};
+use levee_schema::{DataType, Definition, Properties, fold};
+use levee_sql::tree::{AccessExpr, BinaryOperator, Expr as Sql, visit_expressions};
+use levee_sql::{parse_stored, to_stored};
+
+use super::rules::one_row;
+use crate::binder::{Binder, Lexical};
+use crate::dialect::Dialect;
+use crate::function::find_databricks_function;
+use crate::scope::{Clause, Namespace};
+
+impl Binder<'_> {
+    pub(super) fn dialect_of_stored(&self, text: &str, written: &Sql) -> Result<Dialect> {
+        let Some((table, version)) = &self.external_target else { return Ok(Dialect::STORED) };
+        if !has_part(written, may_differ) || self.wait(table.levee_stored(text, *version))? {
+            return Ok(Dialect::STORED);
+        } else if has_part(written, parses_otherwise) {
+            refuse!(Unsupported, "Levee cannot read `^`, or unlike bit operators without parentheses, as Spark does.");
+        }
+        Ok(Dialect::SPARK)
+    }
+
+    /// A definition with each expression that `old` lacks in the spelling that all engines read alike.
+    ///
+    /// One that does not bind is left as it is, for the check of the whole definition to refuse.
+    pub(super) fn respelled(&mut self, mut new: Definition, old: &Definition) -> Result<Definition> {
+        let is_new = |text: &str| old.expressions().all(|known| known != text);
+        let checks: Vec<_> = new
+            .properties
+            .checks()
+            .filter(|(_, text)| is_new(text))
+            .map(|(name, text)| (Properties::check_key(name), text.to_owned()))
+            .collect();
+        for (key, text) in checks {
+            let text = self.respell(&text, one_row(&new), Clause::CHECK, &DataType::Boolean)?;
+            new.properties.0.insert(key, text);
+        }
+        for column in &mut new.columns {
+            if let Some(text) = column.default().filter(|text| is_new(text)) {
+                let text = self.respell(text, Namespace::default(), Clause::DEFAULT, &column.data_type)?;
+                column.set_default(Some(&text));
+            }
+        }
+        Ok(new)
+    }
+
+    fn respell(&mut self, text: &str, row: Namespace, clause: Clause, wanted: &DataType) -> Result<String> {
+        let written = parse_stored(text)?;
+        let respelled = self.apart(Lexical::new(Dialect::STORED, None), |binder| {
+            binder.in_scope(vec![row], clause, |binder| match binder.expression(&written) {
+                Ok(_) => binder.spark_spelling(written.clone(), wanted),
+                Err(_) => Ok(written.clone()),
+            })
+        });
+        respelled.map(to_stored).map_err(|cause| {
+            error!(Unsupported, "{text} cannot be stored with the table: {}", cause.message)
+                .with_detail("Other programs evaluate a table's constraints and defaults too, as Spark SQL.")
+        })
+    }
+}
+
+fn has_part(expression: &Sql, test: fn(&Sql) -> bool) -> bool {
+    visit_expressions(expression, |part| if test(part) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+        .is_break()
+}
+
+/// Whether the two dialects may give this part different meanings.
+fn may_differ(part: &Sql) -> bool {
+    match part {
+        Sql::BinaryOp { op: BinaryOperator::Divide, .. } | Sql::Substring { .. } | Sql::Extract { .. } => true,
+        Sql::CompoundFieldAccess { access_chain, .. } => {
+            access_chain.iter().any(|step| matches!(step, AccessExpr::Subscript(_)))
+        }
+        Sql::Function(call) => find_databricks_function(&fold(&call.name.to_string())).is_some(),
+        _ => parses_otherwise(part),
+    }
+}
+
+/// To Spark `^` is XOR, and each bit operator has a precedence of its own.
+fn parses_otherwise(part: &Sql) -> bool {
+    use BinaryOperator::*;
+    let of_bits = |operator: &BinaryOperator| {
+        matches!(operator, BitwiseAnd | BitwiseOr | PGBitwiseShiftLeft | PGBitwiseShiftRight)
+    };
+    let Sql::BinaryOp { left, op, .. } = part else { return false };
+    *op == PGExp || matches!(&**left, Sql::BinaryOp { op: inner, .. } if of_bits(op) && of_bits(inner) && inner != op)
+}
