@@ -1,12 +1,11 @@
 //! Three workers on one warehouse, with every plan spread however little it reads.
 
-use std::io::{Read, Write};
 use std::process::Command;
 use std::sync::Arc;
 
 use tokio_postgres::NoTls;
 
-use crate::harness::{Client, Server, eventually, files_under, free_port, levee_serve};
+use crate::harness::{Client, Server, eventually, files_under, free_port, levee_serve, metric};
 
 /// A coordinator that is no worker, and the ports of its metrics and then of each worker's.
 struct Cluster {
@@ -45,13 +44,6 @@ impl Cluster {
             .await;
         client
     }
-}
-
-fn metric(port: u16, name: &str) -> u64 {
-    let (mut server, mut text) = (std::net::TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
-    server.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
-    server.read_to_string(&mut text).unwrap();
-    text.lines().find_map(|line| line.strip_prefix(&format!("levee_{name} "))).unwrap().parse().unwrap()
 }
 
 #[tokio::test]

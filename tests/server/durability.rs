@@ -104,21 +104,39 @@ async fn the_catalog_comes_back_from_its_checkpoint() {
 }
 
 #[tokio::test]
-async fn a_merge_larger_than_memory_spills() {
-    let server = Server::with_flags(&["--memory-limit-mb", "24"]);
-    let client = server.connect().await;
-    let rows = "SELECT value AS id, repeat(md5(value::text), 8) AS pad FROM generate_series";
-    client
-        .run_all(&[
-            &format!("CREATE TABLE t AS {rows}(1, 200000) value"),
-            &format!("CREATE TABLE s AS {rows}(100001, 300000) value"),
-        ])
-        .await;
-    let merge = "MERGE INTO t USING s ON t.id = s.id AND t.pad = s.pad \
-                 WHEN MATCHED THEN UPDATE SET pad = upper(s.pad) WHEN NOT MATCHED THEN INSERT *";
-    assert_eq!(client.inner.execute(merge, &[]).await.unwrap(), 200_000);
-    assert_eq!(
-        client.run("SELECT count(*), min(id) FROM t WHERE pad = upper(pad) AND id > 100000").await,
-        ["100000 100001"]
-    );
+async fn of_two_serializable_transactions_that_each_write_what_the_other_has_read_one_fails() {
+    let one = Server::start();
+    let other = one.twin();
+    let (first, second) = (one.connect().await, other.connect().await);
+    first.run_all(&["CREATE TABLE a (id INT)", "CREATE TABLE b (id INT)"]).await;
+    let skew = async |begin: &str, condition: &str| {
+        first.run_all(&[begin, &format!("SELECT count(*) FROM a WHERE {condition}"), "INSERT INTO b VALUES (1)"]).await;
+        second
+            .run_all(&[begin, &format!("SELECT count(*) FROM b WHERE {condition}"), "INSERT INTO a VALUES (1)"])
+            .await;
+        first.run("COMMIT").await;
+        second.inner.batch_execute("COMMIT").await.map_err(|lost| lost.code().unwrap().code().to_owned())
+    };
+    assert_eq!(skew("BEGIN ISOLATION LEVEL SERIALIZABLE", "id = 1").await, Err("40001".to_owned()));
+    assert_eq!(first.run("DESCRIBE HISTORY a").await.len(), 1, "neither the reader nor the loser has added a version");
+    assert_eq!(skew("BEGIN ISOLATION LEVEL SERIALIZABLE", "id = 2").await, Ok(()));
+    assert_eq!(skew("BEGIN", "id = 1").await, Ok(()));
+}
+
+#[tokio::test]
+async fn keys_are_listed_while_their_tables_are_not_cached() {
+    let mut server = Server::start();
+    let tables = [
+        "CREATE TABLE parent (id INT PRIMARY KEY)",
+        "CREATE TABLE child (id INT PRIMARY KEY, up INT REFERENCES parent)",
+    ];
+    server.connect().await.run_all(&tables).await;
+    for _ in 0..5 {
+        server.crash_and_restart();
+        let client = server.connect().await;
+        client.run("SET statement_timeout = '20s'").await;
+        let join = "SELECT conname, indkey FROM pg_constraint c JOIN pg_index i ON i.indexrelid = c.conindid \
+                    WHERE c.conrelid = 'child'::regclass ORDER BY 1";
+        assert_eq!(client.run(join).await, ["child_pkey 1", "child_up_fkey 1"]);
+    }
 }

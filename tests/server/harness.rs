@@ -1,6 +1,6 @@
 //! A real `levee` process, and clients of it.
 
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
@@ -175,4 +175,21 @@ pub(crate) async fn eventually(what: &str, mut holds: impl AsyncFnMut() -> bool)
         tokio::time::sleep(Duration::from_millis(20)).await;
     }
     panic!("never happened: {what}");
+}
+
+pub(crate) fn backdate(path: &Path, days: u64) {
+    std::fs::File::options()
+        .write(true)
+        .open(path)
+        .unwrap()
+        .set_modified(std::time::SystemTime::now() - Duration::from_secs(days * 86_400))
+        .unwrap();
+}
+
+/// The value of `levee_<name>` on a server's HTTP port.
+pub(crate) fn metric(port: u16, name: &str) -> u64 {
+    let (mut server, mut text) = (std::net::TcpStream::connect(("127.0.0.1", port)).unwrap(), String::new());
+    server.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    server.read_to_string(&mut text).unwrap();
+    text.lines().find_map(|line| line.strip_prefix(&format!("levee_{name} "))).unwrap().parse().unwrap()
 }

@@ -89,3 +89,60 @@ async fn a_checkpoint_alone_rebuilds_the_table_for_both_readers() {
     let removal = std::fs::read_to_string(log.join(format!("{:020}.json", 5))).unwrap();
     assert!(removal.contains(r#"":null},"size""#), "{removal}");
 }
+
+#[tokio::test]
+async fn a_widened_partition_column_reads_back() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client
+        .run_all(&[
+            "CREATE TABLE t (id INT, day DATE, n INT) PARTITIONED BY (day, n) TBLPROPERTIES ('delta.enableTypeWidening' = 'true')",
+            "INSERT INTO t VALUES (1, '2020-01-01', 5), (2, '2020-01-02', 6)",
+            "BEGIN",
+            "ALTER TABLE t ALTER COLUMN day TYPE TIMESTAMP_NTZ, ALTER COLUMN n TYPE DECIMAL(12,2)",
+            "DELETE FROM t WHERE id = 2",
+            "COMMIT",
+        ])
+        .await;
+    assert_eq!(read(&client.location("t").await).await.1, [json!({"id": 1, "day": "2020-01-01T00:00:00", "n": 5.0})]);
+}
+
+#[tokio::test]
+async fn each_codec_and_a_checkpoint_with_typed_statistics_read_back() {
+    let server = Server::start();
+    let client = server.connect().await;
+    for (codec, version) in [("none", "1.0.0"), ("gzip", "2.12.0"), ("lz4_raw", "1.0.0"), ("ZSTD", "2.12.0")] {
+        let properties = format!(
+            "'delta.parquet.compression.codec' = '{codec}', 'delta.parquet.format.version' = '{version}', \
+             'delta.checkpoint.writeStatsAsStruct' = 'true', 'delta.checkpoint.writeStatsAsJson' = 'false', \
+             'delta.checkpointInterval' = '1'"
+        );
+        let columns = "p DATE, n DECIMAL(30,2), at TIMESTAMP, s STRUCT<a: STRING, b: BINARY>";
+        client
+            .run(&format!("CREATE TABLE {codec}_t ({columns}) PARTITIONED BY (p) TBLPROPERTIES ({properties})"))
+            .await;
+        let row = |day, n| {
+            format!("('2026-01-0{day}', {n}, '2026-01-0{day} 01:02:03.456789', named_struct('a', 'x{day}', 'b', NULL))")
+        };
+        client
+            .run(&format!(
+                "INSERT INTO {codec}_t VALUES {}, {}",
+                row(1, "1234567890123456789012345678.91"),
+                row(2, "1")
+            ))
+            .await;
+        let table = client.location(&format!("{codec}_t")).await;
+        eventually("a checkpoint", async || table.join("_delta_log/_last_checkpoint").exists()).await;
+        assert_eq!(read(&table).await.1.len(), 2);
+        let fresh = server.twin();
+        let fresh = fresh.connect().await;
+        for condition in ["n = 1234567890123456789012345678.91", "at = '2026-01-01 01:02:03.456789'", "s.a = 'x1'"] {
+            let query = format!("SELECT p FROM {codec}_t WHERE {condition}");
+            assert_eq!(fresh.run(&query).await, ["2026-01-01"]);
+            assert!(
+                fresh.run(&format!("EXPLAIN {query}")).await.concat().contains("files=1, skipped=1"),
+                "{condition}"
+            );
+        }
+    }
+}

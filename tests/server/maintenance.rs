@@ -2,11 +2,10 @@
 
 use std::fs::File;
 use std::path::Path;
-use std::time::{Duration, SystemTime};
 
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
-use crate::harness::{Client, Server, eventually, files_under};
+use crate::harness::{Client, Server, backdate, eventually, files_under};
 
 /// How many Parquet files outside the log hold a text, in any column.
 fn files_holding(table: &Path, text: &str) -> usize {
@@ -23,15 +22,6 @@ fn files_holding(table: &Path, text: &str) -> usize {
 
 async fn file_count(client: &Client, table: &str) -> i64 {
     client.inner.query_one(&format!("DESCRIBE DETAIL {table}"), &[]).await.unwrap().get("numFiles")
-}
-
-fn backdate(path: &Path, days: u64) {
-    File::options()
-        .write(true)
-        .open(path)
-        .unwrap()
-        .set_modified(SystemTime::now() - Duration::from_secs(days * 86_400))
-        .unwrap();
 }
 
 #[tokio::test]
@@ -106,7 +96,7 @@ async fn the_log_is_cleaned_up_to_a_checkpoint_past_its_retention() {
 }
 
 #[tokio::test]
-async fn small_files_are_compacted_once_no_transaction_could_lose_by_it() {
+async fn compaction_leaves_alone_the_files_that_a_transaction_has_rewritten() {
     let server = Server::start();
     let (client, other) = (server.connect().await, server.connect().await);
     client.run("CREATE TABLE t AS SELECT 0 AS id").await;
@@ -115,10 +105,54 @@ async fn small_files_are_compacted_once_no_transaction_could_lose_by_it() {
     for id in 1..=55 {
         client.run_all(&[&format!("INSERT INTO t VALUES ({id})"), &format!("INSERT INTO off VALUES ({id})")]).await;
     }
+    eventually("a compaction", async || file_count(&client, "t").await < 10).await;
     other.run("COMMIT").await;
-    eventually("a compaction", async || file_count(&client, "t").await == 1).await;
     assert_eq!(client.run("SELECT count(*), sum(id) FROM t").await, ["56 1539"]);
     assert_eq!(file_count(&client, "off").await, 55);
+}
+
+#[tokio::test]
+async fn readers_that_overlap_neither_stop_compaction_nor_fail_by_it() {
+    let server = Server::start();
+    let client = server.connect().await;
+    let readers = [server.connect().await, server.connect().await];
+    client.run("CREATE TABLE t AS SELECT 0 AS id").await;
+    for id in 1..=120 {
+        client.run(&format!("INSERT INTO t VALUES ({id})")).await;
+        readers[id % 2].run_all(&["COMMIT", "BEGIN", "SELECT count(*) FROM t"]).await;
+    }
+    eventually("a compaction", async || file_count(&client, "t").await < 55).await;
+
+    // A block reads 50 files, which are then merged, and then it rewrites them. Another holds the merge back till then.
+    client.run("CREATE TABLE u (id INT, p INT) PARTITIONED BY (p)").await;
+    client.run("ALTER TABLE u SET TBLPROPERTIES ('delta.autoOptimize.autoCompact' = 'false')").await;
+    for id in 1..=50 {
+        client.run(&format!("INSERT INTO u VALUES ({id}, 0)")).await;
+    }
+    let [late, _] = &readers;
+    let held = server.connect().await;
+    held.run_all(&["BEGIN", "DELETE FROM u WHERE false"]).await;
+    client.run("ALTER TABLE u SET TBLPROPERTIES ('delta.autoOptimize.autoCompact' = 'true')").await;
+    late.run_all(&["COMMIT", "BEGIN", "SAVEPOINT first", "SELECT count(*) FROM u"]).await;
+    client.run("INSERT INTO u VALUES (1000, 0)").await;
+    held.run("ROLLBACK").await;
+    eventually("a compaction", async || file_count(&client, "u").await == 2).await;
+    late.run_all(&["DELETE FROM u WHERE id = 1", "ROLLBACK TO first", "UPDATE u SET id = -id"]).await;
+    assert_eq!(late.run("SELECT count(*), sum(id) FROM u").await, ["50 -1275"]);
+    late.run("COMMIT").await;
+    assert_eq!(client.run("SELECT count(*), sum(id) FROM u").await, ["51 -275"]);
+}
+
+#[tokio::test]
+async fn a_file_larger_than_one_part_is_stored_whole() {
+    let server = Server::start();
+    let client = server.connect().await;
+    let rows = "SELECT n, repeat(md5(n::text), 300) AS pad FROM generate_series(1, 2000) n";
+    client.run(&format!("CREATE TABLE t TBLPROPERTIES ('delta.parquet.compression.codec' = 'none') AS {rows}")).await;
+    let table = client.location("t").await;
+    assert!(files_under(&table).iter().any(|file| file.metadata().unwrap().len() > 16 << 20));
+    assert_eq!(client.run("SELECT count(*) FROM t WHERE pad = repeat(md5(n::text), 300)").await, ["2000"]);
+    assert_eq!(crate::kernel::read(&table).await.1.len(), 2000);
 }
 
 #[tokio::test]

@@ -4,6 +4,7 @@
 
 use std::sync::LazyLock;
 
+use levee_memory::BUDGET;
 use prometheus::{
     Histogram, IntCounter, IntCounterVec, IntGauge, TextEncoder, exponential_buckets, register_histogram,
     register_int_counter, register_int_counter_vec, register_int_gauge,
@@ -38,6 +39,9 @@ pub struct Metrics {
     pub written_files: IntCounter,
     /// Plans that were run again because a worker was lost.
     pub reruns: IntCounter,
+    cached_bytes: IntGauge,
+    statement_bytes: IntGauge,
+    waiting_statements: IntGauge,
 }
 
 /// The metrics of this process, registered on first use.
@@ -63,11 +67,16 @@ fn register() -> prometheus::Result<Metrics> {
         scanned_rows: register_int_counter!("levee_scanned_rows_total", "Rows that this server read from files")?,
         written_files: register_int_counter!("levee_written_files_total", "Data files that this server wrote")?,
         reruns: register_int_counter!("levee_reruns_total", "Plans that were run again since a worker was lost")?,
+        cached_bytes: register_int_gauge!("levee_cached_bytes", "Memory that the caches hold")?,
+        statement_bytes: register_int_gauge!("levee_statement_bytes", "Memory that statements hold or are promised")?,
+        waiting_statements: register_int_gauge!("levee_waiting_statements", "Statements that wait for memory")?,
     })
 }
 
 /// The present value of every metric, in Prometheus's text format.
 pub fn render() -> String {
-    LazyLock::force(&METRICS);
+    METRICS.cached_bytes.set(BUDGET.cached() as i64);
+    METRICS.statement_bytes.set(BUDGET.taken() as i64);
+    METRICS.waiting_statements.set(BUDGET.waiting() as i64);
     TextEncoder::new().encode_to_string(&prometheus::gather()).unwrap_or_default()
 }

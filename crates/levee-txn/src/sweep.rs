@@ -1,6 +1,6 @@
 //! Finishing what was left undone: by a DROP on purpose, and by a crash. Any server may do this at any time.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
 use futures::{StreamExt, stream};
@@ -54,7 +54,7 @@ impl Warehouse {
             self.delete_managed(id).await?;
             self.journal.commit(&[Edit::Forget(id)]).await?;
         }
-        let unknown: Vec<Uuid> =
+        let unknown: BTreeSet<Uuid> =
             folders.iter().filter_map(|name| name.parse().ok()).filter(|id| !known.contains(id)).collect();
         for id in unknown {
             if self.is_abandoned(id).await? {

@@ -37,7 +37,7 @@ pub(crate) struct Flags {
     #[arg(long, env = "LEVEE_ALLOW_LOCATION", value_name = "PREFIX", value_delimiter = ',')]
     allow_location: Vec<String>,
 
-    /// The memory that sorts, joins and aggregates may hold before they spill [default: 2048]
+    /// The memory that caches and statements may hold between them [default: 2048]
     #[arg(long, env = "LEVEE_MEMORY_LIMIT_MB", value_name = "MB")]
     memory_limit_mb: Option<usize>,
 

@@ -1,7 +1,8 @@
 //! Servers that crash and come back, and what their clients do.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 use std::time::Duration;
 
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, new_null_array};
@@ -11,9 +12,12 @@ use levee_catalog::{Kind, Role, SchemaName, TableEntry, TableName, User};
 use levee_data::{FileReader, FileWriter};
 use levee_delta::Operation;
 use levee_error::{Class, Result, error};
-use levee_schema::{DataType, Definition, Field};
+use levee_memory::Share;
+use levee_schema::{DataType, Definition, Field, Isolation};
 use levee_store::Folder;
-use levee_txn::{DataChange, Draft, Swap, TableChange, TemporaryTables, Transaction, TransactionScope, Warehouse};
+use levee_txn::{
+    DataChange, Draft, Participant, Swap, TableChange, TemporaryTables, Transaction, TransactionScope, Warehouse,
+};
 use levee_values::{Zone, arrow_schema};
 use parking_lot::Mutex;
 use rand::rngs::StdRng;
@@ -21,8 +25,8 @@ use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{Rng, SeedableRng};
 use tokio_util::sync::CancellationToken;
 
-use crate::ledger::{Answer, Ledger, Row};
-use crate::store::{Bucket, Link};
+use crate::ledger::{Ledger, Row};
+use crate::store::{Bucket, LATEST_LANDING, Link};
 
 pub(crate) const TABLES: [&str; 3] = ["a", "b", "c"];
 /// Longer than any transaction here takes.
@@ -107,15 +111,15 @@ pub(crate) async fn read(draft: &mut Draft) -> Result<Vec<Row>> {
     Ok(rows)
 }
 
-/// Stages all the table's rows, and `more`, in one new file.
-async fn rewrite(draft: &mut Draft, more: Option<Row>) -> Result<()> {
+/// All the table's rows, and `more`, in one new file.
+async fn rewritten(draft: &mut Draft, more: Option<Row>) -> Result<TableChange> {
     let rows: Vec<_> = read(draft).await?.into_iter().chain(more).collect();
-    let mut writer = FileWriter::new(draft.scratch.clone(), draft.definition(), &levee_memory::Share::unqueued());
+    let mut writer = FileWriter::new(draft.scratch.clone(), draft.definition(), &Share::unqueued());
     writer.write(&batch(&draft.definition(), &rows)).await?;
     let (old, new) = (draft.snapshot().await?.files(), writer.finish().await?);
     more.iter().for_each(|_| draft.reads.record_everything());
     let rows = if more.is_some() { DataChange::WholeFiles } else { DataChange::None };
-    draft.stage(TableChange { swaps: vec![Swap { removed: old, added: new, rows }], ..TableChange::default() }).await
+    Ok(TableChange { swaps: vec![Swap { removed: old, added: new, rows }], ..TableChange::default() })
 }
 
 pub(crate) async fn create(transaction: &mut Transaction, table: &str, rows: &[Row]) -> Result<()> {
@@ -155,15 +159,16 @@ impl Client {
         self.node().run(created).await.unwrap();
     }
 
-    /// One transaction. It may lose a race or meet a fault, and fail in no other way.
+    /// One transaction. It may lose a race, meet a fault or have its snapshot erased, and fail in no other way.
     pub(crate) async fn step(&mut self) {
         // Clients wake together after a long pause, so that they meet with cold caches and an expired log.
         let (period, now) = (if self.random.random_ratio(1, 8) { 80 * 60_000 } else { 100 }, levee_store::now_millis());
         tokio::time::sleep(Duration::from_millis((period - now % period + self.random.random_range(0..50)) as u64))
             .await;
+        let started = levee_store::now_millis();
         let mut tables = TABLES;
         tables.shuffle(&mut self.random);
-        let outcome = match self.random.random_range(0..20) {
+        let outcome = match self.random.random_range(0..25) {
             0..5 => self.transfer(&tables[..1]).await,
             5..9 => self.transfer(&tables[..2]).await,
             9..11 => self.transfer(&tables).await,
@@ -171,10 +176,14 @@ impl Client {
             14 => self.audit(&tables[..1]).await,
             15 => self.swap(tables[0]).await,
             16 | 17 => self.compact(tables[0]).await,
+            18..22 => self.write_serializably(tables[0]).await,
+            22 => self.erase(tables[0]).await,
             _ => self.vacuum(tables[0]).await,
         };
         if let Err(cause) = outcome {
-            assert!(["40001", "58030", "08007"].contains(&cause.class.sqlstate()), "{cause:?}");
+            let was_erased = matches!(cause.class, Class::FileNotFound | Class::VersionNotFound)
+                && (self.ledger.erasing.load(SeqCst) > 0 || self.ledger.erased_at.load(SeqCst) >= started);
+            assert!(was_erased || ["40001", "58030", "08007"].contains(&cause.class.sqlstate()), "{cause:?}");
         }
     }
 
@@ -187,15 +196,23 @@ impl Client {
             let mut transaction = begin(warehouse, scope, tables).await?;
             for (index, table) in tables.iter().enumerate() {
                 let row = (number, if index == 0 { (1 - tables.len() as i64) * number } else { number });
-                let draft = &mut transaction.table(&name(table)).await?.draft;
+                let rewrites = random.random_ratio(1, 3);
+                let participant = transaction.table(&name(table)).await?;
+                if rewrites {
+                    // Meanwhile a compaction may come, which it has to adopt.
+                    tokio::time::sleep(Duration::from_millis(random.random_range(0..400))).await;
+                    participant.block_compaction().await;
+                }
+                let draft = &mut participant.draft;
                 let mut definition = (*draft.definition()).clone();
                 let operation = Some(
                     Operation::new("WRITE")
                         .with_metric("writes", 1)
                         .with_metric("columnsSeen", definition.columns.len() as u64),
                 );
-                if random.random_ratio(1, 3) {
-                    rewrite(draft, Some(row)).await?;
+                if rewrites {
+                    let change = rewritten(draft, Some(row)).await?;
+                    draft.stage(change).await?;
                 } else {
                     draft
                         .stage(TableChange { rows: Some(batch(&definition, &[row])), ..TableChange::default() })
@@ -209,14 +226,28 @@ impl Client {
             }
             transaction.commit().await.map(drop)
         };
-        let outcome = node.run(write).await;
-        let answer = match &outcome {
-            Ok(()) => Answer::Acknowledged,
-            Err(cause) if cause.class == Class::CommitUnknown => Answer::Unknown,
-            Err(_) => Answer::Refused,
+        self.ledger.answer(number, node.run(write).await)
+    }
+
+    /// Reads every table, and puts a row in one.
+    async fn write_serializably(&mut self, table: &'static str) -> Result<()> {
+        let (number, node) = (self.ledger.begin(&[table]), self.node());
+        let write = async |warehouse| {
+            let mut transaction = begin(warehouse, TransactionScope::Block, &[]).await?;
+            transaction.raise_isolation(Isolation::Serializable);
+            let mut seen = BTreeSet::new();
+            for table in TABLES {
+                let draft = &mut transaction.table(&name(table)).await?.draft;
+                draft.reads.record_everything();
+                seen.extend(read(draft).await?.into_iter().map(|(id, _)| id));
+            }
+            self.ledger.note_read(number, seen);
+            let draft = &mut transaction.table(&name(table)).await?.draft;
+            let rows = Some(batch(&draft.definition(), &[(number, 0)]));
+            draft.stage(TableChange { rows, ..TableChange::default() }).await?;
+            transaction.commit().await.map(drop)
         };
-        self.ledger.answer(number, answer);
-        outcome
+        self.ledger.answer(number, node.run(write).await)
     }
 
     /// Reads the tables in one statement, or in one each with pauses between.
@@ -257,10 +288,24 @@ impl Client {
     async fn compact(&mut self, table: &str) -> Result<()> {
         let compact = async |warehouse| {
             let mut transaction = begin(warehouse, TransactionScope::Statement, &[table]).await?;
-            rewrite(&mut transaction.table(&name(table)).await?.draft, None).await?;
-            transaction.commit().await.map(drop)
+            let Participant { table, draft, .. } = transaction.table(&name(table)).await?;
+            let change = rewritten(draft, None).await?;
+            table.commit_compaction(draft.clone(), change).await
         };
         self.node().run(compact).await
+    }
+
+    async fn erase(&mut self, table: &str) -> Result<()> {
+        let erase = async |warehouse| {
+            let mut transaction = begin(warehouse, TransactionScope::Statement, &[table]).await?;
+            let Participant { table, draft, .. } = transaction.table(&name(table)).await?;
+            table.clone().erase_past(draft.clone()).await.map(drop)
+        };
+        self.ledger.erasing.fetch_add(1, SeqCst);
+        let outcome = self.node().run(erase).await;
+        self.ledger.erased_at.store(levee_store::now_millis() + LATEST_LANDING.as_millis() as i64, SeqCst);
+        self.ledger.erasing.fetch_sub(1, SeqCst);
+        outcome
     }
 
     async fn vacuum(&mut self, table: &str) -> Result<()> {

@@ -1,9 +1,10 @@
 //! What the clients were told, and what may therefore be seen.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicI64, AtomicUsize, Ordering};
 
 use bytes::Bytes;
+use levee_error::{Class, Result};
 use object_store::path::Path;
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -12,7 +13,7 @@ use serde_json::Value;
 pub(crate) type Row = (i64, i64);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Answer {
+enum Answer {
     /// Still running, cut off by a crash, or told 08007.
     Unknown,
     Acknowledged,
@@ -25,26 +26,56 @@ struct Write {
     answer: Answer,
     /// Whether any reader has seen it.
     seen: bool,
+    /// If it is serializable, the writes that it has read, in all the tables.
+    read: Option<BTreeSet<i64>>,
 }
 
 #[derive(Debug, Default)]
 pub(crate) struct Ledger {
     writes: Mutex<Vec<Write>>,
     audits: AtomicUsize,
+    /// How many are erasing a table's past, and until when the last one's requests may land.
+    pub erasing: AtomicUsize,
+    pub erased_at: AtomicI64,
 }
 
 impl Ledger {
     /// Numbers a write that puts one row in each of these tables.
     pub(crate) fn begin(&self, tables: &[&'static str]) -> i64 {
         let mut writes = self.writes.lock();
-        writes.push(Write { tables: tables.to_vec(), answer: Answer::Unknown, seen: false });
+        writes.push(Write { tables: tables.to_vec(), answer: Answer::Unknown, seen: false, read: None });
         writes.len() as i64 - 1
     }
 
-    pub(crate) fn answer(&self, number: i64, answer: Answer) {
+    /// Notes what a write was told, and passes that on.
+    pub(crate) fn answer(&self, number: i64, outcome: Result<()>) -> Result<()> {
         let write = &mut self.writes.lock()[number as usize];
-        assert!(!(write.seen && answer == Answer::Refused), "write {number} was seen, and then refused");
-        write.answer = answer;
+        write.answer = match &outcome {
+            Ok(()) => Answer::Acknowledged,
+            Err(cause) if cause.class == Class::CommitUnknown => Answer::Unknown,
+            Err(_) => Answer::Refused,
+        };
+        assert!(!(write.seen && write.answer == Answer::Refused), "write {number} was seen, and then refused");
+        outcome
+    }
+
+    pub(crate) fn note_read(&self, number: i64, read: BTreeSet<i64>) {
+        self.writes.lock()[number as usize].read = Some(read);
+    }
+
+    /// Serializable writes that each read every table form one line: of any two, one has seen the other.
+    pub(crate) fn check_serial(&self) {
+        let writes = self.writes.lock();
+        let stored = (0..).zip(&*writes).filter(|(_, write)| write.seen);
+        let serializable: Vec<_> = stored.filter_map(|(number, write)| Some((number, write.read.as_ref()?))).collect();
+        for (index, (one, read_by_one)) in serializable.iter().enumerate() {
+            for (other, read_by_other) in &serializable[..index] {
+                assert!(
+                    read_by_one.contains(other) || read_by_other.contains(one),
+                    "writes {other} and {one} are skewed"
+                );
+            }
+        }
     }
 
     /// The writes that a read which begins now must see.

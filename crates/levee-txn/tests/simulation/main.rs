@@ -1,8 +1,8 @@
 //! Several catalog services on one store that is slow, fails and lies, with crashes at any point.
 //!
 //! One seed drives the clock, the ids, the store's faults and the clients, so a failure replays: `SEEDS=7..8`.
-//! Clients append, rewrite, move amounts between tables, alter, swap, compact and vacuum, while auditors check what
-//! they see against what was acknowledged.
+//! Clients append, rewrite, move amounts between tables, alter, swap, compact, vacuum and erase, while auditors
+//! check what they see against what was acknowledged.
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
@@ -47,6 +47,7 @@ async fn run(seed: u64) -> Arc<Ledger> {
     auditor.audit(&TABLES).await.unwrap();
     auditor.transfer(&TABLES).await.unwrap();
     auditor.audit(&TABLES).await.unwrap();
+    ledger.check_serial();
     ledger::check_logs(&bucket.history());
     ledger
 }

@@ -85,7 +85,8 @@ impl Bucket {
         if *mode == PutMode::Create && files.contains_key(path) {
             return Err(Error::AlreadyExists { path: path.to_string(), source: "taken".into() });
         }
-        if path.as_ref().contains("_delta_log") && path.extension() == Some("json") {
+        let erases = String::from_utf8_lossy(&bytes).contains(r#""operation":"ERASED""#);
+        if path.as_ref().contains("_delta_log") && path.extension() == Some("json") && !erases {
             let earlier = self.history.lock().insert(path.clone(), bytes.clone());
             // A late copy of a put may bring back the first entry of a table that was given up before it had a name.
             let is_first = path.filename() == Some("00000000000000000000.json");
