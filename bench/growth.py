@@ -1,10 +1,13 @@
 """Whether cost grows faster than the job: with versions, with files, with time, and with data."""
 
 import shutil
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import data
+import psycopg
 from lakes import Levee
 from measure import check_same, median, seconds
 from servers import EVENTS, Server, levee
@@ -43,14 +46,30 @@ def versions_and_files(folder: Path) -> None:
 
 
 def soak(folder: Path) -> None:
-    with levee(folder / "levee") as server:
+    """Beside the writers, two readers keep transactions open in turn, so that the table is never without one."""
+    done = threading.Event()
+
+    def read(dsn: str) -> None:
+        connections = [psycopg.connect(dsn), psycopg.connect(dsn)]
+        while not done.wait(0.25):
+            connections.reverse()
+            connections[0].commit()
+            connections[0].execute("SELECT count(*) FROM events")
+            connections[0].execute("SELECT * FROM events WHERE id = 0")
+        for connection in connections:
+            connection.close()
+
+    with levee(folder / "levee", {"LEVEE_MEMORY_LIMIT_MB": "512"}) as server, ThreadPoolExecutor() as pool:
         server.sql(EVENTS)
-        for minute in range(1, 11):
-            rate = server.insert_rate(32, 60)
-            print(
-                f"Minute {minute:2}: {rate:,.0f} rows/s, {server.megabytes()} MB, {live_files(server)} files",
-                flush=True,
-            )
+        reader = pool.submit(read, server.dsn)
+        try:
+            for minute in range(1, 11):
+                rate = server.insert_rate(32, 60)
+                state = f"{server.megabytes()} MB, at most {server.megabytes('VmHWM')} MB, {live_files(server)} files"
+                print(f"Minute {minute:2}: {rate:,.0f} rows/s, {state}", flush=True)
+        finally:
+            done.set()
+        reader.result()
 
 
 def large(folder: Path) -> None:

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import growth
+import memory
 import peers
 import remote
 import statements
@@ -16,6 +17,7 @@ PARTS = {
     "tpch": tpch.run,
     "statements": statements.run,
     "growth": growth.versions_and_files,
+    "memory": memory.run,
     "soak": growth.soak,
     "large": growth.large,
     "remote": remote.run,

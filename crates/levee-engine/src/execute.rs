@@ -57,8 +57,8 @@ pub(crate) async fn execute(
             Rows::of_texts(columns, paths, zone)?
         }
         Action::Erase(table) => {
-            let paths = Box::pin(levee_write::erase(transaction.table(&table).await?, &executor.memory)).await?;
-            Rows::of_texts(columns, paths, zone)?
+            let counts = Box::pin(levee_write::erase(transaction.table(&table).await?, &executor.memory)).await?;
+            Rows::of_cells(columns, &[vec![cell(counts.removed_files), cell(counts.added_files)]], zone)?
         }
         Action::Catalog(change) => {
             Box::pin(change_catalog(change, transaction, &settings.catalog, notices)).await?;

@@ -62,6 +62,15 @@ impl Account {
     }
 }
 
+/// Work frees and allocates all the time, and the allocator keeps what was freed for a while. That is about half again.
+fn with_waste(bytes: usize) -> usize {
+    bytes + bytes / 2
+}
+
+fn without_waste(bytes: usize) -> usize {
+    bytes / 3 * 2
+}
+
 /// The refusal of work that does not fit.
 pub fn out_of_memory(detail: impl std::fmt::Display) -> Error {
     error!(OutOfMemory, "The statement needs more memory than the server's limit.").with_detail(detail)
@@ -117,7 +126,7 @@ impl Budget {
 
     fn charge(&self, account: &Account, now: Instant) -> usize {
         match account.running(now) {
-            Some(turn) => account.reserved.max(turn.promised) + account.in_flight.max(turn.promised / 3),
+            Some(turn) => with_waste(account.reserved.max(turn.promised)) + account.in_flight.max(turn.promised / 3),
             None => account.reserved + account.in_flight,
         }
     }
@@ -132,7 +141,7 @@ impl Budget {
     fn wake<'a>(&self, id: u64, accounts: &'a mut BTreeMap<u64, Account>) -> &'a mut Account {
         let now = Instant::now();
         let was_idle = accounts.get(&id).is_some_and(|own| own.turn.is_some() && own.running(now).is_none());
-        let most = if was_idle { self.left_for(id, accounts, now) } else { usize::MAX };
+        let most = if was_idle { without_waste(self.left_for(id, accounts, now)) } else { usize::MAX };
         let own = accounts.entry(id).or_default();
         own.turn = own.turn.map(|turn| Turn { promised: turn.promised.min(most), active_at: now });
         own
@@ -174,7 +183,7 @@ impl Budget {
         let mut accounts = self.accounts.lock();
         let now = Instant::now();
         let size = self.turn_size();
-        let room = self.left_for(id, &accounts, now).saturating_sub(in_flight.max(size / 3));
+        let room = without_waste(self.left_for(id, &accounts, now).saturating_sub(in_flight.max(size / 3)));
         if room < size && accounts.values().any(|other| other.running(now).is_some()) {
             return Answer::OthersRun;
         } else if room < size / 4 && accounts.values().any(|other| other.turn.is_some()) {
@@ -196,7 +205,7 @@ impl Budget {
         if own.turn.is_some() && self.waiting() > 0 {
             return (promised, promised);
         }
-        let left = self.left_for(id, &accounts, Instant::now()).saturating_sub(own.in_flight);
+        let left = without_waste(self.left_for(id, &accounts, Instant::now()).saturating_sub(own.in_flight));
         (promised.max(left), promised.max(left / 2))
     }
 

@@ -171,11 +171,11 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_large_statement_waits_for_the_one_before_it_and_a_small_one_does_not() {
         let [first, second, small] = shares();
-        first.admit(2 * SMALL).await.unwrap();
-        assert!(first.capacity().0 > LIMIT / 2, "it may borrow while nobody waits");
-        let mut waiting = Box::pin(second.admit(2 * SMALL));
+        first.admit(SMALL + 1).await.unwrap();
+        let alone = first.capacity().0;
+        let mut waiting = Box::pin(second.admit(SMALL + 1));
         assert!(timeout(Duration::from_secs(1), &mut waiting).await.is_err());
-        assert_eq!(first.capacity().0, LIMIT / 2);
+        assert!((LIMIT / 4..=alone.min(LIMIT / 2)).contains(&first.capacity().0), "it borrows nothing while one waits");
         assert!(small.admit(SMALL).now_or_never().unwrap().is_ok());
         drop(first);
         timeout(Duration::from_millis(1), waiting).await.unwrap().unwrap();

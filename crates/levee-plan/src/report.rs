@@ -24,7 +24,7 @@ pub fn fixed_columns(statement: &Statement) -> Option<Vec<Field>> {
         Statement::CopyInto(_) => {
             vec![("num_affected_rows", Long), ("num_inserted_rows", Long), ("num_skipped_corrupt_files", Long)]
         }
-        Statement::Maintain { task, .. } if matches!(**task, Maintenance::Vacuum { .. } | Maintenance::Erase) => {
+        Statement::Maintain { task, .. } if matches!(**task, Maintenance::Vacuum { .. }) => {
             vec![("path", Text)]
         }
         Statement::Maintain { .. } => vec![("num_files_removed", Long), ("num_files_added", Long)],

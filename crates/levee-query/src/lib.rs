@@ -26,6 +26,7 @@ mod pruner;
 mod runtime;
 mod scan;
 mod source;
+mod spill;
 mod spread;
 mod stoppable;
 mod stream;

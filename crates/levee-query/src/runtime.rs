@@ -2,19 +2,24 @@
 
 use std::sync::Arc;
 
+use datafusion::execution::disk_manager::DiskManagerBuilder;
 use datafusion::execution::runtime_env::RuntimeEnvBuilder;
 use datafusion::execution::{SessionState, SessionStateBuilder};
 use datafusion::optimizer::OptimizerRule;
 use datafusion::prelude::SessionConfig;
 use levee_error::Result;
 use levee_memory::{BUDGET, Share};
-use levee_store::{Folder, temporary_folder};
+use levee_store::Folder;
 use levee_values::Zone;
 
 use crate::memory::Pool;
 use crate::optimizer::{Simplifier, logical_rules, physical_rules};
+use crate::spill::SpillFiles;
 use crate::spread::{SinkReader, Spreader};
 use crate::{Evaluator, Executor, Interrupt, Planned};
+
+/// A sort merges at most so many spilled runs at once.
+const MERGED_RUNS: usize = 32;
 
 /// The optimizer, the workers if there are any, and the folder that operators spill to.
 #[derive(Debug)]
@@ -27,10 +32,11 @@ pub struct Runtime {
 impl Runtime {
     /// `join_rule` runs once the joins of a plan have their keys, and its scans their filters.
     pub fn new(join_rule: Arc<dyn OptimizerRule + Send + Sync>) -> Result<Self> {
-        // Without a temporary folder a server still answers all that needs no spilling.
-        let spilling =
-            temporary_folder().into_iter().fold(RuntimeEnvBuilder::new(), RuntimeEnvBuilder::with_temp_file_path);
-        let environment = Pool::environment(&spilling.build().classified()?, Share::unqueued());
+        let disk = DiskManagerBuilder::default()
+            .with_temp_file_factory(Arc::new(SpillFiles))
+            .with_max_spill_merge_fan_in(MERGED_RUNS);
+        let shared = RuntimeEnvBuilder::new().with_disk_manager_builder(disk).build().classified()?;
+        let environment = Pool::environment(&shared, Share::unqueued());
         let mut config = SessionConfig::new();
         let options = config.options_mut();
         options.optimizer.max_passes = 1;

@@ -8,16 +8,15 @@ use std::time::SystemTime;
 
 use levee_delta::Operation;
 use levee_error::Result;
-use levee_store::Path;
 
 use crate::{Draft, Table};
 
 impl Table {
     /// Commits a draft that rewrites the files which still hold what is to go, and erases all that came before. Returns
-    /// the data files that it has deleted.
+    /// how many data files it has deleted.
     ///
     /// If it fails the table is whole, and running it again does the rest.
-    pub async fn erase_past(self: Arc<Self>, purge: Draft) -> Result<Vec<Path>> {
+    pub async fn erase_past(self: Arc<Self>, purge: Draft) -> Result<usize> {
         let user = purge.user.clone();
         if !purge.is_empty() {
             self.commit(purge, None).await?;
@@ -38,7 +37,8 @@ impl Table {
         self.log.erase_before(&first).await?;
         self.forget_tip();
         let unused = self.log.unused_by(&first, files)?;
-        self.log.table.delete(unused.clone()).await?;
-        self.log.table.remove_unlisted(started).await.map(|()| unused)
+        let count = unused.len();
+        self.log.table.delete(unused).await?;
+        self.log.table.remove_unlisted(started).await.map(|()| count)
     }
 }

@@ -20,6 +20,8 @@ const MANY: usize = 50;
 const SPREAD: u64 = 16;
 /// Lets a burst of commits pass, so that they cost one look at the table and not one each.
 const PAUSE: Duration = Duration::from_millis(100);
+/// How long it leaves a table whose small files open transactions hold back.
+const HELD_BACK_PAUSE: Duration = Duration::from_millis(400);
 
 /// Merges small files in the background.
 ///
@@ -71,7 +73,7 @@ enum Turn {
 }
 
 async fn compact(table: &Arc<Table>) -> Result<Turn> {
-    let _no_vacuum = table.vacuum_lock.read().await;
+    let no_vacuum = table.vacuum_lock.read().await;
     let snapshot = table.cached_snapshot();
     let Some(snapshot) = snapshot.filter(|snapshot| snapshot.definition.properties.auto_compact()) else {
         return Ok(Turn::Done);
@@ -90,13 +92,16 @@ async fn compact(table: &Arc<Table>) -> Result<Turn> {
             swaps.push(rewriter.merge(files).await?);
         }
     }
-    // Files that do not get fewer would be merged again and again.
-    if swaps.iter().any(|swap| swap.added.len() >= swap.removed.len()) {
+    if swaps.is_empty() {
+        drop(no_vacuum);
+        tokio::time::sleep(HELD_BACK_PAUSE).await;
+        return Ok(Turn::Unfinished);
+    } else if swaps.iter().any(|swap| swap.added.len() >= swap.removed.len()) {
+        // Files that do not get fewer would be merged again and again.
         return Ok(Turn::Done);
-    } else if !swaps.is_empty() {
-        let operation = Some(Operation::new("OPTIMIZE").with_parameter("auto", true));
-        table.commit_compaction(draft, TableChange { swaps, operation, ..TableChange::default() }).await?;
     }
+    let operation = Some(Operation::new("OPTIMIZE").with_parameter("auto", true));
+    table.commit_compaction(draft, TableChange { swaps, operation, ..TableChange::default() }).await?;
     Ok(Turn::Unfinished)
 }
 

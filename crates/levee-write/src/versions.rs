@@ -5,12 +5,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use levee_delta::{Log, Operation, Snapshot};
+use levee_delta::{Operation, Snapshot};
 use levee_error::{Result, error, refuse};
 use levee_memory::Share;
-use levee_store::Path;
 use levee_txn::{DataChange, Participant, Swap, TableChange};
 
+use crate::job::Counts;
 use crate::optimize::Rewriter;
 
 const PARALLEL_PROBES: usize = 32;
@@ -67,7 +67,8 @@ pub async fn vacuum(
         .with_hint("SET spark.databricks.delta.retentionDurationCheck.enabled = false"));
     }
     let garbage = log.unreferenced_files(&latest, retention).await?;
-    let paths = locations(log, &garbage);
+    let location = log.table.location();
+    let paths = garbage.iter().map(|path| format!("{location}/{}", log.table.relative(path).join("/"))).collect();
     if !dry_run {
         // The commits that have removed these files must outlast a power cut if the deleting does.
         log.sync().await?;
@@ -76,23 +77,17 @@ pub async fn vacuum(
     Ok(paths)
 }
 
-/// Leaves no byte in a table's folder of the rows and columns that it no longer has. Returns the locations of the data
-/// files that it has deleted.
-pub async fn erase(Participant { table, draft, .. }: &Participant, memory: &Share) -> Result<Vec<String>> {
+/// Leaves no byte in a table's folder of the rows and columns that it no longer has. Counts the files that it has deleted,
+/// and those that it has written.
+pub async fn erase(Participant { table, draft, .. }: &Participant, memory: &Share) -> Result<Counts> {
     let mut purge = draft.clone();
     let files = purge.snapshot().await?.files();
     let swaps = Rewriter { scratch: &draft.scratch, definition: &draft.definition(), memory }.purge(files).await?;
+    let added_files = swaps.iter().map(|swap| swap.added.len()).sum();
     let operation = Some(Operation::new("REORG").with_parameter("applyPurge", true));
     purge.stage(TableChange { swaps, operation, ..TableChange::default() }).await?;
     // In a task of its own, so that no cancel stops it half-way.
     let erased = tokio::spawn(table.clone().erase_past(purge)).await;
-    Ok(locations(
-        &table.log,
-        &erased.unwrap_or_else(|fault| Err(error!(Internal, "Erasing was interrupted: {fault}")))?,
-    ))
-}
-
-fn locations(log: &Log, files: &[Path]) -> Vec<String> {
-    let table = log.table.location();
-    files.iter().map(|path| format!("{table}/{}", log.table.relative(path).join("/"))).collect()
+    let removed_files = erased.unwrap_or_else(|fault| Err(error!(Internal, "Erasing was interrupted: {fault}")))?;
+    Ok(Counts { removed_files, added_files, ..Counts::default() })
 }

@@ -3,16 +3,21 @@
 from __future__ import annotations
 
 import datetime as dt
+import os
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 from kit import UTC, Levee, refusal, register, rows
 from logs import (
     IDS,
     add,
     column,
     commit,
+    entry,
     int96_checkpoint_table,
     metadata,
     protocol,
+    wait_for,
 )
 
 
@@ -52,3 +57,76 @@ def test_idle_variant_shredding_is_readable():
             add(folder, IDS),
         )
         register(db, folder)
+
+
+def test_checkpoint_honours_write_stats_as_struct():
+    with Levee() as server, server.connect() as db:
+        folder = server.external("t")
+        properties = {
+            "delta.checkpoint.writeStatsAsStruct": "true",
+            "delta.checkpoint.writeStatsAsJson": "false",
+            "delta.checkpointInterval": "1",
+        }
+        commit(folder, 0, protocol(1, 3), metadata([column("id", "integer")], properties))
+        register(db, folder)
+        db.execute("INSERT INTO t VALUES (1)")
+        fields = pq.read_schema(wait_for(folder / "_delta_log" / f"{1:020}.checkpoint.parquet")).field("add").type.names
+        assert "stats_parsed" in fields and "stats" not in fields, fields
+
+
+def test_legacy_calendar_dates_are_rebased():
+    """Spark marks a file whose old dates count in the Julian calendar. Day -719164 is then 0001-01-01."""
+    with Levee() as server, server.connect() as db:
+        folder = server.external("t")
+        marks = {
+            "org.apache.spark.version": "3.5.0",
+            "org.apache.spark.legacyDateTime": "",
+            "org.apache.spark.timeZone": "UTC",
+        }
+        days = pa.table({"d": pa.array([-719_164], pa.int32()).cast(pa.date32())}).replace_schema_metadata(marks)
+        commit(folder, 0, protocol(), metadata([column("d", "date")]), add(folder, days))
+        register(db, folder)
+        sql = "SELECT CAST(d AS STRING) FROM t"
+        assert rows(db, sql) == [("0001-01-01",)]
+
+
+def test_unsupported_type_change_is_refused():
+    with Levee() as server, server.connect() as db:
+        folder = server.external("t")
+        changed = column("x", "integer", **{"delta.typeChanges": [{"fromType": "double", "toType": "integer"}]})
+        commit(folder, 0, protocol(3, 7, ["typeWidening"]), metadata([changed]), add(folder, pa.table({"x": [1.9]})))
+        assert refusal(db, f"CREATE TABLE t USING DELTA LOCATION '{folder}'") or refusal(db, "SELECT x FROM t"), rows(
+            db, "SELECT x FROM t"
+        )
+
+
+def test_change_feed_of_a_bare_remove_keeps_partition_values():
+    """partitionValues is optional in a remove."""
+    with Levee() as server, server.connect() as db:
+        folder = server.external("t")
+        file = add(folder, IDS.slice(0, 1), {"p": "a"})
+        table = metadata(
+            [column("id", "integer"), column("p", "string")], {"delta.enableChangeDataFeed": "true"}, ["p"]
+        )
+        commit(folder, 0, protocol(1, 4), table, file)
+        commit(folder, 1, {"remove": {"path": file["add"]["path"], "dataChange": True, "deletionTimestamp": 1}})
+        register(db, folder)
+        sql = "SELECT id, p, _change_type FROM table_changes('t', 1)"
+        assert rows(db, sql) == [(1, "a", "delete")]
+
+
+def test_time_travel_goes_by_when_a_version_landed():
+    """Without in-commit timestamps, commitInfo's time is when a writer began: one that retried has an earlier one."""
+    with Levee() as server, server.connect() as db:
+        folder, start = server.external("t"), 1_780_000_000
+        for version, (began, landed) in enumerate([(0, 0), (100, 100), (90, 110)]):
+            head = [protocol(), metadata([column("id", "integer")])] if version == 0 else []
+            info = {"commitInfo": {"timestamp": (start + began) * 1000}}
+            commit(folder, version, info, *head, add(folder, IDS.slice(version, 1)))
+            os.utime(entry(folder, version), (start + landed,) * 2)
+        register(db, folder)
+        count = lambda at: (
+            f"SELECT count(*) FROM t TIMESTAMP AS OF '{dt.datetime.fromtimestamp(start + at, UTC):%F %T}'"
+        )
+        got = [str(refusal(db, count(at)) or rows(db, count(at))[0][0]) for at in (90, 105)]
+        assert got == ["1", "2"], got

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import time
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from bucket import Bucket
 from kit import DAY, Levee, location, refusal, register, rows
@@ -15,6 +17,7 @@ from logs import (
     column,
     commit,
     delta_rs_rows,
+    entry,
     metadata,
     protocol,
     wait_for,
@@ -174,3 +177,49 @@ def test_no_folder_ends_in_a_dot():
         db.execute("INSERT INTO t VALUES (1, 'Acme Inc.')")
         (file,) = actions(location(db, "t"), "add")
         assert "./" not in file["path"], file["path"]
+
+
+def test_void_is_never_written():
+    with Levee() as server, server.connect() as db:
+        stored = []
+        for name, select in [("a", "NULL AS x"), ("b", "1 AS id, named_struct('x', NULL) AS s")]:
+            if not refusal(db, f"CREATE TABLE {name} AS SELECT {select}"):
+                stored += [str(pq.read_schema(file).types) for file in location(db, name).glob("*.parquet")]
+        assert not any("null" in types for types in stored), stored
+
+
+def leave_unpublished(server, statement):
+    """Commits a transaction, and takes back table a's publish: the state after a crash just past the decision."""
+    with server.connect() as db:
+        db.execute("CREATE TABLE a (id INT)")
+        db.execute("CREATE TABLE b (id INT)")
+        db.execute("INSERT INTO a VALUES (1), (2)")
+        db.execute("INSERT INTO a VALUES (3)")
+        db.execute(f"BEGIN; {statement}; INSERT INTO b VALUES (1); COMMIT")
+        folder = location(db, "a")
+    server.kill()
+    assert actions(folder, "commitInfo", 3)[0]["operation"] == "PREPARE"
+    entry(folder, 4).unlink()
+    return folder
+
+
+def test_publish_does_not_put_a_constraint_over_unchecked_rows():
+    from deltalake import write_deltalake
+
+    with Levee() as server:
+        folder = leave_unpublished(server, "ALTER TABLE a ADD CONSTRAINT positive CHECK (id > 0)")
+        write_deltalake(str(folder), pa.table({"id": pa.array([-5], pa.int32())}), mode="append")
+        with server.start().connect() as db:
+            assert refusal(db, "SELECT * FROM a").sqlstate == "XX001"
+            assert "delta.constraints.positive" not in actions(folder, "metaData")[-1]["configuration"]
+
+
+def test_table_stays_usable_after_a_foreign_optimize_across_a_prepare():
+    from deltalake import DeltaTable
+
+    with Levee() as server:
+        folder = leave_unpublished(server, "DELETE FROM a WHERE id = 1")
+        DeltaTable(str(folder)).optimize.compact()
+        with server.start().connect() as db:
+            assert rows(db, "SELECT * FROM a ORDER BY 1") == [(2,), (3,)]
+            assert sorted(delta_rs_rows(folder)) == [(2,), (3,)]

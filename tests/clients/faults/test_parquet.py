@@ -3,12 +3,18 @@
 from __future__ import annotations
 
 import datetime as dt
+import struct
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from kit import UTC, Levee, refusal, rows
+from kit import UTC, Levee, refusal, register, rows
 from logs import (
     IDS,
+    add,
+    column,
+    commit,
+    metadata,
+    protocol,
 )
 
 
@@ -38,3 +44,28 @@ def test_footer_that_miscounts_rows_does_not_load_as_empty():
         assert pq.read_metadata(path).num_rows == 0 and len(pq.read_table(path)) == 3
         sql = "SELECT id FROM read_files('external/in/a.parquet')"
         assert refusal(db, sql) or len(rows(db, sql)) == 3, "no rows, and no error"
+
+
+def test_nanoseconds_before_1970_round_down():
+    with Levee() as server, server.connect() as db:
+        pq.write_table(pa.table({"at": pa.array([-1], pa.timestamp("ns"))}), server.external("in") / "a.parquet")
+        got = rows(db, "SELECT CAST(at AS STRING) FROM read_files('external/in/a.parquet')")
+        assert got == [("1969-12-31 23:59:59.999999",)], got
+
+
+def test_page_checksums_are_checked():
+    with Levee() as server, server.connect() as db:
+        folder = server.external("t")
+        file = add(
+            folder,
+            pa.table({"id": [0x1122334455]}),
+            compression="none",
+            use_dictionary=False,
+            write_statistics=False,
+            write_page_checksum=True,
+        )
+        path = folder / file["add"]["path"]
+        path.write_bytes(path.read_bytes().replace(struct.pack("<q", 0x1122334455), struct.pack("<q", 7)))
+        commit(folder, 0, protocol(), metadata([column("id", "long")]), file)
+        register(db, folder)
+        assert refusal(db, "SELECT id FROM t"), rows(db, "SELECT id FROM t")

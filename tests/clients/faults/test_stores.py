@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 
+import psycopg
 from bucket import Bucket
 from kit import Levee, refusal, rows
 
@@ -42,3 +43,37 @@ def test_folder_marker_is_not_taken_for_the_file():
         db.execute("CREATE TABLE t (id INT)")
         if not refusal(db, "COPY INTO t FROM 'external/in' FILEFORMAT = JSON"):
             assert rows(db, "SELECT id FROM t") == [(1,)], "COPY INTO succeeded, and loaded nothing"
+
+
+def test_text_file_may_take_over_thirty_seconds_to_load():
+    """The store is healthy throughout, and sends a thirty-fifth of the file each second."""
+    with Bucket() as bucket, Levee("s3://b/w", **bucket.variables) as server, server.connect() as db:
+        data = b"id\n" + b"1234567\n" * 3500
+        bucket.objects["w/external/in/a.csv"] = (data, time.time())
+
+        def steadily(request, key):
+            if request.command == "GET" and key.endswith(".csv"):
+                status, body, headers = request.span(key)
+                request.head(status, len(body), **headers)
+                for at in range(0, len(body), 800):
+                    request.wfile.write(body[at : at + 800])
+                    time.sleep(1)
+                return True
+
+        bucket.hook = steadily
+        assert rows(db, "SELECT count(id) FROM read_files('external/in/a.csv', schema => 'id INT')") == [(3500,)]
+
+
+def test_starts_on_a_store_without_bulk_delete():
+    """OneLake has none, and neither have some S3 look-alikes."""
+    with Bucket() as bucket:
+        bucket.hook = lambda request, key: request.command == "POST" and request.answer(400)
+        try:
+            with Levee("s3://b/w", **bucket.variables) as server:
+                try:
+                    server.connect().close()
+                except psycopg.OperationalError:
+                    server.process.wait(10)
+                    raise AssertionError(server.log.read_text()) from None
+        except SystemExit as refused:
+            raise AssertionError(str(refused)) from None

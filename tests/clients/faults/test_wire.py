@@ -9,7 +9,7 @@ import time
 
 import psycopg
 from kit import Levee, refusal, rows
-from messages import COPY_DONE, SYNC, Raw, bind, execute, message, parse, query
+from messages import COPY_DONE, FLUSH, SYNC, Raw, bind, execute, message, parse, query
 
 
 def certificate(server, *options):
@@ -102,3 +102,40 @@ def test_binary_copy_refuses_a_negative_length():
             message("d", b"PGCOPY\n\xff\r\n\0" + bytes(8) + struct.pack("!hih", 1, -5, -1)), COPY_DONE
         )
         assert answers[0] == "ERROR:22P04", answers
+
+
+def test_login_under_a_pss_certificate():
+    with certificate(Levee(), "-sigopt", "rsa_padding_mode:pss", "-sha384") as server:
+        psycopg.connect(server.dsn, password="secret", sslmode="require").close()
+
+
+def test_direct_tls():
+    """New in Postgres 17."""
+    with certificate(Levee()) as server:
+        psycopg.connect(server.dsn, password="secret", sslmode="require", sslnegotiation="direct").close()
+
+
+def test_lone_statement_is_alone_when_a_flush_precedes_the_sync():
+    """pg8000 sends Execute, Flush, Sync. Any driver's Sync may also come in a later packet."""
+    with Levee() as server:
+        client = Raw(server.port)
+        client.send(query("CREATE TABLE t (id INT)"))
+        answers = client.send(parse("VACUUM t"), bind(), execute(), FLUSH, SYNC)
+        assert answers == ["1", "2", "C:VACUUM", "Z:I"], answers
+
+
+def test_copy_reads_back_its_own_timestamps():
+    """An offset from before standard time has seconds."""
+    with Levee() as server, server.connect() as db:
+        db.execute("SET TimeZone = 'America/New_York'")
+        db.execute("CREATE TABLE t AS SELECT CAST('1800-01-01 00:00:00+00' AS TIMESTAMP) AS at")
+        with db.cursor().copy("COPY t TO STDOUT") as out:
+            data = b"".join(map(bytes, out))
+        with db.cursor().copy("COPY t FROM STDIN") as back:
+            back.write(data)
+
+
+def test_float_parameter_out_of_range_is_refused():
+    with Levee() as server:
+        answers = Raw(server.port).send(parse("SELECT $1", oids=[700]), bind(values=[b"1e40"]), execute(), SYNC)
+        assert any(answer.startswith("ERROR") for answer in answers), answers
