@@ -121,6 +121,13 @@ async fn of_two_serializable_transactions_that_each_write_what_the_other_has_rea
     assert_eq!(first.run("DESCRIBE HISTORY a").await.len(), 1, "neither the reader nor the loser has added a version");
     assert_eq!(skew("BEGIN ISOLATION LEVEL SERIALIZABLE", "id = 2").await, Ok(()));
     assert_eq!(skew("BEGIN", "id = 1").await, Ok(()));
+
+    for (winner, loser) in [(&first, &second), (&second, &first)] {
+        first.run("BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT * FROM a; INSERT INTO b VALUES (1)").await;
+        second.run("BEGIN ISOLATION LEVEL SERIALIZABLE; SELECT * FROM b; DROP TABLE a; CREATE TABLE a (id INT)").await;
+        winner.run("COMMIT").await;
+        assert_eq!(loser.refused("COMMIT").await.code().code(), "40001");
+    }
 }
 
 #[tokio::test]

@@ -27,15 +27,21 @@ async fn an_expression_is_stored_in_sparks_spelling_and_keeps_its_values() {
             "i::text <> '7' AND i::int8 < 2 AND l::double precision > 0",
             "CAST(i AS STRING) <> '7' AND CAST(i AS BIGINT) < 2 AND CAST(l AS DOUBLE) > 0",
         ),
-        ("s ~ '^[[:upper:]]'", "s RLIKE '^[A-Z]'"),
-        ("s !~* '^a'", "s NOT RLIKE '(?iu)^a'"),
+        ("s ~ '^[[:upper:]]'", r"regexp_like(s, '^[\\p{Lu}]')"),
+        ("s !~* '^a'", "(NOT regexp_like(s, '(?iu)^a'))"),
         ("s ~~* 'a%'", "s ILIKE 'a%'"),
         ("i = ANY (ARRAY[1, 7])", "i IN (1, 7)"),
         ("i <> ALL ('{1}'::int[])", "(NOT array_contains(CAST(array('1') AS ARRAY<INT>), i))"),
         ("a[1] = 3 OR a[i] = 0", "try_element_at(a, 1) = 3 OR try_element_at(a, nullif(i, 0)) = 0"),
         ("items[1].n = 1", "try_element_at(items, 1).n = 1"),
         ("a <@ ARRAY[3, 4]", "(size(array_except(a, array_compact(array(3, 4)))) = 0)"),
-        ("array_length(a, 1) < 2", "nullif(size(a), 0) < 2"),
+        ("array_length(a, 1) < 2", "nullif(cardinality(a), 0) < 2"),
+        ("s = ANY ('{b,c}')", "array_contains(CAST(array('b', 'c') AS ARRAY<STRING>), s)"),
+        (r"s::bytea = '\x62'::bytea", "CAST(s AS BINARY) = X'62'"),
+        ("s::varchar(1) = 'A' OR s ^@ 'b'", "CAST(s AS STRING) = 'A' OR (left(s, length('b')) = 'b')"),
+        ("d = trunc(d)", "d = (d - d % 1)"),
+        ("substr(s, i - 5) = 'b1'", "SUBSTRING(s, CASE WHEN (i - 5) < 1 THEN 1 ELSE (i - 5) END) = 'b1'"),
+        ("to_char(day, 'YYYY-MM-DD') = '2026-02-01'", "date_format(day, 'yyyy-MM-dd') = '2026-02-01'"),
         ("i ^ 2 > 10 AND i # 3 = 4", "power(i, 2) > 10 AND ((i | 3) - (i & 3)) = 4"),
         ("i | 8 & 3 = 3", "(i | 8) & 3 = 3"),
         ("concat(s, i) = '1'", "concat_ws('', s, i) = '1'"),
@@ -46,7 +52,7 @@ async fn an_expression_is_stored_in_sparks_spelling_and_keeps_its_values() {
     ] {
         assert_eq!(stored_check(&client, written).await, stored);
         let values = async |test: &str| client.run(&format!("SELECT {test} FROM rows ORDER BY i")).await;
-        assert_eq!(values(stored).await, values(written).await, "{written}");
+        assert_eq!(values(&stored.replace(r"\\", r"\")).await, values(written).await, "{written}");
     }
 }
 
@@ -74,10 +80,11 @@ async fn postgres_defaults_are_respelled_and_what_spark_lacks_is_refused() {
         client.run("INSERT INTO t (n) VALUES (1) RETURNING length(id), tags[2], doc, kind, year(at) > 2000").await,
         ["36 b {} new t"]
     );
-    for check in ["tags[1:1] IS NULL", "gcd(n, 2) = 1", r"kind ~ '\mnew'", "substring(kind, n) = 'new'"] {
+    for check in ["tags[1:1] IS NULL", "gcd(n, 2) = 1", r"kind ~ '\mnew'", "substring(kind FROM 'e.') = 'ew'"] {
         let refusal = client.refused(&format!("ALTER TABLE t ADD CONSTRAINT c CHECK ({check})")).await;
         assert!(refusal.message().contains("Spark has nothing that means the same"), "{refusal}");
     }
+    assert_eq!(client.refused("ALTER TABLE t ADD CONSTRAINT c CHECK (kind ~ '[')").await.code().code(), "0A000");
 }
 
 /// An external table with a CHECK, whose first commit is by this engine.
@@ -129,4 +136,16 @@ async fn text_that_means_two_things_keeps_the_meaning_that_it_had_for_its_author
             );
         }
     }
+}
+
+#[tokio::test]
+async fn a_log_that_alone_tells_what_a_check_means_is_not_erased() {
+    let server = Server::start();
+    let client = server.connect().await;
+    put_table(&server, "t", "Levee/0.1.0", "i / 2 = 1");
+    client.run("CREATE TABLE t LOCATION 'external/t'").await;
+    assert_eq!(client.refused("REORG TABLE t APPLY (ERASE)").await.code().code(), "0A000");
+    client.run("ALTER TABLE t DROP CONSTRAINT c; ALTER TABLE t ADD CONSTRAINT c CHECK (i / 2 = 1)").await;
+    client.run("REORG TABLE t APPLY (ERASE)").await;
+    assert_eq!(server.twin().connect().await.run("INSERT INTO t (i) VALUES (3) RETURNING i").await, ["3"]);
 }

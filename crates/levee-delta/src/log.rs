@@ -11,7 +11,7 @@
 use std::collections::BTreeMap;
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
-use levee_error::{Class, Result, error, refuse};
+use levee_error::{Class, Error, Result, error, refuse};
 use levee_store::{CreateOutcome, Folder, ObjectMeta, Path, Probed};
 
 use crate::{Commit, Snapshot, Version};
@@ -52,6 +52,12 @@ impl Listing {
     }
 }
 
+fn erased(version: Version) -> Error {
+    error!(VersionNotFound, "Version {version} was erased.").with_hint(
+        "DESCRIBE HISTORY shows the first version that is left. A stream can take that as its startingVersion.",
+    )
+}
+
 impl Log {
     /// The log in a table's folder. This makes no request, and the log need not exist.
     pub fn new(table: Folder) -> Result<Self> {
@@ -65,9 +71,7 @@ impl Log {
     /// The commit of a version, if it is there. Fails with `VersionNotFound` if it was erased.
     pub async fn read_commit(&self, version: Version) -> Result<Option<Commit>> {
         match self.read_entry(version).await? {
-            Some(entry) if entry.info.0["operation"] == ERASED => {
-                refuse!(VersionNotFound, "Version {version} was erased.")
-            }
+            Some(entry) if entry.info.0["operation"] == ERASED => Err(erased(version)),
             found => Ok(found),
         }
     }
@@ -146,7 +150,7 @@ impl Log {
             CreateOutcome::Exists(bytes) => match self.parse(version, &bytes)? {
                 winner if winner.info.0["operation"] != ERASED => Ok(Some(winner)),
                 own if own.info.0["txnId"] == commit.info.0["txnId"] => Ok(None),
-                _ => refuse!(VersionNotFound, "Version {version} was erased."),
+                _ => Err(erased(version)),
             },
         }
     }

@@ -8,7 +8,7 @@ use levee_metrics::METRICS;
 pub(crate) fn store_error(cause: object_store::Error) -> Error {
     match cause {
         object_store::Error::NotFound { path, .. } => error!(FileNotFound, "The file {path} does not exist.")
-            .with_detail("VACUUM deletes the files that only old versions need."),
+            .with_detail("VACUUM and erasing delete the files that only old versions need."),
         other => {
             METRICS.store_failures.inc();
             disk_full(&other).unwrap_or_else(|| error!(Storage, "The store failed: {}", crate::cloud::redacted(&other)))

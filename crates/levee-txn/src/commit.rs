@@ -89,7 +89,10 @@ impl CommitPlan {
             participants.into_values().chain(dropped_tables).partition(|table| table.draft.base().is_none());
         let (mut changed, mut read): (Vec<_>, Vec<_>) =
             existing.into_iter().partition(Participant::changes_existing_table);
-        read.retain(|table| isolation == Isolation::Serializable && !changed.is_empty() && table.draft.has_read());
+        // One that only adds names may count as having run when it read.
+        let changes_something =
+            !changed.is_empty() || edits.iter().any(|edit| matches!(edit, Edit::Drop(..) | Edit::Rename(..)));
+        read.retain(|table| isolation == Isolation::Serializable && changes_something && table.draft.has_read());
         changed.sort_by_key(|table| table.entry.id);
         changed.iter_mut().chain(&mut read).for_each(|table| table.draft.raise_isolation(isolation));
         edits.extend(new.iter().filter_map(Participant::summary_update));
@@ -152,7 +155,7 @@ impl CommitPlan {
                 table.commit(draft.clone(), None).await.map_err(is_unnamed)?;
             }
             if self.changed.is_empty() {
-                self.warehouse.journal.commit(&self.edits).await
+                self.warehouse.journal.commit(&self.deciding_edits()).await
             } else {
                 self.commit_two_phase().await
             }
@@ -222,7 +225,8 @@ impl CommitPlan {
             self.edits.iter().any(|edit| matches!(edit, Edit::Drop(_, id) if *id == table.entry.id))
         };
         let staying = || self.changed.iter().filter(|table| !is_dropped(table));
-        let expected = staying().map(|table| Edit::Expect(table.entry.name.clone(), table.entry.id));
+        let used = staying().chain(self.read.iter().filter(|table| !is_dropped(table)));
+        let expected = used.map(|table| Edit::Expect(table.entry.name.clone(), table.entry.id));
         self.edits.iter().cloned().chain(expected).chain(staying().filter_map(Participant::summary_update)).collect()
     }
 }

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use levee_catalog::Decision;
 use levee_delta::{Commit, Prepared, Snapshot, Version};
-use levee_error::{Class, Result, error};
+use levee_error::{Class, Result, refuse};
 use levee_store::now_millis;
 use tokio::time::Instant;
 
@@ -97,9 +97,14 @@ impl Table {
     /// An external table takes no part. A prepare in its log is another warehouse's, whose decision is not here.
     pub(crate) async fn prepared(&self, latest: &Snapshot) -> Result<Option<Prepared>> {
         let Some(version) = latest.pending_prepare().filter(|_| !self.external) else { return Ok(None) };
-        let missing =
-            || error!(Corrupt, "Version {version}, a PREPARE, is missing from {}.", self.log.table.location());
-        Prepared::of(version, &*self.commit_at(version).await?.ok_or_else(missing)?).map(Some)
+        if let Some(prepare) = self.commit_at(version).await? {
+            return Prepared::of(version, &prepare).map(Some);
+        }
+        // An entry goes only once a later checkpoint has taken its place.
+        if self.log.last_version(latest.version).await? > latest.version {
+            refuse!(VersionNotFound, "Version {version} is no longer in the table's log.");
+        }
+        refuse!(Corrupt, "Version {version}, a PREPARE, is missing from {}.", self.log.table.location())
     }
 
     async fn resolve(

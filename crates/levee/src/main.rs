@@ -1,5 +1,6 @@
 //! The `levee` command.
 
+mod allocator;
 mod config;
 mod http;
 mod serve;
@@ -7,9 +8,6 @@ mod serve;
 use std::process::ExitCode;
 
 use clap::Parser;
-
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 /// A table server: Delta Lake tables behind the Postgres wire.
 #[derive(Parser)]

@@ -21,6 +21,7 @@ pub(crate) fn run(settings: Settings) -> Result<(), String> {
         LogFormat::Json => logs.json().flatten_event(true).init(),
     }
     std::panic::set_hook(Box::new(|fault| tracing::error!(%fault, "a task failed")));
+    crate::allocator::keep_within(settings.engine.memory_limit);
     let runtime = tokio::runtime::Builder::new_multi_thread().enable_all().thread_stack_size(STACK_BYTES).build();
     let runtime = runtime.map_err(|cause| format!("cannot start: {cause}"))?;
     let outcome = runtime.block_on(serve(settings));

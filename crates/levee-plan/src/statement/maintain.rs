@@ -28,7 +28,10 @@ impl Binder<'_> {
                     Tag::plain("VACUUM"),
                 ));
             }
-            Maintenance::Erase => return Ok((Action::Erase(target.table), Tag::plain("REORG"))),
+            Maintenance::Erase => {
+                self.check_meanings_outlast_log(&target.old)?;
+                return Ok((Action::Erase(target.table), Tag::plain("REORG")));
+            }
             Maintenance::Optimize { condition, zorder } => {
                 let (files, row) = (self.partitions_where(&target, condition.as_ref())?, one_row(&target.old));
                 let key = |path| check_zorder(path, &target.old).and_then(|()| Ok(self.value_at(&row, path)?.expr));

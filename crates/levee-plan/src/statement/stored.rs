@@ -29,6 +29,22 @@ impl Binder<'_> {
         Ok(Dialect::SPARK)
     }
 
+    /// Refuses to erase the log that alone tells what one of an external table's expressions means.
+    pub(super) fn check_meanings_outlast_log(&mut self, table: &Definition) -> Result<()> {
+        let Some((log, version)) = self.external_target.clone() else { return Ok(()) };
+        let respelled = self.respelled(table.clone(), &Definition::default()).unwrap_or_default();
+        for text in table.expressions().filter(|text| respelled.expressions().all(|plain| plain != *text)) {
+            if has_part(&parse_stored(text)?, may_differ) && self.wait(log.levee_stored(text, version))? {
+                return Err(error!(
+                    Unsupported,
+                    "Without the table's history, {text} would be read as Spark reads it."
+                )
+                .with_hint("Drop that constraint or default and add it again, which stores it in Spark's spelling."));
+            }
+        }
+        Ok(())
+    }
+
     /// A definition with each expression that `old` lacks in the spelling that all engines read alike.
     ///
     /// One that does not bind is left as it is, for the check of the whole definition to refuse.

@@ -37,6 +37,13 @@ const SPARK_ALIASES: [&str; 24] = [
     "ucase",
 ];
 
+/// Of the spellings that Spark takes, the one that most other engines take too.
+pub(super) const STARTS_WITH: &str = "(left($1, length($2)) = $2)";
+
+/// Postgres's fields in the pattern of a date, and Spark's.
+const FIELDS: [(&str, &str); 6] =
+    [("YYYY", "yyyy"), ("MM", "MM"), ("DD", "dd"), ("HH24", "HH"), ("MI", "mm"), ("SS", "ss")];
+
 /// Functions that Spark has otherwise, by their usual name and number of arguments.
 const CALLS: [(&str, usize, &str); 18] = [
     ("array_cat", 2, "$1 || $2"),
@@ -54,9 +61,9 @@ const CALLS: [(&str, usize, &str); 18] = [
     ("ltrim", 2, "TRIM(LEADING $2 FROM $1)"),
     ("rtrim", 1, "rtrim($1)"),
     ("rtrim", 2, "TRIM(TRAILING $2 FROM $1)"),
-    ("starts_with", 2, "startswith($1, $2)"),
+    ("starts_with", 2, STARTS_WITH),
     ("strpos", 2, "instr($1, $2)"),
-    ("to_json", 1, "to_json($1)"),
+    ("trunc", 1, "($1 - $1 % 1)"),
 ];
 
 impl Binder<'_> {
@@ -83,8 +90,30 @@ impl Binder<'_> {
             {
                 filled("array_join(split($1, $2), $3)", &[value, &pattern_spelling(pattern, false)?, new])
             }
-            ("array_length", [array, dimension]) if as_count(dimension) == Some(1) => {
-                filled("nullif(size($1), 0)", &[array])
+            ("array_length" | "array_upper", [array, dimension]) if as_count(dimension) == Some(1) => {
+                let is_flat = self.type_of(array)?.element().is_some_and(|element| element.element().is_none());
+                filled(if is_flat { "nullif(cardinality($1), 0)" } else { "nullif(size($1), 0)" }, &[array])
+            }
+            ("left" | "right", [value, count]) => filled(
+                &format!("{usual}($1, CASE WHEN $2 < 0 THEN greatest(length($1) + $2, 0) ELSE $2 END)"),
+                &[value, count],
+            ),
+            ("regexp_like" | "rlike", [value, pattern]) => {
+                let pattern = pattern_spelling(pattern, false)?;
+                self.check_pattern(&pattern).and_then(|()| call(usual, &[value, &pattern]))
+            }
+            ("timezone", [_, moment]) if self.type_of(moment)? == DataType::Timestamp => {
+                call("convert_timezone", &arguments)
+            }
+            ("decode", [value, format]) if as_text(format).as_deref() == Some("hex") => call("unhex", &[value]),
+            ("encode", [value, format]) if as_text(format).as_deref() == Some("hex") => {
+                filled("lower(hex($1))", &[value])
+            }
+            ("to_char" | "to_date" | "to_timestamp", [value, pattern])
+                if let Some(pattern) =
+                    as_text(pattern).filter(|pattern| pattern.contains("YY") || pattern.contains("HH24")) =>
+            {
+                call(if usual == "to_char" { "date_format" } else { usual }, &[value, &date_pattern(&pattern)?])
             }
             ("round", [value]) if matches!(self.type_of(value)?, DataType::Float | DataType::Double) => {
                 call("rint", &[value])
@@ -109,4 +138,13 @@ pub(super) fn field_spelling(unit: &str, value: &Sql) -> Result<Option<Sql>> {
         other => refuse!(Unsupported, "Spark has no field `{other}` to extract."),
     };
     filled(template, &[value]).map(Some)
+}
+
+/// One of Postgres's patterns, if it has only numeric fields and punctuation.
+fn date_pattern(written: &str) -> Result<Sql> {
+    let rest = FIELDS.iter().fold(written.to_owned(), |rest, (own, _)| rest.replace(own, ""));
+    if !rest.chars().all(|c| " -/:.,".contains(c)) {
+        return Err(no_spelling(&format_args!("the pattern '{written}'")));
+    }
+    Ok(text(&FIELDS.iter().fold(written.to_owned(), |pattern, (own, sparks)| pattern.replace(own, sparks))))
 }

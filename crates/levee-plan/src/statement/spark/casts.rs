@@ -5,7 +5,7 @@ use levee_error::Result;
 use levee_query::Planned;
 use levee_schema::DataType;
 use levee_sql::tree::{self, ExactNumberInfo, Expr as Sql, TimezoneInfo, Value};
-use levee_values::{Style, render};
+use levee_values::{Style, parse_bytea, render};
 
 use super::template::{as_text, call, filled, no_spelling, text};
 use crate::binder::Binder;
@@ -31,12 +31,11 @@ impl Binder<'_> {
         let is_literal = as_text(value).is_some();
         match to {
             DataType::Json | DataType::Jsonb if is_literal => Ok(value.clone()),
-            DataType::Varchar(length)
-                if as_text(value).is_some_and(|text| text.chars().count() <= *length as usize) =>
-            {
-                Ok(value.clone())
+            // Spark does not read `\x01`.
+            DataType::Binary if is_literal => {
+                let bytes = parse_bytea(&as_text(value).unwrap_or_default())?;
+                Ok(Sql::value(Value::HexStringLiteral(bytes.iter().map(|byte| format!("{byte:02X}")).collect())))
             }
-            DataType::Varchar(length) => filled(&format!("left({word}($1 AS STRING), {length})"), &[value]),
             DataType::Char(length) => filled(&format!("rpad({word}($1 AS STRING), {length})"), &[value]),
             // Spark does not read `{1,2}`.
             DataType::Array(element) if is_literal && !element.data_type.is_nested() => {

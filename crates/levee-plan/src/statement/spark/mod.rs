@@ -2,7 +2,7 @@
 //!
 //! ```text
 //! id / 2 < 50            CAST(id / 2 AS INT) < 50
-//! s ~ '^a'               s RLIKE '^a'
+//! s ~ '^a'               regexp_like(s, '^a')
 //! tags[1]::text          CAST(try_element_at(tags, 1) AS STRING)
 //! ```
 //!

@@ -10,7 +10,7 @@ use levee_sql::tree::{
     visit_expressions_mut,
 };
 
-use super::calls::field_spelling;
+use super::calls::{STARTS_WITH, field_spelling};
 use super::casts::is_sparks_type;
 use super::patterns::pattern_spelling;
 use super::template::{arguments, as_count, as_text, call, enclosed, filled, no_spelling};
@@ -20,7 +20,7 @@ use crate::expression::unqualified;
 impl Binder<'_> {
     /// The expression must bind in the innermost scope. Its value goes to something of the `wanted` type.
     pub(crate) fn spark_spelling(&mut self, mut whole: Sql, wanted: &DataType) -> Result<Sql> {
-        if wanted.element().is_some() && as_text(&whole).is_some() {
+        if (wanted.element().is_some() || *wanted == DataType::Binary) && as_text(&whole).is_some() {
             return self.cast_spelling(&whole, wanted, "CAST");
         }
         let outcome = visit_expressions_mut(&mut whole, |part| match self.part_spelling(part) {
@@ -54,14 +54,19 @@ impl Binder<'_> {
                 let to = if *array { DataType::array(cast_type(data_type)?) } else { cast_type(data_type)? };
                 self.cast_spelling(expr, &to, if *kind == tree::CastKind::Cast { "CAST" } else { "TRY_CAST" })
             }
+            // So that an expression which is respelled again stays as it is.
+            Sql::Cast { expr, data_type, .. } if matches!(&**expr, Sql::Cast { data_type: inner, .. } if inner == data_type) => {
+                Ok((**expr).clone())
+            }
+            Sql::RLike { pattern, .. } => return self.check_pattern(pattern).map(|()| None),
             Sql::TypedString(TypedString { data_type, value, .. }) => match data_type {
                 tree::DataType::Date
                 | tree::DataType::Timestamp(None, TimezoneInfo::None)
                 | tree::DataType::TimestampNtz(None) => return Ok(None),
                 other => self.cast_spelling(&Sql::Value(value.clone()), &cast_type(other)?, "CAST"),
             },
-            Sql::AnyOp { left, compare_op: BinaryOperator::Eq, right, .. } => membership(left, right, false),
-            Sql::AllOp { left, compare_op: BinaryOperator::NotEq, right } => membership(left, right, true),
+            Sql::AnyOp { left, compare_op: BinaryOperator::Eq, right, .. } => self.membership(left, right, false),
+            Sql::AllOp { left, compare_op: BinaryOperator::NotEq, right } => self.membership(left, right, true),
             Sql::AnyOp { .. } | Sql::AllOp { .. } => Err(no_spelling(part)),
             Sql::CompoundFieldAccess { root, access_chain } => self.access_spelling(root, access_chain),
             Sql::AtTimeZone { timestamp, time_zone } if self.type_of(part)? == DataType::TimestampNtz => {
@@ -69,12 +74,19 @@ impl Binder<'_> {
             }
             Sql::AtTimeZone { .. } => Err(no_spelling(part)),
             Sql::Extract { field, expr, .. } => return field_spelling(&field.to_string(), expr),
-            Sql::Substring { substring_from, substring_for, .. } => {
-                // They differ where a position is below 1, or a length below 0.
-                let starts_inside = substring_from.as_deref().is_some_and(|from| as_count(from) > Some(0));
-                let is_plain =
-                    starts_inside && substring_for.as_deref().is_none_or(|length| as_count(length).is_some());
-                return if is_plain { Ok(None) } else { Err(no_spelling(part)) };
+            Sql::Substring { expr, substring_from, substring_for, .. } => {
+                let first = filled("1", &[])?;
+                let start = substring_from.as_deref().unwrap_or(&first);
+                // They differ where a position is below 1.
+                match substring_for.as_deref() {
+                    _ if self.type_of(start)?.is_text() => Err(no_spelling(part)),
+                    _ if substring_from.is_some() && as_count(start) > Some(0) => return Ok(None),
+                    None => filled("SUBSTRING($1, CASE WHEN $2 < 1 THEN 1 ELSE $2 END)", &[expr, start]),
+                    Some(length) => filled(
+                        "SUBSTRING($1, CASE WHEN $2 < 1 THEN 1 ELSE $2 END, CASE WHEN $2 < 1 THEN greatest($3 + $2 - 1, 0) ELSE $3 END)",
+                        &[expr, start, length],
+                    ),
+                }
             }
             _ => return Ok(None),
         };
@@ -100,7 +112,7 @@ impl Binder<'_> {
                 "datediff($1, $2)"
             }
             PGExp => "power($1, $2)",
-            PGStartsWith => "startswith($1, $2)",
+            PGStartsWith => STARTS_WITH,
             PGBitwiseShiftLeft => "shiftleft($1, $2)",
             PGBitwiseShiftRight => "shiftright($1, $2)",
             BitwiseXor | PGBitwiseXor => "(($1 | $2) - ($1 & $2))",
@@ -119,8 +131,12 @@ impl Binder<'_> {
             PGNotILikeMatch => "$1 NOT ILIKE $2",
             PGRegexMatch | PGRegexIMatch | PGRegexNotMatch | PGRegexNotIMatch => {
                 let pattern = pattern_spelling(right, matches!(operator, PGRegexIMatch | PGRegexNotIMatch))?;
-                let template =
-                    if matches!(operator, PGRegexMatch | PGRegexIMatch) { "$1 RLIKE $2" } else { "$1 NOT RLIKE $2" };
+                self.check_pattern(&pattern)?;
+                let template = if matches!(operator, PGRegexMatch | PGRegexIMatch) {
+                    "regexp_like($1, $2)"
+                } else {
+                    "(NOT regexp_like($1, $2))"
+                };
                 return filled(template, &[left, &pattern]).map(Some);
             }
             PGOverlap => "arrays_overlap(array_compact($1), array_compact($2))",
@@ -164,19 +180,34 @@ impl Binder<'_> {
         }
         Ok(joined(&root, &steps))
     }
-}
 
-/// `= ANY (array)`, or its negation `<> ALL (array)`.
-fn membership(value: &Sql, array: &Sql, negated: bool) -> Result<Sql> {
-    match array {
-        Sql::Nested(inner) => membership(value, inner, negated),
-        Sql::Function(list)
-            if list.name.to_string() == "array"
-                && let Some(items) = arguments(list).filter(|items| !items.is_empty()) =>
-        {
-            Ok(Sql::InList { expr: enclosed(value).into(), list: items.into_iter().cloned().collect(), negated })
+    /// A pattern that does not compile would otherwise show only at the first row.
+    pub(super) fn check_pattern(&mut self, pattern: &Sql) -> Result<()> {
+        if as_text(pattern).is_some() {
+            let trial = self.expression(&filled("'' RLIKE $1", &[pattern])?)?;
+            self.evaluate_now(&trial)?;
         }
-        _ if as_text(array).is_some() => Err(no_spelling(&format_args!("the array {array} without a cast"))),
-        _ => filled(if negated { "(NOT array_contains($1, $2))" } else { "array_contains($1, $2)" }, &[array, value]),
+        Ok(())
+    }
+
+    /// `= ANY (array)`, or its negation `<> ALL (array)`.
+    fn membership(&mut self, value: &Sql, array: &Sql, negated: bool) -> Result<Sql> {
+        match array {
+            Sql::Nested(inner) => self.membership(value, inner, negated),
+            Sql::Function(list)
+                if list.name.to_string() == "array"
+                    && let Some(items) = arguments(list).filter(|items| !items.is_empty()) =>
+            {
+                Ok(Sql::InList { expr: enclosed(value).into(), list: items.into_iter().cloned().collect(), negated })
+            }
+            _ if as_text(array).is_some() => {
+                let typed = DataType::array(self.type_of(value)?.plain());
+                let array = self.cast_spelling(array, &typed, "CAST")?;
+                self.membership(value, &array, negated)
+            }
+            _ => {
+                filled(if negated { "(NOT array_contains($1, $2))" } else { "array_contains($1, $2)" }, &[array, value])
+            }
+        }
     }
 }

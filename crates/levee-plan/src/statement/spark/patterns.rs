@@ -6,13 +6,18 @@ use levee_sql::tree::Expr as Sql;
 use super::template::{as_text, filled, no_spelling, text};
 
 /// Postgres's classes of characters, as they stand within brackets in any regular expression.
-const CLASSES: [(&str, &str); 7] = [
-    ("[:alnum:]", "a-zA-Z0-9"),
-    ("[:alpha:]", "a-zA-Z"),
+const CLASSES: [(&str, &str); 12] = [
+    ("[:alnum:]", r"\p{L}0-9"),
+    ("[:alpha:]", r"\p{L}"),
+    ("[:ascii:]", r"\x00-\x7F"),
+    ("[:blank:]", r" \t"),
+    ("[:cntrl:]", r"\p{Cc}"),
     ("[:digit:]", "0-9"),
-    ("[:lower:]", "a-z"),
-    ("[:space:]", "\\s"),
-    ("[:upper:]", "A-Z"),
+    ("[:lower:]", r"\p{Ll}"),
+    ("[:print:]", r"\P{Cc}"),
+    ("[:punct:]", r"!-/:-@\[-`{-~"),
+    ("[:space:]", r"\s"),
+    ("[:upper:]", r"\p{Lu}"),
     ("[:xdigit:]", "0-9a-fA-F"),
 ];
 
