@@ -59,6 +59,9 @@ def test_a_damaged_table_fails_by_name_and_the_others_are_served(tmp_path, victi
         table = Path(connection.execute("DESCRIBE DETAIL hurt").fetchone()["location"])
     file = next(table.glob(victim), table / f"_delta_log/{1:020}.checkpoint.parquet")
     file.write_bytes(b"PAR1 torn")
+    if "checkpoint" in victim:
+        # Or the table would be read from its entries.
+        (table / f"_delta_log/{0:020}.json").unlink()
     with Server(tmp_path) as server, server.connect() as connection:
         with pytest.raises(psycopg.errors.DataCorrupted, match=re.escape(file.name)):
             connection.execute("SELECT * FROM hurt")

@@ -1,4 +1,5 @@
-//! CHECKs and defaults are stored as text that means the same to Spark, and read with the meaning that their author had.
+//! CHECKs and defaults are stored as text that means the same to Spark, and read with the meaning that their author
+//! had.
 
 use serde_json::{Value, json};
 

@@ -109,7 +109,8 @@ impl Prepared {
         Ok(Self { version, ticket, timestamp: prepare.info.timestamp().unwrap_or(0), staged })
     }
 
-    /// The entry that resolves this one, to follow `latest`. `decided` is the catalog entry that committed it, if one did.
+    /// The entry that resolves this one, to follow `latest`. `decided` is the catalog entry that committed it, if one
+    /// did.
     pub fn resolution(&self, decided: Option<u64>, latest: &Snapshot) -> Commit {
         let resolved = marker(RESOLVED, self.version.0);
         let mut commit =

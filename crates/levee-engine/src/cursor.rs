@@ -1,4 +1,5 @@
-//! Cursors: a query's rows, fetched forward a few at a time. They end with their transaction, unless they are WITH HOLD.
+//! Cursors: a query's rows, fetched forward a few at a time. They end with their transaction, unless they are WITH
+//! HOLD.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -52,8 +53,8 @@ fn unknown(name: &str) -> Error {
 }
 
 impl Cursors {
-    /// Computes the rest of each new cursor WITH HOLD, whose files may go once its transaction has ended. A stream has no
-    /// last row, and goes on following its table.
+    /// Computes the rest of each new cursor WITH HOLD, whose files may go once its transaction has ended. A stream has
+    /// no last row, and goes on following its table.
     pub(crate) fn hold(&self, interrupt: Interrupt) -> impl Future<Output = Result<()>> + use<> {
         let new = self.0.values().filter(|cursor| cursor.hold && !cursor.committed && !cursor.endless);
         let new: Vec<_> = new.map(|cursor| cursor.unread.clone()).collect();

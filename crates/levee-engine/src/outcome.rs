@@ -48,7 +48,8 @@ impl Description {
     /// Refuses rows of another shape than the client was told of.
     pub(crate) fn check(&self, outcome: &Outcome) -> Result<()> {
         let (Outcome::Rows(actual), Some(described)) = (outcome, &self.columns) else { return Ok(()) };
-        // A parameter is bound as its value, and a decimal that is computed from one has the digits that this value needs.
+        // A parameter is bound as its value, and a decimal that is computed from one has the digits that this value
+        // needs.
         let digits_vary = !self.parameters.is_empty();
         let on_wire = |column: &Field| {
             (column.name.clone(), Label::of(column).type_oid, (!digits_vary).then(|| type_modifier(&column.data_type)))

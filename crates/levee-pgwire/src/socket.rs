@@ -136,8 +136,8 @@ impl Socket {
         matches!(Frontend::decode(&mut self.input, &self.stage), Ok(Some(Frontend::Query(_))))
     }
 
-    /// What follows the Execute that was just read. A client sends a Sync or a Flush before it expects an answer, though
-    /// perhaps in a later packet.
+    /// What follows the Execute that was just read. A client sends a Sync or a Flush before it expects an answer,
+    /// though perhaps in a later packet.
     pub(crate) async fn sequence(&mut self) -> Result<Sequence> {
         if self.input.is_empty() {
             self.input.reserve(BUFFER);

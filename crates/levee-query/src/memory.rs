@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 /// Operators that can spill divide evenly what the others leave, and each may always have a little.
 ///
 /// A sort that merges its spilled runs takes all that is free, and the operator above it would then fail for want of
-/// room for one batch. So each operator may have an eighth of a turn, whatever is free. One that cannot spill gets twice
-/// that, since the merge by which a sort empties its buffer is such a one.
+/// room for one batch. So each operator may have an eighth of a turn, whatever is free. One that cannot spill gets
+/// twice that, since the merge by which a sort empties its buffer is such a one.
 #[derive(Debug)]
 pub(crate) struct Pool {
     share: Share,

@@ -25,7 +25,8 @@ pub(crate) struct TableScan {
     pub zone: Zone,
     #[serde(with = "crate::arrow_serde::schema")]
     pub schema: SchemaRef,
-    /// Positions among the table's columns. The two past its last are the number of a row's file, and its position there.
+    /// Positions among the table's columns. The two past its last are the number of a row's file, and its position
+    /// there.
     pub columns: Vec<usize>,
     /// The files to read, each with its number.
     pub files: Arc<[(usize, Arc<DataFile>)]>,

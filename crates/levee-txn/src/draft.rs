@@ -222,8 +222,8 @@ impl Draft {
         Ok(())
     }
 
-    /// Adds files again if a partition column has changed its type. A file that came meanwhile would be left out, so the
-    /// whole table counts as read.
+    /// Adds files again if a partition column has changed its type. A file that came meanwhile would be left out, so
+    /// the whole table counts as read.
     fn respell_partitions(&mut self, old: &Definition) -> Result<()> {
         let new = self.definition();
         let types = |of: &Definition| {

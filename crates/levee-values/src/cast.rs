@@ -22,7 +22,8 @@ use crate::{Arrow, Style, render, reshape, value_type};
 
 const MICROS: i64 = 1_000_000;
 
-/// Casts to a type from [`arrow_type`](crate::arrow_type). Parts of nested types go by position. The pair must pass `can_cast`.
+/// Casts to a type from [`arrow_type`](crate::arrow_type). Parts of nested types go by position. The pair must pass
+/// `can_cast`.
 pub fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     match array.data_type() {
         from if from == to => Ok(array.clone()),

@@ -29,7 +29,8 @@ pub struct Product {
 
 /// Does a write's work, and notes in the table's draft what that has read. It stages nothing.
 ///
-/// `client` has the rows of a `COPY … FROM STDIN`. The files that it writes are deleted unless they come to be committed.
+/// `client` has the rows of a `COPY … FROM STDIN`. The files that it writes are deleted unless they come to be
+/// committed.
 pub async fn run(
     write: Write,
     table: &mut Participant,

@@ -77,8 +77,8 @@ pub async fn vacuum(
     Ok(paths)
 }
 
-/// Leaves no byte in a table's folder of the rows and columns that it no longer has. Counts the files that it has deleted,
-/// and those that it has written.
+/// Leaves no byte in a table's folder of the rows and columns that it no longer has. Counts the files that it has
+/// deleted, and those that it has written.
 pub async fn erase(Participant { table, draft, .. }: &Participant, memory: &Share) -> Result<Counts> {
     let mut purge = draft.clone();
     let files = purge.snapshot().await?.files();

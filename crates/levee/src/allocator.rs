@@ -1,7 +1,7 @@
 //! The allocator, and keeping what it holds back within the memory limit.
 //!
-//! mimalloc keeps freed memory for a second before it gives that back, which spares page faults. But a busy server frees
-//! hundreds of megabytes a second, and no budget counts those. So near the limit it is told to keep nothing.
+//! mimalloc keeps freed memory for a second before it gives that back, which spares page faults. But a busy server
+//! frees hundreds of megabytes a second, and no budget counts those. So near the limit it is told to keep nothing.
 
 use std::ffi::{c_int, c_long};
 use std::time::Duration;

@@ -1,6 +1,7 @@
 //! A disk that records each step, and what a power cut after any of them may leave.
 //!
-//! Only what POSIX promises is kept: a file's bytes up to its last sync, and the changes to a directory up to that one's.
+//! Only what POSIX promises is kept: a file's bytes up to its last sync, and the changes to a directory up to that
+//! one's.
 
 use std::collections::BTreeMap;
 use std::io;

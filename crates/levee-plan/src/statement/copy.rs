@@ -1,5 +1,5 @@
-//! `COPY … FROM STDIN`, which is an INSERT with a column list, and COPY INTO, which is an INSERT BY NAME of the files that
-//! the table has not loaded yet.
+//! `COPY … FROM STDIN`, which is an INSERT with a column list, and COPY INTO, which is an INSERT BY NAME of the files
+//! that the table has not loaded yet.
 //!
 //! Each file's record is a `txn` action in the very commit that holds its rows. So a crash loses both or neither, and
 //! of two loads of one file the second conflicts.
