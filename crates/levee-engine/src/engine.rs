@@ -11,13 +11,13 @@ use levee_schema::Properties;
 use levee_store::{Folder, remove_abandoned_temporary_folders};
 use levee_txn::Warehouse;
 use levee_write::Compactor;
-use tokio::sync::oneshot;
+use tokio::sync::mpsc;
 
 const SWEEP_INTERVAL: Duration = Duration::from_secs(60 * 60);
 /// How often a server looks for transactions that another has decided and died on.
 const PUBLISH_INTERVAL: Duration = Duration::from_secs(60);
-/// How long the start waits for the first such look.
-const PUBLISH_PATIENCE: Duration = Duration::from_secs(5);
+/// How long the start waits for the first round of both.
+const START_PATIENCE: Duration = Duration::from_secs(5);
 
 /// What a server is started with, besides its warehouse.
 #[derive(Clone, Debug)]
@@ -56,10 +56,10 @@ impl Engine {
         let warehouse = Warehouse::open(folder.clone(), &config.allowed_locations).await?;
         let mut runtime = Runtime::new(Arc::new(NarrowByJoins))?;
         cluster.map_or(Ok(()), |cluster| runtime.join(cluster, folder, levee_write::read_sink))?;
-        tokio::spawn(sweep(Arc::downgrade(&warehouse)));
-        let (looked, first_look) = oneshot::channel();
-        tokio::spawn(publish(Arc::downgrade(&warehouse), looked));
-        tokio::time::timeout(PUBLISH_PATIENCE, first_look).await.ok();
+        let (in_first_round, mut first_rounds) = mpsc::channel(1);
+        tokio::spawn(sweep(Arc::downgrade(&warehouse), Some(in_first_round.clone())));
+        tokio::spawn(publish(Arc::downgrade(&warehouse), Some(in_first_round)));
+        tokio::time::timeout(START_PATIENCE, first_rounds.recv()).await.ok();
         Ok(Arc::new(Self { warehouse, runtime, backends: Backends::new(), table_defaults, compactor: Arc::default() }))
     }
 
@@ -69,26 +69,28 @@ impl Engine {
     }
 }
 
-async fn sweep(warehouse: Weak<Warehouse>) {
+/// Dropped once a task has made its first round.
+type InFirstRound = Option<mpsc::Sender<()>>;
+
+async fn sweep(warehouse: Weak<Warehouse>, mut first: InFirstRound) {
     while let Some(open) = warehouse.upgrade() {
         tokio::task::spawn_blocking(remove_abandoned_temporary_folders).await.ok();
         if let Err(cause) = open.delete_unnamed_tables().await {
             tracing::warn!(%cause, "the files of tables without a name were not deleted");
         }
-        drop(open);
+        drop((open, first.take()));
         tokio::time::sleep(SWEEP_INTERVAL).await;
     }
 }
 
-async fn publish(warehouse: Weak<Warehouse>, looked: oneshot::Sender<()>) {
-    let mut looked = Some(looked);
+async fn publish(warehouse: Weak<Warehouse>, mut first: InFirstRound) {
     let mut from = None;
     while let Some(open) = warehouse.upgrade() {
         match open.publish_decided(from).await {
             Ok(next) => from = Some(next),
             Err(cause) => tracing::warn!(%cause, "transactions may be unpublished"),
         }
-        drop((open, looked.take()));
+        drop((open, first.take()));
         tokio::time::sleep(PUBLISH_INTERVAL).await;
     }
 }
