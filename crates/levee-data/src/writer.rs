@@ -10,7 +10,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::RangeInclusive;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use arrow::array::{Array, RecordBatch, UInt64Array};
 use arrow::compute::take_record_batch;
@@ -18,7 +18,7 @@ use futures::future::{BoxFuture, OptionFuture};
 use futures::{StreamExt, TryStreamExt, stream};
 use levee_delta::{Add, DataFile, codec};
 use levee_error::{Result, error};
-use levee_memory::{Reservation, Share};
+use levee_memory::{CORES, Reservation, Share};
 use levee_schema::Definition;
 use levee_store::{Upload, new_id, now_millis};
 use levee_values::Arrow;
@@ -39,8 +39,6 @@ const SMALL_GROUP: usize = 256 << 10;
 /// What an array takes besides its values.
 const ARRAY_BYTES: usize = 256;
 const PARALLEL_PUTS: usize = 16;
-
-static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 
 /// Writes rows to Parquet files of about the table's target size, each of one partition.
 ///
@@ -80,6 +78,10 @@ struct RowBuffer {
 
 async fn outcome<T>(task: JoinHandle<Result<T>>) -> Result<T> {
     task.await.unwrap_or_else(|fault| Err(error!(Internal, "Cannot write a data file: {fault}")))
+}
+
+fn fullest<T>(held: &BTreeMap<Partition, T>, bytes: impl Fn(&T) -> usize) -> Option<Partition> {
+    held.iter().max_by_key(|(_, one)| bytes(one)).map(|(partition, _)| partition.clone())
 }
 
 /// Not the size of its buffers, which a slice shares with others.
@@ -143,15 +145,14 @@ impl FileWriter {
 
     async fn fit_in(&mut self, room: usize) -> Result<()> {
         while self.held_bytes() > room {
-            let fullest_buffer = self.buffers.iter().max_by_key(|(_, group)| group.bytes).map(|(key, _)| key.clone());
-            let fullest_file = self.open.iter().max_by_key(|(_, open)| open.held_bytes).map(|(key, _)| key.clone());
             if !self.encoding.is_empty() {
                 self.drain_encoding(self.encoding.len() - 1).await?;
             } else if self.open_bytes > room * 3 / 4
-                && let Some(target) = fullest_file.and_then(|partition| self.take_open(&partition))
+                && let Some(partition) = fullest(&self.open, |open| open.held_bytes)
+                && let Some(target) = self.take_open(&partition)
             {
                 self.start_storing(target).await?;
-            } else if let Some(partition) = fullest_buffer {
+            } else if let Some(partition) = fullest(&self.buffers, |group| group.bytes) {
                 self.start_encoding(partition).await?;
             }
         }

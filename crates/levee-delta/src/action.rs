@@ -9,6 +9,9 @@ use serde_json::value::RawValue;
 
 use crate::{DeletionVector, Protocol, Statistics};
 
+/// The operation of an entry that stands in place of an erased one.
+pub(crate) const ERASED: &str = "ERASED";
+
 /// A JSON object of strings, any of which may be null.
 pub type StringMap = BTreeMap<String, Option<String>>;
 
@@ -176,6 +179,10 @@ impl CommitInfo {
     pub fn is_by_levee(&self) -> bool {
         self.0["engineInfo"].as_str().is_some_and(|engine| engine.starts_with("Levee/"))
             || ["PREPARE", "ABORT"].iter().any(|marker| self.0["operation"] == *marker)
+    }
+
+    pub(crate) fn is_erased(&self) -> bool {
+        self.0["operation"] == ERASED
     }
 
     pub(crate) fn is_blind_append(&self) -> bool {

@@ -13,7 +13,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use levee_error::{Error, Result, error};
 use levee_memory::Share;
 use levee_schema::Definition;
-use levee_store::now_millis;
+use levee_store::millis_ago;
 use parquet::arrow::ArrowWriter;
 use serde_json::json;
 
@@ -30,8 +30,7 @@ impl Log {
     ///
     /// Each file appears whole, so a failure leaves the table readable.
     pub async fn write_checkpoint(&self, snapshot: &Snapshot) -> Result<()> {
-        let retention = i64::try_from(snapshot.definition.properties.file_retention().as_millis()).unwrap_or(i64::MAX);
-        let oldest = now_millis().saturating_sub(retention);
+        let oldest = millis_ago(snapshot.definition.properties.file_retention());
         let tombstones = self.tombstones(snapshot).await?;
         let recent = move |mut removes: Vec<Remove>| {
             removes.retain(|remove| remove.deletion_timestamp.unwrap_or(0) > oldest);

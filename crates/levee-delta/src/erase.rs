@@ -11,10 +11,11 @@
 
 use futures::{StreamExt, TryStreamExt, stream};
 use levee_error::Result;
+use levee_store::millis_ago;
 use serde_json::json;
 
-use crate::log::{ERASED, PARALLEL_READS};
-use crate::retention::millis_ago;
+use crate::action::ERASED;
+use crate::log::PARALLEL_READS;
 use crate::{Log, Snapshot, Version};
 
 impl Log {
@@ -47,7 +48,7 @@ impl Log {
 
     /// The entry keeps its id, by which its writer may still be finding out whether its put has landed.
     async fn blank(&self, version: Version) -> Result<()> {
-        let Some(entry) = self.read_entry(version).await?.filter(|entry| entry.info.0["operation"] != ERASED) else {
+        let Some(entry) = self.read_entry(version).await?.filter(|entry| !entry.info.is_erased()) else {
             return Ok(());
         };
         let info = json!({"commitInfo": {"timestamp": entry.info.timestamp(), "operation": ERASED, "txnId": entry.info.0["txnId"]}});

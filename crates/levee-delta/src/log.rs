@@ -18,8 +18,6 @@ use crate::{Commit, Snapshot, Version};
 
 /// How many entries are fetched at once.
 pub(crate) const PARALLEL_READS: usize = 16;
-/// The operation of an entry that stands in place of an erased one.
-pub(crate) const ERASED: &str = "ERASED";
 
 /// The log of one table. It caches nothing, so every call asks the store.
 ///
@@ -71,7 +69,7 @@ impl Log {
     /// The commit of a version, if it is there. Fails with `VersionNotFound` if it was erased.
     pub async fn read_commit(&self, version: Version) -> Result<Option<Commit>> {
         match self.read_entry(version).await? {
-            Some(entry) if entry.info.0["operation"] == ERASED => Err(erased(version)),
+            Some(entry) if entry.info.is_erased() => Err(erased(version)),
             found => Ok(found),
         }
     }
@@ -148,7 +146,7 @@ impl Log {
         match self.folder.create(&self.path(version, ".json"), commit.to_bytes()?).await? {
             CreateOutcome::Created => Ok(None),
             CreateOutcome::Exists(bytes) => match self.parse(version, &bytes)? {
-                winner if winner.info.0["operation"] != ERASED => Ok(Some(winner)),
+                winner if !winner.info.is_erased() => Ok(Some(winner)),
                 own if own.info.0["txnId"] == commit.info.0["txnId"] => Ok(None),
                 _ => Err(erased(version)),
             },
@@ -255,7 +253,7 @@ impl Log {
 
     /// Whether a snapshot's own commit is still there. A table that was made anew has others under the same numbers.
     pub async fn contains_snapshot(&self, snapshot: &Snapshot) -> Result<bool> {
-        let entry = self.read_entry(snapshot.version).await?.filter(|entry| entry.info.0["operation"] != ERASED);
+        let entry = self.read_entry(snapshot.version).await?.filter(|entry| !entry.info.is_erased());
         Ok(entry.is_some_and(|entry| entry.info.timestamp().is_none_or(|at| at == snapshot.timestamp)))
     }
 

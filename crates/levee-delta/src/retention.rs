@@ -11,17 +11,13 @@ use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt};
 use levee_error::{Result, refuse};
-use levee_store::{ObjectMeta, Path, now_millis};
+use levee_store::{ObjectMeta, Path, millis_ago};
 
 use crate::action::Remove;
 use crate::{DataFile, DeletionVector, Log, Snapshot, Version};
 
 /// The folder, within a table's, of its change data files.
 pub const CHANGE_DATA_FOLDER: &str = "_change_data";
-
-pub(crate) fn millis_ago(age: Duration) -> i64 {
-    now_millis().saturating_sub(i64::try_from(age.as_millis()).unwrap_or(i64::MAX))
-}
 
 impl Log {
     /// No entry younger than this is cleaned up. A server that has seen the tip more recently can therefore trust

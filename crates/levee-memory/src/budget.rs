@@ -22,7 +22,8 @@ const MAX_STALL: Duration = Duration::from_secs(10);
 /// Nothing announces that a statement has gone idle, so the first in line looks this often.
 const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 
-static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+/// How many cores this process may use.
+pub static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 
 /// The budget of this process. Until its limit is set, that is 2 GiB.
 pub static BUDGET: Budget = Budget::new(2 << 30);

@@ -16,6 +16,6 @@ mod budget;
 mod cached;
 mod share;
 
-pub use budget::{BUDGET, Budget, out_of_memory};
+pub use budget::{BUDGET, Budget, CORES, out_of_memory};
 pub use cached::Cached;
 pub use share::{Reservation, Share};

@@ -22,7 +22,7 @@ pub(crate) fn threads() -> Result<&'static Runtime> {
     static THREADS: OnceLock<std::io::Result<Runtime>> = OnceLock::new();
     let start = || {
         // More than the cores, since an operator may hold its thread for long, and short queries must get past it.
-        let count = std::thread::available_parallelism().map_or(1, usize::from) * 4;
+        let count = *levee_memory::CORES * 4;
         Builder::new_multi_thread()
             .worker_threads(count)
             .thread_name("compute")

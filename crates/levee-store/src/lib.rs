@@ -27,5 +27,5 @@ pub use object_store::path::Path;
 pub use probe::Probed;
 pub use steps::{Step, StepRunner};
 pub use temporary::{remove_abandoned_temporary_folders, remove_temporary_folder, temporary_folder};
-pub use time_and_ids::{new_id, now_micros, now_millis, simulate};
+pub use time_and_ids::{millis_ago, new_id, now_micros, now_millis, simulate};
 pub use upload::Upload;

@@ -5,6 +5,7 @@
 
 use std::cell::Cell;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::time::Duration;
 
 use tokio::time::Instant;
 use uuid::Uuid;
@@ -33,6 +34,11 @@ pub fn now_micros() -> i64 {
 /// Milliseconds since 1970, the unit of times in a Delta log.
 pub fn now_millis() -> i64 {
     now_micros() / 1000
+}
+
+/// The moment so long ago, in the same unit.
+pub fn millis_ago(age: Duration) -> i64 {
+    now_millis().saturating_sub(i64::try_from(age.as_millis()).unwrap_or(i64::MAX))
 }
 
 /// A random UUID, or under [`simulate`] the next one that follows from the seed.

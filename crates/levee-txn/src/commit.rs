@@ -29,7 +29,7 @@ use levee_catalog::{Decision, Edit, Kind};
 use levee_delta::{Ticket, Version};
 use levee_error::{Class, Result, error, refuse};
 use levee_schema::Isolation;
-use levee_store::{new_id, now_millis};
+use levee_store::{millis_ago, new_id};
 
 use crate::sweep::MAX_UNNAMED_AGE;
 use crate::{Participant, Table, Transaction, TransactionScope, Warehouse};
@@ -106,9 +106,7 @@ impl CommitPlan {
         for table in self.changed.iter_mut().chain(&mut self.read).filter(|table| !table.draft.is_blind_append()) {
             table.block_compaction().await;
         }
-        if let Some(stale) =
-            self.new.iter().find(|table| now_millis() - table.since > MAX_UNNAMED_AGE.as_millis() as i64)
-        {
+        if let Some(stale) = self.new.iter().find(|table| table.since < millis_ago(MAX_UNNAMED_AGE)) {
             refuse!(
                 ConcurrentTransaction,
                 "The transaction created {} over six days ago, and its files may be gone.",

@@ -7,7 +7,7 @@ use futures::{StreamExt, stream};
 use levee_catalog::Edit;
 use levee_delta::{Log, Version};
 use levee_error::Result;
-use levee_store::now_millis;
+use levee_store::millis_ago;
 use uuid::Uuid;
 
 use crate::Warehouse;
@@ -22,7 +22,7 @@ const ENTRIES_AT_START: u64 = 1000;
 const PARALLEL_PUBLISHES: usize = 8;
 
 fn is_expired(moment: i64) -> bool {
-    now_millis() - moment >= UNNAMED_RETENTION.as_millis() as i64
+    moment <= millis_ago(UNNAMED_RETENTION)
 }
 
 impl Warehouse {
