@@ -18,6 +18,7 @@ mod leftovers;
 mod maintenance;
 mod memory;
 mod model;
+mod online;
 mod power_cuts;
 mod protocol;
 mod released;

@@ -8,18 +8,18 @@ use tokio_postgres::{NoTls, SimpleQueryMessage, SimpleQueryStream};
 
 use crate::harness::{Client, Server, eventually, refusal};
 
-struct Reader(Client, Pin<Box<SimpleQueryStream>>);
+pub(crate) struct Reader(Client, Pin<Box<SimpleQueryStream>>);
 
 impl Reader {
     /// Returns once the stream has started.
-    async fn start(server: &Server, query: &str) -> Self {
+    pub(crate) async fn start(server: &Server, query: &str) -> Self {
         let client = server.connect().await;
         let mut messages = Box::pin(client.inner.simple_query_raw(query).await.unwrap());
         assert!(matches!(messages.next().await, Some(Ok(SimpleQueryMessage::RowDescription(_)))), "{query}");
         Self(client, messages)
     }
 
-    async fn next(&mut self) -> Result<String, DbError> {
+    pub(crate) async fn next(&mut self) -> Result<String, DbError> {
         match self.1.next().await.unwrap().map_err(refusal)? {
             SimpleQueryMessage::Row(row) => {
                 Ok((0..row.len()).map(|i| row.get(i).unwrap_or("NULL")).collect::<Vec<_>>().join(" "))

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::entry::NameKey;
-use crate::{Oid, SchemaName, Summary, TableEntry, TableName};
+use crate::{Kind, Oid, SchemaName, Summary, TableEntry, TableName};
 
 /// OIDs are this far apart, which leaves the numbers after a table's for its columns' defaults and its constraints.
 pub const OID_STRIDE: Oid = 1024;
@@ -50,7 +50,7 @@ pub enum Edit {
     Expect(TableName, Uuid),
     /// A managed table's files may be deleted some time after this moment, in milliseconds.
     Retire(Uuid, i64),
-    /// A retired table's files are gone.
+    /// A retired table's files are gone, or it has a name again.
     Forget(Uuid),
 }
 
@@ -69,6 +69,8 @@ pub struct Names {
     /// Each table or view, with a view that reads it.
     readers: OrdSet<(Oid, Oid)>,
     retired: OrdMap<Uuid, i64>,
+    /// The last entry of each managed table that was dropped, until its files are gone or it is back.
+    dropped: OrdMap<Uuid, TableEntry>,
 }
 
 impl Names {
@@ -95,6 +97,13 @@ impl Names {
     /// Each dropped managed table whose files are still there, with when it was dropped, in milliseconds.
     pub fn retired(&self) -> impl Iterator<Item = (Uuid, i64)> + use<'_> {
         self.retired.iter().map(|(id, at)| (*id, *at))
+    }
+
+    /// The same tables as they last were, if that is known, the latest first.
+    pub fn dropped(&self) -> Vec<(&TableEntry, i64)> {
+        let mut dropped: Vec<_> = self.retired().filter_map(|(id, at)| Some((self.dropped.get(&id)?, at))).collect();
+        dropped.sort_by_key(|(_, at)| std::cmp::Reverse(*at));
+        dropped
     }
 
     /// Each catalog's name and OID, in order of name.
@@ -221,6 +230,7 @@ impl Names {
                     )
                     .with_hint("Add CASCADE to drop such views too."));
                 }
+                self.dropped.extend((dropped.kind == Kind::Managed).then_some((*id, dropped)));
             }
             Edit::Rename(name, id, new) => {
                 let entry = self.remove(name, *id)?;
@@ -243,7 +253,7 @@ impl Names {
             }
             Edit::Expect(..) => {}
             Edit::Retire(id, at) => drop(self.retired.insert(*id, *at)),
-            Edit::Forget(id) => drop(self.retired.remove(id)),
+            Edit::Forget(id) => drop((self.retired.remove(id), self.dropped.remove(id))),
         }
         Ok(())
     }
@@ -302,10 +312,23 @@ impl Names {
     pub(crate) fn to_edits(&self) -> Vec<Edit> {
         // Views may read each other in any order, so each first takes its name as a table would, and is defined after.
         let unbound = |entry: &TableEntry| match entry.view() {
-            Some(_) => TableEntry { kind: crate::Kind::Managed, ..entry.clone() },
+            Some(_) => TableEntry { kind: Kind::Managed, ..entry.clone() },
             None => entry.clone(),
         };
-        (self.catalogs.values().map(|(name, oid)| Edit::CreateCatalog(name.clone(), *oid)))
+        // A dropped table's schema may be gone, so each is made and dropped again before anything else exists.
+        let made_and_dropped = |entry: &TableEntry| {
+            let schema = &entry.name.schema;
+            [
+                Edit::CreateCatalog(schema.catalog.clone(), 0),
+                Edit::CreateSchema(schema.clone(), 1),
+                Edit::Create(entry.clone()),
+                Edit::Drop(entry.name.clone(), entry.id),
+                Edit::DropSchema(schema.clone()),
+                Edit::DropCatalog(schema.catalog.clone()),
+            ]
+        };
+        (self.dropped.values().flat_map(made_and_dropped))
+            .chain(self.catalogs.values().map(|(name, oid)| Edit::CreateCatalog(name.clone(), *oid)))
             .chain(self.schemas.values().map(|(name, oid)| Edit::CreateSchema(name.clone(), *oid)))
             .chain(self.tables.values().map(unbound).map(Edit::Create))
             .chain(self.tables.values().filter(|entry| entry.view().is_some()).cloned().map(Edit::Redefine))

@@ -35,6 +35,11 @@ impl ChangeWriter {
         self.0.write(&RecordBatch::try_from_iter(columns.map(|column| ("", column))).or_internal()?).await
     }
 
+    /// Records rows whose last column is their kind of change.
+    pub async fn write_typed(&mut self, rows: &RecordBatch) -> Result<()> {
+        self.0.write(rows).await
+    }
+
     /// Records every live row of a data file as one kind of change.
     pub async fn copy(&mut self, reader: &FileReader, file: &Arc<DataFile>, change: ChangeType) -> Result<()> {
         let mut rows = reader.read(file).await?;

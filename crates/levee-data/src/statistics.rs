@@ -119,7 +119,7 @@ fn nodes(fields: &[Column], parent: &ColumnPath, wanted: &mut dyn FnMut(&ColumnP
         let data_type = field.data_type.clone();
         Some(Node { index, name, data_type, fields, nulls: 0, range: None })
     };
-    fields.iter().enumerate().filter_map(node).collect()
+    fields.iter().enumerate().filter(|(_, field)| !field.is_dropped()).filter_map(node).collect()
 }
 
 fn object(nodes: &[Node], leaf: &dyn Fn(&Node) -> Option<String>) -> Option<String> {

@@ -80,6 +80,19 @@ impl Commit {
         COMMIT_BYTES + self.removes.len() * REMOVE_BYTES + schema * 8
     }
 
+    pub(crate) fn removes_rows(&self) -> bool {
+        self.removes.iter().any(|remove| remove.data_change)
+    }
+
+    pub(crate) fn new_rows(&self) -> Vec<Arc<DataFile>> {
+        self.adds.iter().filter(|file| file.add.data_change).cloned().collect()
+    }
+
+    /// Whether the commit adds or removes rows, and does not only move them between files.
+    pub fn changes_rows(&self) -> bool {
+        self.removes_rows() || self.adds.iter().any(|file| file.add.data_change)
+    }
+
     /// The data files that it puts in, whether or not their rows are new.
     pub fn added_files(&self) -> &[Arc<DataFile>] {
         &self.adds

@@ -8,16 +8,18 @@
 //!
 //! The invariant is that the result equals some serial order of the commits. Under WriteSerializable that order may
 //! put us before a blind append that the log shows before us; under Serializable it is the log's own.
-//! No write ever lands past a definition that it has not seen.
+//!
+//! No write lands past a definition that it has not seen, unless the table is online. Then this lets it pass, and the
+//! draft has to be carried across.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use levee_error::{Class, Error, Result};
-use levee_schema::Isolation;
+use levee_schema::{ChangeKind, Definition, Isolation, diff};
 
 use crate::data_file::file_key;
-use crate::{Commit, Reads, Snapshot, Version};
+use crate::{Add, Commit, Continuity, DataFile, Reads, Snapshot, Version};
 
 /// What a transaction has read and written of one table, as far as conflicts depend on it.
 #[derive(Debug)]
@@ -38,12 +40,16 @@ pub struct Footprint<'a> {
     pub applications: BTreeSet<&'a str>,
     /// Later versions that only moved rows, and whose files `base` already has.
     pub adopted: &'a [Version],
+    /// If it may be carried across a change of the definition: the table's definition before the next commit to check.
+    pub carried_to: Option<Arc<Definition>>,
+    /// The ids of the dropped columns whose values it brings back.
+    pub returning: &'a [i64],
 }
 
 impl Footprint<'_> {
     /// Checks the transaction against `winner`, the commit at `version`. Fails with SQLSTATE 40001 and the class of the
-    /// first rule that is broken.
-    pub fn check_against(&self, version: Version, winner: &Commit) -> Result<()> {
+    /// first rule that is broken. The commits have to come in order.
+    pub fn check_against(&mut self, version: Version, winner: &Commit) -> Result<()> {
         let Some((class, what)) = self.conflict(winner).filter(|_| !self.adopted.contains(&version)) else {
             return Ok(());
         };
@@ -53,7 +59,7 @@ impl Footprint<'_> {
             .with_hint("Run the transaction again."))
     }
 
-    fn conflict(&self, winner: &Commit) -> Option<(Class, &'static str)> {
+    fn conflict(&mut self, winner: &Commit) -> Option<(Class, &'static str)> {
         let Some(base) = self.base else { return Some((Class::ProtocolChanged, "created the table")) };
         if let Some(protocol) = &winner.protocol {
             let dropped_feature = !protocol.features().is_superset(&base.protocol.features());
@@ -61,15 +67,14 @@ impl Footprint<'_> {
                 return Some((Class::ProtocolChanged, "changed the protocol"));
             }
         }
-        if winner.metadata.is_some() {
+        if winner.metadata.is_some() && !self.crosses(winner) {
             return Some((Class::MetadataChanged, "changed the schema or properties"));
         }
         if winner.txns.iter().any(|txn| self.applications.contains(txn.app_id.as_str())) {
             return Some((Class::ConcurrentTransaction, "loaded the same file or stream"));
         }
         let may_precede = self.isolation == Isolation::WriteSerializable && !self.sets_metadata;
-        let added: Vec<_> = winner.adds.iter().filter(|file| file.add.data_change).cloned().collect();
-        if !(may_precede && winner.info.is_blind_append()) && self.reads.matches_any(&added) {
+        if !(may_precede && winner.info.is_blind_append()) && self.has_read_any(base, winner.new_rows()) {
             return Some((Class::ConcurrentAppend, "added rows where this transaction read"));
         }
         let removed: Vec<_> = winner.removes.iter().map(|remove| file_key(&remove.path)).collect();
@@ -77,7 +82,35 @@ impl Footprint<'_> {
         if self.reads.matches_any(&seen) {
             return Some((Class::ConcurrentDeleteRead, "removed a file that this transaction read"));
         }
+        if self.returning.iter().any(|id| !winner.keeps_dropped(*id)) && !winner.rewritten_files().is_empty() {
+            return Some((
+                Class::ConcurrentDeleteRead,
+                "rewrote rows without a column that this transaction brings back",
+            ));
+        }
         let both = removed.iter().any(|key| self.removed_files.contains(key.as_str()));
         both.then_some((Class::ConcurrentDeleteDelete, "removed a file that this transaction removes"))
+    }
+
+    /// Whether the transaction can be carried across a commit's metadata.
+    fn crosses(&mut self, winner: &Commit) -> bool {
+        let after = |before: Arc<Definition>| {
+            let after = winner.metadata.as_ref()?.definition().ok()?;
+            (winner.continuity() == Continuity::Kept && after.is_online_change_from(&before)).then(|| Arc::new(after))
+        };
+        self.carried_to = self.carried_to.take().and_then(after);
+        self.carried_to.is_some()
+    }
+
+    /// Its conditions have the types of its snapshot, and would round the statistics of a column that is wider now.
+    fn has_read_any(&self, base: &Snapshot, mut files: Vec<Arc<DataFile>>) -> bool {
+        let is_retyped = |now: &Arc<Definition>| {
+            !Arc::ptr_eq(now, &base.definition)
+                && diff(&base.definition.columns, &now.columns).iter().any(|change| change.kind == ChangeKind::Retype)
+        };
+        if !self.reads.is_empty() && self.carried_to.as_ref().is_some_and(is_retyped) {
+            files = files.iter().map(|file| DataFile::new(Add { stats: None, ..file.add.clone() })).collect();
+        }
+        self.reads.matches_any(&files)
     }
 }

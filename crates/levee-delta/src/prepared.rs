@@ -95,6 +95,18 @@ impl Commit {
         prepare.info.0["leveeStaged"] = String::from_utf8_lossy(&self.to_bytes()?).into();
         Ok(prepare.with_timestamp(Some(latest), latest.definition.properties.in_commit_timestamps()))
     }
+
+    /// A prepare that holds nothing, and so only makes other writers wait. Its writer follows it with a commit that
+    /// [releases](Self::releasing) it.
+    pub fn reservation(user: &str, ticket: Ticket, latest: &Snapshot) -> Result<Self> {
+        Self { info: CommitInfo(json!({"userName": user})), ..Self::default() }.prepare(ticket, latest)
+    }
+
+    /// The same commit, which also resolves the reservation at a version.
+    pub fn releasing(mut self, reservation: Version) -> Self {
+        self.txns.push(marker(RESOLVED, reservation.0));
+        self
+    }
 }
 
 impl Prepared {

@@ -136,6 +136,13 @@ impl Snapshot {
         Ok(())
     }
 
+    /// Gives a transaction's own copy of a snapshot the protocol and the definition of a later one.
+    pub fn adopt_definition(&mut self, later: &Self) {
+        self.protocol = later.protocol.clone();
+        self.metadata = later.metadata.clone();
+        self.definition = later.definition.clone();
+    }
+
     /// The id in the table's metadata.
     pub fn id(&self) -> &str {
         &self.metadata.id

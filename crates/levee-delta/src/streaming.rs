@@ -7,15 +7,18 @@
 //!   unless they predate a break in it         ends the stream
 //! ```
 //!
+//! On an online table, a stream keeps the columns that it started with. Only the drop or the retyping of one that it uses
+//! ends it, or a change of how rows are stored.
+//!
 //! A commit is judged before any of its rows is sent, so a stream that ends can resume at that very version.
 
 use std::sync::Arc;
 
 use futures::{StreamExt, TryStreamExt};
 use levee_error::{Class, Error, Result, error};
-use levee_schema::{Change, ChangeKind, Definition, Field, Mapping, diff};
+use levee_schema::{Change, ChangeKind, ColumnPath, Definition, Field, Mapping, diff};
 
-use crate::{Commit, DataFile, Log, Snapshot, Version};
+use crate::{Commit, Continuity, DataFile, Log, Snapshot, Version};
 
 /// Which commits that take rows away a stream passes over.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,6 +40,8 @@ pub struct StreamRules {
     pub id: String,
     /// The table's definition at `start`, under which all rows are sent.
     pub definition: Arc<Definition>,
+    /// The columns and fields of `definition` that its query selects or filters by.
+    pub used: Vec<ColumnPath>,
     skipping: SkipMode,
     /// The last version up to `start` that older rows cannot be read across.
     last_break: Option<(ResumePoint, String)>,
@@ -51,27 +56,13 @@ pub struct ResumePoint {
     pub removes_rows: bool,
 }
 
-impl Commit {
-    fn removes_rows(&self) -> bool {
-        self.removes.iter().any(|remove| remove.data_change)
-    }
-
-    fn new_rows(&self) -> Vec<Arc<DataFile>> {
-        self.adds.iter().filter(|file| file.add.data_change).cloned().collect()
-    }
-
-    /// Whether the commit adds or removes rows, and does not only move them between files.
-    pub fn changes_rows(&self) -> bool {
-        self.removes_rows() || self.adds.iter().any(|file| file.add.data_change)
-    }
-}
-
 impl StreamRules {
     /// The rules for a stream that is opened at this snapshot.
     pub fn new(latest: &Snapshot, skipping: SkipMode) -> Self {
         let id = latest.id().to_owned();
         let definition = latest.definition.clone();
-        Self { start: latest.version, id, definition, skipping, last_break: None }
+        let used = Field::names(&definition.columns).map(ColumnPath::of).collect();
+        Self { start: latest.version, id, definition, used, skipping, last_break: None }
     }
 
     /// Prepares to catch up from the earlier version `first`, by finding the last schema change since then that older
@@ -86,7 +77,8 @@ impl StreamRules {
                 None => log.load_version(Version(version.0 - 1), self.start).await?.definition,
             };
             let new = Arc::new(metadata.definition()?);
-            if let Some(what) = breaking_change(&old, &new) {
+            let is_online = self.definition.properties.is_online() && commit.continuity() != Continuity::Broken;
+            if let Some(what) = breaking_change(&old, &new).filter(|_| !(is_online && new.reads_files_of(&old))) {
                 self.last_break = Some((ResumePoint { version, removes_rows: commit.removes_rows() }, what));
             }
             before = Some(new);
@@ -94,13 +86,19 @@ impl StreamRules {
         Ok(())
     }
 
-    /// The files whose rows the stream sends for a commit, or why it ends there.
-    pub fn files_to_send(&self, version: Version, commit: &Commit) -> Result<Vec<Arc<DataFile>>, (Error, ResumePoint)> {
+    /// The files whose rows the stream sends for a commit, or why it ends there. `present` is the table's definition as
+    /// the stream has last met it, and is kept up to date.
+    pub fn files_to_send(
+        &self,
+        version: Version,
+        commit: &Commit,
+        present: &mut Arc<Definition>,
+    ) -> Result<Vec<Arc<DataFile>>, (Error, ResumePoint)> {
         let files = commit.new_rows();
         let removes_rows = commit.removes_rows();
         let here = ResumePoint { version, removes_rows };
         if version > self.start {
-            self.check_schema(version, commit).map_err(|end| (end, here))?;
+            self.check_schema(version, commit, present).map_err(|end| (end, here))?;
         }
         match (self.skipping, &self.last_break) {
             (SkipMode::Changes, _) if removes_rows => Ok(Vec::new()),
@@ -121,19 +119,31 @@ impl StreamRules {
         }
     }
 
-    fn check_schema(&self, version: Version, commit: &Commit) -> Result<()> {
+    /// Whether a commit that takes rows away ends the stream. That may depend on whether it `adds_files` too.
+    pub fn ends_at_removal(&self, adds_files: bool) -> bool {
+        self.skipping == SkipMode::Nothing || (self.skipping == SkipMode::Deletes && adds_files)
+    }
+
+    fn check_schema(&self, version: Version, commit: &Commit, present: &mut Arc<Definition>) -> Result<()> {
         let Some(metadata) = &commit.metadata else { return Ok(()) };
-        let old = &self.definition;
-        let new = metadata.definition()?;
+        let old = &std::mem::replace(present, Arc::new(metadata.definition()?));
+        let new = &**present;
         if metadata.id != self.id {
             return Err(error!(StreamOtherTable, "From version {version} on, the log is another table's."));
         }
-        let mut changes = diff(&old.columns, &new.columns);
-        changes.retain(|change| change.kind != ChangeKind::Comment);
+        let is_online = commit.continuity() == Continuity::Kept && new.is_online_change_from(old);
+        let mut changes = diff(if is_online { &self.definition.columns } else { &old.columns }, &new.columns);
+        changes.retain(|change| match change.kind {
+            ChangeKind::Comment => false,
+            ChangeKind::Drop | ChangeKind::Retype if is_online => {
+                self.used.iter().any(|path| change.affects_readers_of(path))
+            }
+            _ => !is_online,
+        });
         let loses_a_name = changes.iter().any(|change| matches!(change.kind, ChangeKind::Rename | ChangeKind::Drop));
         let mapped = new.properties.mapping() != Mapping::None;
         let class = if loses_a_name && mapped { Class::StreamIncompatible } else { Class::StreamSchemaChanged };
-        let what: Vec<_> = changes.iter().map(Change::to_string).chain(repartitioning(old, &new)).collect();
+        let what: Vec<_> = changes.iter().map(Change::to_string).chain(repartitioning(old, new)).collect();
         if what.is_empty() {
             return Ok(());
         }
@@ -156,8 +166,6 @@ fn breaking_change(old: &Definition, new: &Definition) -> Option<String> {
 }
 
 fn repartitioning(old: &Definition, new: &Definition) -> Option<String> {
-    let stored = |of: &Definition| -> Vec<_> {
-        of.partition_indices().into_iter().map(|index| of.columns[index].physical_name().to_owned()).collect()
-    };
-    (stored(old) != stored(new)).then(|| format!("partition by ({})", new.partition_columns.join(", ")))
+    let differs = old.physical_partition_columns() != new.physical_partition_columns();
+    differs.then(|| format!("partition by ({})", new.partition_columns.join(", ")))
 }

@@ -1,7 +1,7 @@
 //! One run of a statement within a transaction: bind it, authorize it, and execute it. The commit is the session's.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -33,7 +33,7 @@ pub fn parse(text: &str) -> Result<Vec<Parsed>> {
 }
 
 pub(crate) struct Attempt<'a> {
-    pub engine: &'a Engine,
+    pub engine: &'a Arc<Engine>,
     pub transaction: &'a mut Transaction,
     pub settings: &'a Settings,
     pub notices: &'a mut Vec<Notice>,
@@ -56,7 +56,15 @@ impl Attempt<'_> {
         let interrupt = &self.backend.interrupt;
         let work = async {
             let (bound, executor, assignments) = self.prepare(parsed, parameters).await?;
-            let outcome = match execute(bound, self.transaction, &executor, self.settings, self.notices, client).await?
+            let outcome = match execute(
+                bound,
+                self.transaction,
+                &executor,
+                (self.engine, self.settings, self.backend),
+                self.notices,
+                client,
+            )
+            .await?
             {
                 // What `set_config` asks for is known only once every row is.
                 Outcome::Rows(rows) if assignments.is_some() => Outcome::Rows(rows.collected(&executor.memory).await?),

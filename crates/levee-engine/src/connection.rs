@@ -47,6 +47,10 @@ impl Connection for Client<'_> {
         self.settings.overwrites_dynamically()
     }
 
+    fn schema_as_of(&self) -> Option<i64> {
+        self.settings.schema_as_of()
+    }
+
     /// The server's, and over those the connection's.
     fn table_defaults(&self) -> Result<Properties> {
         let mut properties = self.engine.table_defaults.clone();

@@ -1,7 +1,10 @@
 //! What each [`Action`] does.
 
+use std::sync::Arc;
+
 use futures::{StreamExt, TryStreamExt};
 use levee_error::{Notice, Result, refuse};
+use levee_pgcatalog::Backend;
 use levee_plan::{Action, Bound, NewTable, Report, Returning, Tag, Write, cell};
 use levee_query::{Executor, RowStream, Source};
 use levee_schema::Field;
@@ -9,9 +12,12 @@ use levee_txn::{Participant, Transaction, TransactionScope};
 use levee_values::{arrow_schema, batch_of};
 use levee_write::Product;
 
+use crate::engine::Engine;
+use crate::impact::impact_rows;
 use crate::inspect::inspect;
 use crate::naming::change_catalog;
 use crate::outcome::{Outcome, Rows};
+use crate::rules::Rules;
 use crate::settings::Settings;
 
 /// Stages what a statement changes in its transaction, and gives its result. A query runs as far as its first rows.
@@ -19,14 +25,23 @@ pub(crate) async fn execute(
     Bound { action, columns, tag, accesses: _, parameters: _ }: Bound,
     transaction: &mut Transaction,
     executor: &Executor,
-    settings: &Settings,
+    (engine, settings, backend): (&Arc<Engine>, &Settings, &Backend),
     notices: &mut Vec<Notice>,
     client: Option<RowStream<'_>>,
 ) -> Result<Outcome> {
     let (columns, zone) = (columns.unwrap_or_default(), &executor.zone);
     let rows = match action {
         Action::Nothing => return Ok(Outcome::Done(words(&tag, 0))),
-        Action::Query(source) => query(source, columns, executor).await?,
+        Action::Query(source) => {
+            if let Source::Stream(_, stream) = &source {
+                backend.show_stream(stream.follower.show());
+            }
+            query(source, columns, executor).await?
+        }
+        Action::Impact(impact) => {
+            let asker = Rules { engine: engine.clone(), settings: settings.clone(), pid: backend.pid };
+            Rows::of_cells(columns, &Box::pin(impact_rows(impact, transaction, &asker)).await?, zone)?
+        }
         Action::Explain(plan, analyze) => {
             Rows::of_texts(columns, executor.explain(&plan, analyze).await?.lines().map(str::to_owned).collect(), zone)?
         }
@@ -35,7 +50,15 @@ pub(crate) async fn execute(
             Rows::of_batch(columns, rows)
         }
         Action::Write(change, report) => {
-            return write(*change, (report, columns, tag), transaction, executor, client).await;
+            // A lone append of literals is run again if it misses a change, so nothing can abort it.
+            if !transaction.skips_probe {
+                *backend.writes.lock() = transaction.show_writing(&change.target.table);
+            }
+            let outcome = write(*change, (report, columns, tag), transaction, executor, client).await;
+            if transaction.scope() == TransactionScope::Block {
+                transaction.show_writes();
+            }
+            return outcome;
         }
         Action::AddFile(_) if transaction.scope() == TransactionScope::Block => {
             refuse!(

@@ -23,6 +23,7 @@ pub(crate) async fn change_catalog(
     match change {
         CatalogChange::Edit(edit) => editor.transaction.edit(*edit),
         CatalogChange::Register(entry) => editor.transaction.create_table(*entry).await.map(drop),
+        CatalogChange::Undrop(entry) => editor.transaction.undrop(*entry),
         CatalogChange::CreateCatalog { name, if_not_exists } => {
             editor.skip_if(if_not_exists, Class::CatalogExists, |editor| editor.create_catalog(name))
         }

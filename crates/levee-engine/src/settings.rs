@@ -4,11 +4,13 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use arrow::array::{ArrayRef, AsArray, StringArray};
+use arrow::datatypes::TimestampMicrosecondType;
 use levee_catalog::User;
 use levee_error::{Error, Result, error, refuse, suggestion};
-use levee_schema::{Evolution, Isolation, Properties, fold};
+use levee_schema::{DataType, Evolution, Isolation, Properties, fold};
 use levee_sql::Modes;
-use levee_values::Zone;
+use levee_values::{Style, Zone, arrow_type, cast, render};
 
 const SERVER_VERSION: &str = concat!("15.0 (Levee ", env!("CARGO_PKG_VERSION"), ")");
 pub(crate) const SEARCH_PATH: &str = "search_path";
@@ -18,6 +20,7 @@ const AUTO_MERGE: &str = "spark.databricks.delta.schema.autoMerge.enabled";
 const OVERWRITE_MODE: &str = "spark.sql.sources.partitionOverwriteMode";
 const RETENTION_CHECK: &str = "spark.databricks.delta.retentionDurationCheck.enabled";
 const RETRY: &str = "levee.retry_on_schema_change";
+const SCHEMA_AS_OF: &str = "levee.schema_as_of";
 const TABLE_DEFAULTS: &str = "spark.databricks.delta.properties.defaults.";
 
 #[derive(Clone, Copy)]
@@ -29,6 +32,8 @@ enum Legal {
     Fixed(&'static [&'static str]),
     TimeZone,
     Duration,
+    /// A time, or nothing. It is kept in UTC.
+    Moment,
     /// It tells a fact.
     Shown,
 }
@@ -66,6 +71,7 @@ const KNOWN: &[(&str, &str, Legal)] = &[
     ("max_index_keys", "32", Legal::Shown),
     ("row_security", "on", Legal::Boolean),
     (RETRY, "off", Legal::Boolean),
+    (SCHEMA_AS_OF, "", Legal::Moment),
     (SEARCH_PATH, "\"default\"", Legal::Any),
     ("server_encoding", "UTF8", Legal::Shown),
     ("server_version", SERVER_VERSION, Legal::Shown),
@@ -160,7 +166,7 @@ impl Settings {
     pub(crate) fn set(&mut self, name: &str, value: &str) -> Result<()> {
         let key = standard_name(name);
         let value = match (known(&key), key.strip_prefix(TABLE_DEFAULTS)) {
-            (Some((name, default, legal)), _) => legal.admit(name, default, value)?,
+            (Some((name, default, legal)), _) => legal.admit(name, default, value, &self.zone())?,
             (_, Some(property)) => {
                 Properties::default().set(&format!("delta.{property}"), value).map(|()| value.to_owned())?
             }
@@ -245,6 +251,12 @@ impl Settings {
         self.is_on(RETRY)
     }
 
+    /// The time, in milliseconds, whose shape each table is to have.
+    pub(crate) fn schema_as_of(&self) -> Option<i64> {
+        let text = Some(self.value(SCHEMA_AS_OF)).filter(|text| !text.is_empty())?;
+        Some(parse_time(text, &Zone::utc()).ok()?.as_primitive::<TimestampMicrosecondType>().value(0).div_euclid(1000))
+    }
+
     /// The properties that this connection gives to new tables.
     pub(crate) fn table_defaults(&self) -> impl Iterator<Item = (String, &str)> {
         self.values
@@ -254,7 +266,7 @@ impl Settings {
 }
 
 impl Legal {
-    fn admit(self, name: &str, default: &str, value: &str) -> Result<String> {
+    fn admit(self, name: &str, default: &str, value: &str, zone: &Zone) -> Result<String> {
         let folded = fold(value);
         let wanted = match self {
             Self::Any => return Ok(value.to_owned()),
@@ -266,11 +278,16 @@ impl Legal {
             }
             Self::Shown => refuse!(InvalidSetting, "`{name}` cannot be set."),
             Self::Duration if parse_duration(value).is_some() => return Ok(folded),
+            Self::Moment if value.is_empty() => return Ok(String::new()),
+            Self::Moment if let Ok(time) = parse_time(value, zone) => {
+                return render(&time, 0, Style::Cast).map(|utc| utc + "+00");
+            }
             Self::OneOf(words) if words.contains(&folded.as_str()) => return Ok(folded),
             Self::Fixed(others) if others.contains(&folded.as_str()) || folded == fold(default) => {
                 return Ok(default.to_owned());
             }
             Self::Boolean => "true or false".to_owned(),
+            Self::Moment => "a time, such as '2026-12-01 09:00:00+00', or ''".to_owned(),
             Self::Duration => "milliseconds, or a number with ms, s, min or h".to_owned(),
             Self::OneOf(words) => format!("one of {}", words.join(", ")),
             Self::Fixed(_) => format!("{default} in Levee"),
@@ -285,6 +302,12 @@ fn parse_boolean(text: &str) -> Option<bool> {
         "false" | "off" | "no" | "0" => Some(false),
         _ => None,
     }
+}
+
+/// One TIMESTAMP in UTC, from a text that is read in a zone.
+fn parse_time(text: &str, zone: &Zone) -> Result<ArrayRef> {
+    let in_zone = |values: &ArrayRef, zone: &Zone| cast(values, &arrow_type(&DataType::Timestamp, zone));
+    in_zone(&in_zone(&(Arc::new(StringArray::from(vec![text])) as ArrayRef), zone)?, &Zone::utc())
 }
 
 fn parse_duration(text: &str) -> Option<Duration> {

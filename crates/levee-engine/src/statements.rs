@@ -7,7 +7,7 @@ use levee_error::{Class, Error, Result, refuse};
 use levee_plan::{Action, Input, Parameters, Work, appends_literals, fixed_columns};
 use levee_query::RowStream;
 use levee_schema::{DataType, Field};
-use levee_sql::{Control, Maintenance, Parsed, Statement};
+use levee_sql::{Control, Parsed, Statement};
 use levee_txn::TransactionScope;
 
 use crate::attempt::Attempt;
@@ -61,9 +61,7 @@ impl Session {
             Statement::Declare { .. } => {}
             _ if alone => return self.execute_alone(request).await,
             // These cannot be undone.
-            Statement::Maintain { task, .. }
-                if matches!(**task, Maintenance::Vacuum { .. } | Maintenance::Erase | Maintenance::Restore(_)) =>
-            {
+            Statement::Maintain { task, .. } if task.is_administrative() => {
                 if self.block.is_some() || request.sequence == Sequence::More {
                     refuse!(ActiveTransaction, "VACUUM, RESTORE and erasing cannot run inside a transaction.");
                 }
@@ -88,7 +86,9 @@ impl Session {
     /// The columns that a `COPY … FROM STDIN` expects.
     pub async fn copy_columns(&mut self, parsed: &Parsed) -> Result<Vec<Field>> {
         self.admit(&parsed.statement)?;
-        match &self.in_block()?.bind(parsed, Parameters::Values(Vec::new())).await?.action {
+        // It is bound again when the rows come, and that gives its notices.
+        let attempt = Attempt { notices: &mut Vec::new(), ..self.in_block()? };
+        match &attempt.bind(parsed, Parameters::Values(Vec::new())).await?.action {
             Action::Write(write, _)
                 if let Work::Load(load) = &write.work
                     && let Input::Client(columns) = &load.input =>
@@ -135,7 +135,7 @@ impl Session {
             .as_ref()
             .map_or_else(|| self.begin(TransactionScope::Statement), |block| block.transaction.clone());
         let (engine, settings, notices, backend) =
-            (&*self.engine, &self.settings, &mut Vec::new(), &*self.registration.backend);
+            (&self.engine, &self.settings, &mut Vec::new(), &*self.registration.backend);
         Attempt { engine, transaction: &mut transaction, settings, notices, backend }
             .bind(parsed, Parameters::Types(declared))
             .await
@@ -189,7 +189,7 @@ impl Session {
         let mut transaction = self.begin(TransactionScope::Statement);
         transaction.skips_probe = skips_probe;
         let (engine, settings, notices, backend) =
-            (&*self.engine, &self.settings, &mut self.notices, &*self.registration.backend);
+            (&self.engine, &self.settings, &mut self.notices, &*self.registration.backend);
         let (outcome, assignments) =
             attempt(Attempt { engine, transaction: &mut transaction, settings, notices, backend }, request).await?;
         self.commit(transaction).await?;
@@ -237,6 +237,13 @@ fn writes(statement: &Statement) -> bool {
     use Statement::*;
     !matches!(
         statement,
-        Query(_) | Declare { .. } | Explain { .. } | ExplainSchema(_) | CopyTo { .. } | Inspect(_) | Control(_)
+        Query(_)
+            | Declare { .. }
+            | Explain { .. }
+            | ExplainSchema(_)
+            | ExplainImpact(_)
+            | CopyTo { .. }
+            | Inspect(_)
+            | Control(_)
     )
 }

@@ -1,10 +1,13 @@
 //! A session's transactions: beginning, committing and rolling back, with what each does to settings and cursors.
 
+use std::sync::Arc;
+
 use levee_error::Result;
 use levee_sql::Modes;
 use levee_txn::{Transaction, TransactionScope};
 
 use crate::block::Block;
+use crate::rules::Rules;
 use crate::session::Session;
 use crate::settings::{Assignment, Settings};
 
@@ -68,7 +71,8 @@ impl Session {
     pub(crate) async fn commit(&mut self, mut transaction: Transaction) -> Result<()> {
         transaction.raise_isolation(self.settings.isolation());
         let temporary = transaction.temporary.clone();
-        transaction.commit().await?.into_iter().for_each(|table| self.engine.compactor.consider(table));
+        let rules = Rules { engine: self.engine.clone(), settings: self.settings.clone(), pid: self.backend().pid };
+        transaction.commit(Arc::new(rules)).await?.into_iter().for_each(|table| self.engine.compactor.consider(table));
         self.temporary = temporary.committed();
         Ok(())
     }

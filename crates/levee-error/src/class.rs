@@ -132,6 +132,13 @@ classes! {
     RetypeToArray "0A000" "CANNOT_UPDATE_FIELD.ARRAY_TYPE",
     RetypeToMap "0A000" "CANNOT_UPDATE_FIELD.MAP_TYPE",
 
+    // Aliases, earlier shapes and undo
+    AliasConflict "42701" "LEVEE_ALIAS_CONFLICT",
+    ColumnDropped "42703" "LEVEE_COLUMN_DROPPED",
+    OldShape "55000" "LEVEE_CHANGE_THROUGH_OLD_SCHEMA",
+    ShapeReplaced "55000" "LEVEE_SCHEMA_REPLACED",
+    RestoreLosesData "55000" "LEVEE_RESTORE_LOSES_DATA",
+
     // MERGE, UPDATE and DELETE
     MergeUnresolved "42601" "DELTA_MERGE_UNRESOLVED_EXPRESSION",
     MultipleSourceRows "21506" "DELTA_MULTIPLE_SOURCE_ROW_MATCHING_TARGET_ROW_IN_MERGE",

@@ -14,6 +14,8 @@ pub enum Severity {
 pub struct Notice {
     /// Whether it is sent as NOTICE or as WARNING.
     pub severity: Severity,
+    /// Its SQLSTATE.
+    pub sqlstate: &'static str,
     /// What happened.
     pub message: String,
     /// What the user can do about it.
@@ -23,11 +25,16 @@ pub struct Notice {
 impl Notice {
     /// A NOTICE without a hint.
     pub fn new(message: impl Into<String>) -> Self {
-        Self { severity: Severity::Notice, message: message.into(), hint: None }
+        Self { severity: Severity::Notice, sqlstate: "00000", message: message.into(), hint: None }
     }
 
     /// A WARNING.
     pub fn warning(message: impl Into<String>, hint: Option<String>) -> Self {
-        Self { severity: Severity::Warning, message: message.into(), hint }
+        Self { severity: Severity::Warning, sqlstate: "01000", message: message.into(), hint }
+    }
+
+    /// A WARNING that the statement uses something which is meant to go.
+    pub fn deprecation(message: impl Into<String>) -> Self {
+        Self { sqlstate: "01P01", ..Self::warning(message, None) }
     }
 }

@@ -4,7 +4,7 @@
 //! Where there is no such type, text files fall back to STRING, and Parquet files are refused.
 
 use levee_error::{Result, refuse};
-use levee_schema::{DataType, Field, common_type, find_field, repeated};
+use levee_schema::{DataType, Field, common_type, find_by_any_name, find_field, repeated};
 
 use crate::Format;
 
@@ -53,7 +53,7 @@ fn merge(known: &mut DataType, seen: &DataType, name: &str, format: Format) -> R
 /// digits into a DECIMAL, a date by the file's pattern. What has had no value anywhere is STRING.
 pub fn read_as(found: &[Field], table: &[Field], format: Format) -> Vec<Field> {
     let column = |field: &Field| {
-        let target = find_field(table, &field.name).map(|index| &table[index].data_type);
+        let target = find_by_any_name(table, &field.name).map(|index| &table[index].data_type);
         Field::new(
             &field.name,
             type_to_read(&field.data_type, target.filter(|target| **target != DataType::Void), format),

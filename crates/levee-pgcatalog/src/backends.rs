@@ -8,6 +8,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use levee_query::Interrupt;
+use levee_txn::{OpenStream, OpenWrites};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
@@ -37,6 +38,10 @@ pub struct Backend {
     pub terminated: CancellationToken,
     pub(crate) peer: Peer,
     pub(crate) started: Moment,
+    /// What its open transaction has staged.
+    pub writes: Mutex<OpenWrites>,
+    /// The streams that it has started. Some may have ended.
+    pub streams: Mutex<Vec<OpenStream>>,
     activity: Mutex<Activity>,
 }
 
@@ -83,10 +88,20 @@ impl Backends {
     pub fn register(self: &Arc<Self>, user: &str, peer: Peer) -> Registration {
         let (last, open) = &mut *self.open.lock();
         *last = (*last..=i32::MAX).skip(1).chain(1..).find(|pid| !open.contains_key(pid)).unwrap_or(1);
-        let (interrupt, terminated, activity) = Default::default();
+        let (interrupt, terminated, activity, writes, streams) = Default::default();
         let (secret, user) = (uuid::Uuid::new_v4().as_fields().0.cast_signed(), user.to_owned());
-        let backend =
-            Arc::new(Backend { pid: *last, secret, user, interrupt, terminated, peer, started: now(), activity });
+        let backend = Arc::new(Backend {
+            pid: *last,
+            secret,
+            user,
+            interrupt,
+            terminated,
+            peer,
+            started: now(),
+            writes,
+            streams,
+            activity,
+        });
         open.insert(*last, backend.clone());
         Registration { backends: self.clone(), backend }
     }
@@ -112,6 +127,13 @@ impl Backend {
     pub fn terminate(&self) {
         self.terminated.cancel();
         self.cancel();
+    }
+
+    /// Lists a stream that it starts, and forgets those that have ended.
+    pub fn show_stream(&self, stream: OpenStream) {
+        let mut streams = self.streams.lock();
+        streams.retain(OpenStream::is_open);
+        streams.push(stream);
     }
 
     pub(crate) fn activity(&self) -> Activity {

@@ -193,11 +193,10 @@ impl Socket {
     }
 
     pub(crate) fn send_notice(&mut self, notice: Notice) -> Result<()> {
-        let (severity, state) =
-            if notice.severity == Severity::Warning { ("WARNING", "01000") } else { ("NOTICE", "00000") };
+        let severity = if notice.severity == Severity::Warning { "WARNING" } else { "NOTICE" };
         self.send(Backend::NoticeResponse(NoticeResponse::new(fields(
             severity,
-            state,
+            notice.sqlstate,
             notice.message,
             [(b'H', notice.hint)],
         ))))

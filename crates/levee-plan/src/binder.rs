@@ -9,14 +9,13 @@ use arrow::datatypes::DataType as ArrowType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, lit};
 use levee_catalog::{Oid, TableName, View};
-use levee_delta::Version;
 use levee_error::{Notice, Result, error};
 use levee_pgcatalog::Catalog;
 use levee_query::functions::Operation;
 use levee_query::{Executor, HIDDEN, Planned, Stream};
-use levee_schema::{DataType, fold};
+use levee_schema::{AliasUse, DataType, fold};
 use levee_sql::Span;
-use levee_txn::{Participant, Table, Transaction, Warehouse};
+use levee_txn::{Authorship, Participant, Transaction, Warehouse};
 use levee_values::arrow_type;
 
 use crate::bound::{Access, Privilege};
@@ -40,12 +39,15 @@ pub(crate) struct Binder<'a> {
     pub now: i64,
     /// Whether the transaction had used a table before this statement.
     pub had_begun: bool,
+    /// The time, in milliseconds, whose shape a table has where the text asks for none.
+    pub schema_as_of: Option<i64>,
+    has_used_alias: bool,
     pub accesses: Vec<Access>,
     /// The table or view that each name has meant, which a view keeps.
     pub sources: BTreeMap<Vec<String>, Oid>,
     pub stream: StreamUse,
-    /// The external table that the statement writes, if it does, and the version of it that is pinned.
-    pub external_target: Option<(Arc<Table>, Version)>,
+    /// Of the external table that the statement writes, if it does.
+    pub authorship: Option<Authorship>,
     pub lexical: Lexical,
     /// For each column that an expression may hold: the depth of the scope that it is of, and its type.
     pub known: HashMap<ColumnId, (usize, ArrowType)>,
@@ -108,10 +110,12 @@ impl<'a> Binder<'a> {
             is_dry: matches!(parameters, Parameters::Types(_)),
             parameters,
             now: levee_store::now_micros(),
+            schema_as_of: connection.schema_as_of(),
+            has_used_alias: false,
             accesses: Vec::new(),
             sources: BTreeMap::new(),
             stream: StreamUse::Refused,
-            external_target: None,
+            authorship: None,
             lexical: Lexical::new(Dialect::MIXED, None),
             known: HashMap::new(),
             mentions: HashMap::new(),
@@ -226,10 +230,21 @@ impl<'a> Binder<'a> {
         self.accesses.push(Access { table: table.clone(), privilege });
     }
 
+    /// Warns of the statement's first use of an alias.
+    pub(crate) fn note_alias(&mut self, used: Option<AliasUse>) {
+        if let Some(AliasUse { alias, name }) = used.filter(|_| !self.has_used_alias) {
+            self.has_used_alias = true;
+            self.notices
+                .push(Notice::deprecation(format!("`{alias}` is an alias of `{name}`, which is the real name.")));
+        }
+    }
+
     /// The warehouse as `pg_catalog` shows it to this statement.
     pub(crate) fn system_catalog(&mut self) -> Arc<Catalog> {
-        let make =
-            || Catalog::new(self.transaction.catalog_snapshot(), self.connection.viewer(), (**self.executor).clone());
+        let make = || {
+            let tables = self.transaction.catalog_snapshot(self.connection.schema_as_of());
+            Catalog::new(tables, self.connection.viewer(), (**self.executor).clone())
+        };
         self.system_catalog.get_or_insert_with(make).clone()
     }
 }

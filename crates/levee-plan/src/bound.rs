@@ -1,10 +1,13 @@
 //! What a statement is once every name in it is resolved.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use datafusion::logical_expr::LogicalPlan;
 use levee_catalog::{Edit, SchemaName, TableEntry, TableName};
+use levee_delta::Continuity;
 use levee_query::Source;
-use levee_schema::{DataType, Field};
+use levee_schema::{DataType, Definition, Field};
 use tokio::sync::oneshot;
 
 use crate::writes::{FileInsert, Write};
@@ -70,6 +73,8 @@ pub enum Action {
     Explain(Box<LogicalPlan>, bool),
     /// Reports on the warehouse.
     Inspect(Inspection),
+    /// Tells what a statement would do to those who use its tables.
+    Impact(Impact),
     /// Changes one Delta table.
     Write(Box<Write>, Report),
     /// Adds a file to a table that has no log.
@@ -109,6 +114,32 @@ pub struct Returning {
     pub rows: oneshot::Sender<Vec<RecordBatch>>,
 }
 
+/// An EXPLAIN IMPACT. Only the server knows the streams and transactions that are open.
+#[derive(Default)]
+pub struct Impact {
+    /// Each view above the tables, and why it would break, if it would.
+    pub views: Vec<(TableName, Option<String>)>,
+    /// What would become of each Delta table.
+    pub tables: Vec<(TableEntry, Prospect)>,
+}
+
+/// What a statement would do to a table.
+pub enum Prospect {
+    /// It would go.
+    Dropped,
+    /// It would get another name.
+    Renamed,
+    /// It would get a new version.
+    Written {
+        /// Its new definition, if it would get one, and what that does to the columns.
+        definition: Option<(Arc<Definition>, Continuity)>,
+        /// Whether rows would be changed or deleted.
+        removes_rows: bool,
+        /// Whether files would be added.
+        adds_files: bool,
+    },
+}
+
 /// A DESCRIBE or a SHOW.
 #[expect(missing_docs, reason = "each is named for its statement")]
 pub enum Inspection {
@@ -131,6 +162,7 @@ pub enum CatalogChange {
     Edit(Box<Edit>),
     /// Gives a name to a Delta table that is there.
     Register(Box<TableEntry>),
+    Undrop(Box<TableEntry>),
     CreateCatalog {
         name: String,
         if_not_exists: bool,

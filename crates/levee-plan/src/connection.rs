@@ -26,6 +26,9 @@ pub trait Connection {
     /// Whether an INSERT OVERWRITE that says nothing of it replaces only the partitions that it writes.
     fn overwrites_dynamically(&self) -> bool;
 
+    /// The time, in milliseconds, whose shape each table is to have.
+    fn schema_as_of(&self) -> Option<i64>;
+
     /// The properties that a new table starts with.
     fn table_defaults(&self) -> Result<Properties>;
 

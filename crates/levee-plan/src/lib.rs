@@ -39,15 +39,17 @@ mod typed;
 mod types;
 mod writes;
 
-pub use bound::{Access, Action, Bound, CatalogChange, Dropped, Inspection, Privilege, Report, Returning, Tag};
+pub use bound::{
+    Access, Action, Bound, CatalogChange, Dropped, Impact, Inspection, Privilege, Prospect, Report, Returning, Tag,
+};
 pub use connection::{Connection, Environment};
 pub use function::{Function, FunctionKind, functions};
 pub use names::{expected_tables, schema_name};
 pub use parameters::Parameters;
 pub use report::{Cell, batch_of_cells, batch_of_texts, cell, change_cells, fixed_columns, moment_text};
-pub use rows::{Assignment, Check, Origins, RowRules, Supply, Unsupplied};
-pub use statement::{appends_literals, bind};
+pub use rows::{Assignment, Check, Origins, Placement, RowRecipe, RowRules, Supply, Unsupplied};
+pub use statement::{appends_literals, bind, bind_rules};
 pub use writes::{
-    Change, Count, Effect, FileInsert, Input, Load, NewTable, Redefinition, Repeats, Replaced, Rule, Validation, Work,
-    Write,
+    Change, Count, Effect, FileInsert, Input, Load, NewTable, Redefinition, Repeats, Replaced, Rule, Undo, Validation,
+    Work, Write,
 };

@@ -21,6 +21,8 @@ pub fn fixed_columns(statement: &Statement) -> Option<Vec<Field>> {
     let heading = match statement {
         Statement::Explain { .. } => vec![("QUERY PLAN", Text)],
         Statement::ExplainSchema(_) => CHANGE.to_vec(),
+        Statement::ExplainImpact(_) => vec![("kind", Text), ("name", Text), ("effect", Text), ("detail", Text)],
+        Statement::Maintain { task, .. } if matches!(**task, Maintenance::RestoreSchema { .. }) => return None,
         Statement::CopyInto(_) => {
             vec![("num_affected_rows", Long), ("num_inserted_rows", Long), ("num_skipped_corrupt_files", Long)]
         }
@@ -37,7 +39,12 @@ pub fn fixed_columns(statement: &Statement) -> Option<Vec<Field>> {
 fn heading_of(inspect: &Inspect) -> Vec<(&'static str, DataType)> {
     let (map, list) = (|| DataType::map(Text, Text), || DataType::array(Text));
     match inspect {
-        Inspect::Columns(_) => vec![("col_name", Text), ("data_type", Text), ("comment", Text)],
+        Inspect::Columns(..) => vec![("col_name", Text), ("data_type", Text), ("comment", Text)],
+        Inspect::Aliases(_) => vec![("alias", Text), ("column", Text)],
+        Inspect::Dropped(_) => {
+            let names = ["catalogName", "schemaName", "tableName", "tableId", "tableType"];
+            names.into_iter().map(|name| (name, Text)).chain([("deletedAt", Timestamp)]).collect()
+        }
         Inspect::Properties { .. } => vec![("key", Text), ("value", Text)],
         Inspect::SchemaHistory(_) => [COMMIT, CHANGE].concat(),
         Inspect::History { .. } => {

@@ -4,17 +4,21 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType as ArrowType, SchemaRef};
 use levee_query::Compiled;
-use levee_schema::{Definition, Shape};
+use levee_schema::{Definition, Field, Shape};
+use levee_values::Projection;
 use serde::{Deserialize, Serialize};
 
 /// What a table demands of each new row.
 #[derive(Serialize, Deserialize)]
 pub struct RowRules {
-    /// The table after the write. It has the NOT NULLs and the lengths.
+    /// The table after the write, perhaps [with dropped columns](Definition::with_dropped). It has the NOT NULLs and the
+    /// lengths.
     pub definition: Arc<Definition>,
     /// Its columns in memory.
     #[serde(with = "levee_query::arrow_serde::schema")]
     pub schema: SchemaRef,
+    /// Leaves out the dropped columns, if there are any. Only data files get those.
+    pub visible: Option<Projection>,
     /// Each must be true of each row.
     pub checks: Vec<Check>,
 }
@@ -35,17 +39,39 @@ pub struct Check {
 /// Puts a value in one place of a row.
 #[derive(Serialize, Deserialize)]
 pub struct Assignment {
-    /// The column's position, and then each field's.
+    /// The column's position, and then each field's. It is empty for a place that only an old shape has.
     pub path: Vec<usize>,
     /// Where the value comes from.
     pub supply: Supply,
     /// How the value's parts pair up with the place's.
     pub shape: Shape,
-    /// The place's type.
+    /// The place's type, as the statement sees it.
     #[serde(with = "levee_query::arrow_serde::data_type")]
     pub to: ArrowType,
     /// What becomes of the struct fields that the value lacks.
     pub unsupplied: Unsupplied,
+    /// If the place is stored otherwise than the statement sees it.
+    pub placement: Option<Placement>,
+}
+
+/// How a value gets from a place as its statement sees it to the place as it is stored.
+#[derive(Serialize, Deserialize)]
+pub struct Placement {
+    /// As the statement sees it. It, or a field inside it, may be [gone](Field::is_gone).
+    pub seen: Field,
+    /// How its parts pair up with the stored ones. An update leaves those alone that it cannot see.
+    pub shape: Shape,
+    /// The stored type.
+    #[serde(with = "levee_query::arrow_serde::data_type")]
+    pub to: ArrowType,
+}
+
+/// Makes a table's rows from other rows, outside any plan.
+pub struct RowRecipe {
+    /// They read the other rows.
+    pub assignments: Vec<Assignment>,
+    /// What the table demands.
+    pub rules: RowRules,
 }
 
 /// Where an assigned value comes from.
@@ -53,8 +79,12 @@ pub struct Assignment {
 pub enum Supply {
     /// The input's column at this position.
     Input(usize),
-    /// An expression that names no column: a default, or a value in PARTITION.
+    /// A value in PARTITION, which names no column.
     Expression(Compiled),
+    /// A default, which names none either.
+    Default(Compiled),
+    /// The expression after USING, on the input's columns. A NULL struct around its place stays NULL.
+    Conversion(Compiled),
     /// It is NULL.
     Null,
 }

@@ -41,6 +41,12 @@ impl Columns {
         index.get(&fold(name)).cloned().unwrap_or_default()
     }
 
+    /// The same, or if there are none, of those that have it as an alias.
+    pub(crate) fn positions_by_any_name(&self, name: &str) -> Vec<usize> {
+        let by_alias = || (0..self.list.len()).filter(|at| self.list[*at].alias_use(name).is_some()).collect();
+        Some(self.positions(name)).filter(|found| !found.is_empty()).unwrap_or_else(by_alias)
+    }
+
     pub(crate) fn find(&self, name: &str) -> impl Iterator<Item = &Rc<Column>> + use<'_> {
         self.positions(name).into_iter().map(|at| &self.list[at])
     }
@@ -170,15 +176,18 @@ impl Scope {
         self.namespaces.iter().flat_map(|namespace| &namespace.tables)
     }
 
-    /// The column with a name, of the table with that qualifier if one is given.
+    /// The column with a name, or else with that alias, of the table with that qualifier if one is given.
     pub(crate) fn column(&self, qualifier: &[&str], name: &str) -> Result<Option<&Rc<Column>>> {
-        let bare = self.namespaces.iter().filter(|_| qualifier.is_empty()).map(|namespace| &namespace.columns);
-        let tables = self.tables().filter(|table| !qualifier.is_empty() && table.answers_to(qualifier));
-        let mut found = bare.chain(tables.map(|table| &table.columns)).flat_map(|columns| columns.find(name));
-        match (found.next(), found.next()) {
-            (Some(_), Some(_)) => Err(ambiguous(name)),
-            (only, _) => Ok(only),
+        let lists = || {
+            let bare = self.namespaces.iter().filter(|_| qualifier.is_empty()).map(|namespace| &namespace.columns);
+            let tables = self.tables().filter(|table| !qualifier.is_empty() && table.answers_to(qualifier));
+            bare.chain(tables.map(|table| &table.columns))
+        };
+        let mut found: Vec<_> = lists().flat_map(|columns| columns.find(name)).collect();
+        if found.is_empty() {
+            found.extend(lists().flat_map(|columns| &columns.list).filter(|column| column.alias_use(name).is_some()));
         }
+        if found.len() > 1 { Err(ambiguous(name)) } else { Ok(found.pop()) }
     }
 
     /// The value of the select list's item with a name. Two items may share one if they are the same.
@@ -240,6 +249,16 @@ impl Clause {
             (Construct::Window, Class::InvalidDefault),
             (Construct::Generator, Class::InvalidDefault),
             (Construct::Subquery, Class::InvalidDefault),
+        ],
+    };
+
+    pub(crate) const CONVERSION: Self = Self {
+        name: "USING",
+        refusals: &[
+            (Construct::Aggregate, Class::UnsupportedAggregate),
+            (Construct::Window, Class::UnsupportedAggregate),
+            (Construct::Generator, Class::UnsupportedAggregate),
+            (Construct::Subquery, Class::UnsupportedSubquery),
         ],
     };
 

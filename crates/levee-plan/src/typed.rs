@@ -5,7 +5,7 @@ use std::rc::Rc;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use levee_pgtypes::types::Label;
-use levee_schema::DataType;
+use levee_schema::{AliasUse, DataType, Field, same_name};
 
 /// A column's name in the plan: a table's column under the id of its scan, as in `orders#1.amount`, or a computed one
 /// under its own, as in `total#2`.
@@ -82,6 +82,8 @@ impl Typed {
 pub(crate) struct Column {
     /// As it was spelled.
     pub name: String,
+    /// Other names that find it. They last as long as only `*` selects it.
+    pub aliases: Vec<String>,
     pub id: ColumnId,
     pub data_type: DataType,
     /// The table's column whose values it has.
@@ -94,7 +96,33 @@ pub(crate) struct Column {
 
 impl Column {
     pub(crate) fn new(name: impl Into<String>, id: ColumnId, data_type: DataType) -> Self {
-        Self { name: name.into(), id, data_type, label: None, untyped: None, hidden: false }
+        Self { name: name.into(), aliases: Vec::new(), id, data_type, label: None, untyped: None, hidden: false }
+    }
+
+    /// A table's column, whose values have this id.
+    pub(crate) fn of_table(field: &Field, id: ColumnId) -> Self {
+        // What a table's definition says within a nested type is not a matter of its values.
+        let is_computed = |inner: &DataType| {
+            matches!(inner, DataType::Oid | DataType::Reg(_)) || inner.is_record() || inner.is_json()
+        };
+        let is_declared = field.data_type.is_nested() && !field.data_type.contains(&is_computed);
+        let data_type = if is_declared { field.data_type.plain_with_aliases() } else { field.data_type.clone() };
+        Self { aliases: field.aliases().map(str::to_owned).collect(), ..Self::new(&field.name, id, data_type) }
+    }
+
+    /// What calling it by this name is, if that is an alias.
+    pub(crate) fn alias_use(&self, name: &str) -> Option<AliasUse> {
+        let is_alias = self.aliases.iter().any(|alias| same_name(alias, name));
+        is_alias.then(|| AliasUse { alias: name.to_owned(), name: self.name.clone() })
+    }
+
+    /// The column under the one name that an expression has found it by.
+    pub(crate) fn as_named(self: &Rc<Self>, written: &str) -> Rc<Self> {
+        if self.aliases.is_empty() {
+            return self.clone();
+        }
+        let name = self.alias_use(written).map_or(self.name.clone(), |used| used.alias);
+        Rc::new(Self { name, aliases: Vec::new(), ..(**self).clone() })
     }
 
     /// Its value to a query that reads it.

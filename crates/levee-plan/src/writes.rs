@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use levee_catalog::{FileTable, TableEntry, TableName};
-use levee_delta::{Operation, Snapshot};
-use levee_error::Error;
+use levee_delta::{Continuity, Departure, Operation, Snapshot};
+use levee_error::{Error, Result, error};
 use levee_import::ReadOptions;
 use levee_query::{DeltaTable, Pruner, Source};
 use levee_schema::{Definition, Field};
@@ -13,7 +13,7 @@ use levee_sql::When;
 use levee_store::Folder;
 use serde::{Deserialize, Serialize};
 
-use crate::rows::{Assignment, Origins, RowRules};
+use crate::rows::{Assignment, Origins, RowRecipe, RowRules};
 
 /// A table's definition before a statement and after it. The second follows from the statement, never from the rows.
 #[derive(Clone)]
@@ -24,6 +24,34 @@ pub struct Redefinition {
     pub old: Arc<Definition>,
     /// Equal to `old` for most writes.
     pub new: Arc<Definition>,
+    /// The earlier shape that the statement sees the table in. Then it cannot change the definition.
+    pub shape: Option<Arc<Definition>>,
+}
+
+impl Redefinition {
+    /// For a statement that as yet changes nothing in the definition.
+    pub(crate) fn of(table: TableName, definition: Arc<Definition>) -> Self {
+        Self { table, old: definition.clone(), new: definition, shape: None }
+    }
+
+    /// The table as the statement sees it before its change.
+    pub(crate) fn seen_before(&self) -> &Arc<Definition> {
+        self.shape.as_ref().unwrap_or(&self.old)
+    }
+
+    /// And after.
+    pub(crate) fn seen(&self) -> &Arc<Definition> {
+        self.shape.as_ref().unwrap_or(&self.new)
+    }
+
+    /// Refuses to change the definition through an old shape.
+    pub(crate) fn require_present(&self) -> Result<()> {
+        if self.shape.is_none() {
+            return Ok(());
+        }
+        Err(error!(OldShape, "The statement sees {} in an earlier shape, and so cannot change its schema.", self.table)
+            .with_hint("Leave out SCHEMA AS OF, or RESET levee.schema_as_of."))
+    }
 }
 
 /// One statement's change to one Delta table.
@@ -32,6 +60,8 @@ pub struct Write {
     pub target: Redefinition,
     /// Whether the new definition is committed. CREATE OR REPLACE commits it even if it equals the old one.
     pub sets_definition: bool,
+    /// What the new definition does to the columns.
+    pub continuity: Continuity,
     /// If the table is to be created first.
     pub creates: Option<NewTable>,
     /// The old rows that make way.
@@ -57,6 +87,7 @@ impl Write {
         Self {
             target,
             sets_definition,
+            continuity: Continuity::Kept,
             creates: None,
             replaced: Replaced::Nothing,
             work,
@@ -112,6 +143,20 @@ pub enum Work {
     Purge(DeltaTable),
     /// Brings back the files of an old version.
     Restore(Box<Snapshot>),
+    /// Writes no row, and finds out whether going back to an old schema loses a value.
+    Undo(Box<Undo>),
+    /// Writes the rows of all these files again, as `TYPE … USING` says.
+    Convert(DeltaTable, Box<RowRecipe>),
+}
+
+/// What a `RESTORE … SCHEMA` has to make sure of.
+pub struct Undo {
+    /// The tests for the constraints that return.
+    pub validations: Vec<Validation>,
+    /// The columns and fields that return, and must have all their values still.
+    pub returning: Vec<Departure>,
+    /// Those that go and must have no value, each as the fields that lead to it.
+    pub emptied: Vec<Vec<Field>>,
 }
 
 /// A test of a table's present rows against a new constraint.

@@ -2,15 +2,17 @@
 //!
 //! No alteration touches a data file, so each is allowed only if the old files can still be read afterwards. A new
 //! column must be nullable, since old rows have no value for it. A rename or a drop needs column mapping, and a type
-//! can only be widened.
+//! can only be widened. The one exception is [`Alteration::Convert`], whose caller writes every row again.
 
 use levee_error::{Class, Error, Notice, Result, error, refuse, suggestion};
 
+use crate::alias::{check_not_alias, keep_old_names};
 use crate::definition::enable_mapping;
 use crate::replace::replace_columns;
 use crate::widen::check_type_change;
 use crate::{
-    ColumnPath, DataType, Definition, Dependency, Field, Key, Mapping, Properties, find_field, no_column, same_name,
+    ColumnPath, DataType, Definition, Dependency, Field, Key, Mapping, Properties, find_by_any_name, find_field,
+    no_column, same_name,
 };
 
 /// Where a field goes among its siblings.
@@ -58,6 +60,17 @@ pub enum Alteration {
     Move(ColumnPath, Position),
     /// ALTER COLUMN … TYPE.
     Retype(ColumnPath, DataType),
+    /// ALTER COLUMN … TYPE … USING, to any type. The caller has to rewrite the rows.
+    Convert(ColumnPath, DataType),
+    /// ADD ALIAS name FOR path.
+    AddAlias(ColumnPath, String),
+    /// DROP ALIAS.
+    DropAlias {
+        /// The path whose last name is the alias.
+        path: ColumnPath,
+        /// Whether one that does not exist is skipped with a notice.
+        if_exists: bool,
+    },
     /// Sets or removes the comment of a column or field.
     Comment(ColumnPath, Option<String>),
     /// ALTER COLUMN … SET NOT NULL.
@@ -107,6 +120,7 @@ impl Definition {
         let mut editor = Editor { root: DataType::Struct(self.columns.clone()), new: self.clone(), table, notices };
         editor.apply(alteration)?;
         let mut new = Self { columns: editor.root.parts().to_vec(), ..editor.new };
+        keep_old_names(&self.columns, &mut new.columns, self.properties.is_online());
         if let Alteration::AddKey(key) = alteration {
             new.add_key(key, table)?;
         }
@@ -118,7 +132,20 @@ impl Definition {
                 refuse!(MappingModeChange, "Column mapping cannot change {change}; only from none to name.")
             }
         }
-        new.validated_after(self, dependencies, table)
+        // The caller checks the constraints again after these.
+        match alteration {
+            Alteration::Convert(..) => new.clone().validated_after(&new, &[], table),
+            Alteration::Retype(..) if self.properties.is_online() => new.validated_after(self, &[], table),
+            _ => new.validated_after(self, dependencies, table),
+        }
+    }
+}
+
+pub(crate) fn require_mapping(definition: &Definition, class: Class, action: &str, table: &str) -> Result<()> {
+    match definition.properties.mapping() {
+        Mapping::None => Err(Error::new(class, format!("{action} a column of {table} needs column mapping."))
+            .with_hint(enable_mapping(table))),
+        _ => Ok(()),
     }
 }
 
@@ -138,6 +165,9 @@ impl Editor<'_> {
             Alteration::Rename(path, name) => self.rename(path, name)?,
             Alteration::Move(path, position) => self.relocate(path, position)?,
             Alteration::Retype(path, data_type) => self.retype(path, data_type)?,
+            Alteration::Convert(path, data_type) => self.convert(path, data_type)?,
+            Alteration::AddAlias(path, alias) => self.add_alias(path, alias)?,
+            Alteration::DropAlias { path, if_exists } => self.drop_alias(path, *if_exists)?,
             Alteration::Comment(path, comment) => {
                 self.field(path, Class::CommentOnCollectionPart, "have a comment")?.set_comment(comment.as_deref());
             }
@@ -198,7 +228,7 @@ impl Editor<'_> {
         let mut owner = self.table.to_owned();
         for name in &path.0 {
             let parts = current.parts_mut();
-            let index = find_field(parts, name).ok_or_else(|| no_column(name, parts, &owner))?;
+            let index = find_by_any_name(parts, name).ok_or_else(|| no_column(name, parts, &owner))?;
             owner = format!("{owner}.{}", parts[index].name);
             current = &mut parts[index].data_type;
         }
@@ -209,7 +239,7 @@ impl Editor<'_> {
     fn locate(&mut self, path: &ColumnPath, class: Class, verb: &str) -> Result<(&mut Vec<Field>, usize)> {
         self.type_at(path)?;
         if let DataType::Struct(fields) = self.type_at(&path.parent())?
-            && let Some(index) = find_field(fields, path.name())
+            && let Some(index) = find_by_any_name(fields, path.name())
         {
             return Ok((fields, index));
         }
@@ -228,7 +258,9 @@ impl Editor<'_> {
                 refuse!(ColumnExists, "{path} is added twice.");
             }
             match self.add(column, &path) {
-                Err(taken) if taken.class == Class::FieldExists => self.skip_if(if_not_exists, taken)?,
+                Err(taken) if matches!(taken.class, Class::FieldExists | Class::AliasConflict) => {
+                    self.skip_if(if_not_exists, taken)?
+                }
                 outcome => outcome?,
             }
             added.push(path);
@@ -245,6 +277,7 @@ impl Editor<'_> {
         if find_field(fields, &field.name).is_some() {
             refuse!(FieldExists, "{table} already has {path}.");
         }
+        check_not_alias(fields, &field.name, parent, table)?;
         if !field.nullable {
             return Err(error!(
                 OperationNotAllowed,
@@ -271,7 +304,12 @@ impl Editor<'_> {
         if let Err(unknown) = self.type_at(path) {
             return self.skip_if(if_exists, unknown);
         }
-        self.require_mapping(Class::DropNeedsMapping, "Dropping")?;
+        // Whoever drops an old name does not mean to drop the column that has replaced it.
+        let table = self.table;
+        if let Err(alias) = check_not_alias(self.type_at(&path.parent())?.parts(), path.name(), &path.parent(), table) {
+            return self.skip_if(if_exists, alias.with_class(Class::UnresolvedColumn));
+        }
+        require_mapping(&self.new, Class::DropNeedsMapping, "Dropping", self.table)?;
         if path.0.len() == 1 && self.new.is_partition_column(path.name()) {
             refuse!(DropPartitionColumn, "{path} is a partition column, and cannot be dropped.");
         }
@@ -288,21 +326,11 @@ impl Editor<'_> {
         if find_field(fields, name).is_some() {
             refuse!(FieldExists, "{path} cannot be renamed, since {} exists.", path.parent().child(name));
         }
-        name.clone_into(&mut fields[index].name);
+        let old = std::mem::replace(&mut fields[index].name, name.to_owned());
         if path.0.len() == 1 {
-            self.new.follow_rename(path.name(), name);
+            self.new.follow_rename(&old, name);
         }
-        self.require_mapping(Class::RenameNeedsMapping, "Renaming")
-    }
-
-    fn require_mapping(&self, class: Class, action: &str) -> Result<()> {
-        match self.new.properties.mapping() {
-            Mapping::None => {
-                Err(Error::new(class, format!("{action} a column of {} needs column mapping.", self.table))
-                    .with_hint(enable_mapping(self.table)))
-            }
-            _ => Ok(()),
-        }
+        require_mapping(&self.new, Class::RenameNeedsMapping, "Renaming", self.table)
     }
 
     fn relocate(&mut self, path: &ColumnPath, position: &Position) -> Result<()> {
@@ -333,6 +361,47 @@ impl Editor<'_> {
         *old = new.clone();
         Ok(())
     }
+
+    fn convert(&mut self, path: &ColumnPath, new: &DataType) -> Result<()> {
+        for depth in 1..path.0.len() {
+            if self.type_at(&ColumnPath(path.0[..depth].to_vec()))?.is_collection() {
+                return Err(error!(
+                    AssignmentInCollection,
+                    "{path} lies inside an array or map, which USING converts only whole."
+                ));
+            }
+        }
+        let field = self.field(path, Class::InvalidFieldName, "be converted")?;
+        field.data_type = new.clone();
+        field.forget_widenings();
+        Ok(())
+    }
+
+    fn add_alias(&mut self, path: &ColumnPath, alias: &str) -> Result<()> {
+        let (table, parent) = (self.table, path.parent());
+        let (fields, index) = self.locate(path, Class::InvalidFieldName, "have an alias")?;
+        if alias.is_empty() {
+            refuse!(InvalidFieldName, "An alias needs a name.");
+        } else if find_field(fields, alias).is_some() {
+            refuse!(AliasConflict, "{} cannot be an alias, since it is a real name.", parent.child(alias));
+        }
+        let is_own = fields[index].has_alias(alias);
+        match check_not_alias(fields, alias, &parent, table) {
+            Ok(()) => fields[index].add_alias(alias),
+            Err(taken) => self.skip_if(is_own, taken)?,
+        }
+        Ok(())
+    }
+
+    fn drop_alias(&mut self, path: &ColumnPath, if_exists: bool) -> Result<()> {
+        let missing = error!(UnresolvedColumn, "{} has no alias {path}.", self.table);
+        let siblings = self.type_at(&path.parent()).map(DataType::parts_mut).unwrap_or_default();
+        match siblings.iter_mut().find(|field| field.has_alias(path.name())) {
+            Some(field) => field.retain_aliases(|alias| !same_name(alias, path.name())),
+            None => self.skip_if(if_exists, missing)?,
+        }
+        Ok(())
+    }
 }
 
 /// The index at which a field at `position` is inserted.
@@ -340,6 +409,6 @@ fn insertion_index(fields: &[Field], position: &Position, table: &str) -> Result
     match position {
         Position::First => Ok(0),
         Position::Last => Ok(fields.len()),
-        Position::After(name) => Ok(find_field(fields, name).ok_or_else(|| no_column(name, fields, table))? + 1),
+        Position::After(name) => Ok(find_by_any_name(fields, name).ok_or_else(|| no_column(name, fields, table))? + 1),
     }
 }

@@ -7,6 +7,7 @@
 use levee_error::{Class, Error, Result, error, refuse, suggestion};
 use serde::{Deserialize, Serialize};
 
+use crate::alias;
 use crate::mapping::{self, Naming};
 use crate::types::repeated;
 use crate::widen::record_widenings;
@@ -46,6 +47,7 @@ impl Definition {
         if self.properties.mapping() == Mapping::None {
             mapping::strip(&mut self.columns);
         }
+        alias::drop_shadowed(&mut self.columns);
         self
     }
 
@@ -133,8 +135,7 @@ impl Definition {
     pub(crate) fn validated_after(mut self, old: &Self, dependencies: &[Dependency], table: &str) -> Result<Self> {
         self.assign_ids(if old.properties.mapping() == Mapping::None { Naming::Present } else { Naming::Fresh });
         for change in diff(&old.columns, &self.columns) {
-            let breaks = matches!(change.kind, ChangeKind::Drop | ChangeKind::Rename | ChangeKind::Retype);
-            if let Some(needed) = dependencies.iter().find(|needed| breaks && needed.path.overlaps(&change.old_path)) {
+            if let Some(needed) = dependencies.iter().find(|needed| change.affects_readers_of(&needed.path)) {
                 return Err(needed.blocks(&format!("{} {}", change.kind.name(), change.old_path), table));
             }
         }
@@ -166,20 +167,23 @@ impl Definition {
         self.properties.checks().map(|(_, text)| text).chain(self.columns.iter().filter_map(Field::default))
     }
 
-    /// Whether any file that was written under `older` is sure to be valid under this definition too.
-    pub fn admits_rows_of(&self, older: &Self) -> bool {
-        let is_harmless = |change: &Change| {
+    /// Whether the files that were written under `older` can be read under this definition.
+    pub fn reads_files_of(&self, older: &Self) -> bool {
+        let is_readable = |change: &Change| {
             let now = Field::at(&self.columns, &change.path.0);
             match (change.kind, Field::at(&older.columns, &change.old_path.0), now) {
                 (ChangeKind::Retype, Some(old), Some(new)) => old.data_type.is_readable_as(&new.data_type),
-                (ChangeKind::Add | ChangeKind::Nullability, _, Some(new)) => new.nullable,
                 (ChangeKind::Drop, ..) => self.properties.mapping() != Mapping::None,
                 _ => true,
             }
         };
-        self.properties.checks().all(|check| older.properties.checks().any(|known| known == check))
-            && self.physical_partition_columns() == older.physical_partition_columns()
-            && diff(&older.columns, &self.columns).iter().all(is_harmless)
+        self.physical_partition_columns() == older.physical_partition_columns()
+            && diff(&older.columns, &self.columns).iter().all(is_readable)
+    }
+
+    /// Whether any file that was written under `older` is sure to be valid under this definition too.
+    pub fn admits_rows_of(&self, older: &Self) -> bool {
+        self.reads_files_of(older) && self.is_stricter_than(older, &|_| Ok(Vec::new())).is_ok_and(|stricter| !stricter)
     }
 
     /// Whether the table is partitioned by the column of this name, in any case.
@@ -197,7 +201,7 @@ impl Definition {
         self.partition_indices().into_iter().map(|index| self.columns[index].physical_name()).collect()
     }
 
-    fn validate(&self, table: &str) -> Result<()> {
+    pub(crate) fn validate(&self, table: &str) -> Result<()> {
         let fields = Field::walk(&self.columns);
         if fields.len() > MAX_FIELDS || fields.iter().any(|(path, _)| path.0.len() > MAX_DEPTH) {
             refuse!(LimitExceeded, "A table may have {MAX_FIELDS} columns and fields, nested {MAX_DEPTH} deep.");
@@ -206,6 +210,7 @@ impl Definition {
         if let Some(name) = structs.chain([&self.columns[..]]).find_map(|siblings| repeated(Field::names(siblings))) {
             refuse!(ColumnExists, "The name `{name}` is used twice; names do not differ by case alone.");
         }
+        alias::check_distinct(&self.columns, &ColumnPath::default(), table)?;
         for (path, field) in &fields {
             self.validate_name(path, table)?;
             validate_type(path, &field.data_type)?;

@@ -5,7 +5,7 @@
 
 use std::fmt;
 
-use crate::{ColumnPath, Field};
+use crate::{ColumnPath, Field, pair_columns};
 
 /// What happened to a column or field.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,6 +57,11 @@ impl ChangeKind {
 }
 
 impl Change {
+    /// Whether it takes away, or gives another name or type to, what an expression reads by this older path.
+    pub fn affects_readers_of(&self, path: &ColumnPath) -> bool {
+        matches!(self.kind, ChangeKind::Drop | ChangeKind::Rename | ChangeKind::Retype) && path.overlaps(&self.old_path)
+    }
+
     pub(crate) fn list(changes: &[Self]) -> String {
         format!("Changes: {}", changes.iter().map(Self::to_string).collect::<Vec<_>>().join(", "))
     }
@@ -121,6 +126,15 @@ fn compare(old: &[Field], new: &[Field], old_parent: &ColumnPath, parent: &Colum
             compare(before.data_type.parts(), field.data_type.parts(), &old_path, &path, changes);
         }
     }
+}
+
+/// For each of the `old` fields of one struct, whether it counts as moved in `new`.
+pub(crate) fn moved(old: &[Field], new: &[Field]) -> Vec<bool> {
+    let origins: Vec<_> = pair_columns(old, new).into_iter().flatten().map(|(origin, _)| origin).collect();
+    let mut moved = vec![false; old.len()];
+    origins.iter().for_each(|origin| moved[*origin] = true);
+    longest_increasing_subsequence(&origins).into_iter().for_each(|origin| moved[origin] = false);
+    moved
 }
 
 /// A longest increasing subsequence: the fields that stayed in order, so that the fewest count as moved.

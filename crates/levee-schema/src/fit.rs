@@ -7,23 +7,11 @@
 //! moons)`, filled from nothing, query column 0 and query column 1.
 
 use levee_error::{Error, Notice, Result, error, refuse, suggestion};
-use serde::{Deserialize, Serialize};
 
 use crate::types::repeated;
 use crate::widen::widens_by_evolution;
-use crate::{Change, ChangeKind, ColumnPath, DataType, Definition, Field, can_cast, diff, find_field, same_name};
-
-/// How a value becomes one of the target's type.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Shape {
-    /// Cast it whole.
-    Cast,
-    /// Both are structs, arrays or maps: for each part of the target, where it comes from.
-    Parts(Vec<Source>),
-}
-
-/// The position of a source part and its shape, or nothing if the target part is not supplied.
-pub type Source = Option<(usize, Shape)>;
+use crate::{Change, ChangeKind, ColumnPath, DataType, Definition, Field, Shape, Source};
+use crate::{can_cast, diff, find_by_any_name, find_field, same_name, supplied_twice};
 
 /// Whether a write may change the table's schema.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -169,7 +157,7 @@ impl Rules {
         for (index, (source, target)) in given.iter().zip(targets).enumerate() {
             let target = match target {
                 Some(target) => *target,
-                None if find_field(fields, &source.name).is_some() => {
+                None if find_by_any_name(fields, &source.name).is_some() => {
                     let path = parent.child(&source.name);
                     return Err(error!(DuplicateColumns, "By position, {path} is left over, but its name is taken.")
                         .with_hint("To match columns by their names, write BY NAME after the table's name."));
@@ -201,12 +189,25 @@ fn by_name(fields: &[Field], given: &[Field], parent: &ColumnPath) -> Result<Vec
     if let Some(name) = repeated(Field::names(given)) {
         refuse!(DuplicateColumns, "The query has {} twice; names do not differ by case alone.", parent.child(name));
     }
-    Ok(given.iter().map(|source| find_field(fields, &source.name)).collect())
+    targets_named(fields, &Field::names(given).collect::<Vec<_>>())
+}
+
+/// The field that each of some different names means. Fails if two mean the same.
+fn targets_named(fields: &[Field], names: &[&str]) -> Result<Vec<Option<usize>>> {
+    let targets: Vec<_> = names.iter().map(|name| find_by_any_name(fields, name)).collect();
+    let mut taken = vec![None; fields.len()];
+    for (name, target) in names.iter().zip(&targets) {
+        if let Some(earlier) = target.and_then(|target| taken[target].replace(name)) {
+            return Err(supplied_twice(earlier, name));
+        }
+    }
+    Ok(targets)
 }
 
 fn by_list(columns: &[Field], listed: &[String], given: &[Field], table: &str) -> Result<Vec<Option<usize>>> {
-    let find = |name: &String| find_field(columns, name).map(Some).ok_or_else(|| no_column(name, columns, table));
-    let targets = listed.iter().map(find).collect::<Result<_>>()?;
+    if let Some(unknown) = listed.iter().find(|name| find_by_any_name(columns, name).is_none()) {
+        return Err(no_column(unknown, columns, table));
+    }
     if let Some(name) = repeated(listed.iter().map(String::as_str)) {
         refuse!(ColumnExists, "The column `{name}` is listed twice.");
     }
@@ -219,7 +220,7 @@ fn by_list(columns: &[Field], listed: &[String], given: &[Field], table: &str) -
         std::cmp::Ordering::Less => {
             refuse!(NotEnoughColumns, "The list names {wanted} columns, and the query has {got}.")
         }
-        std::cmp::Ordering::Equal => Ok(targets),
+        std::cmp::Ordering::Equal => targets_named(columns, &listed.iter().map(String::as_str).collect::<Vec<_>>()),
     }
 }
 
@@ -227,7 +228,7 @@ fn by_list(columns: &[Field], listed: &[String], given: &[Field], table: &str) -
 fn has_same_names(source: &Field, target: &Field) -> bool {
     let given = source.data_type.parts();
     let wanted = target.data_type.parts();
-    same_name(&source.name, &target.name)
+    (same_name(&source.name, &target.name) || target.has_alias(&source.name))
         && (!source.data_type.nests_like(&target.data_type)
             || wanted.iter().all(|part| given.iter().any(|candidate| has_same_names(candidate, part))))
 }
@@ -236,9 +237,10 @@ fn has_same_names(source: &Field, target: &Field) -> bool {
 fn misnamed(columns: &[Field], given: &[Field], targets: &[Option<usize>]) -> Vec<Notice> {
     let warn = |(index, (source, target)): (usize, (&Field, &Option<usize>))| {
         let from = &source.name;
-        let into = &columns[(*target)?].name;
+        let target = &columns[(*target)?];
+        let into = &target.name;
         let unnamed = *from == format!("col{}", index + 1);
-        (!unnamed && !same_name(from, into)).then(|| {
+        (!unnamed && !same_name(from, into) && !target.has_alias(from)).then(|| {
             let hint = "To match columns by their names, write BY NAME after the table's name.";
             Notice::warning(format!("By position, the query's `{from}` goes into `{into}`."), Some(hint.to_owned()))
         })

@@ -3,7 +3,8 @@
 use levee_error::{Result, error, refuse};
 use serde::{Deserialize, Serialize};
 
-use crate::{Definition, Properties, find_field, fold, no_column, same_name};
+use crate::pairing::counterpart;
+use crate::{Definition, Properties, find_by_any_name, find_field, fold, no_column, same_name};
 
 pub(crate) const KEYS: &str = "levee.keys.";
 
@@ -65,6 +66,10 @@ impl Key {
     }
 }
 
+fn is_constraint(property: &str) -> bool {
+    property.starts_with(KEYS) || property.starts_with(crate::properties::CONSTRAINTS)
+}
+
 impl Properties {
     /// The table's keys, in order of name. A property that does not parse as one is passed over.
     pub fn keys(&self) -> impl Iterator<Item = Key> {
@@ -77,13 +82,24 @@ impl Properties {
         self.keys().find(|key| key.kind == KeyKind::Primary)
     }
 
-    fn put_key(&mut self, key: &Key) {
+    pub(crate) fn put_key(&mut self, key: &Key) {
         self.0.insert(format!("{KEYS}{}", fold(&key.name)), serde_json::json!(key).to_string());
     }
 
     /// Returns whether there was one.
     pub(crate) fn remove_key(&mut self, name: &str) -> bool {
         self.0.remove(&format!("{KEYS}{}", fold(name))).is_some()
+    }
+
+    /// Whether this property is set, and holds a CHECK constraint or a key.
+    pub(crate) fn has_constraint_at(&self, property: &str) -> bool {
+        is_constraint(property) && self.0.contains_key(property)
+    }
+
+    /// Replaces the CHECK constraints and the keys.
+    pub(crate) fn take_constraints_of(&mut self, other: &Self) {
+        self.0.retain(|property, _| !is_constraint(property));
+        self.0.extend(other.0.clone().into_iter().filter(|(property, _)| is_constraint(property)));
     }
 
     pub(crate) fn constraint_names(&self) -> impl Iterator<Item = String> {
@@ -99,19 +115,35 @@ impl Properties {
 }
 
 impl Definition {
+    /// Gives the partition columns and the keys, which name the columns of `other`, the names that those have here. A
+    /// key goes if one of its columns is not here.
+    pub(crate) fn follow_names_of(&mut self, other: &Self) {
+        let own_name = |name: &String| {
+            let theirs = &other.columns[find_field(&other.columns, name)?];
+            counterpart(&self.columns, theirs).map(|own| own.name.clone())
+        };
+        self.partition_columns = other.partition_columns.iter().filter_map(own_name).collect();
+        for key in other.properties.keys() {
+            match key.columns.iter().map(own_name).collect() {
+                Some(columns) => self.properties.put_key(&Key { columns, ..key }),
+                None => drop(self.properties.remove_key(&key.name)),
+            }
+        }
+    }
+
     /// Records a key. The columns of a primary key become NOT NULL, which is enforced.
     pub(crate) fn add_key(&mut self, key: &Key, table: &str) -> Result<()> {
         if let Some(present) = self.properties.primary_key().filter(|_| key.kind == KeyKind::Primary) {
             return Err(error!(ConstraintExists, "{table} already has the primary key `{}`.", present.name));
         }
-        if let Some(name) = crate::types::repeated(key.columns.iter().map(String::as_str)) {
-            refuse!(DuplicateColumns, "The key `{}` lists `{name}` twice.", key.name);
-        }
         let mut key = key.clone();
         for name in &mut key.columns {
-            let index = find_field(&self.columns, name).ok_or_else(|| no_column(name, &self.columns, table))?;
+            let index = find_by_any_name(&self.columns, name).ok_or_else(|| no_column(name, &self.columns, table))?;
             name.clone_from(&self.columns[index].name);
             self.columns[index].nullable &= key.kind != KeyKind::Primary;
+        }
+        if let Some(name) = crate::types::repeated(key.columns.iter().map(String::as_str)) {
+            refuse!(DuplicateColumns, "The key `{}` lists `{name}` twice.", key.name);
         }
         self.properties.put_key(&key);
         Ok(())

@@ -3,32 +3,42 @@
 //! Every rule here is a pure function from a [`Definition`] and an incoming schema or an [`Alteration`] to a new
 //! definition and a [`Shape`] for the rows, or to an error. Nothing here does I/O or knows a query engine.
 
+mod alias;
 mod alter;
+mod carry;
 mod cast;
 mod definition;
 mod diff;
+mod dropped;
+mod earlier;
 mod fit;
 mod json;
 mod keys;
 mod mapping;
 mod merge;
 mod options;
+mod pairing;
 mod path;
 mod properties;
+mod rebase;
 mod replace;
 mod types;
 mod widen;
 
+pub use alias::{AliasUse, alias_in_use, find_by_any_name, supplied_twice};
 pub use alter::{Alteration, NewColumn, Position};
+pub use carry::{Carry, Mentions};
 pub use cast::{can_cast, common_type};
 pub use definition::{Definition, Dependency, MAX_DEPTH, MAX_FIELDS};
 pub use diff::{Change, ChangeKind, diff};
-pub use fit::{Evolution, Fit, Matching, Shape, Source, fit_assignment, fit_insert, no_column};
+pub use dropped::Dropped;
+pub use fit::{Evolution, Fit, Matching, fit_assignment, fit_insert, no_column};
 pub use json::{schema_from_json, schema_to_json};
 pub use keys::{Key, KeyKind, Reference};
-pub use mapping::Mapping;
+pub use mapping::{Mapping, hide_unused};
 pub use merge::evolve_for_merge;
 pub use options::OptionList;
+pub use pairing::{Shape, Source, pair_columns, pair_parts};
 pub use path::{ColumnPath, RESERVED, fold, quote_identifier, quote_name, same_name};
 pub use properties::{Isolation, Properties};
 pub use types::{DataType, Field, Object, find_field, repeated};

@@ -10,13 +10,18 @@
 //! - a field keeps its physical name and id for life;
 //! - neither is ever given out twice, so a name that returns is a new column and old rows read NULL for it.
 
+use std::collections::BTreeSet;
+
 use serde_json::Value;
 use uuid::Uuid;
 
-use crate::{Field, find_field, same_name};
+use crate::{ColumnPath, Field, find_field, same_name};
 
 const ID: &str = "delta.columnMapping.id";
 const PHYSICAL_NAME: &str = "delta.columnMapping.physicalName";
+
+/// The physical name of a field that no file holds. No client can send it.
+const GONE: &str = "\0";
 
 /// The value of `delta.columnMapping.mode`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +57,63 @@ impl Field {
     pub fn is_same_column(&self, other: &Self) -> bool {
         same_name(self.physical_name(), other.physical_name())
     }
+
+    /// The ids of these fields, and of all inside them.
+    pub fn ids(fields: &[Self]) -> BTreeSet<i64> {
+        fields.iter().flat_map(|field| field.id().into_iter().chain(Self::ids(field.data_type.parts()))).collect()
+    }
+
+    /// Whether it stands for no stored column, and so is NULL in every row.
+    pub fn is_gone(&self) -> bool {
+        self.physical_name() == GONE
+    }
+
+    /// A field of the same name and type that is [gone](Self::is_gone).
+    pub fn gone(&self) -> Self {
+        let mut gone = Self::new(&self.name, self.data_type.clone());
+        gone.set_comment(self.comment());
+        gone.set_text(PHYSICAL_NAME, Some(GONE));
+        gone
+    }
+
+    /// Only what it takes to find its values in a file and write them to another.
+    pub(crate) fn as_stored(&self) -> Self {
+        let mut stored = self.plain();
+        stored.data_type = stored.data_type.with_parts(self.data_type.parts().iter().map(Self::as_stored).collect());
+        stored.metadata = self.metadata.clone();
+        stored.metadata.retain(|key, _| [ID, PHYSICAL_NAME].contains(&key.as_str()));
+        stored
+    }
+
+    /// Makes it [the same column](Self::is_same_column) as another.
+    pub(crate) fn store_as(&mut self, other: &Self) {
+        self.set_text(PHYSICAL_NAME, Some(other.physical_name()));
+    }
+}
+
+/// Makes each struct field that none of these paths touches [gone](Field::is_gone), so that it is not read.
+pub fn hide_unused(columns: &mut [Field], used: &[ColumnPath]) {
+    fn inside(holder: &mut Field, path: &ColumnPath, used: &[ColumnPath]) {
+        let is_struct = holder.data_type.is_struct();
+        for part in holder.data_type.parts_mut().iter_mut().filter(|_| is_struct) {
+            let path = path.child(&part.name);
+            if used.iter().any(|used| used.overlaps(&path)) { inside(part, &path, used) } else { *part = part.gone() }
+        }
+    }
+    for column in columns {
+        inside(column, &ColumnPath::of(&column.name), used);
+    }
+}
+
+/// Gives a new id to each field whose own is above `last_known`, unless it is among `others` too.
+pub(crate) fn renumber(fields: &mut [Field], last_known: i64, others: &[Field], max_id: &mut i64) {
+    let others = Field::walk(others);
+    each_struct_field(fields, &mut |field| {
+        if field.id() > Some(last_known) && others.iter().all(|(_, other)| !other.is_same_column(field)) {
+            *max_id += 1;
+            field.metadata.insert(ID.to_owned(), (*max_id).into());
+        }
+    });
 }
 
 /// Gives an id and a physical name to each struct field, at any depth, that lacks them.

@@ -12,7 +12,7 @@ use levee_error::{Result, refuse};
 
 use crate::types::repeated;
 use crate::widen::widens_by_evolution;
-use crate::{ColumnPath, DataType, Definition, Field, find_field, same_name};
+use crate::{ColumnPath, DataType, Definition, Field, find_by_any_name, same_name};
 
 /// The target's columns once they can take the `assigned` paths of the source.
 ///
@@ -44,7 +44,7 @@ fn merge_fields(target: &mut Vec<Field>, source: &[Field], parent: &ColumnPath, 
         refuse!(DuplicateColumns, "The source has {} twice; names do not differ by case alone.", parent.child(name));
     }
     for field in source {
-        match find_field(target, &field.name) {
+        match find_by_any_name(target, &field.name) {
             Some(index) => merge(&mut target[index].data_type, &field.data_type, &parent.child(&field.name), widen)?,
             None => target.push(field.plain()),
         }

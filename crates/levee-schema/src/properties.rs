@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Mapping, fold};
 
-const CONSTRAINTS: &str = "delta.constraints.";
+pub(crate) const CONSTRAINTS: &str = "delta.constraints.";
 const FEATURES: &str = "delta.feature.";
 pub(crate) const MAPPING: &str = "delta.columnMapping.mode";
 const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
@@ -72,6 +72,7 @@ const KEYS: &[(&str, Allowed)] = &[
     ("delta.targetFileSize", Allowed::Size),
     ("delta.tuneFileSizesForRewrites", Allowed::Only("false")),
     ("delta.universalFormat.enabledFormats", Allowed::Only("")),
+    ("levee.schemaChanges", Allowed::OneOf(&["abort", "online"])),
     ("levee.schemaEvolution", Allowed::OneOf(&["on", "off"])),
 ];
 
@@ -223,6 +224,11 @@ impl Properties {
     /// Whether only ALTER TABLE may change the schema, and no write.
     pub fn forbids_evolution(&self) -> bool {
         self.is("levee.schemaEvolution", "off")
+    }
+
+    /// Whether writers and streams go on across a change of the definition. By default it ends them.
+    pub fn is_online(&self) -> bool {
+        self.is("levee.schemaChanges", "online")
     }
 
     /// The least level at which transactions on the table commit.

@@ -150,6 +150,16 @@ impl DataType {
         }
     }
 
+    /// The same kind of type around other parts. Unless it is a struct, they must be as many.
+    pub(crate) fn with_parts(&self, parts: Vec<Field>) -> Self {
+        if self.is_struct() {
+            return Self::Struct(parts);
+        }
+        let mut built = self.clone();
+        built.parts_mut().iter_mut().zip(parts).for_each(|(place, part)| *place = part);
+        built
+    }
+
     /// Whether it is a STRUCT.
     pub fn is_struct(&self) -> bool {
         matches!(self, Self::Struct(_))

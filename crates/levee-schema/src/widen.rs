@@ -110,9 +110,19 @@ pub(crate) fn check_type_change(
             .with_hint(format!("ALTER TABLE {table} SET TBLPROPERTIES ('delta.enableTypeWidening' = 'true')"))),
         false => {
             Err(error!(UnsupportedTypeChange, "{path} cannot change from {old} to {new} without rewriting its rows.")
-                .with_hint(format!(
-                    "Rewrite them with INSERT OVERWRITE {table} WITH (overwriteSchema = true) SELECT …"
-                )))
+                .with_hint(conversion(path, new, table)))
         }
+    }
+}
+
+/// The statement that rewrites the rows.
+fn conversion(path: &ColumnPath, new: &DataType, table: &str) -> String {
+    format!("ALTER TABLE {table} ALTER COLUMN {path} TYPE {new:#} USING CAST({path} AS {new:#})")
+}
+
+impl Field {
+    /// Removes the record of its earlier types, once no file has any of them.
+    pub(crate) fn forget_widenings(&mut self) {
+        self.metadata.shift_remove(TYPE_CHANGES);
     }
 }

@@ -5,13 +5,25 @@
 
 use std::any::TypeId;
 
-use sqlparser::ast::{Array, BinaryOperator, Expr};
+use sqlparser::ast::{Array, BinaryOperator, Expr, Ident, TableVersion};
 use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
 use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
 
 const POSTGRES: PostgreSqlDialect = PostgreSqlDialect {};
+
+/// Stands before the value of a `SCHEMA AS OF`. No client can send it.
+pub(crate) const SHAPE_MARK: Token = Token::Char('\0');
+
+pub(crate) fn shape_clause(value: Expr) -> Expr {
+    Expr::Prefixed { prefix: Ident::new("SCHEMA"), value: Box::new(value) }
+}
+
+/// The version or the time, if what follows a table's name is a `SCHEMA AS OF`.
+pub fn schema_as_of(clause: &TableVersion) -> Option<&Expr> {
+    if let TableVersion::TimestampAsOf(Expr::Prefixed { value, .. }) = clause { Some(value) } else { None }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Levee {
@@ -74,6 +86,9 @@ impl Dialect for Levee {
 
     /// `current_user()` with its parentheses, and `array(1, 2)`. Postgres's `ARRAY(subquery)` is left to sqlparser.
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        if parser.consume_token(&SHAPE_MARK) {
+            return Some(parser.parse_expr().map(shape_clause));
+        }
         let is =
             |ahead, keyword| matches!(&parser.peek_nth_token_ref(ahead).token, Token::Word(w) if w.keyword == keyword);
         let bare = [Keyword::CURRENT_USER, Keyword::SESSION_USER, Keyword::USER, Keyword::CURRENT_CATALOG];

@@ -14,9 +14,10 @@ mod tokens;
 mod types;
 
 pub use ast::*;
+pub use dialect::schema_as_of;
 pub use parser::{parse, parse_columns, parse_name, parse_query, parse_type};
 pub use sqlparser::ast as tree;
 pub use sqlparser::tokenizer::Span;
-pub use stored::{mentioned_paths, parse_stored, to_stored};
+pub use stored::{mentioned_paths, parse_stored, stored_paths, to_stored};
 pub use tokens::position;
 pub use types::cast_type;

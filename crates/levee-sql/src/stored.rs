@@ -74,6 +74,11 @@ pub fn mentioned_paths(expression: &Expr) -> Vec<ColumnPath> {
     paths
 }
 
+/// The same for an expression from a table's metadata. Fails if that does not parse.
+pub fn stored_paths(text: &str) -> Result<Vec<ColumnPath>> {
+    Ok(mentioned_paths(&parse_stored(text)?))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -1,14 +1,14 @@
 //! Parsing starts by cutting the text into tokens, each of which knows its position for error messages.
 //!
-//! Two of Databricks's spellings that sqlparser cannot read are rewritten here, as tokens. A statement that chains too
+//! A few spellings that sqlparser cannot read are rewritten here, as tokens. A statement that chains too
 //! many operators is refused here too, since the code that later walks its tree would overflow the stack.
 
 use levee_error::{Error, Result, error, refuse};
-use sqlparser::keywords::Keyword;
+use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use sqlparser::parser::ParserError;
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
-use crate::dialect::Levee;
+use crate::dialect::{Levee, SHAPE_MARK};
 
 /// `a + b + c + …` nests as deep as it is long, with no parenthesis to count.
 const MAX_CHAIN: usize = 2000;
@@ -43,12 +43,41 @@ pub(crate) fn tokenize(dialect: &Levee, text: &str) -> Result<Vec<TokenWithSpan>
     }
     check_depth(&tokens)?;
     put_aliases_before_options(&mut tokens);
+    mark_shapes(&mut tokens);
     Ok(tokens)
+}
+
+fn is(token: &Token, word: &str) -> bool {
+    matches!(token, Token::Word(found) if found.quote_style.is_none() && found.value.eq_ignore_ascii_case(word))
+}
+
+/// sqlparser is to read `t SCHEMA AS OF x` as `t TIMESTAMP AS OF x`, with a mark before `x` that tells the two apart.
+fn mark_shapes(tokens: &mut Vec<TokenWithSpan>) {
+    for at in (0..tokens.len()).rev() {
+        if !is(&tokens[at].token, "SCHEMA") {
+            continue;
+        }
+        let is_solid = |(_, token): &(usize, &TokenWithSpan)| !matches!(token.token, Token::Whitespace(_));
+        let before = tokens[..at].iter().enumerate().rfind(is_solid).map(|(_, token)| &token.token);
+        let after: Vec<_> = tokens.iter().enumerate().skip(at + 1).filter(is_solid).take(3).collect();
+        // A column or a table that is called `schema` may have the alias `of`.
+        let follows_name = matches!(before, Some(word @ Token::Word(_)) if !["SELECT", "DISTINCT", "FROM", "JOIN"].iter().any(|start| is(word, start)));
+        let [(_, as_), (_, of), (value, next)] = after[..] else { continue };
+        let starts_value = match &next.token {
+            Token::Word(word) => !RESERVED_FOR_COLUMN_ALIAS.contains(&word.keyword),
+            other => !matches!(other, Token::Comma | Token::RParen | Token::SemiColon),
+        };
+        if follows_name && is(&as_.token, "AS") && is(&of.token, "OF") && starts_value {
+            tokens.insert(value, TokenWithSpan::new(SHAPE_MARK, next.span));
+            if let Token::Word(schema) = &mut tokens[at].token {
+                schema.keyword = Keyword::TIMESTAMP;
+            }
+        }
+    }
 }
 
 /// Databricks writes `STREAM(t) WITH (…) AS s`, and sqlparser wants `STREAM(t) AS s WITH (…)`.
 fn put_aliases_before_options(tokens: &mut [TokenWithSpan]) {
-    let is = |token: &Token, word: &str| matches!(token, Token::Word(found) if found.quote_style.is_none() && found.value.eq_ignore_ascii_case(word));
     for start in 0..tokens.len() {
         if !is(&tokens[start].token, "STREAM") {
             continue;

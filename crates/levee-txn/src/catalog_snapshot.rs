@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use levee_catalog::{Names, Oid, SchemaName, Summary, TableEntry};
+use levee_catalog::{Kind, Names, Oid, SchemaName, Summary, TableEntry};
 use levee_delta::Snapshot;
 use levee_error::Result;
 use levee_schema::Definition;
 use parking_lot::Mutex;
 
-use crate::Warehouse;
+use crate::{Point, Warehouse};
 
 /// Names and definitions for one statement. A table's log is read only when it is asked about.
 #[derive(Debug)]
@@ -21,6 +21,8 @@ pub struct CatalogSnapshot {
     /// The tables that the transaction has pinned or staged.
     pub(crate) own: HashMap<Oid, Arc<Snapshot>>,
     pub(crate) horizon: u64,
+    /// In milliseconds.
+    pub(crate) schema_as_of: Option<i64>,
     /// Not the snapshots, which together may be larger than the cache.
     pub(crate) seen: Mutex<HashMap<Oid, Arc<Definition>>>,
 }
@@ -47,7 +49,13 @@ impl CatalogSnapshot {
         if let Some(known) = entry.declared_definition().or_else(|| self.seen.lock().get(&entry.oid).cloned()) {
             return Ok(known);
         }
-        let definition = self.snapshot(entry).await?.definition.clone();
+        let snapshot = self.snapshot(entry).await?;
+        let then = match self.schema_as_of.filter(|_| entry.kind != Kind::Temporary && snapshot.timestamp > 0) {
+            Some(time) => self.warehouse.table(entry)?.definition_at(Point::Millis(time), &snapshot).await?,
+            None => None,
+        };
+        let definition =
+            then.map_or(Ok(snapshot.definition.clone()), |then| snapshot.definition.in_shape_of(&then).map(Arc::new))?;
         Ok(self.seen.lock().entry(entry.oid).or_insert(definition).clone())
     }
 

@@ -1,10 +1,13 @@
 //! What one statement does to one table. It is the only thing that a transaction stages.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use levee_delta::{DataFile, Operation};
-use levee_schema::Definition;
+use levee_delta::{Continuity, DataFile, Operation};
+use levee_schema::{Definition, Field};
+
+use crate::Conversion;
 
 /// Rows wait in memory up to this size, so that many small writes can share one file.
 pub(crate) const MAX_BUFFERED_BYTES: usize = 4 << 20;
@@ -22,6 +25,14 @@ pub struct TableChange {
     pub rows: Option<RecordBatch>,
     /// How far applications have written to the table, each in its own count.
     pub app_versions: Vec<(String, i64)>,
+    /// What the new definition does to the columns.
+    pub continuity: Continuity,
+    /// The definition under which old rows were written to the new files, if any were. It may have dropped columns.
+    pub rewritten_as: Option<Arc<Definition>>,
+    /// On an online table, the ids of the columns and fields in which the statement has put a value.
+    pub filled: BTreeSet<i64>,
+    /// What has to be done with the files that others commit before this does.
+    pub arrivals: Option<Arrivals>,
     /// The statement, as the history will show it.
     pub operation: Option<Operation>,
 }
@@ -33,7 +44,27 @@ impl TableChange {
     }
 }
 
+/// What a statement that has gone through every row needs of the rows that arrive before its commit.
+///
+/// On an online table that is seen to at the commit. On any other, the statement counts as having read everything.
+#[derive(Clone, Debug)]
+pub enum Arrivals {
+    /// They have to meet the new constraints.
+    Checked,
+    /// The same, for the undo of a change.
+    Restored {
+        /// The paths to the columns and fields that go, and must have no value.
+        emptied: Vec<Vec<Field>>,
+        /// The ids of those that return, and must not lose theirs.
+        returning: Vec<i64>,
+    },
+    /// They are converted too. The change has a swap for each group of files that was.
+    Converted(Conversion),
+}
+
 /// Some of a table's files, and those that come in their place. Either list may be empty.
+///
+/// The added files hold only inserted rows if the removed ones did, or if there are none.
 pub struct Swap {
     /// Files that the table has, as the transaction sees it.
     pub removed: Vec<Arc<DataFile>>,
@@ -41,6 +72,13 @@ pub struct Swap {
     pub added: Vec<Arc<DataFile>>,
     /// What that means for its rows.
     pub rows: DataChange,
+}
+
+impl Swap {
+    /// Deletes the rows of some files, and inserts those of others.
+    pub fn of_rows(removed: Vec<Arc<DataFile>>, added: Vec<Arc<DataFile>>) -> Self {
+        Self { removed, added, rows: DataChange::WholeFiles }
+    }
 }
 
 /// What a swap of files means for the table's rows, and so for its change data feed.

@@ -32,7 +32,7 @@ use levee_schema::Isolation;
 use levee_store::{millis_ago, new_id};
 
 use crate::sweep::MAX_UNNAMED_AGE;
-use crate::{Participant, Table, Transaction, TransactionScope, Warehouse};
+use crate::{Participant, RuleBinder, Table, Transaction, TransactionScope, Warehouse};
 
 /// A transaction's work, sorted by what it takes to commit it.
 struct CommitPlan {
@@ -43,17 +43,19 @@ struct CommitPlan {
     changed: Vec<Participant>,
     /// Tables that it has only read, if they have to be unchanged.
     read: Vec<Participant>,
+    rules: Arc<dyn RuleBinder>,
 }
 
 impl Transaction {
-    /// Commits, and returns the existing managed tables that got new versions.
+    /// Commits, and returns the existing managed tables that got new versions. `rules` serves those that are online,
+    /// if their constraints or defaults have changed meanwhile.
     ///
     /// SQLSTATE 40001 means that it lost a race, and can be run again. After `CommitUnknown` it may have committed, or
     /// may yet. After any other error it has not.
-    pub async fn commit(self) -> Result<Vec<Arc<Table>>> {
+    pub async fn commit(self, rules: Arc<dyn RuleBinder>) -> Result<Vec<Arc<Table>>> {
         self.check_committable()?;
         let scope = self.scope;
-        let mut plan = CommitPlan::of(self);
+        let mut plan = CommitPlan::of(self, rules);
         let managed = plan.changed.iter().filter(|changed| changed.entry.kind == Kind::Managed);
         let managed = managed.map(|changed| changed.table.clone()).collect();
         if plan.changed.is_empty() && plan.edits.is_empty() {
@@ -75,7 +77,7 @@ impl Transaction {
 }
 
 impl CommitPlan {
-    fn of(transaction: Transaction) -> Self {
+    fn of(transaction: Transaction, rules: Arc<dyn RuleBinder>) -> Self {
         let Transaction { warehouse, edits, participants, dropped_tables, isolation, .. } = transaction;
         let is_named = |table: &Participant| {
             edits.iter().any(|edit| matches!(edit, Edit::Create(entry) if entry.id == table.entry.id))
@@ -98,7 +100,7 @@ impl CommitPlan {
         edits.extend(new.iter().filter_map(Participant::summary_update));
         // An external log cannot be taken back, so those go last.
         new.sort_by_key(|table| table.entry.kind != Kind::Managed);
-        Self { warehouse, edits, new, changed, read }
+        Self { warehouse, edits, new, changed, read, rules }
     }
 
     /// Finds what can be found before anything is put, so that a refusal seldom leaves a PREPARE in a log.
@@ -113,6 +115,12 @@ impl CommitPlan {
                 stale.entry.name
             );
         }
+        if self.changed.len() > 1 {
+            for Participant { table, draft, .. } in self.changed.iter_mut().filter(|table| table.draft.online.is_on) {
+                table.catch_up_draft(draft, &*self.rules).await?;
+            }
+        }
+        self.warehouse.check_undrop(&self.edits)?;
         for read in &self.read {
             read.table.resolved_snapshot().await?;
         }
@@ -137,7 +145,7 @@ impl CommitPlan {
         let journal = &self.warehouse.journal;
         let mut names = if scope == TransactionScope::Block { journal.latest().await? } else { journal.cached() };
         names.apply_in_place(&Edit::Expect(entry.name.clone(), entry.id))?;
-        table.commit(draft.clone(), None).await?;
+        table.commit(draft.clone(), None, Some(&self.rules)).await?;
         if let Some(edit) = summary
             && let Err(cause) = journal.commit(&[edit]).await
         {
@@ -150,7 +158,7 @@ impl CommitPlan {
         let outcome = async {
             for Participant { table, draft, .. } in &self.new {
                 let is_unnamed = |cause: levee_error::Error| cause.reclassify(Class::CommitUnknown, Class::Storage);
-                table.commit(draft.clone(), None).await.map_err(is_unnamed)?;
+                table.commit(draft.clone(), None, None).await.map_err(is_unnamed)?;
             }
             if self.changed.is_empty() {
                 self.warehouse.journal.commit(&self.deciding_edits()).await
@@ -208,7 +216,7 @@ impl CommitPlan {
 
     async fn prepare_all(&self, ticket: Ticket, prepared: &mut Vec<(Arc<Table>, Version)>) -> Result<()> {
         for Participant { entry, table, draft, .. } in &self.changed {
-            let version = table.commit(draft.clone(), Some(ticket)).await;
+            let version = table.commit(draft.clone(), Some(ticket), Some(&self.rules)).await;
             prepared.push((
                 table.clone(),
                 version.map_err(|cause| cause.with_detail(format_args!("The table is {}.", entry.name)))?,

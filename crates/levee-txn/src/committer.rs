@@ -12,29 +12,82 @@
 //! - Entry N+1 is not started before N is known, so the log has no holes.
 //! - Nothing follows a pending prepare but its resolution.
 //! - The committer is a task of its own. A client that cancels or vanishes cannot stop a commit half-way.
+//!
+//! On an online table a draft is also [carried](crate::carry) to the version that it follows. If that takes work on rows,
+//! the draft is sent back to do it, so that nobody waits for that. It cannot be overtaken for ever, though. Once little is
+//! left to do, it *insists*, and does the rest during its turn. And if other servers keep taking the next version, it
+//! reserves that with an empty prepare.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
+use std::time::Duration;
 
 use futures::FutureExt;
+use levee_catalog::Decision;
 use levee_delta::{Commit, DataFile, Footprint, Snapshot, Ticket, Version};
 use levee_error::{Class, Error, Result, error, refuse};
 use levee_metrics::METRICS;
+use levee_store::new_id;
 use tokio::sync::oneshot;
+use tokio::time::Instant;
 
+use crate::carry::CatchUp;
 use crate::pins::Merge;
-use crate::queue::Job;
-use crate::{Draft, Table, TableChange};
+use crate::queue::{Job, Verdict};
+use crate::{Draft, RuleBinder, Table, TableChange};
+
+/// A draft that was sent back insists if its last round of work took less than this.
+const MAX_TURN: Duration = Duration::from_millis(100);
+/// And in any case after so many rounds.
+const MAX_ROUNDS: u32 = 8;
+/// How often it may then lose to other servers before it makes a reservation.
+const MAX_LOSSES: u32 = 2;
 
 impl Table {
-    /// Commits a draft, or under a ticket prepares it, and returns once that is durable.
-    pub(crate) async fn commit(self: &Arc<Self>, draft: Draft, ticket: Option<Ticket>) -> Result<Version> {
-        let (reply, outcome) = oneshot::channel();
-        let was_idle = self.queue.lock().push(draft, ticket, reply);
-        if was_idle {
-            tokio::spawn(self.clone().run());
+    /// Commits a draft, or under a ticket prepares it, and returns once that is durable. Without `rules`, a draft that
+    /// needs work on rows fails.
+    pub(crate) async fn commit(
+        self: &Arc<Self>,
+        mut draft: Draft,
+        ticket: Option<Ticket>,
+        rules: Option<&Arc<dyn RuleBinder>>,
+    ) -> Result<Version> {
+        let (mut insists, mut rounds) = (None, 0);
+        loop {
+            let (reply, verdict) = oneshot::channel();
+            let was_idle = self.queue.lock().push(Job { draft: draft.clone(), ticket, insists, replies: vec![reply] });
+            if was_idle {
+                tokio::spawn(self.clone().run());
+            }
+            let stopped = |_| error!(CommitUnknown, "The committer stopped before it answered.");
+            if let Some(version) = verdict.await.map_err(stopped)?? {
+                return Ok(version);
+            }
+            let Some(rules) = rules else {
+                refuse!(MetadataChanged, "A concurrent commit changed the schema or properties.")
+            };
+            let started = Instant::now();
+            Box::pin(self.catch_up_draft(&mut draft, &**rules)).await?;
+            rounds += 1;
+            insists = (rounds >= MAX_ROUNDS || (rounds > 1 && started.elapsed() < MAX_TURN)).then(|| rules.clone());
         }
-        outcome.await.unwrap_or_else(|_| Err(error!(CommitUnknown, "The committer stopped before it answered.")))
+    }
+
+    /// Judges a draft against all that is committed, and carries it there, outside the committer.
+    pub(crate) async fn catch_up_draft(self: &Arc<Self>, draft: &mut Draft, rules: &dyn RuleBinder) -> Result<()> {
+        let brought = async { self.bring(draft, &self.probe_tip().await?, Some(rules)).await };
+        brought.await.map(drop).map_err(|cause| counted(self.erased_as_conflict(cause)))
+    }
+
+    /// The same up to a version. Returns false if that takes work on rows, for which there are no `rules`.
+    async fn bring(
+        self: &Arc<Self>,
+        draft: &mut Draft,
+        latest: &Arc<Snapshot>,
+        rules: Option<&dyn RuleBinder>,
+    ) -> Result<bool> {
+        let arrived = self.judge(draft, &mut draft.footprint(), latest).await?;
+        CatchUp { table: self, latest, arrived, rules }.bring(draft).await
     }
 
     /// Sorts files into groups, each of which can be merged without making a transaction block on this server fail.
@@ -55,7 +108,7 @@ impl Table {
         draft.stage(change).await?;
         let mut pins = self.pins.lock().await;
         if pins.allow(&merges) {
-            pins.announce(self.commit(draft, None).await?, &merges);
+            pins.announce(self.commit(draft, None, None).await?, &merges);
         }
         Ok(())
     }
@@ -70,20 +123,24 @@ impl Table {
 
     /// Writes a job's files, and returns as soon as it is the job's turn at the log.
     async fn start(self: &Arc<Self>, mut job: Job) {
-        if let Err(cause) = job.draft.seal().await {
-            return job.answer(&Err(cause));
+        if job.insists.is_none()
+            && let Err(cause) = job.draft.seal().await
+        {
+            return job.answer(Err(cause));
         }
         let table = self.clone();
         let put_lock = self.put_lock.clone().lock_owned().await;
         tokio::spawn(async move {
-            let outcome =
-                if job.draft.base().is_some() { table.append(&job).await } else { table.create(&job.draft).await };
-            let outcome = outcome.map_err(|cause| table.erased_as_conflict(cause));
-            drop(put_lock);
-            if let Some(lost) = outcome.as_ref().err().filter(|cause| cause.class.sqlstate() == "40001") {
-                METRICS.conflicts.with_label_values(&[lost.class.name()]).inc();
+            let mut reserved = None;
+            let verdict = match job.draft.base() {
+                Some(_) => table.append(&mut job, &mut reserved).await,
+                None => table.create(&job.draft).await.map(Some),
+            };
+            if let Some(version) = reserved.filter(|_| verdict.is_err()) {
+                table.finish(version, Decision::Aborted).await.ok();
             }
-            job.answer(&outcome);
+            drop(put_lock);
+            job.answer(verdict.map_err(|cause| counted(table.erased_as_conflict(cause))));
         });
     }
 
@@ -95,30 +152,47 @@ impl Table {
         }
     }
 
-    async fn append(self: &Arc<Self>, Job { draft, ticket, .. }: &Job) -> Result<Version> {
+    /// `reserved` gets the version of the job's reservation, if it makes one.
+    async fn append(
+        self: &Arc<Self>,
+        Job { draft, ticket, insists, .. }: &mut Job,
+        reserved: &mut Option<Version>,
+    ) -> Verdict {
         let mut latest = self.trusted_tip().await?;
-        let footprint = draft.footprint();
-        let mut checked = pinned_version(draft, &latest)?;
         let mut losses = 0;
         loop {
-            latest = self.resolve_pending(latest).await?;
-            self.judge(&footprint, checked, latest.version).await?;
+            reserved.take_if(|version| latest.pending_prepare() != Some(*version));
+            if reserved.is_none() {
+                latest = self.resolve_pending(latest).await?;
+            }
+            if insists.is_some() && losses >= MAX_LOSSES && reserved.is_none() && !self.external {
+                (latest, *reserved) = Box::pin(self.reserve(&draft.user, &latest)).await?;
+                continue;
+            }
+            if !self.bring(draft, &latest, insists.as_deref()).await? {
+                return Ok(None);
+            }
             latest.check_writable()?;
-            let staged = draft.to_commit(Some(&latest));
-            let prepare = ticket.map(|ticket| staged.prepare(ticket, &latest)).transpose()?;
+            let sealed = if insists.is_some() { &Box::pin(draft.sealed()).await? } else { &*draft };
+            let staged = sealed.to_commit(Some(&latest));
+            let entry = ticket.map_or(Ok(None), |ticket| staged.prepare(ticket, &latest).map(Some))?;
+            let entry = match *reserved {
+                Some(version) => Some(entry.unwrap_or_else(|| staged.clone()).releasing(version)),
+                None => entry,
+            };
             let start = self.start_put();
             let Some(winner) =
-                self.put(draft, &staged, prepare.as_ref().unwrap_or(&staged), latest.version.next()).await?
+                self.put(draft, &staged, entry.as_ref().unwrap_or(&staged), latest.version.next()).await?
             else {
-                let version = self.advance_by_own(&latest, prepare.unwrap_or(staged))?.version;
+                let version = self.advance_by_own(&latest, entry.unwrap_or(staged))?.version;
                 self.confirm(start, version);
-                return Ok(version);
+                return Ok(Some(version));
             };
             // The verdict comes first, since the winner may have left a table that Levee cannot read.
-            let verdict = footprint.check_against(latest.version.next(), &winner);
+            let verdict = draft.footprint().check_against(latest.version.next(), &winner);
             let advanced = self.advance(&latest, winner);
             latest = verdict.and(advanced)?;
-            (checked, losses) = (latest.version, losses + 1);
+            losses += 1;
             // This server may be far behind, and reading entries costs less than losing to each.
             if losses % 2 == 0 {
                 latest = self.probe_tip().await?;
@@ -126,24 +200,47 @@ impl Table {
         }
     }
 
-    /// Checks a transaction against each commit after one version, up to another.
-    async fn judge(&self, footprint: &Footprint<'_>, after: Version, last: Version) -> Result<()> {
-        for version in (after.0 + 1..=last.0).map(Version) {
+    /// Tries to make other servers' writers wait. Returns a later snapshot, and its version if that is the reservation.
+    async fn reserve(self: &Arc<Self>, user: &str, latest: &Snapshot) -> Result<(Arc<Snapshot>, Option<Version>)> {
+        let ticket = Ticket { id: new_id(), since: self.journal.cached().position() };
+        let reservation = Commit::reservation(user, ticket, latest)?;
+        let outcome = self.log.try_commit(latest.version.next(), &reservation).await;
+        match outcome.map_err(|cause| cause.reclassify(Class::CommitUnknown, Class::Storage))? {
+            None => self.advance_by_own(latest, reservation).map(|after| (after, Some(latest.version.next()))),
+            Some(winner) => Ok((self.advance(latest, winner).and(self.probe_tip().await)?, None)),
+        }
+    }
+
+    /// Checks a draft against each commit that it has not seen, up to `latest`. If it changes an online table's definition,
+    /// this returns the files that they add.
+    async fn judge(
+        &self,
+        draft: &Draft,
+        footprint: &mut Footprint<'_>,
+        latest: &Snapshot,
+    ) -> Result<Vec<Arc<DataFile>>> {
+        let mut arrived = Vec::new();
+        let seen = match draft.caught_up() {
+            Some(seen) if seen.id() == latest.id() && seen.version <= latest.version => seen,
+            _ => refuse!(MetadataChanged, "The table was replaced after this transaction first used it."),
+        };
+        for version in (seen.version.0 + 1..=latest.version.0).map(Version) {
             let Some(winner) = self.commit_at(version).await? else {
                 refuse!(MetadataChanged, "The log was cleaned up past the version that this transaction used.")
             };
             footprint.check_against(version, &winner)?;
+            if draft.sets_metadata && seen.definition.properties.is_online() {
+                arrived.extend(winner.adds.iter().cloned());
+            }
         }
-        Ok(())
+        Ok(arrived)
     }
 
     /// Checks what a transaction has only read against all that was committed since, and against a pending prepare.
     pub(crate) async fn check_reads(self: &Arc<Self>, draft: &Draft) -> Result<()> {
         let latest = self.probe_tip().await?;
-        let footprint = draft.footprint();
-        self.judge(&footprint, pinned_version(draft, &latest)?, latest.version)
-            .await
-            .map_err(|cause| self.erased_as_conflict(cause))?;
+        let mut footprint = draft.footprint();
+        self.judge(draft, &mut footprint, &latest).await.map_err(|cause| self.erased_as_conflict(cause))?;
         match self.prepared(&latest).await? {
             Some(pending) => footprint.check_against(pending.version, &pending.staged),
             None => Ok(()),
@@ -206,10 +303,10 @@ impl Table {
     }
 }
 
-/// The version that a draft has seen, if `latest` is still of the same table.
-fn pinned_version(draft: &Draft, latest: &Snapshot) -> Result<Version> {
-    match draft.base() {
-        Some(base) if base.id() == latest.id() && base.version <= latest.version => Ok(base.version),
-        _ => refuse!(MetadataChanged, "The table was replaced after this transaction first used it."),
+/// Counts a lost race.
+fn counted(cause: Error) -> Error {
+    if cause.class.sqlstate() == "40001" {
+        METRICS.conflicts.with_label_values(&[cause.class.name()]).inc();
     }
+    cause
 }

@@ -15,16 +15,17 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use imbl::OrdMap;
+use imbl::{OrdMap, Vector};
 use levee_data::{ChangeType, FileWriter, Scratch, partition_texts, respelled_files};
-use levee_delta::{DataFile, Log, Operation, Reads, Snapshot, Txn, Version};
+use levee_delta::{Continuity, DataFile, Log, Operation, Reads, Snapshot, Txn, Version};
 use levee_error::{Result, refuse};
 use levee_memory::Share;
 use levee_schema::{Definition, Isolation};
 use levee_store::Folder;
 use levee_values::Arrow;
 
-use crate::change::{DataChange, MAX_BUFFERED_BYTES, Swap, TableChange};
+use crate::change::{Arrivals, DataChange, MAX_BUFFERED_BYTES, Swap, TableChange};
+use crate::online::Online;
 use crate::pins::Merge;
 
 /// One transaction's uncommitted changes to one table. A clone shares its reads and its uncommitted files.
@@ -42,18 +43,20 @@ pub struct Draft {
     /// Files of `base`, each with whether its removal changes data.
     pub(crate) removes: OrdMap<String, (Arc<DataFile>, bool)>,
     /// Appended rows that are in no file yet.
-    buffered: Vec<RecordBatch>,
+    pub(crate) buffered: Vector<RecordBatch>,
     buffered_bytes: usize,
     /// How far each application has come with this commit.
     pub(crate) txns: OrdMap<String, Txn>,
-    pub(crate) change_files: Vec<Arc<DataFile>>,
+    pub(crate) change_files: Vector<Arc<DataFile>>,
     /// Changes that no change data file records yet.
-    pub(crate) unrecorded_changes: Vec<(Arc<DataFile>, ChangeType)>,
+    pub(crate) unrecorded_changes: Vector<(Arc<DataFile>, ChangeType)>,
     /// Whether rows that only moved share a file with rows that changed, so that the files alone tell too much.
     pub(crate) mixes_moved_rows: bool,
     /// Whether every row was replaced, so that the files alone tell the change, whatever schemas they have.
     pub(crate) replaces_all_rows: bool,
-    pub(crate) operations: Vec<Operation>,
+    pub(crate) continuity: Continuity,
+    pub(crate) online: Online,
+    pub(crate) operations: Vector<Operation>,
     pub(crate) isolation: Isolation,
     pub(crate) user: String,
     /// What the transaction has read. Nothing is ever taken out, not even by a rollback to a savepoint.
@@ -75,18 +78,20 @@ impl Draft {
             sets_protocol: base.is_none(),
             sets_metadata: false,
             adopted: Vec::new(),
+            continuity: Continuity::Kept,
+            online: Online::of(base.as_deref()),
             base,
             snapshot,
             adds: OrdMap::new(),
             removes: OrdMap::new(),
-            buffered: Vec::new(),
+            buffered: Vector::new(),
             buffered_bytes: 0,
             txns: OrdMap::new(),
-            change_files: Vec::new(),
-            unrecorded_changes: Vec::new(),
+            change_files: Vector::new(),
+            unrecorded_changes: Vector::new(),
             mixes_moved_rows: false,
             replaces_all_rows: false,
-            operations: Vec::new(),
+            operations: Vector::new(),
             user: user.to_owned(),
             reads: Reads::default(),
             scratch: Scratch::new(table.clone()),
@@ -172,12 +177,23 @@ impl Draft {
     /// later write that has not seen this.
     pub(crate) fn touch_metadata(&mut self, operation: Operation) {
         self.sets_metadata = true;
-        self.operations.push(operation);
+        self.continuity = self.continuity.max(Continuity::Interrupted);
+        self.operations.push_back(operation);
     }
 
     /// Whether this draft adds the file.
     pub fn is_staged(&self, file: &DataFile) -> bool {
         self.adds.contains_key(&file.key())
+    }
+
+    /// The keys of the files that hold only rows which this draft has inserted, if the table is online.
+    pub fn inserted_files(&self) -> impl Iterator<Item = &String> {
+        self.online.inserted.iter()
+    }
+
+    /// Whether it has replaced the columns of the pinned snapshot.
+    pub(crate) fn replaces_columns(&self) -> bool {
+        self.continuity == Continuity::Broken
     }
 
     pub(crate) fn is_blind_append(&self) -> bool {
@@ -189,12 +205,13 @@ impl Draft {
     /// Fails with `AppendOnly` if that would remove or change rows of an append-only table, and with
     /// `UnwritableFeature` if Levee could not write the table that results. The draft must then not be committed.
     pub async fn stage(&mut self, change: TableChange) -> Result<()> {
-        let TableChange { replaces_all, swaps, definition, rows, app_versions, operation } = change;
+        self.note_for_carrying(&change);
+        let TableChange { replaces_all, swaps, definition, rows, app_versions, operation, .. } = change;
         if replaces_all {
             let removed = self.snapshot().await?.files();
             self.reads.record_everything();
             self.replaces_all_rows = true;
-            self.swap(Swap { removed, added: Vec::new(), rows: DataChange::WholeFiles })?;
+            self.swap(Swap::of_rows(removed, Vec::new()))?;
         }
         swaps.into_iter().try_for_each(|swap| self.swap(swap))?;
         if let Some(definition) = definition {
@@ -212,9 +229,37 @@ impl Draft {
         Ok(())
     }
 
+    /// A change whose arrivals cannot be seen to at the commit counts as having read everything instead.
+    fn note_for_carrying(&mut self, change: &TableChange) {
+        let online = &self.online;
+        let is_first = online.arrivals.is_none() && self.is_empty();
+        let spoils_conversion = online.converts()
+            && (change.definition.is_some() || change.swaps.iter().any(|swap| !swap.removed.is_empty()));
+        match &change.arrivals {
+            _ if spoils_conversion => self.reads.record_everything(),
+            None => {}
+            Some(Arrivals::Checked) if online.is_on => {}
+            Some(arrivals) if online.is_on && is_first => {
+                self.online.arrivals = Some(arrivals.clone());
+                self.online.converted =
+                    change.swaps.iter().map(|swap| (swap.removed.clone(), swap.added.clone())).collect();
+            }
+            Some(_) => self.reads.record_everything(),
+        }
+        self.replaces_all_rows |= matches!(change.arrivals, Some(Arrivals::Converted(_)));
+        self.continuity = self.continuity.max(change.continuity);
+        self.online.filled.extend(&change.filled);
+        change.rewritten_as.iter().for_each(|stored| self.online.note_rewrite(stored));
+    }
+
     /// The protocol that a definition needs comes with it.
-    async fn set_definition(&mut self, definition: Definition) -> Result<()> {
+    async fn set_definition(&mut self, mut definition: Definition) -> Result<()> {
         self.flush().await?;
+        match self.continuity {
+            Continuity::Broken => definition.forget_dropped(),
+            _ => definition.remember_dropped(&self.snapshot.definition, levee_store::now_millis()),
+        }
+        self.online.is_on &= definition.properties.is_online();
         let old_protocol = self.snapshot.protocol.clone();
         self.snapshot.set_definition(definition)?;
         self.sets_protocol |= self.snapshot.protocol != old_protocol;
@@ -229,11 +274,19 @@ impl Draft {
         let types = |of: &Definition| {
             of.partition_indices().into_iter().map(|at| of.columns[at].data_type.plain()).collect::<Vec<_>>()
         };
-        if old.physical_partition_columns() != new.physical_partition_columns() || types(old) == types(&new) {
+        if old.physical_partition_columns() != new.physical_partition_columns()
+            || types(old) == types(&new)
+            || self.online.converts()
+        {
             return Ok(());
         }
         self.reads.record_everything();
-        for (file, respelled) in respelled_files(&self.snapshot.files(), &new)? {
+        self.respell(&self.snapshot.files())
+    }
+
+    /// Adds those of some files again whose partition values the present types spell otherwise.
+    pub(crate) fn respell(&mut self, files: &[Arc<DataFile>]) -> Result<()> {
+        for (file, respelled) in respelled_files(files, &self.definition())? {
             let is_new = self.adds.get(&file.key()).is_some_and(|staged| staged.add.data_change);
             if !self.is_staged(&file) {
                 self.removes.insert(file.key(), (file, false));
@@ -265,15 +318,17 @@ impl Draft {
             return Ok(());
         }
         let mut writer = FileWriter::new(self.scratch.clone(), self.definition(), &Share::unqueued());
-        for run in self.buffered.chunk_by(|a, b| a.schema() == b.schema()) {
-            writer.write(&arrow::compute::concat_batches(&run[0].schema(), run).or_internal()?).await?;
+        for run in Vec::from_iter(&self.buffered).chunk_by(|a, b| a.schema() == b.schema()) {
+            writer.write(&arrow::compute::concat_batches(&run[0].schema(), run.iter().copied()).or_internal()?).await?;
         }
         let files = writer.finish().await?;
-        (self.buffered, self.buffered_bytes) = (Vec::new(), 0);
-        self.swap(Swap { removed: Vec::new(), added: files, rows: DataChange::WholeFiles })
+        (self.buffered, self.buffered_bytes) = (Vector::new(), 0);
+        self.swap(Swap::of_rows(Vec::new(), files))
     }
 
-    fn swap(&mut self, Swap { removed, added, rows: change }: Swap) -> Result<()> {
+    pub(crate) fn swap(&mut self, swap: Swap) -> Result<()> {
+        self.online.note_swap(&swap);
+        let Swap { removed, added, rows: change } = swap;
         let changes_data = !matches!(change, DataChange::None);
         if changes_data && !removed.is_empty() && self.snapshot.definition.properties.append_only() {
             refuse!(AppendOnly, "The table is append-only (delta.appendOnly), and this would remove or change rows.");
@@ -326,8 +381,10 @@ impl Draft {
         let shares = self.is_buffered_append()
             && other.is_buffered_append()
             && self.user == other.user
+            && self.online.is_on == other.online.is_on
             && Arc::ptr_eq(&self.snapshot.metadata, &other.snapshot.metadata);
         if shares {
+            self.online.filled.extend(&other.online.filled);
             self.buffered.extend(other.buffered.iter().cloned());
             self.operations.extend(other.operations.iter().cloned());
         }

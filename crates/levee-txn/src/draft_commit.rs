@@ -4,16 +4,17 @@
 //! came first, and builds the entry anew for each version that it tries, since its time must follow theirs.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use levee_data::{ChangeWriter, FileReader};
-use levee_delta::{Commit, CommitInfo, Footprint, Snapshot};
+use levee_delta::{Commit, CommitInfo, Continuity, Footprint, Snapshot};
 use levee_error::Result;
 use levee_memory::Share;
 use levee_store::new_id;
 use levee_values::Zone;
 use serde_json::{Map, Value, json};
 
-use crate::Draft;
+use crate::{Arrivals, Draft};
 
 impl Draft {
     /// Writes the files that the commit still needs.
@@ -23,10 +24,7 @@ impl Draft {
             self.change_files.clear();
             return Ok(());
         }
-        // Readers ignore a commit's data files once it has a change data file, so then every change needs one.
-        if self.snapshot.definition.properties.change_data_feed()
-            && (self.mixes_moved_rows || !self.change_files.is_empty())
-        {
+        if self.records_changes() {
             let reader = FileReader::of_all_columns(self.scratch.table().clone(), self.definition(), Zone::utc());
             let mut writer = ChangeWriter::new(self.scratch.clone(), &self.snapshot.definition, &Share::unqueued());
             for (file, change) in std::mem::take(&mut self.unrecorded_changes) {
@@ -37,7 +35,29 @@ impl Draft {
         Ok(())
     }
 
-    /// What the commits since its snapshot are checked against.
+    /// A sealed copy.
+    pub(crate) async fn sealed(&self) -> Result<Self> {
+        let mut sealed = self.clone();
+        sealed.seal().await.map(|()| sealed)
+    }
+
+    /// Readers ignore a commit's data files once it has a change data file, so then every change needs one.
+    pub(crate) fn records_changes(&self) -> bool {
+        self.snapshot.definition.properties.change_data_feed()
+            && !self.replaces_all_rows
+            && (self.mixes_moved_rows || !self.change_files.is_empty())
+    }
+
+    /// The last version that it was judged against.
+    pub(crate) fn caught_up(&self) -> Option<&Arc<Snapshot>> {
+        self.online.caught_up.as_ref().or(self.base.as_ref())
+    }
+
+    fn may_be_carried(&self) -> bool {
+        self.online.is_on && self.continuity == Continuity::Kept && self.online.arrivals.is_none()
+    }
+
+    /// What the commits since then are checked against.
     pub(crate) fn footprint(&self) -> Footprint<'_> {
         Footprint {
             base: self.base.as_deref(),
@@ -45,7 +65,14 @@ impl Draft {
             reads: &self.reads,
             sets_protocol: self.sets_protocol,
             sets_metadata: self.sets_metadata,
-            removed_files: self.removes.keys().map(String::as_str).collect(),
+            // A conversion takes whatever files the table has in the end.
+            removed_files: self.removes.keys().filter(|_| !self.online.converts()).map(String::as_str).collect(),
+            carried_to: self.caught_up().filter(|_| self.may_be_carried()).map(|table| table.definition.clone()),
+            returning: if let Some(Arrivals::Restored { returning, .. }) = &self.online.arrivals {
+                returning
+            } else {
+                &[]
+            },
             adopted: &self.adopted,
             applications: self.txns.keys().map(String::as_str).collect(),
         }
@@ -64,16 +91,17 @@ impl Draft {
             metadata: self.sets_metadata.then(|| (*self.snapshot.metadata).clone()),
             removes: removed.map(|(_, (file, changes_data))| file.removal(*changes_data)).collect(),
             adds: self.adds.values().cloned().collect(),
-            change_files: self.change_files.clone(),
+            change_files: self.change_files.iter().cloned().collect(),
             txns: self.txns.values().cloned().collect(),
             ..Commit::default()
         }
+        .with_continuity(self.continuity, &self.online.kept_besides(&self.snapshot.definition))
         .with_timestamp(latest, self.snapshot.definition.properties.in_commit_timestamps())
     }
 
     fn summary(&self) -> Value {
         let names: Vec<_> = self.operations.iter().map(|operation| operation.name).collect();
-        let (name, parameters) = match self.operations.first() {
+        let (name, parameters) = match self.operations.front() {
             Some(first) if names.iter().all(|name| *name == first.name) => (first.name, first.parameters.clone()),
             _ => ("TRANSACTION", Map::from_iter([("operations".to_owned(), json!(names).to_string().into())])),
         };

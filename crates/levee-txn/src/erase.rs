@@ -19,7 +19,7 @@ impl Table {
     pub async fn erase_past(self: Arc<Self>, purge: Draft) -> Result<usize> {
         let user = purge.user.clone();
         if !purge.is_empty() {
-            self.commit(purge, None).await?;
+            self.commit(purge, None, None).await?;
         }
         let _no_restore = self.vacuum_lock.write().await;
         let _no_checkpoint = self.checkpointer.lock().await;
@@ -28,7 +28,7 @@ impl Table {
 
         let mut barrier = Draft::new(&self.log, Some(self.resolved_snapshot().await?), &user);
         barrier.touch_metadata(Operation::new("ERASE"));
-        let version = self.commit(barrier, None).await?;
+        let version = self.commit(barrier, None, None).await?;
         let first = match self.cached_snapshot() {
             Some(tip) if tip.version == version => tip,
             _ => self.snapshot_at(version, version).await?,

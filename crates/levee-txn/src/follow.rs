@@ -1,11 +1,14 @@
 //! Following a table's log for a stream. A follower holds a position and nothing else, however far behind it is.
 
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use levee_catalog::TableEntry;
 use levee_delta::{DataFile, ResumePoint, StreamRules, Version};
 use levee_error::{Class, Error, Result, error};
+
+use levee_schema::Definition;
+use uuid::Uuid;
 
 use crate::{Table, Warehouse};
 
@@ -22,7 +25,9 @@ pub struct Follower {
     /// The table that is followed.
     pub table: Arc<Table>,
     /// What each commit means to the stream.
-    pub rules: StreamRules,
+    pub rules: Arc<StreamRules>,
+    /// The table's definition as the stream has last met it.
+    pub definition: Arc<Definition>,
     /// The first version that the stream has not had.
     pub next: Version,
     /// Whether it goes on past the version that was the latest at its start.
@@ -40,7 +45,28 @@ pub struct StreamBatch {
     pub end: Option<(Error, ResumePoint)>,
 }
 
+/// Lets other connections see what a stream follows, for as long as it runs.
+#[derive(Clone, Debug)]
+pub struct OpenStream(Uuid, Weak<StreamRules>);
+
+impl OpenStream {
+    /// Whether it still runs.
+    pub fn is_open(&self) -> bool {
+        self.1.strong_count() > 0
+    }
+
+    /// Its rules, if it follows the table with this id.
+    pub fn rules_for(&self, table: Uuid) -> Option<Arc<StreamRules>> {
+        self.1.upgrade().filter(|_| self.0 == table)
+    }
+}
+
 impl Follower {
+    /// The stream as others see it.
+    pub fn show(&self) -> OpenStream {
+        OpenStream(self.entry.id, Arc::downgrade(&self.rules))
+    }
+
     /// Waits for the next commits. Nothing once a stream that is not endless has had them all.
     ///
     /// Fails with `VersionNotFound` if the log was cleaned up past the stream's position, and with `StreamOtherTable`
@@ -56,7 +82,7 @@ impl Follower {
             let Some(commit) = self.table.commit_at(version).await? else {
                 return Err(error!(VersionNotFound, "Version {version} is no longer in the table's log."));
             };
-            match self.rules.files_to_send(version, &commit) {
+            match self.rules.files_to_send(version, &commit, &mut self.definition) {
                 Ok(files) => batch.files.extend(files.into_iter().map(|file| (version, file))),
                 Err(end) => return Ok(Some(StreamBatch { end: Some(end), ..batch })),
             }

@@ -4,12 +4,16 @@
 //! the more of them share it.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
 use levee_delta::{Ticket, Version};
 use levee_error::Result;
 use tokio::sync::oneshot;
 
-use crate::Draft;
+use crate::{Draft, RuleBinder};
+
+/// The version that a draft has become, or nothing if it is sent back to catch up with its table.
+pub(crate) type Verdict = Result<Option<Version>>;
 
 #[derive(Debug, Default)]
 pub(crate) struct Queue {
@@ -22,24 +26,31 @@ pub(crate) struct Job {
     pub draft: Draft,
     /// Set if the draft is only to be prepared.
     pub ticket: Option<Ticket>,
-    replies: Vec<oneshot::Sender<Result<Version>>>,
+    /// Set if the draft is not to be sent back again. It then does its work on rows while the others wait.
+    pub insists: Option<Arc<dyn RuleBinder>>,
+    pub replies: Vec<oneshot::Sender<Verdict>>,
 }
 
 impl Job {
-    pub(crate) fn answer(self, outcome: &Result<Version>) {
-        self.replies.into_iter().for_each(|reply| drop(reply.send(outcome.clone())));
+    pub(crate) fn answer(self, verdict: Verdict) {
+        // A draft that cannot be carried must not take the others with it, so each is judged alone.
+        let is_shared = self.replies.len() > 1 && self.draft.online.is_on;
+        let verdict = match verdict {
+            Err(lost) if is_shared && lost.class == levee_error::Class::MetadataChanged => Ok(None),
+            other => other,
+        };
+        self.replies.into_iter().for_each(|reply| drop(reply.send(verdict.clone())));
+    }
+
+    fn may_share(&self) -> bool {
+        self.ticket.is_none() && self.insists.is_none()
     }
 }
 
 impl Queue {
-    /// Adds a draft, and returns whether the caller has to start the committer.
-    pub(crate) fn push(
-        &mut self,
-        draft: Draft,
-        ticket: Option<Ticket>,
-        reply: oneshot::Sender<Result<Version>>,
-    ) -> bool {
-        self.waiting.push_back(Job { draft, ticket, replies: vec![reply] });
+    /// Adds a job, and returns whether the caller has to start the committer.
+    pub(crate) fn push(&mut self, job: Job) -> bool {
+        self.waiting.push_back(job);
         !std::mem::replace(&mut self.running, true)
     }
 
@@ -48,7 +59,7 @@ impl Queue {
         self.running = !self.waiting.is_empty();
         let mut group = self.waiting.pop_front()?;
         self.waiting.retain_mut(|other| {
-            let joins = group.ticket.is_none() && other.ticket.is_none() && group.draft.try_merge(&other.draft);
+            let joins = group.may_share() && other.may_share() && group.draft.try_merge(&other.draft);
             if joins {
                 group.replies.append(&mut other.replies);
             }

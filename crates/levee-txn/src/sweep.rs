@@ -17,11 +17,13 @@ const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 const UNNAMED_RETENTION: Duration = DAY.saturating_mul(7);
 /// A transaction must name its new table within this time, so it never names one that a sweep has taken.
 pub(crate) const MAX_UNNAMED_AGE: Duration = DAY.saturating_mul(6);
+/// So many milliseconds lie between the last chance to undrop a table and the deleting of its files.
+const UNDROP_MARGIN: i64 = 60 * 60 * 1000;
 /// A server that starts looks for unpublished transactions among so many of the catalog's last entries.
 const ENTRIES_AT_START: u64 = 1000;
 const PARALLEL_PUBLISHES: usize = 8;
 
-fn is_expired(moment: i64) -> bool {
+pub(crate) fn is_expired(moment: i64) -> bool {
     moment <= millis_ago(UNNAMED_RETENTION)
 }
 
@@ -49,7 +51,7 @@ impl Warehouse {
         let names = self.names().await?;
         let known: HashSet<_> =
             names.all_tables().map(|entry| entry.id).chain(names.retired().map(|(id, _)| id)).collect();
-        let dropped: Vec<_> = names.retired().filter(|(_, at)| is_expired(*at)).collect();
+        let dropped: Vec<_> = names.retired().filter(|(_, at)| is_expired(*at + UNDROP_MARGIN)).collect();
         for (id, _) in dropped {
             self.delete_managed(id).await?;
             self.journal.commit(&[Edit::Forget(id)]).await?;

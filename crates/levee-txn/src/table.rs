@@ -7,7 +7,7 @@
 //! An absent entry proves that only if log clean-up cannot have deleted it. So a tip is *trusted* for a few minutes
 //! after it was last confirmed, and after that the log is listed again.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -17,9 +17,11 @@ use levee_catalog::Journal;
 use levee_delta::{Checkpointer, Commit, Log, Snapshot, Version};
 use levee_error::{Class, Result, error};
 use levee_memory::Cached;
+use levee_schema::Definition;
 use levee_store::now_millis;
 use parking_lot::Mutex;
 
+use crate::authorship::{Authors, Authorship};
 use crate::pins::Pins;
 use crate::queue::Queue;
 
@@ -63,8 +65,9 @@ pub struct Table {
     /// The memory that the handle and its tip take.
     pub(crate) memory: Cached,
     pub(crate) checkpointer: Arc<tokio::sync::Mutex<Checkpointer>>,
-    /// For each expression that was asked about, whether Levee has stored it.
-    authors: Mutex<HashMap<String, bool>>,
+    authors: Authors,
+    /// The earlier definitions that were asked for last.
+    pub(crate) earlier: Mutex<Vec<Earlier>>,
     /// Told whenever this server learns of a new version.
     pub(crate) new_version: tokio::sync::watch::Sender<()>,
 }
@@ -79,6 +82,28 @@ struct Tip {
     /// The commits up to the snapshot's, for judging drafts, each with the snapshot before it.
     recent: VecDeque<(Arc<Snapshot>, Arc<Commit>)>,
     recent_bytes: usize,
+}
+
+/// A point in a table's history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Point {
+    /// As a client has given it, so it may be negative.
+    Version(i64),
+    /// Milliseconds since 1970.
+    Millis(i64),
+}
+
+/// The definition at a point, and what is known of the commits since.
+#[derive(Clone, Debug)]
+pub(crate) struct Earlier {
+    pub point: Point,
+    /// The table's id.
+    pub id: String,
+    pub version: Version,
+    pub definition: Arc<Definition>,
+    /// The last commit that was looked at.
+    pub checked: Version,
+    pub replaced_at: Option<Version>,
 }
 
 pub(crate) struct PutStart {
@@ -103,7 +128,8 @@ impl Table {
             checkpointer: Arc::default(),
             put_lock: Arc::default(),
             journal,
-            authors: Mutex::default(),
+            authors: Authors::default(),
+            earlier: Mutex::default(),
             new_version: Default::default(),
         })
     }
@@ -241,15 +267,9 @@ impl Table {
         Ok(after)
     }
 
-    /// Whether the log shows that it was Levee that gave the table a CHECK or a default, which it has at a version.
-    pub async fn levee_stored(&self, expression: &str, at: Version) -> Result<bool> {
-        if let Some(known) = self.authors.lock().get(expression) {
-            return Ok(*known);
-        }
-        let by_levee =
-            self.log.levee_introduced(at, |table| table.expressions().any(|text| text == expression)).await?;
-        self.authors.lock().insert(expression.to_owned(), by_levee);
-        Ok(by_levee)
+    /// Who has written its expressions as of a version. Nothing unless it is external: Levee has then written them all.
+    pub fn authorship(&self, at: Version) -> Option<Authorship> {
+        self.external.then(|| Authorship { log: self.log.clone(), at, known: self.authors.clone() })
     }
 
     fn recent_commit(&self, is_wanted: impl Fn(Version) -> bool) -> Option<(Arc<Snapshot>, Arc<Commit>)> {

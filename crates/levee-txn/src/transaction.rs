@@ -16,6 +16,7 @@ use levee_delta::{Log, Snapshot};
 use levee_error::{Result, error, refuse};
 use levee_schema::Isolation;
 use levee_store::now_millis;
+use parking_lot::Mutex;
 use uuid::Uuid;
 
 use crate::pins::Pin;
@@ -45,6 +46,7 @@ pub struct Transaction {
     pub(crate) participants: BTreeMap<NameKey, Participant>,
     /// Tables that it has read and then dropped.
     pub(crate) dropped_tables: Vec<Participant>,
+    pub(crate) shown: Arc<Mutex<Vec<(Uuid, Draft)>>>,
     /// The connection's temporary tables, which the session takes back after a commit.
     pub temporary: TemporaryTables,
     /// Whether a lone statement starts from the server's cached snapshot, without a probe for newer commits. Set this
@@ -71,6 +73,7 @@ impl Transaction {
             edits: Vec::new(),
             participants: BTreeMap::new(),
             dropped_tables: Vec::new(),
+            shown: Arc::default(),
             temporary,
             skips_probe: false,
         }
@@ -148,8 +151,8 @@ impl Transaction {
         pinned.find(|entry| entry.oid == oid).or(self.temporary.names.by_oid(oid)).or(self.names.by_oid(oid))
     }
 
-    /// All tables as this transaction would see them, without pinning any.
-    pub fn catalog_snapshot(&self) -> CatalogSnapshot {
+    /// All tables as this transaction would see them, without pinning any. With a time, they have the shapes of then.
+    pub fn catalog_snapshot(&self, schema_as_of: Option<i64>) -> CatalogSnapshot {
         let own = self.participants.values().chain(self.temporary.tables.values());
         let own = own.map(|table| (table.entry.oid, Arc::new(table.draft.unflushed_snapshot().clone())));
         CatalogSnapshot {
@@ -159,6 +162,7 @@ impl Transaction {
             own: own.collect(),
             horizon: self.horizon.unwrap_or(self.names.position()),
             seen: Default::default(),
+            schema_as_of,
         }
     }
 
@@ -173,7 +177,9 @@ impl Transaction {
             let probed = self.probed.iter().find(|(id, _)| *id == entry.id).map(|(_, probed)| probed.clone());
             let pinned = Box::pin(pin(&table, probed, horizon, self.scope)).await;
             let (pinned, pin) = pinned.map_err(|cause| cause.adding(format_args!("The table is {name}.")))?;
-            let draft = Draft::new(&table.log, Some(pinned), &self.user.name);
+            let mut draft = Draft::new(&table.log, Some(pinned), &self.user.name);
+            // A change that it has missed may have been acknowledged before it began.
+            draft.online.is_on &= !self.skips_probe;
             self.participants.insert(name.key(), Participant { pin, ..Participant::new(entry, table, draft) });
         }
         self.participants_of(name).get_mut(&name.key()).ok_or_else(|| error!(Internal, "{name} was not pinned."))
@@ -231,6 +237,10 @@ impl Transaction {
             Kind::External(_) if dropped.as_ref().is_some_and(|dropped| dropped.changes_existing_table()) => {
                 refuse!(Unsupported, "One transaction cannot both change and drop the external table {name}.")
             }
+            // It has never had a version, so there is nothing to undrop.
+            Kind::Managed if dropped.as_ref().is_some_and(|dropped| dropped.draft.base().is_none()) => {
+                self.edit(Edit::Forget(entry.id))
+            }
             Kind::Managed => {
                 let cleared = dropped.map(|dropped| Participant { draft: dropped.draft.without_changes(), ..dropped });
                 self.dropped_tables.extend(
@@ -279,6 +289,7 @@ impl Transaction {
                     .or_insert_with(|| Participant { draft: pinned.draft.without_changes(), ..pinned });
             }
         }
+        self.show_writes();
     }
 
     /// Refuses what could not be committed at once, or what the user may not commit.

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, StructArray};
 use arrow::buffer::NullBuffer;
 use levee_error::Result;
-use levee_schema::Shape;
+use levee_schema::{Shape, Source};
 
 use crate::{Arrow, field_of};
 
@@ -16,6 +16,14 @@ pub fn set_field(old: &ArrayRef, path: &[usize], value: ArrayRef) -> Result<Arra
     let mut columns = (0..fields.len()).map(|index| field_of(old, index)).collect::<Result<Vec<_>>>()?;
     columns[target] = set_field(&columns[target], rest, value)?;
     Ok(Arc::new(StructArray::try_new(fields.clone(), columns, None).or_internal()?))
+}
+
+/// The same, but a NULL struct on the way stays NULL.
+pub fn replace_field(old: &ArrayRef, path: &[usize], value: ArrayRef) -> Result<ArrayRef> {
+    let Some((&target, rest)) = path.split_first() else { return Ok(value) };
+    let (fields, mut columns, nulls) = old.as_struct().clone().into_parts();
+    columns[target] = replace_field(&columns[target], rest, value)?;
+    Ok(Arc::new(StructArray::try_new(fields, columns, nulls).or_internal()?))
 }
 
 /// `new`, with the old values of the struct fields that `shape` did not supply. A struct that keeps a field is NULL
@@ -38,6 +46,18 @@ pub fn keep_unsupplied(old: &ArrayRef, new: ArrayRef, shape: &Shape) -> Result<A
         _ => None,
     };
     Ok(Arc::new(StructArray::try_new(supplied.fields().clone(), columns, nulls).or_internal()?))
+}
+
+/// `new`, with the old values of the struct fields that its writer cannot see, and that `shape` therefore lacks. They go
+/// with a struct that becomes NULL.
+pub fn keep_hidden(old: &ArrayRef, new: ArrayRef, shape: &Shape) -> Result<ArrayRef> {
+    let (Shape::Parts(sources), Some(seen)) = (shape, new.as_struct_opt()) else { return Ok(new) };
+    let field = |(index, source): (usize, &Source)| match source {
+        None => field_of(old, index),
+        Some((_, shape)) => keep_hidden(&field_of(old, index)?, seen.column(index).clone(), shape),
+    };
+    let columns = sources.iter().enumerate().map(field).collect::<Result<_>>()?;
+    Ok(Arc::new(StructArray::try_new(seen.fields().clone(), columns, new.nulls().cloned()).or_internal()?))
 }
 
 /// Whether this field, or one reached through structs alone, is not supplied.

@@ -4,7 +4,11 @@
 //! right-hand sides name. Each touched file is then walked once, in step with its changes, so no table has to fit in
 //! memory. An update is a delete and an insert: the old row is left out of the rewritten file, or marked in its
 //! deletion vector.
+//!
+//! On an online table, the rows that a transaction has inserted get files of their own. If a column with a default is
+//! added before it commits, those rows get the default, and the ones that it has only rewritten do not.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
@@ -26,8 +30,10 @@ use serde::{Deserialize, Serialize};
 
 use crate::cursor::Cursor;
 use crate::job::Job;
-use crate::pipeline::make_rows;
+use crate::pipeline::{make_rows, visible};
 use crate::returned::Returned;
+
+const APART: usize = 1;
 
 /// A change without its query.
 #[derive(Serialize, Deserialize)]
@@ -37,6 +43,8 @@ pub(crate) struct Changer {
     rules: Vec<Rule>,
     repeats: Repeats,
     row_rules: RowRules,
+    /// If inserted rows are kept apart: the keys of the files that hold the transaction's earlier ones.
+    apart: Option<BTreeSet<String>>,
     zone: Zone,
     #[serde(skip)]
     returned: Option<Returned>,
@@ -47,6 +55,8 @@ pub(crate) struct Changer {
 /// The file whose changes are arriving.
 struct Touched {
     number: usize,
+    /// Which writer its rows go to.
+    writer: usize,
     rows: RoaringTreemap,
     /// Nothing if neither its old values nor its other rows are needed.
     cursor: Option<Cursor>,
@@ -57,7 +67,8 @@ struct Applier<'a> {
     schema: SchemaRef,
     scratch: Scratch,
     reader: FileReader,
-    writer: FileWriter,
+    /// The second is for the rows that are kept [`APART`].
+    writers: [FileWriter; 2],
     feed: Option<ChangeWriter>,
     /// Whether a touched file is rewritten, rather than given a deletion vector.
     rewrites: bool,
@@ -68,7 +79,11 @@ struct Applier<'a> {
 }
 
 impl Changer {
-    pub(crate) fn new(Change { name, table, rules, row_rules, repeats, .. }: Change, job: &Job<'_>) -> Self {
+    pub(crate) fn new(
+        Change { name, table, rules, row_rules, repeats, .. }: Change,
+        apart: Option<BTreeSet<String>>,
+        job: &Job<'_>,
+    ) -> Self {
         let (zone, interrupt) = (job.executor.zone.clone(), job.executor.interrupt.clone());
         Self {
             table: name.to_string(),
@@ -76,6 +91,7 @@ impl Changer {
             rules,
             repeats,
             row_rules,
+            apart,
             zone,
             returned: job.returned.clone(),
             interrupt,
@@ -99,9 +115,10 @@ impl Changer {
             schema: self.row_rules.schema.clone(),
             reader: FileReader::of_all_columns(scratch.table().clone(), definition.clone(), self.zone.clone())
                 .with_memory(memory),
-            writer: FileWriter::new(scratch.clone(), definition.clone(), memory),
-            feed: (definition.properties.change_data_feed() && !self.only_inserts())
-                .then(|| ChangeWriter::new(scratch.clone(), definition, memory)),
+            writers: [(); 2].map(|()| FileWriter::new(scratch.clone(), definition.clone(), memory)),
+            feed: (definition.properties.change_data_feed() && !self.only_inserts()).then(|| {
+                ChangeWriter::new(scratch.clone(), definition.without_dropped().as_ref().unwrap_or(definition), memory)
+            }),
             rewrites: !definition.properties.deletion_vectors(),
             scratch: scratch.clone(),
             touched: None,
@@ -120,13 +137,18 @@ impl Changer {
 impl Applier<'_> {
     /// Applies changes that are all to one file, or all inserts.
     async fn take(&mut self, mut changes: RecordBatch) -> Result<()> {
-        let mut old = None;
+        let (mut old, mut writer) = (None, usize::from(self.changer.apart.is_some()));
         if let Some(Some(number)) = changes.column(Change::FILE).as_primitive::<Int64Type>().iter().next() {
             let mut touched = self.touch(number.unsigned_abs() as usize).await?;
             changes = self.first_for_each_row(changes, &mut touched.rows)?;
+            writer = touched.writer;
             if let Some(cursor) = &mut touched.cursor {
                 let positions: Vec<_> = positions(&changes).collect();
-                old = Some(cursor.advance(&positions, &self.schema, self.rewrites.then_some(&mut self.writer)).await?);
+                old = Some(
+                    cursor
+                        .advance(&positions, &self.schema, self.rewrites.then_some(&mut self.writers[writer]))
+                        .await?,
+                );
             }
             self.touched = Some(touched);
         }
@@ -136,7 +158,7 @@ impl Applier<'_> {
             });
             if fired.true_count() > 0 {
                 let old = old.as_ref().map(|old| filter_record_batch(old, &fired)).transpose().or_internal()?;
-                self.fire(rule, &filter_record_batch(&changes, &fired).or_internal()?, old.as_ref()).await?;
+                self.fire(rule, &filter_record_batch(&changes, &fired).or_internal()?, old.as_ref(), writer).await?;
             }
         }
         Ok(())
@@ -148,29 +170,36 @@ impl Applier<'_> {
         Rule { when, effect }: &Rule,
         changes: &RecordBatch,
         old: Option<&RecordBatch>,
+        writer: usize,
     ) -> Result<()> {
-        let count = changes.num_rows() as u64;
+        let (count, rules) = (changes.num_rows() as u64, &self.changer.row_rules);
         let Effect::Write(assignments) = effect else {
             self.written.deleted += count;
-            self.changer.returned.iter().zip(old).try_for_each(|(returned, old)| returned.keep(old))?;
+            old.into_iter().try_for_each(|old| self.keep(old))?;
             return self.feed(old, ChangeType::Delete).await;
         };
-        let new = make_rows(&self.changer.row_rules, assignments, changes, old, Class::CastOverflowInWrite)?;
-        self.writer.write(&new).await?;
+        let new = make_rows(rules, assignments, changes, old, Class::CastOverflowInWrite, &mut self.written.filled)?;
+        self.writers[writer].write(&new).await?;
         self.changer.interrupt.count_written(&new);
-        self.changer.returned.iter().try_for_each(|returned| returned.keep(&new))?;
+        self.keep(&new)?;
         if *when == When::NotMatched {
             self.written.inserted += count;
-            return self.feed(Some(&new), ChangeType::Insert).await;
+            // Files of inserted rows tell their own change.
+            return self.feed(Some(&new).filter(|_| writer != APART), ChangeType::Insert).await;
         }
         self.written.updated += count;
         self.feed(old, ChangeType::BeforeUpdate).await?;
         self.feed(Some(&new), ChangeType::AfterUpdate).await
     }
 
+    /// Keeps rows for RETURNING, if there is one.
+    fn keep(&self, rows: &RecordBatch) -> Result<()> {
+        self.changer.returned.iter().try_for_each(|returned| returned.keep(&visible(&self.changer.row_rules, rows)?))
+    }
+
     async fn feed(&mut self, rows: Option<&RecordBatch>, change: ChangeType) -> Result<()> {
         match (&mut self.feed, rows) {
-            (Some(feed), Some(rows)) => feed.write(rows, change).await,
+            (Some(feed), Some(rows)) => feed.write(&visible(&self.changer.row_rules, rows)?, change).await,
             _ => Ok(()),
         }
     }
@@ -198,15 +227,17 @@ impl Applier<'_> {
             || self.feed.is_some()
             || self.changer.returned.is_some()
             || self.changer.rules.iter().any(|rule| needs_old_row(&rule.effect, width));
-        let cursor = if reads { Some(Cursor::new(self.reader.read(&self.changer.files[number]).await?)) } else { None };
-        Ok(Touched { number, rows: RoaringTreemap::new(), cursor })
+        let file = &self.changer.files[number];
+        let cursor = if reads { Some(Cursor::new(self.reader.read(file).await?)) } else { None };
+        let writer = usize::from(self.changer.apart.as_ref().is_some_and(|keys| keys.contains(&file.key())));
+        Ok(Touched { number, writer, rows: RoaringTreemap::new(), cursor })
     }
 
     async fn close_file(&mut self) -> Result<()> {
-        let Some(Touched { number, rows, cursor }) = self.touched.take() else { return Ok(()) };
+        let Some(Touched { number, writer, rows, cursor }) = self.touched.take() else { return Ok(()) };
         let file = self.changer.files[number].clone();
         if let Some(cursor) = cursor.filter(|_| self.rewrites) {
-            cursor.copy_rest(&mut self.writer).await?;
+            cursor.copy_rest(&mut self.writers[writer]).await?;
         } else {
             let (deleted, stored) =
                 (deleted_rows(self.scratch.table(), &file).await? | rows, self.reader.stored_rows(&file).await?);
@@ -218,12 +249,13 @@ impl Applier<'_> {
 
     async fn finish(mut self) -> Result<Written> {
         self.close_file().await?;
-        let (mut added, marked) =
-            futures::try_join!(self.writer.finish(), write_deletion_vectors(&self.scratch, self.marked))?;
+        let [main, apart] = self.writers;
+        let (mut added, added_apart, marked) =
+            futures::try_join!(main.finish(), apart.finish(), write_deletion_vectors(&self.scratch, self.marked))?;
         added.extend(marked);
         let change_files =
             OptionFuture::from(self.feed.map(ChangeWriter::finish)).await.transpose()?.unwrap_or_default();
-        Ok(Written { added, change_files, ..self.written })
+        Ok(Written { added, added_apart, change_files, ..self.written })
     }
 }
 
@@ -233,8 +265,8 @@ fn positions(changes: &RecordBatch) -> impl Iterator<Item = u64> {
 
 /// Whether the new row takes anything from the old one, in a table of so many columns.
 fn needs_old_row(effect: &Effect, columns: usize) -> bool {
-    let replaces_column = |Assignment { path, shape, unsupplied, .. }: &&Assignment| {
-        path.len() == 1 && !(*unsupplied == Unsupplied::Kept && matches!(shape, Shape::Parts(_)))
+    let replaces_column = |Assignment { path, shape, unsupplied, placement, .. }: &&Assignment| {
+        path.len() == 1 && placement.is_none() && !(*unsupplied == Unsupplied::Kept && matches!(shape, Shape::Parts(_)))
     };
     matches!(effect, Effect::Write(assignments) if assignments.iter().filter(replaces_column).count() < columns)
 }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use levee_delta::{DataFile, Operation};
 use levee_error::Result;
 use levee_memory::Share;
+use levee_store::now_millis;
 use levee_txn::{Draft, Table, TableChange};
 use parking_lot::Mutex;
 
@@ -84,8 +85,9 @@ async fn compact(table: &Arc<Table>) -> Result<Turn> {
     if due.is_empty() {
         return Ok(Turn::Done);
     }
+    let stored = snapshot.definition.with_dropped(now_millis()).map_or_else(|| snapshot.definition.clone(), Arc::new);
     let draft = Draft::new(&table.log, Some(snapshot), "levee");
-    let rewriter = Rewriter { scratch: &draft.scratch, definition: &draft.definition(), memory: &Share::queued() };
+    let rewriter = Rewriter { scratch: &draft.scratch, definition: &stored, memory: &Share::queued() };
     let mut swaps = Vec::new();
     for partition in due {
         for files in table.mergeable(partition).await.into_iter().filter_map(of_like_size) {
@@ -101,7 +103,12 @@ async fn compact(table: &Arc<Table>) -> Result<Turn> {
         return Ok(Turn::Done);
     }
     let operation = Some(Operation::new("OPTIMIZE").with_parameter("auto", true));
-    table.commit_compaction(draft, TableChange { swaps, operation, ..TableChange::default() }).await?;
+    table
+        .commit_compaction(
+            draft,
+            TableChange { swaps, rewritten_as: Some(stored), operation, ..TableChange::default() },
+        )
+        .await?;
     Ok(Turn::Unfinished)
 }
 

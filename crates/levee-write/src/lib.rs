@@ -18,15 +18,18 @@ mod load;
 mod optimize;
 mod overwrite;
 mod pipeline;
+mod place;
 mod returned;
 mod run;
 mod sink;
 mod spread;
+mod undo;
 mod versions;
 
 pub use compactor::Compactor;
 pub use file_table::add_file;
 pub use job::Counts;
+pub use pipeline::checking_step;
 pub use run::{Product, run};
 pub use sink::read_sink;
 pub use versions::{erase, vacuum};

@@ -1,5 +1,6 @@
 //! New rows on their way through the pipeline.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
@@ -8,7 +9,8 @@ use futures::{StreamExt, TryStreamExt};
 use levee_error::{Class, Error, Result, error};
 use levee_import::first_failure;
 use levee_plan::{Assignment, Input, Load, Origins, RowRules};
-use levee_query::{Executor, RowStream};
+use levee_query::{Executor, RowStream, Written};
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::pipeline::make_rows;
@@ -19,11 +21,14 @@ pub(crate) struct Loader {
     assignments: Vec<Assignment>,
     pub rules: RowRules,
     origins: Option<Origins>,
+    /// The ids of the columns and fields that the rows so far have filled.
+    #[serde(skip)]
+    filled: Mutex<BTreeSet<i64>>,
 }
 
 impl Loader {
     pub(crate) fn of(Load { input, assignments, rules, origins }: Load) -> (Arc<Self>, Input) {
-        (Arc::new(Self { assignments, rules, origins }), input)
+        (Arc::new(Self { assignments, rules, origins, filled: Mutex::default() }), input)
     }
 
     /// The input's rows as the table's. `client` has them if the client sends them.
@@ -45,9 +50,18 @@ impl Loader {
     }
 
     pub(crate) fn make(&self, input: &RecordBatch) -> Result<RecordBatch> {
-        let make =
-            |input: &RecordBatch| make_rows(&self.rules, &self.assignments, input, None, Class::CastOverflowInInsert);
+        let make = |input: &RecordBatch| {
+            let mut filled = BTreeSet::new();
+            let rows = make_rows(&self.rules, &self.assignments, input, None, Class::CastOverflowInInsert, &mut filled);
+            self.filled.lock().append(&mut filled);
+            rows
+        };
         make(input).map_err(|bad| self.with_origin(input, make).unwrap_or(bad))
+    }
+
+    /// The report of a write of the rows that it has made.
+    pub(crate) fn report(&self, written: Written) -> Written {
+        Written { filled: self.filled.lock().clone(), ..written }
     }
 
     /// The refusal of a batch's first bad row, with the file and the line that it is from.

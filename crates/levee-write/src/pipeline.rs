@@ -1,12 +1,14 @@
 //! The row pipeline: from a write's values to rows that its table may hold.
 //!
-//! 1. Each assignment reshapes and casts its value, and puts it in its place. A default is such a value too.
+//! 1. Each assignment reshapes and casts its value, and puts it in its place. A default is such a value too. If the
+//!    statement sees the place otherwise than it is stored, the value first takes the type that is seen.
 //! 2. Each column is held to its NOT NULLs and its lengths.
 //! 3. Each check must be true of each row.
 //!
 //! An insert assigns every column, and an update only some of an old row's. The first row that fails a step fails the
 //! statement.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, new_null_array};
@@ -15,31 +17,60 @@ use futures::TryStreamExt;
 use levee_data::{FileWriter, Scratch};
 use levee_error::{Class, Error, Result, error};
 use levee_memory::Share;
-use levee_plan::{Assignment, Check, RowRules, Supply, Unsupplied};
+use levee_plan::{Assignment, Check, RowRecipe, RowRules, Supply};
 use levee_query::{RowStream, Written};
 use levee_schema::{ColumnPath, Definition, Field};
-use levee_values::{Style, batch_of, cast, empty_as_null, enforce_limits, keep_unsupplied, render, reshape, set_field};
+use levee_txn::RowStep;
+use levee_values::{Style, Zone, batch_of, cast, empty_as_null, enforce_limits, render, reshape};
+
+use crate::place::{as_stored, note_filled, put};
+
+/// What a commit does to rows that it has to check again: the recipe's assignments change them, and its rules hold.
+pub fn checking_step(RowRecipe { assignments, rules }: RowRecipe, zone: Zone) -> RowStep {
+    let apply = move |rows: &RecordBatch| {
+        make_rows(&rules, &assignments, rows, Some(rows), Class::CastOverflowInInsert, &mut BTreeSet::new())
+    };
+    RowStep { zone, apply: Arc::new(apply) }
+}
+
+/// What `TYPE … USING` does to rows: the recipe's assignments make new ones of them.
+pub(crate) fn converting_step(RowRecipe { assignments, rules }: RowRecipe, zone: Zone) -> RowStep {
+    let apply = move |rows: &RecordBatch| {
+        make_rows(&rules, &assignments, rows, None, Class::CastOverflow, &mut BTreeSet::new())
+    };
+    RowStep { zone, apply: Arc::new(apply) }
+}
 
 /// A new row for each row of `input`. With `old`, which has as many, the assignments change those.
 ///
-/// `overflow` is the class of error for a number that its column cannot hold.
+/// `overflow` is the class of error for a number that its column cannot hold. On an online table, `filled` gets the id
+/// of each column and field that is given a value.
 pub(crate) fn make_rows(
     rules: &RowRules,
     assignments: &[Assignment],
     input: &RecordBatch,
     old: Option<&RecordBatch>,
     overflow: Class,
+    filled: &mut BTreeSet<i64>,
 ) -> Result<RecordBatch> {
     let mut columns: Vec<Option<ArrayRef>> =
         old.map_or(vec![None; rules.schema.fields().len()], |old| old.columns().iter().cloned().map(Some).collect());
+    let is_online = rules.definition.properties.is_online();
     for assignment in assignments {
-        let (column, name) = (&mut columns[assignment.path[0]], rules.schema.field(assignment.path[0]).name());
+        let name = match (&assignment.placement, assignment.path.first()) {
+            (Some(placement), _) => &placement.seen.name,
+            (None, position) => rules.schema.field(position.copied().unwrap_or_default()).name(),
+        };
         let value =
             value_of(assignment, input).map_err(|bad| bad.in_column(name).reclassify(Class::CastOverflow, overflow))?;
-        *column = Some(match column.as_ref() {
+        let value = as_stored(assignment, value)?;
+        let Some(&position) = assignment.path.first() else { continue };
+        if is_online && !matches!(assignment.supply, Supply::Default(_)) {
+            note_filled(&rules.definition.columns, &assignment.path, &value, filled)?;
+        }
+        columns[position] = Some(match &columns[position] {
             None => value,
-            Some(old) if assignment.unsupplied == Unsupplied::Kept => keep_unsupplied(old, value, &assignment.shape)?,
-            Some(old) => set_field(old, &assignment.path[1..], value)?,
+            Some(old) => put(assignment, old, value)?,
         });
     }
     let limited = |(values, column): (Option<ArrayRef>, &Field)| {
@@ -50,19 +81,28 @@ pub(crate) fn make_rows(
     };
     let columns = columns.into_iter().zip(&rules.definition.columns).map(limited).collect::<Result<_>>()?;
     let rows = batch_of(rules.schema.clone(), columns, input.num_rows())?;
-    for check in &rules.checks {
-        if let Some(row) = check.test.holds(&rows)?.values().iter().position(|holds| !holds) {
-            return Err(violation(check, &rows, row)?);
+    if !rules.checks.is_empty() {
+        let rows = visible(rules, &rows)?;
+        for check in &rules.checks {
+            if let Some(row) = check.test.holds(&rows)?.values().iter().position(|holds| !holds) {
+                return Err(violation(check, &rows, row)?);
+            }
         }
     }
     Ok(rows)
+}
+
+/// Stored rows without their dropped columns.
+pub(crate) fn visible(rules: &RowRules, rows: &RecordBatch) -> Result<RecordBatch> {
+    rules.visible.as_ref().map_or_else(|| Ok(rows.clone()), |projection| projection.apply(rows))
 }
 
 fn value_of(Assignment { supply, shape, to, .. }: &Assignment, input: &RecordBatch) -> Result<ArrayRef> {
     let value = match supply {
         Supply::Null => return Ok(new_null_array(to, input.num_rows())),
         Supply::Input(position) => input.column(*position).clone(),
-        Supply::Expression(value) => {
+        Supply::Conversion(value) => value.evaluate(input)?,
+        Supply::Expression(value) | Supply::Default(value) => {
             value.evaluate(&batch_of(Arc::new(Schema::empty()), Vec::new(), input.num_rows())?)?
         }
     };

@@ -1,5 +1,6 @@
 //! From a bound write to its [`TableChange`].
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::{AsArray, RecordBatch};
@@ -7,14 +8,16 @@ use arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
 use levee_delta::DataFile;
 use levee_error::Result;
-use levee_plan::{Change, Input, Replaced, Validation, Work, Write};
+use levee_plan::{Change, Input, Replaced, Undo, Validation, Work, Write};
 use levee_query::{Executor, RowStream, Source};
 use levee_schema::Definition;
-use levee_txn::{DataChange, Draft, Participant, Swap, TableChange};
+use levee_txn::{Arrivals, Conversion, DataChange, Draft, Participant, Swap, TableChange};
 
 use crate::job::{Counts, Job};
 use crate::overwrite::SamePartitions;
+use crate::pipeline::converting_step;
 use crate::returned::Returned;
+use crate::undo::check_losses;
 use crate::{optimize, versions};
 
 /// What a write has made.
@@ -38,29 +41,52 @@ pub async fn run(
     client: Option<RowStream<'_>>,
     keeps_rows: bool,
 ) -> Result<Product> {
-    let Write { target, sets_definition, creates: _, replaced, work, app_versions, operation, metrics } = write;
+    let Write { target, sets_definition, continuity, creates: _, replaced, work, app_versions, operation, metrics } =
+        write;
     let returned = keeps_rows.then(|| Returned::new(&executor.memory));
     let job = Job { executor, scratch: table.draft.scratch.clone(), returned };
     if sets_definition {
         table.block_compaction().await;
     }
     let (mut counts, mut added) = (Counts::default(), Vec::new());
-    let mut change =
-        TableChange { definition: sets_definition.then(|| target.new.clone()), app_versions, ..TableChange::default() };
+    let mut change = TableChange { app_versions, ..TableChange::default() };
+    if sets_definition {
+        (change.definition, change.continuity) = (Some(target.new.clone()), continuity);
+    }
     match work {
-        Work::Validate(validations) => validate(validations, &table.draft, executor).await?,
+        Work::Validate(validations) => {
+            change.arrivals = (!validations.is_empty()).then_some(Arrivals::Checked);
+            validate(validations, executor).await?
+        }
         Work::Load(load) => {
             let position =
                 if let Input::Source(Source::Stream(_, stream)) = &load.input { stream.position.clone() } else { None };
             // Which partitions the rows fall in is told from their files.
             let (written, rows) = job.load(*load, client, !matches!(replaced, Replaced::Written)).await?;
-            (counts.inserted, added, change.rows) = (written.inserted, written.added, rows);
+            (counts.inserted, added, change.rows, change.filled) =
+                (written.inserted, written.added, rows, written.filled);
             change.app_versions.extend(position.and_then(|position| position.reached()));
         }
-        Work::Change(rules) => (change.swaps, counts) = Box::pin(apply(&job, *rules, &table.draft)).await?,
-        Work::Optimize(files, keys) => change.swaps = Box::pin(optimize::optimize(&job, files, &keys)).await?,
+        Work::Change(rules) => counts = Box::pin(apply(&job, *rules, &table.draft, &mut change)).await?,
+        Work::Optimize(files, keys) => {
+            change.rewritten_as = Some(files.definition.clone());
+            change.swaps = Box::pin(optimize::optimize(&job, files, &keys)).await?
+        }
         Work::Purge(files) => {
+            change.rewritten_as = Some(files.definition.clone());
             change.swaps = Box::pin(job.rewriter(&files.definition).purge(files.files.to_vec())).await?
+        }
+        Work::Convert(files, recipe) => {
+            let step = converting_step(*recipe, executor.zone.clone());
+            let conversion = Conversion { from: files.definition, to: target.new.clone(), step };
+            let groups = Box::pin(conversion.convert(files.files.to_vec(), &job.scratch, &executor.memory)).await?;
+            change.swaps = groups.into_iter().map(|(removed, added)| Swap::of_rows(removed, added)).collect();
+            change.arrivals = Some(Arrivals::Converted(conversion));
+        }
+        Work::Undo(undo) => {
+            let Undo { validations, returning, emptied } = *undo;
+            change.arrivals = Some(Box::pin(check_losses(table, &returning, emptied)).await?);
+            validate(validations, executor).await?
         }
         Work::Restore(old) => change = Box::pin(versions::restore(table, &old)).await?,
     }
@@ -72,10 +98,8 @@ pub async fn run(
     Ok(Product { change, counts, rows: job.returned.map(|returned| returned.take()).unwrap_or_default() })
 }
 
-/// A new constraint holds only as long as no row comes that it has not seen, so the whole table counts as read.
-async fn validate(validations: Vec<Validation>, draft: &Draft, executor: &Executor) -> Result<()> {
+async fn validate(validations: Vec<Validation>, executor: &Executor) -> Result<()> {
     for Validation { violations, refusal } in validations {
-        draft.reads.record_everything();
         let counts: Vec<_> = executor.run(&violations).await?.try_collect().await?;
         if let Some(count) = counts
             .iter()
@@ -88,20 +112,27 @@ async fn validate(validations: Vec<Validation>, draft: &Draft, executor: &Execut
     Ok(())
 }
 
-async fn apply(job: &Job<'_>, change: Change, draft: &Draft) -> Result<(Vec<Swap>, Counts)> {
-    let reads = change.reads.clone();
-    let tells_rows = change.row_rules.definition.properties.change_data_feed()
-        && !(change.deletes_whole_files && job.returned.is_none());
-    let written = job.change(change).await?;
+/// Carries out an UPDATE, a DELETE or a MERGE, and adds what it has done to `staged`.
+async fn apply(job: &Job<'_>, change: Change, draft: &Draft, staged: &mut TableChange) -> Result<Counts> {
+    let (reads, stored) = (change.reads.clone(), change.row_rules.definition.clone());
+    let has_feed = stored.properties.change_data_feed();
+    let tells_rows = has_feed && !(change.deletes_whole_files && job.returned.is_none());
+    // A change to a row that the transaction has inserted goes in a change data file like any other.
+    let own: BTreeSet<_> = draft.inserted_files().filter(|_| !has_feed).cloned().collect();
+    let written = job.change(change, stored.properties.is_online().then(|| own.clone())).await?;
     draft.reads.record(reads);
-    let rows = if tells_rows && !written.removed.is_empty() {
-        DataChange::Rows(written.change_files)
-    } else {
-        DataChange::WholeFiles
-    };
-    let counts =
-        Counts { inserted: written.inserted, updated: written.updated, deleted: written.deleted, ..Counts::default() };
-    Ok((vec![Swap { removed: written.removed, added: written.added, rows }], counts))
+
+    let split = |files: Vec<Arc<DataFile>>| files.into_iter().partition::<Vec<_>, _>(|file| own.contains(&file.key()));
+    let ((own_removed, removed), (own_marked, added)) = (split(written.removed), split(written.added));
+    let rows =
+        if tells_rows && !removed.is_empty() { DataChange::Rows(written.change_files) } else { DataChange::WholeFiles };
+    staged.rewritten_as = (!removed.is_empty()).then_some(stored);
+    staged.filled.extend(written.filled);
+    staged.swaps.extend([
+        Swap { removed, added, rows },
+        Swap::of_rows(own_removed, [own_marked, written.added_apart].concat()),
+    ]);
+    Ok(Counts { inserted: written.inserted, updated: written.updated, deleted: written.deleted, ..Counts::default() })
 }
 
 /// Puts a load's new files in the change, in place of the old rows that it replaces.
@@ -127,14 +158,11 @@ async fn make_way(
         }
         // RETURNING gives the new rows, and not these.
         Replaced::Where(delete) => {
-            change.swaps =
-                apply(&Job { executor, scratch: draft.scratch.clone(), returned: None }, *delete, draft).await?.0
+            apply(&Job { executor, scratch: draft.scratch.clone(), returned: None }, *delete, draft, change).await?;
         }
     }
-    change.swaps.extend((!removed.is_empty() || !added.is_empty()).then_some(Swap {
-        removed,
-        added,
-        rows: DataChange::WholeFiles,
-    }));
+    // Apart, since the new files hold none of the old files' rows.
+    change.swaps.extend((!removed.is_empty()).then(|| Swap::of_rows(removed, Vec::new())));
+    change.swaps.extend((!added.is_empty()).then(|| Swap::of_rows(Vec::new(), added)));
     Ok(())
 }

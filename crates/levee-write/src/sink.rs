@@ -46,8 +46,8 @@ impl Sink for TableSink {
     async fn write(&self, rows: RowStream<'static>, scratch: &Scratch, memory: &Share) -> Result<Written> {
         match &self.1 {
             Writer::Load(loader) => {
-                write_files(rows.map(|rows| loader.make(&rows?)).boxed(), scratch, &loader.rules.definition, memory)
-                    .await
+                let rows = rows.map(|rows| loader.make(&rows?)).boxed();
+                Ok(loader.report(write_files(rows, scratch, &loader.rules.definition, memory).await?))
             }
             Writer::Change(changer) => changer.apply(rows, scratch, memory).await,
         }

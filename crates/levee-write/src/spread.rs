@@ -1,5 +1,6 @@
 //! Where a write's rows are made: on the workers if its query is large, and else here.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
@@ -32,35 +33,35 @@ impl Job<'_> {
         {
             return Ok((written, None));
         }
-        let (definition, returned) = (loader.rules.definition.clone(), self.returned.clone());
+        let returned = self.returned.clone();
         let keep =
             move |rows: RecordBatch| returned.iter().try_for_each(|returned| returned.keep(&rows)).map(|()| rows);
-        let mut rows = loader.rows(input, client, self.executor).await?.map(move |rows| keep(rows?)).fuse().boxed();
+        let mut rows =
+            loader.clone().rows(input, client, self.executor).await?.map(move |rows| keep(rows?)).fuse().boxed();
         let first: Vec<_> = rows.by_ref().take(2).try_collect().await?;
-        match &first[..] {
-            [only] if may_wait && TableChange::can_hold(only) => {
-                Ok((Written { inserted: only.num_rows() as u64, ..Written::default() }, Some(only.clone())))
-            }
-            _ => Ok((
-                write_files(
-                    stream::iter(first).map(Ok).chain(rows).boxed(),
-                    &self.scratch,
-                    &definition,
-                    &self.executor.memory,
-                )
-                .await?,
-                None,
-            )),
+        if let [only] = &first[..]
+            && may_wait
+            && TableChange::can_hold(only)
+        {
+            return Ok((
+                loader.report(Written { inserted: only.num_rows() as u64, ..Written::default() }),
+                Some(only.clone()),
+            ));
         }
+        let rows = stream::iter(first).map(Ok).chain(rows).boxed();
+        let written = write_files(rows, &self.scratch, &loader.rules.definition, &self.executor.memory).await?;
+        Ok((loader.report(written), None))
     }
 
     /// Finds the rows that a change's rules fire for, and writes the files that take the place of theirs.
-    pub(crate) async fn change(&self, change: Change) -> Result<Written> {
+    ///
+    /// `apart` has the keys of the files whose rows are to stay with the inserted ones, if those are kept apart.
+    pub(crate) async fn change(&self, change: Change, apart: Option<BTreeSet<String>>) -> Result<Written> {
         if change.deletes_whole_files && self.returned.is_none() {
             return self.delete_files(&change).await;
         }
         let rows = change.rows.clone();
-        let changer = Arc::new(Changer::new(change, self));
+        let changer = Arc::new(Changer::new(change, apart, self));
         let columns: Vec<_> =
             changer.order().iter().map(|at| Expr::Column(rows.schema().qualified_field(*at).into())).collect();
         let (parts, whole) = match columns.first() {

@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::{StreamExt, TryStreamExt, stream};
-use levee_delta::{Operation, Snapshot};
+use levee_delta::{Continuity, Operation, Snapshot};
 use levee_error::{Result, error, refuse};
 use levee_memory::Share;
-use levee_txn::{DataChange, Participant, Swap, TableChange};
+use levee_txn::{Participant, Swap, TableChange};
 
 use crate::job::Counts;
 use crate::optimize::Rewriter;
@@ -29,8 +29,8 @@ pub(crate) async fn restore(table: &mut Participant, old: &Snapshot) -> Result<T
     table.draft.reads.record_everything();
     let mut definition = (*old.definition).clone();
     definition.properties.continue_from(&latest.definition.properties);
-    let swaps = vec![Swap { removed, added, rows: DataChange::WholeFiles }];
-    Ok(TableChange { swaps, definition: Some(Arc::new(definition)), ..TableChange::default() })
+    let (swaps, definition) = (vec![Swap::of_rows(removed, added)], Some(Arc::new(definition)));
+    Ok(TableChange { swaps, definition, continuity: Continuity::Interrupted, ..TableChange::default() })
 }
 
 /// Deletes the files that no version within the retention needs, unless it is a `dry_run`. Returns their locations.

@@ -117,6 +117,10 @@ async fn run_history(seed: u64) {
 
 #[tokio::test]
 async fn levee_and_delta_kernel_agree_with_the_model() {
+    for_each_seed(run_history).await;
+}
+
+pub(super) async fn for_each_seed(run_history: impl AsyncFn(u64)) {
     let number = |name| std::env::var(name).ok().map(|text| text.parse::<u64>().unwrap());
     for seed in number("SEED").map_or(0..number("SEEDS").unwrap_or(6), |seed| seed..seed + 1) {
         println!("-- seed {seed}");

@@ -3,5 +3,7 @@
 //! `SEEDS=200` runs more histories, and `SEED=7` that one alone.
 
 mod check;
+mod online;
+mod shapes;
 mod steps;
 mod types;

@@ -2,7 +2,7 @@
 
 use levee_error::{Result, error, refuse, suggestion};
 use levee_query::functions::{Arithmetic, Operation};
-use levee_schema::{DataType, Field, find_field};
+use levee_schema::{DataType, Field, find_by_any_name, find_field};
 use levee_sql::tree::{AccessExpr, Expr as Sql, Subscript};
 
 use super::column::dotted_name;
@@ -60,7 +60,8 @@ impl Binder<'_> {
         if matches!(parent.data_type, DataType::Map(_)) {
             return self.subscript(parent, Typed::text(name));
         }
-        let (position, data_type) = field_of(&parent.data_type, name)?;
+        let (position, field, data_type) = field_of(&parent.data_type, name)?;
+        self.note_alias(field.alias_use(name));
         Ok(self.apply(Operation::Field(position), [parent], data_type))
     }
 
@@ -147,7 +148,8 @@ impl Binder<'_> {
     }
 }
 
-fn field_of(parent: &DataType, name: &str) -> Result<(usize, DataType)> {
+/// Its position, itself, and the type of its values in `parent`.
+fn field_of<'a>(parent: &'a DataType, name: &str) -> Result<(usize, &'a Field, DataType)> {
     match parent {
         DataType::Struct(fields) => {
             let missing = || {
@@ -157,15 +159,14 @@ fn field_of(parent: &DataType, name: &str) -> Result<(usize, DataType)> {
                     suggestion(name, Field::names(fields))
                 )
             };
-            let position = find_field(fields, name).ok_or_else(missing)?;
+            let position = find_by_any_name(fields, name).ok_or_else(missing)?;
             if find_field(&fields[position + 1..], name).is_some() {
                 refuse!(AmbiguousReference, "The name `{name}` could mean more than one field of {parent}.");
             }
-            Ok((position, fields[position].data_type.clone()))
+            Ok((position, &fields[position], fields[position].data_type.clone()))
         }
-        DataType::Array(element) => {
-            field_of(&element.data_type, name).map(|(position, field)| (position, DataType::array(field)))
-        }
+        DataType::Array(element) => field_of(&element.data_type, name)
+            .map(|(position, field, values)| (position, field, DataType::array(values))),
         other => refuse!(FieldNotFound, "A value of type {other} has no field `{name}`."),
     }
 }

@@ -52,8 +52,10 @@ impl Binder<'_> {
             let scope = &self.lexical.scopes[depth];
             // The longest qualifier first: `t.a` is table t's column before it is struct t's field.
             for qualifier in (0..parts.len().min(4)).rev() {
-                let Some(column) = scope.column(&parts[..qualifier], parts[qualifier])?.cloned() else { continue };
+                let Some(found) = scope.column(&parts[..qualifier], parts[qualifier])? else { continue };
+                let column = found.as_named(parts[qualifier]);
                 if qualifier > 0 || !self.prefers_alias(scope, &column) {
+                    self.note_alias(found.alias_use(parts[qualifier]));
                     return Ok(Some((self.reference(&column, depth), qualifier + 1)));
                 }
             }

@@ -27,7 +27,7 @@ pub(super) fn renamed(columns: &[Rc<Column>], alias: &TableAlias) -> Result<Vec<
     }
     let mut names = given.iter().map(|column| column.name.value.clone());
     let rename = |column: &Rc<Column>| match (!column.hidden).then(|| names.next()).flatten() {
-        Some(name) => Rc::new(Column { name, ..(**column).clone() }),
+        Some(name) => Rc::new(Column { name, aliases: Vec::new(), ..(**column).clone() }),
         None => column.clone(),
     };
     Ok(columns.iter().map(rename).collect())

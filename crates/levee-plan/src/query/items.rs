@@ -27,7 +27,7 @@ pub(crate) struct Item {
 impl Item {
     /// A column under its own name.
     pub(crate) fn of(value: Typed) -> Self {
-        let name = if let Origin::Column(column) = &value.origin { &column.name } else { UNNAMED };
+        let name = origin(&value).map_or(UNNAMED, |column| &column.name);
         Self { name: name.to_owned(), value }
     }
 
@@ -38,15 +38,21 @@ impl Item {
             .expr
             .try_as_col()
             .ok_or_else(|| error!(Internal, "The column `{}` was not computed.", self.name))?;
-        let label = if let Origin::Column(column) = &written.origin { column.label } else { None };
+        let (label, aliases) =
+            origin(&written).map(|column| (column.label, column.aliases.clone())).unwrap_or_default();
         let is_untyped = matches!(written.origin, Origin::Text | Origin::TextParameter | Origin::Parameter(_))
             && written.constant().is_some();
         Ok(Rc::new(Column {
             label,
+            aliases,
             untyped: is_untyped.then_some(written),
             ..Column::new(self.name, id.clone(), self.value.data_type)
         }))
     }
+}
+
+fn origin(value: &Typed) -> Option<&Column> {
+    if let Origin::Column(column) = &value.origin { Some(column) } else { None }
 }
 
 /// The name that Postgres gives an item without an alias.
@@ -93,10 +99,10 @@ impl Binder<'_> {
                     refuse!(Unsupported, "Levee does not support several aliases for one item.")
                 }
                 SelectItem::Wildcard(options) => {
-                    items.extend(located(self.all_columns().and_then(|all| without(all, options)), item)?)
+                    items.extend(located(self.all_columns().and_then(|all| self.without(all, options)), item)?)
                 }
                 SelectItem::QualifiedWildcard(of, options) => {
-                    items.extend(located(self.columns_of(of).and_then(|all| without(all, options)), item)?)
+                    items.extend(located(self.columns_of(of).and_then(|all| self.without(all, options)), item)?)
                 }
             }
         }
@@ -156,30 +162,35 @@ impl Binder<'_> {
         }
         refuse!(InvalidQuery, "There is no table or struct `{written}` here.")
     }
-}
 
-/// What is left of `*` after `EXCEPT (…)`.
-fn without(mut items: Vec<Item>, options: &WildcardAdditionalOptions) -> Result<Vec<Item>> {
-    let WildcardAdditionalOptions {
-        wildcard_token: _,
-        opt_ilike,
-        opt_exclude,
-        opt_except,
-        opt_replace,
-        opt_rename,
-        opt_alias,
-    } = options;
-    let has_other = opt_ilike.is_some()
-        || opt_exclude.is_some()
-        || opt_replace.is_some()
-        || opt_rename.is_some()
-        || opt_alias.is_some();
-    refuse_any([(has_other, "any clause after `*` but EXCEPT")])?;
-    let Some(ExceptSelectItem { first_element, additional_elements }) = opt_except else { return Ok(items) };
-    for name in [first_element].into_iter().chain(additional_elements) {
-        if items.extract_if(.., |item| same_name(&item.name, &name.value)).count() == 0 {
-            refuse!(UnresolvedColumn, "There is no column `{}` to leave out.", name.value);
+    /// What is left of `*` after `EXCEPT (…)`.
+    fn without(&mut self, mut items: Vec<Item>, options: &WildcardAdditionalOptions) -> Result<Vec<Item>> {
+        let WildcardAdditionalOptions {
+            wildcard_token: _,
+            opt_ilike,
+            opt_exclude,
+            opt_except,
+            opt_replace,
+            opt_rename,
+            opt_alias,
+        } = options;
+        let has_other = opt_ilike.is_some()
+            || opt_exclude.is_some()
+            || opt_replace.is_some()
+            || opt_rename.is_some()
+            || opt_alias.is_some();
+        refuse_any([(has_other, "any clause after `*` but EXCEPT")])?;
+        let Some(ExceptSelectItem { first_element, additional_elements }) = opt_except else { return Ok(items) };
+        for name in [first_element].into_iter().chain(additional_elements) {
+            if items.extract_if(.., |item| same_name(&item.name, &name.value)).count() > 0 {
+                continue;
+            }
+            let alias_use = |item: &Item| origin(&item.value)?.alias_use(&name.value);
+            let Some(aliased) = items.extract_if(.., |item| alias_use(item).is_some()).last() else {
+                refuse!(UnresolvedColumn, "There is no column `{}` to leave out.", name.value)
+            };
+            self.note_alias(alias_use(&aliased));
         }
+        Ok(items)
     }
-    Ok(items)
 }

@@ -39,7 +39,7 @@ fn kind_of(operator: &JoinOperator) -> Result<(JoinType, &JoinConstraint)> {
 }
 
 fn only_position(columns: &Columns, name: &str, side: &str) -> Result<usize> {
-    match columns.positions(name)[..] {
+    match columns.positions_by_any_name(name)[..] {
         [only] => Ok(only),
         [] => refuse!(
             UnresolvedColumn,
@@ -55,24 +55,29 @@ fn using_name(written: &ObjectName) -> Result<&str> {
     name.map(|name| name.value.as_str()).ok_or_else(|| error!(Syntax, "USING takes bare names, unlike {written}."))
 }
 
-fn matched_pairs(constraint: &JoinConstraint, left: &Columns, right: &Columns) -> Result<Vec<Pair>> {
-    let names = match constraint {
-        JoinConstraint::Using(names) => names.iter().map(using_name).collect::<Result<_>>()?,
-        JoinConstraint::Natural => left
-            .visible()
-            .map(|column| column.name.as_str())
-            .filter(|name| right.find(name).any(|column| !column.hidden))
-            .collect(),
-        JoinConstraint::On(_) | JoinConstraint::None => Vec::new(),
-    };
-    let pairs = names
-        .iter()
-        .map(|name| Ok((only_position(left, name, "left")?, only_position(right, name, "right")?)))
-        .collect::<Result<_>>()?;
-    levee_schema::repeated(names).map_or(Ok(pairs), |name| Err(error!(InvalidQuery, "USING names `{name}` twice.")))
+/// The name by which NATURAL matches a column of the left side. A rename on either side does not part the two.
+fn shared_name<'c>(column: &'c Column, left: &Columns, right: &Columns) -> Option<&'c str> {
+    let aliases = column.aliases.iter().filter(|alias| left.positions(alias).is_empty());
+    let is_shared = |name: &&String| right.positions_by_any_name(name).iter().any(|at| !right.list[*at].hidden);
+    [&column.name].into_iter().chain(aliases).find(is_shared).map(String::as_str)
 }
 
 impl Binder<'_> {
+    fn matched_pairs(&mut self, constraint: &JoinConstraint, left: &Columns, right: &Columns) -> Result<Vec<Pair>> {
+        let names = match constraint {
+            JoinConstraint::Using(names) => names.iter().map(using_name).collect::<Result<_>>()?,
+            JoinConstraint::Natural => left.visible().filter_map(|column| shared_name(column, left, right)).collect(),
+            JoinConstraint::On(_) | JoinConstraint::None => Vec::new(),
+        };
+        let pair = |name: &&str| {
+            let (a, b) = (only_position(left, name, "left")?, only_position(right, name, "right")?);
+            self.note_alias(left.list[a].alias_use(name).or(right.list[b].alias_use(name)));
+            Ok((a, b))
+        };
+        let pairs = names.iter().map(pair).collect::<Result<_>>()?;
+        levee_schema::repeated(names).map_or(Ok(pairs), |name| Err(error!(InvalidQuery, "USING names `{name}` twice.")))
+    }
+
     pub(super) fn joined(&mut self, TableWithJoins { relation, joins }: &TableWithJoins) -> Result<FromItem> {
         joins.iter().try_fold(self.factor(relation)?, |left, join| located(self.join(left, join), join))
     }
@@ -85,7 +90,7 @@ impl Binder<'_> {
         self.scope()?.namespaces.pop();
 
         let (left_columns, right_columns) = (left.namespace.columns.clone(), right.namespace.columns.clone());
-        let pairs = matched_pairs(constraint, &left_columns, &right_columns)?;
+        let pairs = self.matched_pairs(constraint, &left_columns, &right_columns)?;
         let mut sides =
             |(a, b): &Pair| [&left_columns.list[*a], &right_columns.list[*b]].map(|column| self.own_column(column));
         let matched: Vec<_> = pairs.iter().map(&mut sides).collect();
@@ -120,7 +125,10 @@ impl Binder<'_> {
                     Some(if id == model.id {
                         model.clone()
                     } else {
-                        Rc::new(Column::new(&model.name, id, value.data_type))
+                        Rc::new(Column {
+                            aliases: model.aliases.clone(),
+                            ..Column::new(&model.name, id, value.data_type)
+                        })
                     })
                 };
                 let mut columns: Vec<_> = pairs.iter().zip(merged).filter_map(column).collect();

@@ -67,7 +67,7 @@ impl Binder<'_> {
             for (outputs, value) in outputs.iter_mut().zip(values) {
                 outputs.push(Output { id: id.clone(), value: value.expr, arrow: arrow.clone() });
             }
-            columns.push(Rc::new(Column::new(&first.name, id, common)));
+            columns.push(Rc::new(Column { aliases: first.aliases.clone(), ..Column::new(&first.name, id, common) }));
         }
         Ok((
             sides.into_iter().zip(outputs).map(|(side, outputs)| project(side.plan, outputs)).collect::<Result<_>>()?,

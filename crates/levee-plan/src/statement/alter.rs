@@ -1,15 +1,16 @@
-//! ALTER TABLE and COMMENT ON. The rules are `levee_schema`'s; only a new constraint needs to see the rows.
+//! ALTER TABLE and COMMENT ON. The rules are `levee_schema`'s; only a new constraint or USING needs the rows.
 
 use std::sync::Arc;
 
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
-use levee_delta::Operation;
+use levee_delta::{Continuity, Operation};
 use levee_error::{Error, Notice, Result, error, refuse};
 use levee_query::{DeltaTable, Extra};
 use levee_schema::{Alteration, ChangeKind, ColumnPath, DataType, Field, diff};
-use levee_sql::Name;
-use levee_sql::tree::Ident;
+use levee_sql::tree::{Expr as Sql, Ident};
+use levee_sql::{Name, stored_paths};
 
+use super::convert::fields_along;
 use super::target::dependencies;
 use crate::binder::Binder;
 use crate::bound::{Action, Privilege, Report, Tag};
@@ -25,6 +26,7 @@ impl Binder<'_> {
         table: &Name,
         if_exists: bool,
         alterations: Vec<Alteration>,
+        conversions: &[Sql],
     ) -> Result<(Action, Tag)> {
         let tag = Tag::plain(if matches!(alterations[..], [Alteration::TableComment(_)]) {
             "COMMENT"
@@ -43,7 +45,7 @@ impl Binder<'_> {
             Some(entry) if let Some(files) = entry.files() => {
                 self.alter_file_table(entry, (**files).clone(), &alterations)?
             }
-            _ => self.alter_delta_table(table, alterations)?,
+            _ => self.alter_delta_table(table, alterations, conversions)?,
         };
         self.accesses.insert(0, crate::bound::Access { table: name, privilege: Privilege::Define });
         Ok((action, tag))
@@ -60,11 +62,18 @@ impl Binder<'_> {
             refuse!(Syntax, "COMMENT ON COLUMN takes table.column.");
         }
         let alteration = Alteration::Comment(ColumnPath(path.iter().map(|name| name.value.clone()).collect()), comment);
-        Ok((self.alter(&Name::of(table), false, vec![alteration])?.0, Tag::plain("COMMENT")))
+        Ok((self.alter(&Name::of(table), false, vec![alteration], &[])?.0, Tag::plain("COMMENT")))
     }
 
-    fn alter_delta_table(&mut self, table: &Name, mut alterations: Vec<Alteration>) -> Result<Action> {
-        let mut target = self.target(table)?;
+    fn alter_delta_table(
+        &mut self,
+        table: &Name,
+        mut alterations: Vec<Alteration>,
+        conversions: &[Sql],
+    ) -> Result<Action> {
+        let mut target = self.target(table, None)?;
+        target.require_present()?;
+        let mut converted = Vec::new();
         let (name, oid) = (target.table.to_string(), self.transaction.entry(&target.table)?.oid);
         for alteration in &mut alterations {
             if let Alteration::AddKey(key) = alteration {
@@ -72,12 +81,15 @@ impl Binder<'_> {
             }
             let altered = target.new.altered(alteration, &dependencies(&target.new)?, &name, self.notices)?;
             target.new = Arc::new(self.respelled(altered, &target.new)?);
+            if let Alteration::Convert(path, _) = alteration {
+                converted.push(fields_along(&target.new.columns, path));
+            }
         }
         // A constraint that cannot be run must not stand in the way of dropping it.
         if !alterations.iter().all(|alteration| matches!(alteration, Alteration::DropConstraint { .. })) {
             self.validate_expressions(&target.new)?;
         }
-        if target.old == target.new {
+        if target.old == target.new && converted.is_empty() {
             return Ok(Action::Nothing);
         }
         let changes: Vec<_> = diff(&target.old.columns, &target.new.columns).iter().map(ToString::to_string).collect();
@@ -85,14 +97,21 @@ impl Binder<'_> {
             [only] => operation(only, &changes),
             _ => Operation::new("ALTER TABLE").with_parameter("changes", serde_json::json!(changes)),
         };
-        let validations = self.validations(&target)?;
-        Ok(Action::Write(Write::new(target, Work::Validate(validations), operation, &[]).into(), Report::Nothing))
+        let (work, continuity) = match converted.is_empty() {
+            true => (Work::Validate(self.validations(&target)?), Continuity::Kept),
+            false => (self.conversion(&target, converted.into_iter().zip(conversions))?, Continuity::Broken),
+        };
+        self.warn_of_broken_views(&target, continuity)?;
+        let write = Write { sets_definition: true, continuity, ..Write::new(target, work, operation, &[]) };
+        Ok(Action::Write(write.into(), Report::Nothing))
     }
 
-    /// A test of the present rows for each CHECK and NOT NULL that is new.
-    fn validations(&mut self, Redefinition { table, old, new }: &Redefinition) -> Result<Vec<Validation>> {
-        let checks: Vec<_> =
-            new.properties.checks().filter(|check| old.properties.checks().all(|known| known != *check)).collect();
+    /// A test of the present rows for each CHECK and NOT NULL that is new, or has a new meaning.
+    pub(super) fn validations(
+        &mut self,
+        Redefinition { table, old, new, .. }: &Redefinition,
+    ) -> Result<Vec<Validation>> {
+        let checks = new.checks_since(old, &stored_paths)?;
         let changes = diff(&old.columns, &new.columns);
         let brought = changes
             .iter()
@@ -106,8 +125,9 @@ impl Binder<'_> {
         if checks.is_empty() && required.is_empty() {
             return Ok(Vec::new());
         }
-        let present = DeltaTable { definition: new.clone(), ..self.current(table, Extra::None)? };
-        let rows = self.delta_scan(&table.name, present, None)?;
+        // The commit sees to the rows that come later.
+        let present = DeltaTable { definition: new.clone(), reads: None, ..self.current(table, Extra::None)? };
+        let rows = self.delta_scan(&table.name, present)?;
         let (row, mut validations) = (Namespace::of(Vec::new(), rows.columns), Vec::new());
         for (name, text) in checks {
             let (violated, table, text) =

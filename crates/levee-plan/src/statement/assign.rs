@@ -1,8 +1,11 @@
 //! The assignments of an UPDATE or a MERGE, checked against the schema before any row is read.
 
 use levee_error::{Result, refuse, suggestion};
-use levee_schema::{ColumnPath, Evolution, Field, find_field, fit_assignment, no_column, same_name};
+use levee_schema::{
+    ColumnPath, Evolution, Field, Shape, alias_in_use, find_field, fit_assignment, no_column, same_name, supplied_twice,
+};
 
+use super::place::Places;
 use super::values::is_default;
 use crate::binder::{Binder, located};
 use crate::rows::{Assignment, Supply, Unsupplied};
@@ -12,6 +15,7 @@ use crate::writes::{Change, Redefinition};
 /// Binds the assignments of a statement's rules, and collects the values that its query must compute for them.
 pub(super) struct Assigner<'a> {
     pub target: &'a Redefinition,
+    pub places: Places,
     pub evolution: Evolution,
     /// Each with the number of its rule.
     pub values: Vec<(usize, Typed)>,
@@ -19,23 +23,28 @@ pub(super) struct Assigner<'a> {
     pub rule: usize,
 }
 
+/// Whether there is a column or field that goes by these names or aliases.
+pub(super) fn has_path(columns: &[Field], names: &[String]) -> bool {
+    Field::at(columns, &Field::real_path(columns, &ColumnPath(names.to_vec())).0.0).is_some()
+}
+
 /// An assignment's left side without the target's alias. A struct column may have the alias's name.
 pub(super) fn unaliased(path: &ColumnPath, alias: &str, columns: &[Field]) -> ColumnPath {
     match &path.0[..] {
-        [_, rest @ ..] if Field::at(columns, rest).is_none() && Field::at(columns, &path.0).is_some() => path.clone(),
+        [_, rest @ ..] if !has_path(columns, rest) && has_path(columns, &path.0) => path.clone(),
         [first, rest @ ..] if !rest.is_empty() && same_name(first, alias) => ColumnPath(rest.to_vec()),
         _ => path.clone(),
     }
 }
 
 impl<'a> Assigner<'a> {
-    pub(super) fn new(target: &'a Redefinition, evolution: Evolution) -> Self {
-        Self { target, evolution, values: Vec::new(), rule: 0 }
+    pub(super) fn new(target: &'a Redefinition, places: Places, evolution: Evolution) -> Self {
+        Self { target, places, evolution, values: Vec::new(), rule: 0 }
     }
 
     /// The positions that lead to a path, and the field there.
     fn locate(&self, path: &ColumnPath) -> Result<(Vec<usize>, &'a Field)> {
-        let columns = &self.target.new.columns;
+        let columns = &self.target.seen().columns;
         let first = find_field(columns, &path.0[0])
             .ok_or_else(|| no_column(&path.0[0], columns, &self.target.table.to_string()))?;
         let (mut positions, mut field) = (vec![first], &columns[first]);
@@ -68,17 +77,24 @@ impl<'a> Assigner<'a> {
         binder: &mut Binder<'_>,
         list: &[levee_sql::Assignment],
     ) -> Result<Vec<Assignment>> {
-        let mut assignments = Vec::new();
-        for (index, levee_sql::Assignment { path, value }) in list.iter().enumerate() {
-            let (positions, field) = self.locate(path)?;
-            if let Some(earlier) = list[..index].iter().find(|earlier| earlier.path.overlaps(path)) {
-                refuse!(ConflictingAssignments, "{} and {path} are both assigned.", earlier.path);
+        let (mut assignments, mut assigned) = (Vec::new(), Vec::<(ColumnPath, &ColumnPath)>::new());
+        for levee_sql::Assignment { path: written, value } in list {
+            let (path, alias) = Field::real_path(&self.target.seen().columns, written);
+            binder.note_alias(alias);
+            let (positions, field) = self.locate(&path)?;
+            match assigned.iter().find(|(earlier, _)| earlier.overlaps(&path)) {
+                Some((real, earlier)) if real.0.len() == path.0.len() && !earlier.overlaps(written) => {
+                    return Err(supplied_twice(&earlier.to_string(), &written.to_string()));
+                }
+                Some((_, earlier)) => refuse!(ConflictingAssignments, "{earlier} and {written} are both assigned."),
+                None => assigned.push((path.clone(), written)),
             }
             assignments.push(if is_default(value) {
-                binder.filled(positions, field)?
+                let supply = binder.default_supply(field)?;
+                binder.placed(&self.places, &positions, supply, Shape::Cast)
             } else {
                 located(
-                    binder.expression(value).and_then(|bound| self.computed(binder, path, bound, Unsupplied::Null)),
+                    binder.expression(value).and_then(|bound| self.computed(binder, &path, bound, Unsupplied::Null)),
                     value,
                 )?
             });
@@ -96,21 +112,11 @@ impl<'a> Assigner<'a> {
         let (positions, field) = self.locate(path)?;
         let value = binder.stored(value, Some(&field.data_type))?;
         let shape = fit_assignment(&field.data_type, &value.data_type, path, self.evolution)?;
-        self.values.push((self.rule, value));
-        Ok(Assignment {
-            unsupplied,
-            ..binder.assignment(positions, field, Supply::Input(Change::ROW + self.values.len()), shape)
-        })
-    }
-
-    /// Adds an assignment for each column that an insert leaves out.
-    pub(super) fn fill_the_rest(&self, binder: &mut Binder<'_>, assignments: &mut Vec<Assignment>) -> Result<()> {
-        let assigned: std::collections::HashSet<_> = assignments.iter().map(|assignment| assignment.path[0]).collect();
-        for (position, column) in
-            self.target.new.columns.iter().enumerate().filter(|(position, _)| !assigned.contains(position))
-        {
-            assignments.push(binder.filled(vec![position], column)?);
+        if let Shape::Parts(sources) = &shape {
+            binder.note_alias(alias_in_use(field.data_type.parts(), value.data_type.parts(), sources));
         }
-        Ok(())
+        self.values.push((self.rule, value));
+        let supply = Supply::Input(Change::ROW + self.values.len());
+        Ok(Assignment { unsupplied, ..binder.placed(&self.places, &positions, supply, shape) })
     }
 }

@@ -56,8 +56,8 @@ impl Binder<'_> {
         // The statement records its reads by its own condition, whatever the optimizer pushes into this scan.
         let table =
             DeltaTable { definition: definition.clone(), reads: None, ..self.current(&target.table, Extra::RowIds)? };
-        let mut relation = self.delta_scan(&target.table.name, table.clone(), None)?;
-        let ids = relation.columns.split_off(definition.columns.len());
+        let mut relation = self.shaped_scan(&target.table.name, table.clone(), target.shape.as_deref(), None)?;
+        let ids = relation.columns.split_off(target.shape.as_ref().unwrap_or(definition).columns.len());
         let namespace = Namespace::of(qualifier(&target.table, alias), relation.columns);
         let alias = alias.unwrap_or(&target.table.name).to_owned();
         Ok(TargetScan { table, plan: relation.plan, namespace, alias, file: ids[0].value(), row: ids[1].value() })

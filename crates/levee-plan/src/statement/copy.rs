@@ -9,7 +9,9 @@ use levee_delta::Operation;
 use levee_error::{Class, Error, Result, error, refuse};
 use levee_import::{Format, Purpose, ReadOptions, Selection, read_as, split_pattern};
 use levee_query::{Provenance, Source};
-use levee_schema::{Evolution, Field, Matching, OptionList, find_field, fit_insert, no_column, same_name};
+use levee_schema::{
+    Evolution, Field, Matching, OptionList, alias_in_use, find_by_any_name, fit_insert, no_column, same_name,
+};
 use levee_sql::tree::{Expr as Sql, SelectItem};
 use levee_sql::{CopyInto, Name};
 
@@ -26,11 +28,13 @@ use crate::writes::{Input, Load, Redefinition, Work, Write};
 const ORIGIN: [Provenance; 2] = [Provenance::File, Provenance::Line];
 
 impl Binder<'_> {
-    pub(super) fn copy_from(&mut self, table: &Name, listed: &[String]) -> Result<Action> {
-        let target = self.append_target(table)?;
-        let (all, name) = (&target.old.columns, target.table.to_string());
+    pub(super) fn copy_from(&mut self, table: &Name, shape: Option<&Sql>, listed: &[String]) -> Result<Action> {
+        let target = self.append_target(table, shape)?;
+        let (all, name) = (&target.seen().columns, target.table.to_string());
         let column = |listed: &String| {
-            find_field(all, listed).map(|at| all[at].plain()).ok_or_else(|| no_column(listed, all, &name))
+            let column = &all[find_by_any_name(all, listed).ok_or_else(|| no_column(listed, all, &name))?];
+            self.note_alias(column.alias_use(listed));
+            Ok(Field::new(if column.has_alias(listed) { listed } else { &column.name }, column.data_type.plain()))
         };
         let columns = if listed.is_empty() {
             all.iter().map(Field::plain).collect()
@@ -41,9 +45,9 @@ impl Binder<'_> {
             refuse!(InsertArity, "{name} has no columns to copy into.");
         }
         let matching = Matching::Columns(Field::names(&columns).map(str::to_owned).collect());
-        let sources = fit_insert(&target.old, &name, &columns, 0, &matching, Evolution::Off)?.sources;
+        let sources = fit_insert(target.seen(), &name, &columns, 0, &matching, Evolution::Off)?.sources;
         let (load, operation) = (
-            self.load(&target.new, Input::Client(columns), sources)?,
+            self.load(&target, Input::Client(columns), sources)?,
             Operation::new("WRITE").with_parameter("mode", "Append"),
         );
         Ok(Action::Write(Write::new(target, Work::Load(load.into()), operation, OUTPUT_ROWS).into(), Report::Nothing))
@@ -51,7 +55,7 @@ impl Binder<'_> {
 
     /// `counts` are the columns of its result.
     pub(super) fn copy_into(&mut self, copy: &CopyInto, counts: &[Field]) -> Result<(Action, Tag)> {
-        let mut target = self.append_target(&copy.table).map_err(|cause| {
+        let mut target = self.append_target(&copy.table, copy.shape.as_ref()).map_err(|cause| {
             cause
                 .reclassify(Class::TableNotFound, Class::CopyIntoNoTable)
                 .reclassify(Class::DeltaOnly, Class::CopyIntoTargetFormat)
@@ -68,16 +72,17 @@ impl Binder<'_> {
         }
         // What an expression uses does not go straight into the table.
         let straight: Vec<_> =
-            target.old.columns.iter().filter(|column| !computes_with(&copy.items, &column.name)).cloned().collect();
+            target.seen().columns.iter().filter(|column| !computes_with(&copy.items, column)).cloned().collect();
         let headless = format == Format::Csv && !source.reading.header && copy.items.is_empty();
         let (plan, selected) = self.select_from_files(&copy.items, source, read_as(&found, &straight, format))?;
-        let fit = fit_insert(&target.old, &target.table.to_string(), &selected, 0, &Matching::Name, evolution)
+        let fit = fit_insert(target.seen(), &target.table.to_string(), &selected, 0, &Matching::Name, evolution)
             .map_err(|cause| explained(cause, headless))?;
+        self.note_alias(alias_in_use(&fit.columns, &selected, &fit.sources));
         self.evolve(&mut target, fit.columns)?;
 
         let unit = if format == Format::Parquet { "row" } else { "line" }.to_owned();
         let origins = Some(Origins { files: files.iter().map(|file| file.location.clone()).collect(), unit });
-        let load = Load { origins, ..self.load(&target.new, Input::Source(Source::Query(plan.into())), fit.sources)? };
+        let load = Load { origins, ..self.load(&target, Input::Source(Source::Query(plan.into())), fit.sources)? };
         let operation = Operation::new("COPY INTO")
             .with_parameter("source", &copy.location)
             .with_metric("numSourceFiles", files.len() as u64);
@@ -133,12 +138,12 @@ impl Binder<'_> {
 }
 
 /// Whether a select list does more with a column than pass it on under its name.
-fn computes_with(items: &[SelectItem], column: &str) -> bool {
+fn computes_with(items: &[SelectItem], column: &Field) -> bool {
     items.iter().any(|item| match item {
         SelectItem::UnnamedExpr(Sql::Identifier(_)) => false,
-        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => {
-            levee_sql::mentioned_paths(expr).iter().any(|path| same_name(&path.0[0], column))
-        }
+        SelectItem::UnnamedExpr(expr) | SelectItem::ExprWithAlias { expr, .. } => levee_sql::mentioned_paths(expr)
+            .iter()
+            .any(|path| same_name(&path.0[0], &column.name) || column.has_alias(&path.0[0])),
         _ => false,
     })
 }

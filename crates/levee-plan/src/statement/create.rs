@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use levee_catalog::{Edit, Kind, Oid, TableEntry, TableName};
-use levee_delta::{Log, Operation};
+use levee_catalog::{Edit, Kind, Oid, TableEntry};
+use levee_delta::{Continuity, Log, Operation};
 use levee_error::{Class, Notice, Result, error, refuse};
 use levee_query::Source;
 use levee_schema::{Alteration, Definition, Field, KeyKind, same_name};
@@ -47,7 +47,9 @@ impl Binder<'_> {
                     refuse!(Unsupported, "OR REPLACE cannot move {table} from {}.", present.location());
                 }
                 let old = participant.draft.check_writable().map(|()| participant.draft.definition())?;
-                return self.defined(create, (table, oid), old, None);
+                let target = Redefinition { shape: self.shape_of(&table, None)?, ..Redefinition::of(table, old) };
+                target.require_present()?;
+                return self.defined(create, target, oid, None);
             }
             (None, _, Some(folder)) if let Some(found) = self.wait(Log::new(folder.clone())?.load())? => {
                 check_registration(create, &folder, &found.definition)?;
@@ -59,7 +61,12 @@ impl Binder<'_> {
             }
             (None, _, _) => {
                 let (oid, on_commit_drop) = (entry.oid, create.lifetime == Lifetime::Transaction);
-                return self.defined(create, (table, oid), Arc::default(), Some(NewTable { entry, on_commit_drop }));
+                return self.defined(
+                    create,
+                    Redefinition::of(table, Arc::default()),
+                    oid,
+                    Some(NewTable { entry, on_commit_drop }),
+                );
             }
         };
         Ok((action, Tag::plain("CREATE TABLE")))
@@ -69,8 +76,8 @@ impl Binder<'_> {
     fn defined(
         &mut self,
         create: &CreateTable,
-        (table, oid): (TableName, Oid),
-        old: Arc<Definition>,
+        mut target: Redefinition,
+        oid: Oid,
         creates: Option<NewTable>,
     ) -> Result<(Action, Tag)> {
         let mut properties = self.connection.table_defaults()?;
@@ -88,8 +95,8 @@ impl Binder<'_> {
             properties,
             comment: create.comment.clone(),
         };
-        let name = table.to_string();
-        let mut new = old.replaced_by(declared, &name)?;
+        let name = target.table.to_string();
+        let mut new = target.old.replaced_by(declared, &name)?;
         for (constraint, expression) in create.checks.iter().cloned() {
             new = new.altered(&Alteration::AddCheck { name: constraint, expression }, &[], &name, self.notices)?;
         }
@@ -97,11 +104,11 @@ impl Binder<'_> {
         let (foreign, unique): (Vec<_>, Vec<_>) =
             create.keys.iter().partition(|key| matches!(key.kind, KeyKind::Foreign(_)));
         for key in unique.into_iter().chain(foreign) {
-            let key = self.resolved_key(key, (&table, oid), &new)?;
+            let key = self.resolved_key(key, (&target.table, oid), &new)?;
             new = new.altered(&Alteration::AddKey(key), &[], &name, self.notices)?;
         }
-        let new = Arc::new(self.respelled(new, &Definition::default())?);
-        self.validate_expressions(&new)?;
+        target.new = Arc::new(self.respelled(new, &Definition::default())?);
+        self.validate_expressions(&target.new)?;
 
         let operation = Operation::new(match (&creates, &rows) {
             (None, None) => "CREATE OR REPLACE TABLE",
@@ -109,21 +116,25 @@ impl Binder<'_> {
             (Some(_), None) => "CREATE TABLE",
             (Some(_), Some(_)) => "CREATE TABLE AS SELECT",
         });
-        let operation = operation.with_parameter("partitionBy", serde_json::json!(new.partition_columns));
+        let operation = operation.with_parameter("partitionBy", serde_json::json!(target.new.partition_columns));
         let (work, metrics, tag): (_, &[_], _) = match rows {
             Some(plan) => (
-                Work::Load(self.load_as_it_comes(&new, Source::Query(plan.into()))?.into()),
+                Work::Load(self.load_as_it_comes(&target, Source::Query(plan.into()))?.into()),
                 OUTPUT_ROWS,
                 Tag::Counted("SELECT"),
             ),
             None => (Work::Validate(Vec::new()), &[], Tag::plain("CREATE TABLE")),
         };
-        let replaced = if creates.is_some() { Replaced::Nothing } else { Replaced::Everything };
+        let (replaced, continuity) = match creates {
+            Some(_) => (Replaced::Nothing, Continuity::Kept),
+            None => (Replaced::Everything, Continuity::Broken),
+        };
         let write = Write {
             sets_definition: true,
             creates,
             replaced,
-            ..Write::new(Redefinition { table, old, new }, work, operation, metrics)
+            continuity,
+            ..Write::new(target, work, operation, metrics)
         };
         Ok((Action::Write(write.into(), Report::Nothing), tag))
     }

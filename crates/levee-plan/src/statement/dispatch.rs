@@ -31,7 +31,9 @@ fn leading_with(statement: &Statement) -> Option<&With> {
         Statement::Insert(insert) => insert.with.as_ref(),
         Statement::Modify(modify) => modify.with.as_ref(),
         Statement::Merge(merge) => merge.with.as_ref(),
-        Statement::Returning { write, .. } | Statement::ExplainSchema(write) => leading_with(write),
+        Statement::Returning { write, .. } | Statement::ExplainSchema(write) | Statement::ExplainImpact(write) => {
+            leading_with(write)
+        }
         _ => None,
     }
 }
@@ -54,6 +56,10 @@ impl Binder<'_> {
             Statement::ExplainSchema(explained) => {
                 self.explain_schema(explained, columns.as_deref().unwrap_or_default())
             }
+            Statement::ExplainImpact(explained) => {
+                let action = self.explained(explained)?;
+                Ok((Action::Impact(self.impact(&action)?), Tag::plain("EXPLAIN")))
+            }
             Statement::Returning { write, items } => match self.statement(write, columns)? {
                 (Action::Write(bound, _), tag) => {
                     let (returning, fields) = self.returning(write, &bound.target, items)?;
@@ -65,14 +71,14 @@ impl Binder<'_> {
             Statement::Insert(insert) => Ok((self.insert(insert)?, Tag::Counted("INSERT 0"))),
             Statement::Modify(modify) => self.modify(modify),
             Statement::Merge(merge) => Ok((self.merge(merge)?, Tag::Counted("MERGE"))),
-            Statement::CopyFrom { table, columns, options: _ } => {
-                Ok((self.copy_from(table, columns)?, Tag::Counted("COPY")))
+            Statement::CopyFrom { table, shape, columns, options: _ } => {
+                Ok((self.copy_from(table, shape.as_deref(), columns)?, Tag::Counted("COPY")))
             }
             Statement::CopyInto(copy) => self.copy_into(copy, columns.as_deref().unwrap_or_default()),
             Statement::CreateTable(create) => self.create_table(create),
             Statement::CreateView(create) => Ok((self.create_view(create)?, Tag::plain("CREATE VIEW"))),
-            Statement::AlterTable { table, if_exists, alterations } => {
-                self.alter(table, *if_exists, alterations.clone())
+            Statement::AlterTable { table, if_exists, alterations, conversions } => {
+                self.alter(table, *if_exists, alterations.clone(), conversions)
             }
             Statement::CommentOnColumn { names, comment } => self.comment_on_column(names, comment.clone()),
             Statement::Naming(naming) => self.naming(naming),
@@ -83,10 +89,16 @@ impl Binder<'_> {
         }
     }
 
-    /// What a statement would do to its table's columns, by the very binding that running it starts with.
-    fn explain_schema(&mut self, explained: &Statement, columns: &[Field]) -> Result<(Action, Tag)> {
+    /// What a statement would do, by the very binding that running it starts with.
+    fn explained(&mut self, statement: &Statement) -> Result<Action> {
         let was_dry = std::mem::replace(&mut self.is_dry, true);
-        let changes = match &self.statement(explained, &mut fixed_columns(explained))?.0 {
+        let bound = self.statement(statement, &mut fixed_columns(statement));
+        self.is_dry = was_dry;
+        Ok(bound?.0)
+    }
+
+    fn explain_schema(&mut self, explained: &Statement, columns: &[Field]) -> Result<(Action, Tag)> {
+        let changes = match &self.explained(explained)? {
             Action::Write(write, _) => diff(&write.target.old.columns, &write.target.new.columns),
             Action::Catalog(CatalogChange::Edit(edit)) if let Edit::Create(entry) | Edit::Redefine(entry) = &**edit => {
                 let [old, new] =
@@ -95,7 +107,6 @@ impl Binder<'_> {
             }
             _ => Vec::new(),
         };
-        self.is_dry = was_dry;
         let rows = batch_of_cells(columns, &changes.iter().map(change_cells).collect::<Vec<_>>(), &self.executor.zone)?;
         Ok((Action::Query(Source::Batch(rows)), Tag::plain("EXPLAIN")))
     }

@@ -101,9 +101,11 @@ impl Binder<'_> {
         };
         if insert.evolve || insert.overwrite || insert.replace_where.is_some() || !insert.options.is_empty() {
             refuse!(DeltaOnly, "{name} is a table of files, which takes only a plain INSERT INTO.");
+        } else if insert.shape.is_some() {
+            refuse!(DeltaOnly, "{name} is a table of files, and so has no earlier schema.");
         }
         self.access(&name, Privilege::Write);
-        let mut target = Redefinition { table: name, new: old.clone(), old };
+        let mut target = Redefinition::of(name, old);
         let presets = self.presets(insert, &target)?;
         let options = WriteOptions { evolution: Evolution::Off, ..WriteOptions::of(insert, self.connection)? };
         let load = self.inserted_rows(insert, &mut target, &presets, &options)?;

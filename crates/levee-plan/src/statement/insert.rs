@@ -2,24 +2,30 @@
 
 use std::sync::Arc;
 
-use datafusion::common::ScalarValue;
+use datafusion::common::tree_node::{Transformed, TreeNode};
+use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
-use levee_delta::Operation;
+use levee_delta::{Continuity, Operation};
 use levee_error::{Class, Result, error, refuse};
 use levee_query::{Planned, Pruner, Source};
-use levee_schema::{ColumnPath, Definition, Field, Matching, Shape, find_field, fit_insert, fold, same_name};
+use levee_schema::{
+    ColumnPath, Definition, Field, Matching, Shape, alias_in_use, find_by_any_name, find_field, fit_insert, fold,
+    same_name,
+};
 use levee_sql::Insert;
+use levee_sql::tree::Expr as Sql;
 use levee_values::{cast, empty_as_null, enforce_limits};
 
 use super::options::WriteOptions;
-use super::rules::one_row;
+use super::place::Places;
+use super::rules::one_row_with_aliases;
 use super::target::dependencies;
 use super::values::bare_values;
 use crate::binder::{Binder, StreamUse};
 use crate::bound::{Action, Report};
-use crate::rows::Supply;
-use crate::scope::Clause;
-use crate::typed::{ColumnId, Typed};
+use crate::rows::{Check, Supply};
+use crate::scope::{Clause, Namespace};
+use crate::typed::ColumnId;
 use crate::writes::{Count, Input, Load, Redefinition, Replaced, Work, Write};
 
 /// What the history calls the rows that a load adds.
@@ -35,7 +41,8 @@ impl Binder<'_> {
             return Ok(action);
         }
         let replaces = insert.overwrite || insert.replace_where.is_some();
-        let mut target = if replaces { self.target(&insert.table) } else { self.append_target(&insert.table) }?;
+        let (table, shape) = (&insert.table, insert.shape.as_ref());
+        let mut target = if replaces { self.target(table, shape) } else { self.append_target(table, shape) }?;
         let presets = self.presets(insert, &target)?;
         if replaces && target.old.properties.append_only() {
             refuse!(AppendOnly, "The table is append-only (delta.appendOnly), so its rows cannot be replaced.");
@@ -47,24 +54,32 @@ impl Binder<'_> {
             Operation::new("WRITE").with_parameter("mode", if replaces { "Overwrite" } else { "Append" });
         let replaced = match &insert.replace_where {
             Some(predicate) => {
-                // A new row must be one that the same statement would replace the next time.
-                let test =
-                    self.in_scope(vec![one_row(&target.new)], Clause::repeatable("REPLACE WHERE"), |binder| {
-                        binder.condition(predicate)
-                    })?;
-                load.rules.checks.push(self.check(&target.new, None, predicate.to_string(), test)?);
+                load.rules.checks.push(self.replace_where_check(&target, predicate)?);
                 operation = operation.with_parameter("predicate", predicate);
                 Replaced::Where(self.delete_where(&target, predicate)?.into())
             }
             None if !insert.overwrite => Replaced::Nothing,
             None if options.dynamic && presets.len() < target.old.partition_columns.len() => Replaced::Written,
             None if presets.is_empty() => Replaced::Everything,
-            None => Replaced::Partitions(self.partitions_with(&target.new, &presets)?),
+            None => Replaced::Partitions(self.partitions_with(&target, &presets)?),
         };
-        Ok(Action::Write(
-            Write { replaced, ..Write::new(target, Work::Load(load.into()), operation, OUTPUT_ROWS) }.into(),
-            Report::Nothing,
-        ))
+        let continuity = if options.overwrite_schema { Continuity::Broken } else { Continuity::Kept };
+        let write =
+            Write { replaced, continuity, ..Write::new(target, Work::Load(load.into()), operation, OUTPUT_ROWS) };
+        Ok(Action::Write(write.into(), Report::Nothing))
+    }
+
+    /// A new row must be one that the same statement would replace the next time.
+    fn replace_where_check(&mut self, target: &Redefinition, predicate: &Sql) -> Result<Check> {
+        let row = one_row_with_aliases(&target.new);
+        let (columns, computed) = self.old_columns(&row.columns.list, &target.new, target.seen())?;
+        let seen = vec![Namespace::of(Vec::new(), columns)];
+        let test = self.in_scope(seen, Clause::repeatable("REPLACE WHERE"), |binder| binder.condition(predicate))?;
+        let test = test.transform_up(|part| {
+            let output = computed.iter().find(|output| part.try_as_col() == Some(&output.id));
+            Ok(output.map_or(Transformed::no(part), |output| Transformed::yes(output.value.clone())))
+        });
+        self.check(&target.new, None, predicate.to_string(), test.classified()?.data)
     }
 
     /// The statement's rows, fitted to the table. Under evolution the table is fitted to them.
@@ -75,7 +90,7 @@ impl Binder<'_> {
         presets: &[Preset],
         options: &WriteOptions,
     ) -> Result<Load> {
-        let (table, name) = (target.old.clone(), target.table.to_string());
+        let (table, name) = (target.seen_before().clone(), target.table.to_string());
         let targets =
             if options.overwrite_schema { Vec::new() } else { known_targets(&insert.matching, &table, presets) };
         let (source, mut columns) = match insert.query.as_deref().map(|query| (query, bare_values(query))) {
@@ -93,6 +108,7 @@ impl Binder<'_> {
             }
         };
         if options.overwrite_schema {
+            target.require_present()?;
             if matches!(insert.matching, Matching::Columns(_)) || !insert.partition.is_empty() {
                 refuse!(
                     Unsupported,
@@ -109,7 +125,7 @@ impl Binder<'_> {
                 )?,
             );
             self.validate_expressions(&target.new)?;
-            return self.load_as_it_comes(&target.new, source);
+            return self.load_as_it_comes(target, source);
         }
         check_partitioning(options.partition_by.as_deref(), &table, &name)?;
         let (width, matching) =
@@ -125,68 +141,81 @@ impl Binder<'_> {
                 }
             })?;
         self.notices.extend(fit.warnings);
+        self.note_alias(match matching {
+            Matching::Columns(listed) => {
+                listed.iter().find_map(|name| Field::real_path(&table.columns, &ColumnPath::of(name)).1)
+            }
+            Matching::Name => alias_in_use(&fit.columns, &columns, &fit.sources),
+            Matching::Position => None,
+        });
         self.evolve(target, fit.columns)?;
-        let mut load = self.load(&target.new, Input::Source(source), fit.sources)?;
+        let mut load = self.load(target, Input::Source(source), fit.sources)?;
         for assignment in &mut load.assignments {
             if let Supply::Input(position) = assignment.supply
                 && let Some(preset) = position.checked_sub(width)
             {
-                let (column, value) = &presets[preset];
-                assignment.supply = self.supplying(Typed::new(lit(value.clone()), column.data_type.clone()))?;
+                let value = lit(presets[preset].1.clone());
+                assignment.supply = Supply::Expression(self.executor.compile(value, &DFSchema::empty())?);
             }
         }
         Ok(load)
     }
 
-    /// `sources` says for each of the table's columns which of the input's fills it. Any other gets its default.
+    /// `sources` says for each column that the statement sees which of the input's fills it. Any other gets its default.
     pub(super) fn load(
         &mut self,
-        table: &Arc<Definition>,
+        target: &Redefinition,
         input: Input,
         sources: Vec<levee_schema::Source>,
     ) -> Result<Load> {
-        let assignment = |(position, (column, source)): (usize, (&Field, levee_schema::Source))| match source {
-            Some((input, shape)) => Ok(self.assignment(vec![position], column, Supply::Input(input), shape)),
-            None => self.filled(vec![position], column),
+        let places = Places::of(target);
+        let assignment = |(position, source): (usize, levee_schema::Source)| {
+            source.map(|(input, shape)| self.placed(&places, &[position], Supply::Input(input), shape))
         };
-        let assignments = table.columns.iter().zip(sources).enumerate().map(assignment).collect::<Result<_>>()?;
-        Ok(Load { input, assignments, rules: self.row_rules(table)?, origins: None })
+        let mut assignments = sources.into_iter().enumerate().filter_map(assignment).collect();
+        self.fill_the_rest(&places, &mut assignments)?;
+        Ok(Load { input, assignments, rules: self.row_rules(&places.stored)?, origins: None })
     }
 
     /// For rows whose columns are the table's.
-    pub(super) fn load_as_it_comes(&mut self, table: &Arc<Definition>, source: Source) -> Result<Load> {
-        self.load(
-            table,
-            Input::Source(source),
-            (0..table.columns.len()).map(|position| Some((position, Shape::Cast))).collect(),
-        )
+    pub(super) fn load_as_it_comes(&mut self, target: &Redefinition, source: Source) -> Result<Load> {
+        let sources = (0..target.new.columns.len()).map(|position| Some((position, Shape::Cast))).collect();
+        self.load(target, Input::Source(source), sources)
     }
 
     pub(super) fn presets(&mut self, insert: &Insert, target: &Redefinition) -> Result<Vec<Preset>> {
         let mut presets = Vec::new();
         for (name, value) in &insert.partition {
-            let column = Field::at(&target.old.columns, std::slice::from_ref(name))
-                .filter(|_| target.old.is_partition_column(name));
-            let Some(column) = column else {
+            let table = target.seen_before();
+            let column = find_by_any_name(&table.columns, name).map(|position| &table.columns[position]);
+            let Some(column) = column.filter(|column| table.is_partition_column(&column.name)) else {
                 refuse!(NonPartitionColumn, "`{name}` is not a partition column of {}.", target.table)
             };
+            self.note_alias(column.alias_use(name));
             let Some(value) = value else { continue };
             let value = self.in_scope(Vec::new(), Clause::per_row("PARTITION"), |binder| binder.expression(value))?;
             let value = self.stored(value, Some(&column.data_type))?;
-            presets.push((Field::new(name, value.data_type.clone()), self.evaluate(value)?));
+            presets.push((Field::new(&column.name, value.data_type.clone()), self.evaluate(value)?));
         }
         Ok(presets)
     }
 
     /// Selects the partitions that have these values, as their columns would store them.
-    fn partitions_with(&self, table: &Definition, presets: &[Preset]) -> Result<Arc<Pruner>> {
+    fn partitions_with(&self, target: &Redefinition, presets: &[Preset]) -> Result<Arc<Pruner>> {
+        let (seen, table) = (&target.seen().columns, &target.new);
         let has_value = |(Field { name, .. }, value): &Preset| {
-            let column = &table.columns
-                [find_field(&table.columns, name).ok_or_else(|| error!(Internal, "No column {name}."))?];
-            let value = empty_as_null(cast(&value.to_array().classified()?, &self.arrow(&column.data_type))?, column)?;
+            let missing = || error!(Internal, "No column {name}.");
+            let seen = &seen[find_field(seen, name).ok_or_else(missing)?];
+            let column = table.columns.iter().find(|column| column.is_same_column(seen)).ok_or_else(missing)?;
+            let value = cast(&value.to_array().classified()?, &self.arrow(&seen.data_type))?;
+            let value = empty_as_null(cast(&value, &self.arrow(&column.data_type))?, column)?;
             let value = enforce_limits(&value, &Field { nullable: true, ..column.clone() }, &ColumnPath::of(name))?;
             let value = lit(ScalarValue::try_from_array(&value, 0).classified()?);
-            Ok(binary_expr(Expr::Column(ColumnId::new_unqualified(fold(name))), Operator::IsNotDistinctFrom, value))
+            Ok(binary_expr(
+                Expr::Column(ColumnId::new_unqualified(fold(&column.name))),
+                Operator::IsNotDistinctFrom,
+                value,
+            ))
         };
         let pruner = Pruner::new(self.executor, table, &presets.iter().map(has_value).collect::<Result<Vec<_>>>()?);
         Some(Arc::new(pruner))
@@ -204,7 +233,7 @@ fn known_targets<'t>(matching: &Matching, table: &'t Definition, presets: &[Pres
             .filter(|column| presets.iter().all(|(preset, _)| !same_name(&preset.name, &column.name)))
             .collect(),
         Matching::Columns(listed) => {
-            listed.iter().map_while(|name| Field::at(&table.columns, std::slice::from_ref(name))).collect()
+            listed.iter().map_while(|name| table.columns.get(find_by_any_name(&table.columns, name)?)).collect()
         }
         Matching::Name => Vec::new(),
     }

@@ -1,28 +1,30 @@
 //! DESCRIBE and SHOW.
 
-use levee_catalog::{SchemaName, TableName};
-use levee_error::Result;
+use std::sync::Arc;
+
+use levee_catalog::{SchemaName, TableEntry, TableName};
+use levee_error::{Result, refuse};
+use levee_schema::{Definition, Field, fold, same_name};
+use levee_sql::tree::Expr as Sql;
 use levee_sql::{Inspect, Level, Name};
 
 use crate::binder::Binder;
 use crate::bound::{Inspection, Privilege};
 use crate::function::functions;
 use crate::names::system_table;
-use crate::report::{Cell, cell};
+use crate::report::{Cell, cell, moment_text};
 
 impl Binder<'_> {
     pub(super) fn inspect(&mut self, inspect: &Inspect) -> Result<Inspection> {
         Ok(match inspect {
-            Inspect::Columns(table) => {
-                let name = self.table_name(table)?;
-                let system = system_table(&name).map(|system| system.definition.clone());
-                let declared = system.or_else(|| self.transaction.find(&name)?.declared_definition());
-                Inspection::Columns(
-                    declared
-                        .map_or_else(|| self.participant(&name).map(|table| table.draft.definition()), Ok)?
-                        .columns
-                        .clone(),
-                )
+            Inspect::Columns(table, shape) => {
+                Inspection::Columns(self.described(table, shape.as_deref())?.columns.clone())
+            }
+            Inspect::Aliases(table) => {
+                Inspection::List { rows: alias_rows(&self.described(table, None)?.columns), name: 0, like: None }
+            }
+            Inspect::Dropped(within) => {
+                Inspection::List { rows: self.dropped_rows(within.as_ref())?, name: 0, like: None }
             }
             Inspect::Properties { table, key } => {
                 Inspection::Properties(self.delta_table(table)?.draft.definition().properties.clone(), key.clone())
@@ -36,6 +38,36 @@ impl Binder<'_> {
             }
             Inspect::Functions { like } => Inspection::List { rows: function_rows(), name: 0, like: like.clone() },
         })
+    }
+
+    /// The definition of any table or view, in the shape that is asked for.
+    fn described(&mut self, table: &Name, shape: Option<&Sql>) -> Result<Arc<Definition>> {
+        let name = self.table_name(table)?;
+        let system = system_table(&name).map(|system| system.definition.clone());
+        match system.or_else(|| self.transaction.find(&name)?.declared_definition()) {
+            Some(_) if shape.is_some() => refuse!(DeltaOnly, "{name} is no Delta table, and so has no earlier schema."),
+            Some(declared) => Ok(declared),
+            None => self.shape_of(&name, shape)?.map_or_else(|| Ok(self.participant(&name)?.draft.definition()), Ok),
+        }
+    }
+
+    fn schema_or_current(&self, written: Option<&Name>) -> Result<SchemaName> {
+        written.map_or_else(|| self.search_path().current_schema(), |name| self.search_path().schema(name))
+    }
+
+    /// The schema may have been dropped too.
+    fn dropped_rows(&self, within: Option<&Name>) -> Result<Vec<Vec<Cell>>> {
+        let (schema, mut rows) = (self.schema_or_current(within)?, Vec::new());
+        for (TableEntry { name, id, .. }, at) in self.transaction.dropped() {
+            if same_name(&name.schema.catalog, &schema.catalog) && same_name(&name.schema.name, &schema.name) {
+                let names = [&name.schema.catalog, &name.schema.name, &name.name].map(cell);
+                rows.push([names, [cell(id), cell("MANAGED"), moment_text(at)]].concat());
+            }
+        }
+        if rows.is_empty() {
+            self.transaction.names_of(&schema).schema(&schema)?;
+        }
+        Ok(rows)
     }
 
     fn inspected(&mut self, table: &Name) -> Result<TableName> {
@@ -54,8 +86,7 @@ impl Binder<'_> {
                 names.schemas(catalog).map(|(schema, _)| vec![cell(&schema.name)]).collect()
             }
             Level::Table | Level::View => {
-                let schema = within
-                    .map_or_else(|| self.search_path().current_schema(), |name| self.search_path().schema(name))?;
+                let schema = self.schema_or_current(within)?;
                 let (schema, temporary) = (transaction.names_of(&schema).schema(&schema)?, SchemaName::temporary());
                 let own = transaction.names_of(&temporary).tables(&temporary).filter(|_| within.is_none());
                 let listed = transaction
@@ -70,6 +101,15 @@ impl Binder<'_> {
             }
         })
     }
+}
+
+fn alias_rows(columns: &[Field]) -> Vec<Vec<Cell>> {
+    let mut rows = Vec::new();
+    for (path, field) in Field::walk(columns) {
+        rows.extend(field.aliases().map(|alias| vec![cell(path.parent().child(alias)), cell(&path)]));
+    }
+    rows.sort_by_cached_key(|row| row[0].as_deref().map(|alias| fold(&alias.replace('"', ""))));
+    rows
 }
 
 /// A row for each name of each function, in the order of the names.

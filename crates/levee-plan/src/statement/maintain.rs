@@ -1,13 +1,14 @@
-//! OPTIMIZE, REORG, VACUUM and RESTORE.
+//! OPTIMIZE, REORG and VACUUM.
 
 use levee_delta::Operation;
-use levee_error::{Class, Result, refuse, suggestion};
+use levee_error::{Result, refuse, suggestion};
 use levee_query::{DeltaTable, Extra, Pruner};
 use levee_schema::{ColumnPath, Definition, Field};
 use levee_sql::tree::Expr as Sql;
 use levee_sql::{Maintenance, Name};
 
-use super::rules::one_row;
+use super::place::Places;
+use super::rules::{one_row, one_row_with_aliases};
 use crate::binder::Binder;
 use crate::bound::{Action, Privilege, Report, Tag};
 use crate::scope::Clause;
@@ -15,10 +16,10 @@ use crate::writes::{Redefinition, Work, Write};
 
 impl Binder<'_> {
     pub(super) fn maintain(&mut self, table: &Name, task: &Maintenance) -> Result<(Action, Tag)> {
-        let target = self.target(table)?;
+        let target = self.stored_target(table)?;
         if target.table.schema.is_temporary() {
             refuse!(WrongObjectType, "{} is temporary, and has no versions or files to maintain.", target.table);
-        } else if matches!(task, Maintenance::Vacuum { .. } | Maintenance::Erase | Maintenance::Restore(_)) {
+        } else if task.is_administrative() {
             self.access(&target.table, Privilege::Administer);
         }
         let (work, operation, tag) = match task {
@@ -33,8 +34,14 @@ impl Binder<'_> {
                 return Ok((Action::Erase(target.table), Tag::plain("REORG")));
             }
             Maintenance::Optimize { condition, zorder } => {
-                let (files, row) = (self.partitions_where(&target, condition.as_ref())?, one_row(&target.old));
-                let key = |path| check_zorder(path, &target.old).and_then(|()| Ok(self.value_at(&row, path)?.expr));
+                let mut files = self.partitions_where(&target, condition.as_ref())?;
+                files.definition = Places::rewriting(&target, self.now).stored;
+                let row = one_row(&files.definition);
+                let key = |written| {
+                    let (path, alias) = Field::real_path(&target.old.columns, written);
+                    self.note_alias(alias);
+                    check_zorder(&path, &target.old).and_then(|()| Ok(self.value_at(&row, &path)?.expr))
+                };
                 let (keys, names) = (
                     zorder.iter().map(key).collect::<Result<_>>()?,
                     zorder.iter().map(ToString::to_string).collect::<Vec<_>>(),
@@ -50,15 +57,9 @@ impl Binder<'_> {
                 Operation::new("REORG").with_parameter("applyPurge", true),
                 "REORG",
             ),
-            Maintenance::Restore(moment) => {
-                let (_, old) = self.snapshot_at(&target.table, moment).map_err(|cause| {
-                    cause
-                        .reclassify(Class::VersionNotFound, Class::RestoreVersion)
-                        .reclassify(Class::TimestampTooEarly, Class::RestoreTooEarly)
-                        .reclassify(Class::TimestampTooLate, Class::RestoreTooLate)
-                })?;
-                let operation = Operation::new("RESTORE").with_parameter("version", old.version);
-                (Work::Restore(old.into()), operation, "RESTORE")
+            Maintenance::Restore(moment) => return Ok((self.restore_rows(target, moment)?, Tag::plain("RESTORE"))),
+            Maintenance::RestoreSchema { moment, force } => {
+                return Ok((self.restore_schema(target, moment, *force)?, Tag::plain("RESTORE")));
             }
         };
         Ok((Action::Write(Write::new(target, work, operation, &[]).into(), Report::Files), Tag::plain(tag)))
@@ -68,9 +69,10 @@ impl Binder<'_> {
     fn partitions_where(&mut self, target: &Redefinition, condition: Option<&Sql>) -> Result<DeltaTable> {
         let table = self.current(&target.table, Extra::None)?;
         let clause = Clause::repeatable("This WHERE");
-        let terms = Vec::from_iter(
-            self.in_scope(vec![one_row(&target.old)], clause, |binder| binder.clause(clause, condition))?,
-        );
+        let terms =
+            Vec::from_iter(self.in_scope(vec![one_row_with_aliases(&target.old)], clause, |binder| {
+                binder.clause(clause, condition)
+            })?);
         if let Some(column) = terms
             .iter()
             .flat_map(|term| term.column_refs())

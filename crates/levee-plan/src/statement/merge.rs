@@ -20,12 +20,14 @@ use datafusion::logical_expr::{Expr, lit};
 use levee_delta::Operation;
 use levee_error::{Class, Error, Notice, Result, error, refuse};
 use levee_schema::{
-    ColumnPath, DataType, Definition, Evolution, Field, evolve_for_merge, find_field, no_column, same_name,
+    ColumnPath, DataType, Definition, Evolution, Field, evolve_for_merge, find_by_any_name, find_field, no_column,
+    same_name, supplied_twice,
 };
 use levee_sql::{Action as Written, Merge, When};
 
-use super::assign::{Assigner, unaliased};
+use super::assign::{Assigner, has_path, unaliased};
 use super::change::TargetScan;
+use super::place::Places;
 use crate::binder::Binder;
 use crate::bound::{Action, Report};
 use crate::expression::when;
@@ -58,15 +60,18 @@ impl Binder<'_> {
         &mut self,
         Merge { with: _, target: written, evolve, source, on, clauses }: &Merge,
     ) -> Result<Action> {
-        let mut target = self.target(&written.table)?;
+        let mut target = self.target(&written.table, written.shape.as_ref())?;
         let scan = self.scan_target(&target, &target.old, written.alias.as_deref())?;
         let source = self.in_scope(Vec::new(), Clause::per_row("USING"), |binder| binder.factor(source))?;
         scan.check_distinct_from(std::slice::from_ref(&source.namespace))?;
         let evolution = if *evolve { Evolution::On } else { self.connection.evolution() };
-        let clauses = clauses.iter().map(|clause| spelled_out(clause, &scan)).collect::<Result<Vec<_>>>()?;
+        let clauses = clauses
+            .iter()
+            .map(|clause| spelled_out(clause, &scan.alias, &target.seen().columns))
+            .collect::<Result<Vec<_>>>()?;
         if evolution == Evolution::On {
             let offered: Vec<_> = source.namespace.columns.visible().map(offered).collect();
-            let columns = evolve_for_merge(&target.old, &offered, &assigned_paths(&clauses, &offered))?;
+            let columns = evolve_for_merge(target.seen_before(), &offered, &assigned_paths(&clauses, &offered))?;
             self.evolve(&mut target, columns)?;
         }
 
@@ -75,8 +80,10 @@ impl Binder<'_> {
         let condition = self
             .in_scope(sides.seen_by(When::Matched), Clause::repeatable("ON"), |binder| binder.condition(on))
             .map_err(unresolved)?;
+        let only_inserts = clauses.iter().all(|clause| clause.when == When::NotMatched);
+        let places = if only_inserts { Places::of(&target) } else { Places::rewriting(&target, self.now) };
         let (mut assigner, mut rules, mut conditions, mut numbers) =
-            (Assigner::new(&target, evolution), Vec::new(), Vec::new(), Vec::new());
+            (Assigner::new(&target, places, evolution), Vec::new(), Vec::new(), Vec::new());
         for clause in &clauses {
             let bind = |binder: &mut Self| binder.rule(clause, &sides, &mut assigner);
             let (fires, effect) =
@@ -113,7 +120,7 @@ impl Binder<'_> {
             rows,
             table: scan.table,
             rules,
-            row_rules: self.row_rules(&target.new)?,
+            row_rules: self.row_rules(&assigner.places.stored)?,
             repeats,
             reads,
             deletes_whole_files: false,
@@ -151,7 +158,7 @@ impl Binder<'_> {
             }
         };
         if clause.when == When::NotMatched {
-            assigner.fill_the_rest(self, &mut assignments)?;
+            self.fill_the_rest(&assigner.places, &mut assignments)?;
         }
         Ok((fires, Effect::Write(assignments)))
     }
@@ -164,18 +171,20 @@ impl Binder<'_> {
         source: &Namespace,
         assigner: &mut Assigner<'_>,
     ) -> Result<Vec<Assignment>> {
-        let (Redefinition { table, old, new }, is_evolving) = (assigner.target, assigner.evolution == Evolution::On);
+        let (target, is_evolving) = (assigner.target, assigner.evolution == Evolution::On);
+        let (table, old, new) = (&target.table, target.seen_before(), target.seen());
         let in_source = |name: &str| source.columns.find(name).filter(|column| !column.hidden).collect::<Vec<_>>();
         if let Some(name) = except
             .iter()
-            .find(|name| find_field(&old.columns, name).is_none() && (!is_evolving || in_source(name).is_empty()))
+            .find(|name| find_by_any_name(&old.columns, name).is_none() && (!is_evolving || in_source(name).is_empty()))
         {
             return Err(no_column(name, &old.columns, &table.to_string()));
         }
         let mut assignments = Vec::new();
-        for name in Field::names(&new.columns) {
-            let path = ColumnPath::of(name);
-            let (value, unsupplied) = match in_source(name)[..] {
+        for field in &new.columns {
+            let (name, path) = (field.name.as_str(), ColumnPath::of(&field.name));
+            let offered: Vec<_> = [name].into_iter().chain(field.aliases()).flat_map(in_source).collect();
+            let (value, unsupplied) = match offered[..] {
                 _ if is_excepted(except, name) => {
                     if when == When::Matched && find_field(&old.columns, name).is_some() {
                         self.notices.push(Notice::new(format!(
@@ -184,10 +193,16 @@ impl Binder<'_> {
                     }
                     (self.null(&DataType::Void)?, Unsupplied::Null)
                 }
-                [column] => (
-                    column.value(),
-                    if when == When::Matched && is_evolving { Unsupplied::Kept } else { Unsupplied::Null },
-                ),
+                [column] => {
+                    self.note_alias(field.alias_use(&column.name));
+                    (
+                        column.value(),
+                        if when == When::Matched && is_evolving { Unsupplied::Kept } else { Unsupplied::Null },
+                    )
+                }
+                [first, .., last] if !same_name(&first.name, &last.name) => {
+                    return Err(supplied_twice(&first.name, &last.name));
+                }
                 [] if is_evolving => continue,
                 [] => {
                     return Err(error!(
@@ -225,13 +240,12 @@ fn offered(column: &Rc<Column>) -> Field {
     )
 }
 
-/// A clause with a plain target path on the left of each assignment.
-fn spelled_out(clause: &levee_sql::Clause, target: &TargetScan) -> Result<levee_sql::Clause> {
-    let columns = &target.table.definition.columns;
+/// A clause with a plain target path on the left of each assignment, and with all the names of each column in EXCEPT.
+fn spelled_out(clause: &levee_sql::Clause, alias: &str, columns: &[Field]) -> Result<levee_sql::Clause> {
     let assignment = |path, value: &levee_sql::tree::Expr| levee_sql::Assignment { path, value: value.clone() };
     let list: Vec<_> = match &clause.action {
         Written::Assign(list) => {
-            list.iter().map(|set| assignment(unaliased(&set.path, &target.alias, columns), &set.value)).collect()
+            list.iter().map(|set| assignment(unaliased(&set.path, alias, columns), &set.value)).collect()
         }
         Written::Positional(values) if values.len() == columns.len() => {
             columns.iter().zip(values).map(|(column, value)| assignment(ColumnPath::of(&column.name), value)).collect()
@@ -239,12 +253,18 @@ fn spelled_out(clause: &levee_sql::Clause, target: &TargetScan) -> Result<levee_
         Written::Positional(values) => {
             refuse!(InsertArity, "The target has {} columns, and INSERT has {} values.", columns.len(), values.len())
         }
+        Written::Star { except } => {
+            let meant = except.iter().filter_map(|name| Some(&columns[find_by_any_name(columns, name)?]));
+            let others = meant.flat_map(|column| column.aliases().chain([column.name.as_str()])).map(str::to_owned);
+            let except = except.iter().cloned().chain(others).collect();
+            return Ok(levee_sql::Clause { action: Written::Star { except }, ..clause.clone() });
+        }
         _ => return Ok(clause.clone()),
     };
     for (index, levee_sql::Assignment { path, .. }) in
         list.iter().enumerate().filter(|_| clause.when == When::NotMatched)
     {
-        if path.0.len() > 1 && find_field(columns, &path.0[0]).is_some() {
+        if path.0.len() > 1 && has_path(columns, &path.0[..1]) {
             refuse!(NestedInsertColumn, "INSERT takes whole columns, and {path} is a field.");
         } else if path.0.len() == 1 && list[..index].iter().any(|earlier| earlier.path.overlaps(path)) {
             refuse!(DuplicateInsertColumns, "INSERT lists {path} twice.");
@@ -269,8 +289,9 @@ fn assigned_paths(clauses: &[levee_sql::Clause], source: &[Field]) -> Vec<Column
     clauses.iter().filter(|clause| clause.when != When::NotMatchedBySource).flat_map(paths).collect()
 }
 
-fn check_assignable(Redefinition { old, new, .. }: &Redefinition, when: When, path: &ColumnPath) -> Result<()> {
-    let exists_in = |definition: &Definition, path: &[String]| Field::at(&definition.columns, path).is_some();
+fn check_assignable(target: &Redefinition, when: When, path: &ColumnPath) -> Result<()> {
+    let (old, new) = (target.seen_before(), target.seen());
+    let exists_in = |definition: &Definition, path: &[String]| has_path(&definition.columns, path);
     match when {
         When::NotMatched if path.0.len() > 1 && exists_in(new, &path.0[..1]) => {
             refuse!(NestedInsertColumn, "INSERT takes whole columns, and {path} is a field.")

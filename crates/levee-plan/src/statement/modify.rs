@@ -8,6 +8,7 @@ use levee_sql::tree::{Expr as Sql, TableWithJoins};
 use levee_sql::{Assignment, Modify, Verb, When};
 
 use super::assign::{Assigner, unaliased};
+use super::place::Places;
 use crate::binder::Binder;
 use crate::bound::{Action, Report, Tag};
 use crate::plans::join;
@@ -20,7 +21,7 @@ impl Binder<'_> {
         &mut self,
         Modify { with: _, verb, target: written, joined, condition }: &Modify,
     ) -> Result<(Action, Tag)> {
-        let target = self.target(&written.table)?;
+        let target = self.target(&written.table, written.shape.as_ref())?;
         if target.old.properties.append_only() {
             refuse!(AppendOnly, "{} is append-only (delta.appendOnly), so its rows cannot be changed.", target.table);
         }
@@ -62,13 +63,16 @@ impl Binder<'_> {
             scan.check_distinct_from(&binder.scope()?.namespaces)?;
             binder.scope()?.namespaces.push(scan.namespace.clone());
             let condition = binder.clause(Clause::of_write("WHERE"), condition)?;
-            let (reads, mut assigner) =
-                (binder.files_read(&scan, condition.as_ref()), Assigner::new(target, Evolution::Off));
+            let reads = binder.files_read(&scan, condition.as_ref());
+            // An old shape's columns may be computed, and then no file's partition tells of them.
+            let is_by_partition =
+                reads.is_exact() && joined.is_empty() && (target.shape.is_none() || condition.is_none());
+            let mut assigner = Assigner::new(target, Places::rewriting(target, binder.now), Evolution::Off);
             let (effect, repeats) = match verb {
                 Verb::Delete | Verb::Truncate => (Effect::Delete, Repeats::Harmless),
                 Verb::Update(list) => {
                     let own = |set: &Assignment| Assignment {
-                        path: unaliased(&set.path, &scan.alias, &target.old.columns),
+                        path: unaliased(&set.path, &scan.alias, &target.seen().columns),
                         value: set.value.clone(),
                     };
                     binder.enter(Clause::of_write("An assignment"))?;
@@ -83,9 +87,9 @@ impl Binder<'_> {
                 name: target.table.clone(),
                 rows: binder.changes_query(rows, &scan, Typed::long(0), assigner.values)?,
                 table: scan.table.clone(),
-                deletes_whole_files: matches!(effect, Effect::Delete) && joined.is_empty() && reads.is_exact(),
+                deletes_whole_files: matches!(effect, Effect::Delete) && is_by_partition,
                 rules: vec![Rule { when: When::Matched, effect }],
-                row_rules: binder.row_rules(&target.new)?,
+                row_rules: binder.row_rules(&assigner.places.stored)?,
                 repeats,
                 reads,
             })

@@ -39,6 +39,8 @@ impl Binder<'_> {
                 };
                 (CatalogChange::Rename { from, to, if_exists: *if_exists }, tag)
             }
+            Naming::Undrop(table) => return Ok((self.undrop(table)?, Tag::plain("UNDROP TABLE"))),
+            Naming::UndropById(id) => return Ok((self.undrop_by_id(id)?, Tag::plain("UNDROP TABLE"))),
             Naming::Drop { level, names, if_exists, cascade } => {
                 let object = |name| match level {
                     Level::Catalog => catalog_name(name).map(Dropped::Catalog),

@@ -75,6 +75,7 @@ impl Binder<'_> {
         let source = buffered(folded_schema(&target.new.columns, &self.executor.zone), rows)?;
         let columns = Label::mark(self.transaction.entry(&target.table)?.oid, &target.new.columns);
         let written = self.scan(&target.table.name, source, &columns)?;
+        let written = self.in_shape(written, &target.new, target.shape.as_deref())?;
         let alias = if let Statement::Modify(modify) = write { modify.target.alias.as_deref() } else { None };
         let namespace = Namespace::of(super::target::qualifier(&target.table, alias), written.columns);
         let relation = self.in_scope(vec![namespace], Clause::of_write("RETURNING"), |binder| {

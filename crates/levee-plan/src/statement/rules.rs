@@ -8,13 +8,16 @@ use std::sync::Arc;
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::Expr;
 use levee_error::{Result, error, refuse};
-use levee_query::{Planned, folded_schema};
+use levee_query::{Compiled, Planned, folded_schema};
 use levee_schema::{ColumnPath, DataType, Definition, Field, Shape, can_cast, find_field, fold};
 use levee_sql::parse_stored;
-use levee_values::{arrow_schema, cast, enforce_limits};
+use levee_txn::Authorship;
+use levee_values::{Projection, arrow_schema, cast, enforce_limits};
 
 use crate::binder::{Binder, Lexical};
-use crate::rows::{Assignment, Check, RowRules, Supply, Unsupplied};
+use crate::connection::Environment;
+use crate::parameters::Parameters;
+use crate::rows::{Assignment, Check, RowRecipe, RowRules, Supply, Unsupplied};
 use crate::scope::{Clause, Namespace};
 use crate::typed::{Column, ColumnId, Typed};
 
@@ -25,6 +28,25 @@ pub(super) fn one_row(table: &Definition) -> Namespace {
         Rc::new(Column::new(&field.name, ColumnId::new_unqualified(fold(&field.name)), data_type))
     };
     Namespace::of(Vec::new(), table.columns.iter().map(column).collect())
+}
+
+/// The same for a statement's own expressions, which may use aliases.
+pub(super) fn one_row_with_aliases(table: &Definition) -> Namespace {
+    let column = |field: &Field| Rc::new(Column::of_table(field, ColumnId::new_unqualified(fold(&field.name))));
+    Namespace::of(Vec::new(), table.columns.iter().map(column).collect())
+}
+
+/// Binds what a [`levee_txn::RuleBinder`] is asked for. The assignments change the very rows that they are given.
+pub fn bind_rules(
+    environment: Environment<'_>,
+    definition: &Arc<Definition>,
+    defaults: &[usize],
+    authorship: Option<Authorship>,
+) -> Result<RowRecipe> {
+    let mut binder = Binder::new(environment, Parameters::Values(Vec::new()));
+    binder.authorship = authorship;
+    let assignments = defaults.iter().map(|at| binder.filled(*at, &definition.columns[*at])).collect::<Result<_>>()?;
+    Ok(RowRecipe { assignments, rules: binder.row_rules(definition)? })
 }
 
 impl Binder<'_> {
@@ -58,22 +80,26 @@ impl Binder<'_> {
         let mut columns: Vec<_> =
             test.column_refs().iter().filter_map(|column| find_field(&table.columns, &column.name)).collect();
         columns.sort_unstable();
-        let schema = DFSchema::try_from(folded_schema(&table.columns, &self.executor.zone)).classified()?;
-        Ok(Check {
-            constraint: constraint.map(str::to_owned),
-            text,
-            columns,
-            test: self.executor.compile(test, &schema)?,
-        })
+        Ok(Check { constraint: constraint.map(str::to_owned), text, columns, test: self.compile_on_row(test, table)? })
     }
 
-    pub(super) fn row_rules(&mut self, table: &Arc<Definition>) -> Result<RowRules> {
-        let mut checks = Vec::new();
+    /// Any expression on [`one_row`] of a table.
+    pub(super) fn compile_on_row(&self, value: Expr, table: &Definition) -> Result<Compiled> {
+        let schema = DFSchema::try_from(folded_schema(&table.columns, &self.executor.zone)).classified()?;
+        self.executor.compile(value, &schema)
+    }
+
+    /// `stored` may have dropped columns, which no constraint sees.
+    pub(super) fn row_rules(&mut self, stored: &Arc<Definition>) -> Result<RowRules> {
+        let visible = stored.without_dropped();
+        let (table, mut checks) = (visible.as_ref().unwrap_or(stored), Vec::new());
         for (name, text) in table.properties.checks() {
             let test = self.constraint(name, text, one_row(table))?;
             checks.push(self.check(table, Some(name), text.to_owned(), test)?);
         }
-        Ok(RowRules { definition: table.clone(), schema: arrow_schema(&table.columns, &self.executor.zone), checks })
+        let zone = &self.executor.zone;
+        let visible = visible.map(|visible| Projection::new(&stored.columns, &visible.columns, zone));
+        Ok(RowRules { definition: stored.clone(), schema: arrow_schema(&stored.columns, zone), visible, checks })
     }
 
     /// A column's DEFAULT, if it has one. It is tried once, so that one that cannot be stored is refused by name.
@@ -96,18 +122,26 @@ impl Binder<'_> {
         fitted.map(|_| Some(value)).map_err(|cause| unusable(&cause.message))
     }
 
-    /// Fills the field at a path with its default, or with NULL.
-    pub(super) fn filled(&mut self, path: Vec<usize>, field: &Field) -> Result<Assignment> {
-        let supply = self.default_value(field)?.map_or(Ok(Supply::Null), |default| self.supplying(default))?;
-        Ok(self.assignment(path, field, supply, Shape::Cast))
+    /// Fills the column at a position with its default, or with NULL.
+    pub(super) fn filled(&mut self, position: usize, column: &Field) -> Result<Assignment> {
+        let supply = self.default_supply(column)?;
+        Ok(self.assignment(vec![position], column, supply, Shape::Cast))
     }
 
-    pub(super) fn supplying(&self, value: Typed) -> Result<Supply> {
-        self.executor.compile(value.expr, &DFSchema::empty()).map(Supply::Expression)
+    pub(super) fn default_supply(&mut self, field: &Field) -> Result<Supply> {
+        let Some(default) = self.default_value(field)? else { return Ok(Supply::Null) };
+        self.executor.compile(default.expr, &DFSchema::empty()).map(Supply::Default)
     }
 
     pub(super) fn assignment(&self, path: Vec<usize>, field: &Field, supply: Supply, shape: Shape) -> Assignment {
-        Assignment { path, supply, shape, to: self.arrow(&field.data_type), unsupplied: Unsupplied::Null }
+        Assignment {
+            path,
+            supply,
+            shape,
+            to: self.arrow(&field.data_type),
+            unsupplied: Unsupplied::Null,
+            placement: None,
+        }
     }
 
     /// Refuses a definition whose constraints or defaults could not be run.

@@ -20,8 +20,8 @@ use crate::scope::{Clause, Namespace};
 
 impl Binder<'_> {
     pub(super) fn dialect_of_stored(&self, text: &str, written: &Sql) -> Result<Dialect> {
-        let Some((table, version)) = &self.external_target else { return Ok(Dialect::STORED) };
-        if !has_part(written, may_differ) || self.wait(table.levee_stored(text, *version))? {
+        let Some(authorship) = &self.authorship else { return Ok(Dialect::STORED) };
+        if !has_part(written, may_differ) || self.wait(authorship.levee_stored(text))? {
             return Ok(Dialect::STORED);
         } else if has_part(written, parses_otherwise) {
             refuse!(Unsupported, "Levee cannot read `^`, or unlike bit operators without parentheses, as Spark does.");
@@ -31,10 +31,10 @@ impl Binder<'_> {
 
     /// Refuses to erase the log that alone tells what one of an external table's expressions means.
     pub(super) fn check_meanings_outlast_log(&mut self, table: &Definition) -> Result<()> {
-        let Some((log, version)) = self.external_target.clone() else { return Ok(()) };
+        let Some(authorship) = self.authorship.clone() else { return Ok(()) };
         let respelled = self.respelled(table.clone(), &Definition::default()).unwrap_or_default();
         for text in table.expressions().filter(|text| respelled.expressions().all(|plain| plain != *text)) {
-            if has_part(&parse_stored(text)?, may_differ) && self.wait(log.levee_stored(text, version))? {
+            if has_part(&parse_stored(text)?, may_differ) && self.wait(authorship.levee_stored(text))? {
                 return Err(error!(
                     Unsupported,
                     "Without the table's history, {text} would be read as Spark reads it."

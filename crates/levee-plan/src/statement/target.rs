@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use futures::FutureExt;
-use levee_catalog::{Kind, TableName};
+use levee_catalog::TableName;
 use levee_error::{Notice, Result, refuse};
 use levee_schema::{ChangeKind, DataType, Definition, Dependency, Field, diff};
-use levee_sql::{Name, mentioned_paths, parse_stored};
+use levee_sql::tree::Expr as Sql;
+use levee_sql::{Name, stored_paths};
 use levee_txn::Participant;
 
 use crate::binder::Binder;
@@ -23,7 +24,7 @@ pub(super) fn qualifier(table: &TableName, alias: Option<&str>) -> Vec<String> {
 pub(super) fn dependencies(definition: &Definition) -> Result<Vec<Dependency>> {
     let mut found = Vec::new();
     for (name, expression) in definition.properties.checks() {
-        let paths = mentioned_paths(&parse_stored(expression)?);
+        let paths = stored_paths(expression)?;
         found.extend(paths.into_iter().map(|path| Dependency { constraint: name.to_owned(), path }));
     }
     Ok(found)
@@ -40,26 +41,39 @@ impl Binder<'_> {
     }
 
     /// Starts a statement that writes to a table. As yet it changes nothing in the definition.
-    pub(super) fn target(&mut self, name: &Name) -> Result<Redefinition> {
-        let interrupt = self.executor.interrupt.clone();
-        interrupt.wait_for(self.delta_table(name)?.block_compaction().map(Ok))?;
-        self.append_target(name)
+    ///
+    /// `shape` is the value of its `SCHEMA AS OF`.
+    pub(super) fn target(&mut self, name: &Name, shape: Option<&Sql>) -> Result<Redefinition> {
+        let target = self.stored_target(name)?;
+        Ok(Redefinition { shape: self.shape_of(&target.table, shape)?, ..target })
     }
 
     /// The same for a statement that only adds rows, and so leaves the table's files to compaction.
-    pub(super) fn append_target(&mut self, name: &Name) -> Result<Redefinition> {
+    pub(super) fn append_target(&mut self, name: &Name, shape: Option<&Sql>) -> Result<Redefinition> {
+        let target = self.writable(name)?;
+        Ok(Redefinition { shape: self.shape_of(&target.table, shape)?, ..target })
+    }
+
+    /// The same for one that works on the table as it is stored, whatever shape the connection asks for.
+    pub(super) fn stored_target(&mut self, name: &Name) -> Result<Redefinition> {
+        let interrupt = self.executor.interrupt.clone();
+        interrupt.wait_for(self.delta_table(name)?.block_compaction().map(Ok))?;
+        self.writable(name)
+    }
+
+    fn writable(&mut self, name: &Name) -> Result<Redefinition> {
         let Participant { entry, table, draft, .. } = self.delta_table(name)?;
         draft.check_writable()?;
-        let target = Redefinition { table: entry.name.clone(), old: draft.definition(), new: draft.definition() };
-        self.external_target =
-            draft.base().filter(|_| entry.kind != Kind::Managed).map(|base| (table.clone(), base.version));
+        let target = Redefinition::of(entry.name.clone(), draft.definition());
+        self.authorship = draft.base().and_then(|base| table.authorship(base.version));
         self.access(&target.table, Privilege::Write);
         Ok(target)
     }
 
     /// Gives a write's target the columns that its rows need.
     pub(super) fn evolve(&mut self, target: &mut Redefinition, columns: Vec<Field>) -> Result<()> {
-        if columns != target.old.columns {
+        if columns != target.seen_before().columns {
+            target.require_present()?;
             let evolved = target.old.evolved(columns, &dependencies(&target.old)?, &target.table.to_string())?;
             self.redefine(target, evolved);
         }

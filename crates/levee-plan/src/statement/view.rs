@@ -40,6 +40,8 @@ impl Binder<'_> {
     }
 
     fn new_view(&mut self, create: &CreateView) -> Result<View> {
+        // Other connections will read it too.
+        self.schema_as_of = None;
         let selected = self.query(&create.query).and_then(|relation| self.result(relation))?.1;
 
         if create.columns.len() > selected.len() {

@@ -11,18 +11,12 @@ use levee_query::change_feed;
 use levee_schema::DataType;
 use levee_sql::Moment;
 use levee_sql::tree::Expr as Sql;
+use levee_txn::Point;
 use levee_values::cast;
 
 use crate::binder::Binder;
 use crate::report::moment_text;
 use crate::typed::Relation;
-
-/// A point in a table's history.
-#[derive(Clone, Copy)]
-enum Point {
-    Version(i64),
-    Millis(i64),
-}
 
 impl Binder<'_> {
     /// A table's log, and the version that the transaction has pinned.
@@ -44,7 +38,7 @@ impl Binder<'_> {
     }
 
     /// Evaluates a version or a time. `is_version` says which, or else the value's type does.
-    fn point(&mut self, written: &Sql, is_version: Option<bool>) -> Result<Option<Point>> {
+    pub(super) fn point(&mut self, written: &Sql, is_version: Option<bool>) -> Result<Option<Point>> {
         let value =
             self.constant(written, if is_version == Some(false) { &DataType::Timestamp } else { &DataType::Long })?;
         if value.logical_null_count() > 0 {
@@ -88,7 +82,9 @@ impl Binder<'_> {
             levee_data::change_files(&log, first, &last).await.map(|files| (last, files))
         })?;
         let (source, columns) = change_feed(log, last.definition.clone(), files, self.executor.zone.clone())?;
-        self.scan("changes", source, &columns)
+        let (changes, handle) = (self.scan("changes", source, &columns)?, self.participant(&table)?.table.clone());
+        let shape = self.shape_of_version(&handle, &last)?;
+        self.in_shape(changes, &last.definition, shape.as_ref())
     }
 }
 

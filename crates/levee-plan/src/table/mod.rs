@@ -4,7 +4,9 @@ mod files;
 mod history;
 mod options;
 mod reference;
+mod shape;
 mod stream;
+mod usage;
 mod view;
 
 pub(crate) use reference::{Reference, qualifier};

@@ -9,9 +9,9 @@ use levee_catalog::{TableEntry, TableName};
 use levee_error::{Result, refuse};
 use levee_pgtypes::types::Label;
 use levee_query::{DeltaTable, Extra, Planned};
-use levee_schema::{DataType, Field, fold};
+use levee_schema::{Definition, Field, fold};
 use levee_sql::tree::{Expr as Sql, FunctionArg, ObjectName, ObjectNamePart, TableVersion};
-use levee_sql::{Moment, Name};
+use levee_sql::{Moment, Name, schema_as_of};
 use levee_txn::Participant;
 
 use crate::binder::Binder;
@@ -69,6 +69,10 @@ impl Binder<'_> {
             ("table_changes", Some(arguments), None) => return Ok((self.changes(&plain_arguments(arguments)?)?, own)),
             ("pg_get_keywords", Some([]), None) | (_, None, None) => return self.present(&name),
             (function, Some(_), None) => refuse!(Syntax, "{function} does not take these arguments."),
+            (_, None, Some(clause)) if let Some(point) = schema_as_of(clause) => {
+                let table = self.source(&name)?.name;
+                return Ok((self.todays_rows(&table, Some(point), None)?, qualifier(&table)));
+            }
             (_, None, Some(TableVersion::VersionAsOf(version))) => Moment::Version(version.clone()),
             (_, None, Some(TableVersion::TimestampAsOf(time) | TableVersion::ForSystemTimeAsOf(time))) => {
                 Moment::Timestamp(time.clone())
@@ -86,7 +90,7 @@ impl Binder<'_> {
             reads: None,
             extra: Extra::None,
         };
-        Ok((self.delta_scan(&table.name, then, None)?, qualifier(&table)))
+        Ok((self.delta_scan(&table.name, then)?, qualifier(&table)))
     }
 
     /// A WITH query, or a table or a view as it is now.
@@ -105,9 +109,15 @@ impl Binder<'_> {
         let relation = match (entry.view(), entry.files()) {
             (Some(view), _) => self.view(&entry, view)?,
             (_, Some(files)) => self.file_table(&entry, files)?,
-            _ => self.current(&name, Extra::None).and_then(|table| self.delta_scan(&name.name, table, Some(&entry)))?,
+            _ => self.todays_rows(&name, None, Some(&entry))?,
         };
         Ok((relation, qualifier(&name)))
+    }
+
+    /// A Delta table's rows, in the shape that is asked for.
+    fn todays_rows(&mut self, name: &TableName, clause: Option<&Sql>, entry: Option<&TableEntry>) -> Result<Relation> {
+        let (shape, table) = (self.shape_of(name, clause)?, self.current(name, Extra::None)?);
+        self.shaped_scan(&name.name, table, shape.as_deref(), entry)
     }
 
     /// The table or view that a name means, which the statement will read.
@@ -136,28 +146,29 @@ impl Binder<'_> {
         })
     }
 
-    /// The columns of `entry` tell a client where they are from.
-    pub(crate) fn delta_scan(&mut self, hint: &str, table: DeltaTable, entry: Option<&TableEntry>) -> Result<Relation> {
-        let (columns, own) = (table.columns(), table.definition.columns.len());
+    pub(crate) fn delta_scan(&mut self, hint: &str, table: DeltaTable) -> Result<Relation> {
+        self.shaped_scan(hint, table, None, None)
+    }
+
+    /// The same in an earlier shape, if one is given. The columns of `entry` tell a client where they are from.
+    pub(crate) fn shaped_scan(
+        &mut self,
+        hint: &str,
+        table: DeltaTable,
+        shape: Option<&Definition>,
+        entry: Option<&TableEntry>,
+    ) -> Result<Relation> {
+        let (columns, today) = (table.columns(), table.definition.clone());
         let relation = self.scan(hint, table.into_source(), &columns)?;
-        Ok(finished(relation, own, entry))
+        Ok(finished(self.in_shape(relation, &today, shape)?, shape.unwrap_or(&today).columns.len(), entry))
     }
 
     /// A plan's leaf, under an id of its own. The source names these columns in lower case.
     pub(crate) fn scan(&mut self, hint: &str, source: Arc<dyn TableSource>, fields: &[Field]) -> Result<Relation> {
         let id = TableReference::bare(self.unique(hint));
         let column = |field: &Field| {
-            // What a table's definition says within a nested type is not a matter of its values.
-            let holds_oids = field.data_type.contains(&|inner| matches!(inner, DataType::Oid | DataType::Reg(_)));
-            let is_declared = field.data_type.is_nested()
-                && !holds_oids
-                && !field.data_type.contains(&|inner| inner.is_record() || inner.is_json());
-            let data_type = if is_declared { field.data_type.plain() } else { field.data_type.clone() };
             let label = Some(Label::of(field)).filter(|label| label.table != 0);
-            Rc::new(Column {
-                label,
-                ..Column::new(&field.name, ColumnId::new(Some(id.clone()), fold(&field.name)), data_type)
-            })
+            Rc::new(Column { label, ..Column::of_table(field, ColumnId::new(Some(id.clone()), fold(&field.name))) })
         };
         let columns = fields.iter().map(column).collect();
         Ok(Relation::unordered(

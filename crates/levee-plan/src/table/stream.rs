@@ -9,11 +9,12 @@ use levee_catalog::TableEntry;
 use levee_delta::{ResumePoint, SkipMode, StreamRules, Version};
 use levee_error::{Class, Error, Result, error, refuse};
 use levee_query::{DeltaTable, Extra, Position, Source, Stream, Subquery, VERSION_COLUMN};
-use levee_schema::{OptionList, find_field, same_name};
+use levee_schema::{OptionList, find_field, hide_unused, same_name};
 use levee_sql::tree::{BinaryOperator, Expr as Sql, Ident, Query, TableFactor, Value, VisitMut, VisitorMut};
 use levee_txn::Follower;
 
 use super::options::option_pair;
+use super::usage::used_paths;
 use crate::binder::{Binder, StreamUse};
 use crate::typed::Relation;
 
@@ -66,18 +67,27 @@ impl Binder<'_> {
                 Extra::Versions(Arc::new([]))
             },
         };
+        let shape = self.shape_of_version(&handle, &latest)?;
         let endless = position.is_none() && given.flag("availableNow")? != Some(true);
         let (warehouse, next) = (self.warehouse.clone(), first.unwrap_or(start.next()));
         self.stream = StreamUse::Opened(Box::new(Stream {
             scan: scan.clone(),
             snapshot: if first.is_none() { latest.files() } else { Vec::new() },
-            follower: Follower { warehouse, entry: entry.clone(), table: handle, rules, next, endless },
+            follower: Follower {
+                warehouse,
+                entry: entry.clone(),
+                table: handle,
+                rules: Arc::new(rules),
+                definition: latest.definition.clone(),
+                next,
+                endless,
+            },
             // A first run that is told where to start must leave a position, or 'latest' would never come.
             position: position
                 .map(|(application, _)| Position::new(application, start, reached.is_none() && first.is_some())),
             advise: Box::new(advised),
         }));
-        self.delta_scan(&table.name, scan, None)
+        self.shaped_scan(&table.name, scan, shape.as_ref(), None)
     }
 
     /// The rows of a query's plan, which may have opened a stream.
@@ -92,6 +102,11 @@ impl Binder<'_> {
         } else if stream.position.is_none() {
             let query = query.clone();
             stream.advise = Box::new(move |cause, at| resumable(cause, at, &query));
+        }
+        if stream.scan.definition.properties.is_online() {
+            let used = used_paths(&plan, &stream.scan.definition.columns);
+            hide_unused(&mut Arc::make_mut(&mut stream.scan.definition).columns, &used);
+            Arc::make_mut(&mut stream.follower.rules).used = used;
         }
         Ok(Source::Stream(plan.into(), stream))
     }

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use levee_catalog::{TableEntry, View, ViewDialect};
-use levee_error::{Result, error};
+use levee_error::{Class, Error, Result, error};
 use levee_schema::same_name;
 
 use super::reference::finished;
@@ -13,7 +13,22 @@ use crate::dialect::Dialect;
 use crate::typed::{Column, Relation};
 
 impl Binder<'_> {
-    pub(super) fn view(&mut self, entry: &TableEntry, view: &Arc<View>) -> Result<Relation> {
+    /// The view has its own columns whatever shape the connection asks for. So it reads its tables as they are today,
+    /// unless it is only in that shape that they have what it needs.
+    pub(crate) fn view(&mut self, entry: &TableEntry, view: &Arc<View>) -> Result<Relation> {
+        let schema_as_of = self.schema_as_of.take();
+        let mut relation = self.view_query(view);
+        self.schema_as_of = schema_as_of;
+        let lacks_column = |cause: &Error| matches!(cause.class, Class::UnresolvedColumn | Class::FieldNotFound);
+        if schema_as_of.is_some() && relation.as_ref().is_err_and(lacks_column) {
+            relation = self.view_query(view).or(relation);
+        }
+        let relation = relation
+            .map_err(|cause| cause.without_position().with_detail(format_args!("In the view {}.", entry.name)))?;
+        Ok(finished(relation, view.columns.len(), Some(entry)))
+    }
+
+    fn view_query(&mut self, view: &Arc<View>) -> Result<Relation> {
         let dialect = match view.dialect {
             ViewDialect::Lenient => Dialect::LENIENT,
             ViewDialect::Mixed => Dialect::MIXED,
@@ -24,9 +39,7 @@ impl Binder<'_> {
             binder.declared_columns(relation, view)
         });
         self.stream = stream;
-        let relation = relation
-            .map_err(|cause| cause.without_position().with_detail(format_args!("In the view {}.", entry.name)))?;
-        Ok(finished(relation, view.columns.len(), Some(entry)))
+        relation
     }
 
     /// The view's own columns, whatever its tables have gained since. A scalar keeps its type too.
@@ -34,13 +47,13 @@ impl Binder<'_> {
         let mut values = Vec::new();
         for (position, (selected, declared)) in view.selected.iter().zip(&view.columns).enumerate() {
             let repeats = view.selected[..position].iter().filter(|earlier| same_name(earlier, selected)).count();
-            let column =
-                relation.columns.iter().filter(|column| same_name(&column.name, selected)).nth(repeats).ok_or_else(
-                    || {
-                        error!(UnresolvedColumn, "The column `{selected}` was dropped or renamed.")
-                            .with_hint("CREATE OR REPLACE the view.")
-                    },
-                )?;
+            let answers =
+                |column: &&Rc<Column>| same_name(&column.name, selected) || column.alias_use(selected).is_some();
+            let Some(column) = relation.columns.iter().filter(answers).nth(repeats) else {
+                return Err(error!(UnresolvedColumn, "The column `{selected}` was dropped or renamed.")
+                    .with_hint("CREATE OR REPLACE the view."));
+            };
+            self.note_alias(column.alias_use(selected));
             let now = &column.data_type;
             let is_retyped = !now.is_nested()
                 && levee_values::check_storable(now).is_ok()

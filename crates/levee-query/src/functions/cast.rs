@@ -2,8 +2,9 @@
 
 use arrow::array::{Array, ArrayRef, AsArray, new_empty_array, new_null_array};
 use arrow::compute::concat;
-use levee_error::Result;
-use levee_values::{Arrow, from_text, value_type};
+use levee_error::{Result, refuse};
+use levee_schema::Shape;
+use levee_values::{Arrow, from_text, reshape, value_type};
 
 use super::call::Call;
 
@@ -18,6 +19,17 @@ pub(super) fn try_cast(call: &Call<'_>) -> Result<ArrayRef> {
         let singles: Vec<_> = (0..values.len()).map(one).chain([new_empty_array(to)]).collect();
         concat(&singles.iter().map(AsRef::as_ref).collect::<Vec<&dyn Array>>()).or_internal()
     })
+}
+
+pub(super) fn narrow(call: &Call<'_>, shape: &Shape, length: Option<u32>) -> Result<ArrayRef> {
+    let narrowed = reshape(&call.arguments[0], shape, call.result, levee_values::narrow)?;
+    if let Some(length) = length
+        && let Some(long) =
+            narrowed.as_string::<i32>().iter().flatten().find(|text| text.chars().count() > length as usize)
+    {
+        refuse!(CastOverflow, "A text of {} characters does not fit varchar({length}).", long.chars().count());
+    }
+    Ok(narrowed)
 }
 
 pub(super) fn parse(call: &Call<'_>) -> Result<ArrayRef> {

@@ -8,7 +8,7 @@ use arrow::datatypes::DataType as ArrowType;
 use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
 use datafusion::logical_expr::{TypeSignature, Volatility};
 use levee_error::{Result, refuse};
-use levee_schema::DataType;
+use levee_schema::{DataType, Shape};
 use levee_values::{Zone, arrow_type};
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,8 @@ pub enum Operation {
     Cast,
     /// The same, with NULL where that fails.
     TryCast,
+    /// A table's value as an earlier shape of the table has it. Text may have a greatest length there.
+    Narrow(Shape, Option<u32>),
     /// Text in Postgres's notation, such as `{1,2}` or `\x00ff`, as a value.
     Parse,
     /// Text cut or padded to a CHAR of this length.
@@ -105,6 +107,7 @@ impl Operation {
         match self {
             Self::Cast => cast::cast(call),
             Self::TryCast => cast::try_cast(call),
+            Self::Narrow(shape, length) => cast::narrow(call, shape, *length),
             Self::Parse => cast::parse(call),
             Self::Pad(length) => text::pad(call, *length),
             Self::Unpad => text::unpad(call),

@@ -1,5 +1,6 @@
 //! The plan node that turns rows into files, and reports them in one row.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -55,11 +56,15 @@ pub type SinkReader = fn(&str) -> levee_error::Result<Arc<dyn Sink>>;
 #[derive(Default, Serialize, Deserialize)]
 pub struct Written {
     pub added: Vec<Arc<DataFile>>,
+    /// Further new files, which hold only rows that the transaction has inserted.
+    pub added_apart: Vec<Arc<DataFile>>,
     pub removed: Vec<Arc<DataFile>>,
     pub change_files: Vec<Arc<DataFile>>,
     pub inserted: u64,
     pub updated: u64,
     pub deleted: u64,
+    /// On an online table, the ids of the columns and fields that were given a value.
+    pub filled: BTreeSet<i64>,
 }
 
 impl Written {
@@ -74,6 +79,8 @@ impl Written {
             let (part, files): (Self, _) = serde_json::from_str(report).map_err(unusable)?;
             scratch.adopt(files);
             self.added.extend(part.added);
+            self.added_apart.extend(part.added_apart);
+            self.filled.extend(part.filled);
             self.removed.extend(part.removed);
             self.change_files.extend(part.change_files);
             self.inserted += part.inserted;

@@ -118,4 +118,8 @@ pub enum Naming {
         /// The new name. For SET SCHEMA it is that schema's name followed by the table's own.
         new: Name,
     },
+    /// `UNDROP TABLE table`
+    Undrop(Name),
+    /// `UNDROP TABLE WITH ID 'id'`
+    UndropById(String),
 }

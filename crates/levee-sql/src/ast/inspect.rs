@@ -9,8 +9,12 @@ use super::{Level, Name};
 /// A DESCRIBE or SHOW, which returns rows about the warehouse and changes nothing.
 #[derive(Clone, Debug)]
 pub enum Inspect {
-    /// `DESCRIBE [TABLE] table` or `SHOW COLUMNS IN table`.
-    Columns(Name),
+    /// `DESCRIBE [TABLE] table` or `SHOW COLUMNS IN table`, with the value of any `SCHEMA AS OF`.
+    Columns(Name, Option<Box<Expr>>),
+    /// `SHOW ALIASES IN table`
+    Aliases(Name),
+    /// `SHOW TABLES DROPPED [IN schema]`
+    Dropped(Option<Name>),
     /// `DESCRIBE HISTORY table [LIMIT n]`
     History {
         /// The table whose commits are listed.
@@ -80,4 +84,18 @@ pub enum Maintenance {
     },
     /// `RESTORE [TABLE] table [TO] {VERSION | TIMESTAMP} AS OF …`
     Restore(Moment),
+    /// `RESTORE [TABLE] table SCHEMA TO {VERSION | TIMESTAMP} AS OF … [FORCE]`
+    RestoreSchema {
+        /// When the table had the schema that it is to have again.
+        moment: Moment,
+        /// Whether it goes ahead even if values are lost.
+        force: bool,
+    },
+}
+
+impl Maintenance {
+    /// Whether it goes back to an old version, or deletes those. Such a statement runs only on its own.
+    pub fn is_administrative(&self) -> bool {
+        !matches!(self, Self::Optimize { .. } | Self::Purge { .. })
+    }
 }

@@ -4,7 +4,7 @@
 
 use levee_error::Notice;
 use levee_schema::Alteration;
-use sqlparser::ast::{Ident, Query, SelectItem};
+use sqlparser::ast::{Expr, Ident, Query, SelectItem};
 
 use super::{
     Control, CopyInto, CreateTable, CreateView, Insert, Inspect, Maintenance, Merge, Modify, Name, Naming, Options,
@@ -46,6 +46,8 @@ pub enum Statement {
     },
     /// `EXPLAIN SCHEMA statement`, which shows what a write, CREATE TABLE or ALTER TABLE would do to the schema.
     ExplainSchema(Box<Statement>),
+    /// `EXPLAIN IMPACT statement`, which shows what a change of a table would do to its views, streams and writers.
+    ExplainImpact(Box<Statement>),
     /// `CREATE TABLE …`, or `SELECT … INTO table`.
     CreateTable(Box<CreateTable>),
     /// `CREATE VIEW …`
@@ -58,6 +60,8 @@ pub enum Statement {
         if_exists: bool,
         /// The changes, in the order written.
         alterations: Vec<Alteration>,
+        /// The expression after USING, for each of them that [converts](Alteration::Convert).
+        conversions: Vec<Expr>,
     },
     /// `COMMENT ON COLUMN table.column IS 'comment'`
     CommentOnColumn {
@@ -85,6 +89,8 @@ pub enum Statement {
     CopyFrom {
         /// The table that gets the client's rows.
         table: Name,
+        /// `SCHEMA AS OF version` or `time`, after the table's name.
+        shape: Option<Box<Expr>>,
         /// The columns that each row fills, in order. An empty list means all of them.
         columns: Vec<String>,
         /// How the data is formatted. The keys are in lower case.

@@ -13,6 +13,8 @@ pub struct Insert {
     pub with: Option<With>,
     /// The table that gets the rows.
     pub table: Name,
+    /// `SCHEMA AS OF version` or `time`, after the table's name.
+    pub shape: Option<Expr>,
     /// `WITH SCHEMA EVOLUTION`: the table's schema may change to fit the rows.
     pub evolve: bool,
     /// `OVERWRITE`: the rows replace those that the table has.
@@ -34,6 +36,8 @@ pub struct Insert {
 pub struct CopyInto {
     /// The table that the files are loaded into.
     pub table: Name,
+    /// `SCHEMA AS OF version` or `time`, after the table's name.
+    pub shape: Option<Expr>,
     /// The file or folder to read, as it was written.
     pub location: String,
     /// The select list over the files. It is empty if the location stands alone.
@@ -55,6 +59,8 @@ pub struct CopyInto {
 pub struct Target {
     /// The table's name in the catalog.
     pub table: Name,
+    /// `SCHEMA AS OF version` or `time`, after the table's name.
+    pub shape: Option<Expr>,
     /// The name that the statement's expressions call it by, if that is another.
     pub alias: Option<String>,
 }

@@ -19,6 +19,9 @@ impl Cursor {
         let if_exists = self.eat("IF EXISTS");
         self.eat_before_name("ONLY");
         let table = self.name()?;
+        if self.sees("SCHEMA AS OF") {
+            return Err(self.here(error!(OldShape, "ALTER TABLE changes today's schema, and takes no SCHEMA AS OF.")));
+        }
         let moved = |cursor: &mut Self| Ok(Name([cursor.name()?.0, vec![table.last().to_owned()]].concat()));
         if let Some(new) = self.after("RENAME TO", Self::name)?.or(self.after("SET SCHEMA", moved)?) {
             return Ok(Statement::Naming(Naming::Rename { level, table, if_exists, new }));
@@ -29,7 +32,7 @@ impl Cursor {
                 .with_hint("CREATE OR REPLACE VIEW changes its query."));
         }
         let alterations = self.separated(",", |cursor| cursor.action(&table))?.concat();
-        Ok(Statement::AlterTable { table, if_exists, alterations })
+        Ok(Statement::AlterTable { table, if_exists, alterations, conversions: std::mem::take(&mut self.conversions) })
     }
 
     fn action(&mut self, table: &Name) -> Result<Vec<Alteration>> {
@@ -48,6 +51,11 @@ impl Cursor {
             let (if_exists, name) = (self.eat("IF EXISTS"), self.word()?);
             self.eat("RESTRICT");
             Alteration::DropConstraint { name, if_exists }
+        } else if !self.sees("DROP ALIAS RESTRICT")
+            && !self.sees("DROP ALIAS CASCADE")
+            && self.eat_before_name("DROP ALIAS")
+        {
+            Alteration::DropAlias { if_exists: self.eat("IF EXISTS"), path: self.path()? }
         } else if self.eat("DROP") {
             self.eat_any(&["COLUMNS", "COLUMN"]);
             let (if_exists, paths) = (self.eat("IF EXISTS"), self.items(Self::path)?);
@@ -96,6 +104,11 @@ impl Cursor {
         if self.sees_constraint() {
             return Ok(vec![adding(self.constraint(None)?, table.last())]);
         }
+        // A new column may be called `alias` too.
+        let third = self.parser.peek_nth_token_ref(2).to_string();
+        if (third.eq_ignore_ascii_case("FOR") || third == ".") && self.eat_before_name("ALIAS") {
+            return Ok(vec![self.alias()?]);
+        }
         self.eat_any(&["COLUMNS", "COLUMN"]);
         let (if_not_exists, mut constraints) = (self.eat("IF NOT EXISTS"), Vec::new());
         let columns = self.items(|cursor| {
@@ -108,6 +121,19 @@ impl Cursor {
             Ok(NewColumn { parent: path.parent(), field, position: cursor.position()?.unwrap_or(Position::Last) })
         })?;
         Ok([vec![Alteration::Add { columns, if_not_exists }], constraints].concat())
+    }
+
+    /// `old FOR s.new`, or `s.old FOR s.new`.
+    fn alias(&mut self) -> Result<Alteration> {
+        let alias = self.path()?;
+        self.expect("FOR")?;
+        let path = self.path()?;
+        if alias.0.len() > 1 && !(alias.0.len() == path.0.len() && alias.parent().overlaps(&path)) {
+            return Err(
+                self.here(error!(InvalidFieldName, "{alias} cannot be an alias of {path}, which lies elsewhere."))
+            );
+        }
+        Ok(Alteration::AddAlias(path, alias.name().to_owned()))
     }
 
     fn position(&mut self) -> Result<Option<Position>> {
@@ -133,12 +159,11 @@ impl Cursor {
     fn column_change(&mut self, path: ColumnPath) -> Result<Option<Alteration>> {
         Ok(Some(if self.eat_any(&["TYPE", "SET DATA TYPE"]) {
             let data_type = self.data_type()?;
-            if self.sees("USING") {
-                return Err(self
-                    .here(error!(Unsupported, "USING would rewrite the rows, which ALTER TABLE never does."))
-                    .with_hint("Leave it out, or use INSERT OVERWRITE … WITH (overwriteSchema = true)."));
-            }
-            Alteration::Retype(path, data_type)
+            let Some(conversion) = self.after("USING", Self::expression)? else {
+                return Ok(Some(Alteration::Retype(path, data_type)));
+            };
+            self.conversions.push(conversion);
+            Alteration::Convert(path, data_type)
         } else if self.eat("COMMENT") {
             Alteration::Comment(path, self.comment()?)
         } else if self.eat("SET NOT NULL") {
@@ -173,6 +198,7 @@ impl Cursor {
                 table: Name::of(&names),
                 if_exists: false,
                 alterations: vec![Alteration::TableComment(comment)],
+                conversions: Vec::new(),
             },
         })
     }

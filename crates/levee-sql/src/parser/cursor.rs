@@ -9,6 +9,7 @@ use sqlparser::ast::{Expr, Ident, Query};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
+use crate::dialect::SHAPE_MARK;
 use crate::tokens::Syntax;
 use crate::{Name, Options, position};
 
@@ -19,6 +20,8 @@ pub(super) struct Cursor {
     pub notices: Vec<Notice>,
     /// Whether the second half of a `>>` has yet to close a type.
     pub half_closed: bool,
+    /// The expression of each `TYPE … USING` so far.
+    pub conversions: Vec<Expr>,
 }
 
 impl Cursor {
@@ -97,6 +100,14 @@ impl Cursor {
 
     pub(super) fn name(&mut self) -> Result<Name> {
         Ok(Name::of(&self.dotted()?))
+    }
+
+    /// The value of a `SCHEMA AS OF` after a table's name, if there is one.
+    pub(super) fn shape(&mut self) -> Result<Option<Expr>> {
+        self.after("SCHEMA AS OF", |cursor| {
+            let _ = cursor.parser.consume_token(&SHAPE_MARK);
+            cursor.expression()
+        })
     }
 
     pub(super) fn string(&mut self) -> Result<String> {

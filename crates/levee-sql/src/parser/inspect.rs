@@ -1,10 +1,10 @@
-//! This file parses DESCRIBE and SHOW, and the maintenance statements OPTIMIZE, REORG, VACUUM and RESTORE.
+//! This file parses DESCRIBE and SHOW, and the maintenance statements OPTIMIZE, REORG, VACUUM, RESTORE and UNDROP.
 
 use levee_error::Result;
 
 use super::Cursor;
 use crate::tokens::Syntax;
-use crate::{Control, Inspect, Level, Maintenance, Moment, Name, Statement};
+use crate::{Control, Inspect, Level, Maintenance, Moment, Name, Naming, Statement};
 
 fn maintain(table: Name, task: Maintenance) -> Result<Statement> {
     Ok(Statement::Maintain { table, task: Box::new(task) })
@@ -25,7 +25,7 @@ impl Cursor {
         } else {
             self.eat_before_name("TABLE");
             self.refuse_any(&["EXTENDED", "FORMATTED"]).map_err(|refusal| refusal.with_hint("Use DESCRIBE DETAIL."))?;
-            Inspect::Columns(self.name()?)
+            Inspect::Columns(self.name()?, self.shape()?.map(Box::new))
         }))
     }
 
@@ -33,6 +33,11 @@ impl Cursor {
         self.refuse_any(&["CREATE TABLE", "PARTITIONS"])?;
         if self.eat_any(&["FUNCTIONS", "ALL FUNCTIONS", "SYSTEM FUNCTIONS"]) {
             return Ok(Statement::Inspect(Inspect::Functions { like: self.after("LIKE", Self::string)? }));
+        }
+        if self.eat("TABLES DROPPED") {
+            return Ok(Statement::Inspect(Inspect::Dropped(
+                self.eat_any(&["IN", "FROM"]).then(|| self.name()).transpose()?,
+            )));
         }
         let level = if self.eat("TABLES") {
             Level::Table
@@ -47,7 +52,9 @@ impl Cursor {
             let key = self.sees("(").then(|| self.enclosed(Self::scalar)).transpose()?;
             return Ok(Statement::Inspect(Inspect::Properties { table, key }));
         } else if self.eat_any(&["COLUMNS IN", "COLUMNS FROM"]) {
-            return Ok(Statement::Inspect(Inspect::Columns(self.name()?)));
+            return Ok(Statement::Inspect(Inspect::Columns(self.name()?, self.shape()?.map(Box::new))));
+        } else if self.eat_any(&["ALIASES IN", "ALIASES FROM"]) {
+            return Ok(Statement::Inspect(Inspect::Aliases(self.name()?)));
         } else {
             return Ok(Statement::Control(Control::Show(self.setting_or_all()?)));
         };
@@ -92,6 +99,7 @@ impl Cursor {
     pub(super) fn restore(&mut self) -> Result<Statement> {
         self.eat_before_name("TABLE");
         let table = self.name()?;
+        let keeps_rows = self.eat("SCHEMA");
         self.eat("TO");
         let moment = if self.eat("VERSION AS OF") {
             Moment::Version(self.expression()?)
@@ -100,6 +108,21 @@ impl Cursor {
         } else {
             return Err(self.expected("VERSION AS OF or TIMESTAMP AS OF"));
         };
-        maintain(table, Maintenance::Restore(moment))
+        maintain(
+            table,
+            if keeps_rows {
+                Maintenance::RestoreSchema { moment, force: self.eat("FORCE") }
+            } else {
+                Maintenance::Restore(moment)
+            },
+        )
+    }
+
+    pub(super) fn undrop(&mut self) -> Result<Statement> {
+        self.expect("TABLE")?;
+        Ok(Statement::Naming(match self.after("WITH ID", Self::string)? {
+            Some(id) => Naming::UndropById(id),
+            None => Naming::Undrop(self.name()?),
+        }))
     }
 }

@@ -9,7 +9,7 @@ use crate::{CopyInto, Statement};
 
 impl Cursor {
     pub(super) fn copy_into(&mut self) -> Result<Statement> {
-        let mut copy = CopyInto { table: self.name()?, ..CopyInto::default() };
+        let mut copy = CopyInto { table: self.name()?, shape: self.shape()?, ..CopyInto::default() };
         self.expect("FROM")?;
         if self.eat("( SELECT") {
             self.refuse_any(&["DISTINCT"])?;

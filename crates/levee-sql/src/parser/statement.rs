@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use levee_error::{Result, error};
+use levee_error::{Error, Result, error};
 use levee_schema::{DataType, Field};
 use sqlparser::ast::{Query, SetExpr, With};
 use sqlparser::parser::Parser;
@@ -12,7 +12,7 @@ use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
 use super::Cursor;
 use crate::dialect::Levee;
 use crate::tokens::{Syntax, tokenize};
-use crate::{CreateTable, Lifetime, Name, Parsed, Statement, Verb};
+use crate::{CreateTable, Level, Lifetime, Maintenance, Name, Parsed, Statement, Verb};
 
 const MAX_NESTING: usize = 200;
 
@@ -98,7 +98,7 @@ impl Cursor {
     fn over(text: Arc<str>, tokens: Vec<TokenWithSpan>) -> Self {
         let parser =
             Parser::new(&Levee::Statement).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
-        Self { text, parser, notices: Vec::new(), half_closed: false }
+        Self { text, parser, notices: Vec::new(), half_closed: false, conversions: Vec::new() }
     }
 
     fn statement(&mut self) -> Result<Statement> {
@@ -117,6 +117,7 @@ impl Cursor {
             "EXPLAIN" => self.explain(),
             "CREATE" => self.create(),
             "DROP" => self.drop(),
+            "UNDROP" => self.undrop(),
             "ALTER" => self.alter(),
             "COMMENT" => self.comment_on(),
             "INSERT" => self.insert(),
@@ -166,22 +167,21 @@ impl Cursor {
     }
 
     fn explain(&mut self) -> Result<Statement> {
+        use Statement::*;
         if self.eat("SCHEMA") {
             let refusal = self.here(error!(Unsupported, "EXPLAIN SCHEMA takes a write, CREATE TABLE or ALTER TABLE."));
-            if self.sees("EXPLAIN") {
-                return Err(refusal);
-            }
-            use Statement::*;
-            return match self.statement()? {
-                write @ (Insert(_)
-                | Merge(_)
-                | Modify(_)
-                | CopyInto(_)
-                | CreateTable(_)
-                | AlterTable { .. }
-                | CommentOnColumn { .. }) => Ok(ExplainSchema(Box::new(write))),
-                _ => Err(refusal),
+            return self.explained(refusal, |_| false).map(ExplainSchema);
+        } else if self.eat("IMPACT") {
+            let refusal =
+                self.here(error!(Unsupported, "EXPLAIN IMPACT takes a write, ALTER TABLE, DROP TABLE or RESTORE."));
+            let is_also_taken = |statement: &Statement| match statement {
+                Naming(crate::Naming::Drop { level, .. } | crate::Naming::Rename { level, .. }) => {
+                    matches!(level, Level::Table | Level::View)
+                }
+                Maintain { task, .. } => matches!(**task, Maintenance::Restore(_) | Maintenance::RestoreSchema { .. }),
+                _ => false,
             };
+            return self.explained(refusal, is_also_taken).map(ExplainImpact);
         }
         let analyze = self.eat_any(&["ANALYZE", "( ANALYZE )"]);
         if !self.sees_query() {
@@ -189,6 +189,26 @@ impl Cursor {
                 .here(error!(Unsupported, "EXPLAIN takes a query, and no option but ANALYZE."))
                 .with_hint("EXPLAIN SCHEMA shows what a write or an ALTER TABLE would do to the schema."));
         }
-        Ok(Statement::Explain { analyze, query: self.query()? })
+        Ok(Explain { analyze, query: self.query()? })
+    }
+
+    /// A statement that may change a table's schema.
+    fn explained(&mut self, refusal: Error, is_also_taken: impl Fn(&Statement) -> bool) -> Result<Box<Statement>> {
+        use Statement::*;
+        if self.sees("EXPLAIN") {
+            return Err(refusal);
+        }
+        let statement = self.statement()?;
+        let is_taken = matches!(
+            statement,
+            Insert(_)
+                | Merge(_)
+                | Modify(_)
+                | CopyInto(_)
+                | CreateTable(_)
+                | AlterTable { .. }
+                | CommentOnColumn { .. }
+        );
+        if is_taken || is_also_taken(&statement) { Ok(Box::new(statement)) } else { Err(refusal) }
     }
 }

@@ -21,7 +21,7 @@ impl Cursor {
             return Err(self.expected("INTO or OVERWRITE"));
         }
         self.eat_before_name("TABLE");
-        let table = self.name()?;
+        let (table, shape) = (self.name()?, self.shape()?);
         let options = if self.sees("WITH (") { self.after("WITH", Self::options)? } else { None };
         let value = |cursor: &mut Self| Ok((cursor.word()?, cursor.after("=", Self::expression)?));
         let partition = self.after("PARTITION", |cursor| cursor.list(value))?.unwrap_or_default();
@@ -37,6 +37,7 @@ impl Cursor {
         Ok(Statement::Insert(Box::new(Insert {
             with: None,
             table,
+            shape,
             evolve,
             overwrite,
             options,
@@ -48,10 +49,10 @@ impl Cursor {
     }
 
     fn target(&mut self) -> Result<Target> {
-        let table = self.name()?;
+        let (table, shape) = (self.name()?, self.shape()?);
         let bare = matches!(self.peek(), Token::Word(_))
             && !["SET", "USING", "WHERE", "RETURNING"].iter().any(|w| self.sees(w));
-        Ok(Target { table, alias: (self.eat("AS") || bare).then(|| self.word()).transpose()? })
+        Ok(Target { table, shape, alias: (self.eat("AS") || bare).then(|| self.word()).transpose()? })
     }
 
     fn assignments(&mut self) -> Result<Vec<Assignment>> {
@@ -113,7 +114,7 @@ impl Cursor {
 
     pub(super) fn truncate(&mut self) -> Result<Statement> {
         self.eat_before_name("TABLE");
-        let target = Target { table: self.name()?, alias: None };
+        let target = Target { table: self.name()?, shape: None, alias: None };
         if self.sees(",") {
             return Err(self.here(error!(Unsupported, "TRUNCATE takes one table.")));
         }
@@ -200,13 +201,18 @@ impl Cursor {
             self.expect("TO")?;
             return Ok(Statement::CopyTo { query, options: self.copy_options("STDOUT")? });
         }
-        let table = self.name()?;
+        let (table, shape) = (self.name()?, self.shape()?);
         let columns = if self.sees("(") { self.list(Self::word)? } else { Vec::new() };
         if self.eat("FROM") {
-            return Ok(Statement::CopyFrom { table, columns, options: self.copy_options("STDIN")? });
+            return Ok(Statement::CopyFrom {
+                table,
+                shape: shape.map(Box::new),
+                columns,
+                options: self.copy_options("STDIN")?,
+            });
         }
         self.expect("TO")?;
-        Ok(Statement::CopyTo { query: select_columns(&table, &columns)?, options: self.copy_options("STDOUT")? })
+        Ok(Statement::CopyTo { query: select_columns(&table, shape, &columns)?, options: self.copy_options("STDOUT")? })
     }
 
     /// Both `(FORMAT csv, HEADER)` and the older `CSV HEADER`. A key alone means true.

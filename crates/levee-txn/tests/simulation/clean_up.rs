@@ -11,6 +11,7 @@ use object_store::throttle::{ThrottleConfig, ThrottledStore};
 use tokio::time::sleep;
 
 use crate::client::{batch, begin, create, name, read};
+use crate::rules::Rules;
 
 async fn open(store: impl ObjectStore) -> Arc<Warehouse> {
     Warehouse::open(Folder::in_store(Arc::new(store), "memory://bucket/".parse().unwrap()).unwrap(), &[]).await.unwrap()
@@ -21,7 +22,7 @@ async fn append(server: &Arc<Warehouse>) {
     let draft = &mut transaction.table(&name("a")).await.unwrap().draft;
     let rows = Some(batch(&draft.definition(), &[(1, 0)]));
     draft.stage(TableChange { rows, ..TableChange::default() }).await.unwrap();
-    transaction.commit().await.unwrap();
+    transaction.commit(Arc::new(Rules)).await.unwrap();
 }
 
 async fn count(server: &Arc<Warehouse>) -> usize {
@@ -38,7 +39,7 @@ async fn a_deleted_entry_is_not_taken_for_one_that_was_never_written() {
         let (writer, reader) = (open(store.clone()).await, open(ThrottledStore::new(store, slowly)).await);
         let mut transaction = begin(writer.clone(), TransactionScope::Block, &[]).await.unwrap();
         create(&mut transaction, "a", &[]).await.unwrap();
-        transaction.commit().await.unwrap();
+        transaction.commit(Arc::new(Rules)).await.unwrap();
         assert_eq!(count(&reader).await, 0);
         for _ in 0..3 {
             append(&writer).await;

@@ -26,6 +26,7 @@ use rand::{Rng, SeedableRng};
 use tokio_util::sync::CancellationToken;
 
 use crate::ledger::{Ledger, Row};
+use crate::rules::Rules;
 use crate::store::{Bucket, LATEST_LANDING, Link};
 
 pub(crate) const TABLES: [&str; 3] = ["a", "b", "c"];
@@ -47,7 +48,7 @@ impl Node {
     }
 
     /// Runs work on this server, which starts anew if it has crashed. A crash cuts the work off.
-    async fn run<T>(&self, work: impl AsyncFnOnce(Arc<Warehouse>) -> Result<T>) -> Result<T> {
+    pub(crate) async fn run<T>(&self, work: impl AsyncFnOnce(Arc<Warehouse>) -> Result<T>) -> Result<T> {
         let (crashed, warehouse) = {
             let mut running = self.running.lock();
             if running.0.is_cancelled() {
@@ -154,7 +155,7 @@ impl Client {
             for table in TABLES {
                 create(&mut transaction, table, &[]).await?;
             }
-            transaction.commit().await
+            transaction.commit(Arc::new(Rules)).await
         };
         self.node().run(created).await.unwrap();
     }
@@ -224,7 +225,7 @@ impl Client {
                     draft.stage(TableChange { definition: Some(definition.into()), ..TableChange::default() }).await?;
                 }
             }
-            transaction.commit().await.map(drop)
+            transaction.commit(Arc::new(Rules)).await.map(drop)
         };
         self.ledger.answer(number, node.run(write).await)
     }
@@ -245,7 +246,7 @@ impl Client {
             let draft = &mut transaction.table(&name(table)).await?.draft;
             let rows = Some(batch(&draft.definition(), &[(number, 0)]));
             draft.stage(TableChange { rows, ..TableChange::default() }).await?;
-            transaction.commit().await.map(drop)
+            transaction.commit(Arc::new(Rules)).await.map(drop)
         };
         self.ledger.answer(number, node.run(write).await)
     }
@@ -280,7 +281,7 @@ impl Client {
             create(&mut transaction, "copy", &rows).await?;
             transaction.drop_table(&name(table))?;
             transaction.rename_table(&name("copy"), &name(table))?;
-            transaction.commit().await.map(drop)
+            transaction.commit(Arc::new(Rules)).await.map(drop)
         };
         self.node().run(swap).await
     }

@@ -2,19 +2,23 @@
 //!
 //! One seed drives the clock, the ids, the store's faults and the clients, so a failure replays: `SEEDS=7..8`.
 //! Clients append, rewrite, move amounts between tables, alter, swap, compact, vacuum and erase, while auditors
-//! check what they see against what was acknowledged.
+//! check what they see against what was acknowledged. Each seed has a second run, in which the tables are online.
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod clean_up;
 mod client;
 mod ledger;
+mod online;
+mod promises;
+mod rules;
 mod store;
 
 use std::sync::Arc;
 
 use client::{Client, Node, TABLES};
 use ledger::Ledger;
+use promises::Promises;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use store::Bucket;
@@ -40,10 +44,7 @@ async fn run(seed: u64) -> Arc<Ledger> {
     let clients = (0..CLIENTS).map(|_| work(Client::new(nodes.clone(), ledger.clone(), random.random())));
     futures::future::join_all(clients).await;
 
-    // Every server is replaced, every late put lands, and each table must then take a write.
-    bucket.misbehave(0.0);
-    nodes.iter().for_each(|node| node.crash());
-    tokio::time::sleep(store::LATEST_LANDING).await;
+    calm_down(&bucket, &nodes).await;
     auditor.audit(&TABLES).await.unwrap();
     auditor.transfer(&TABLES).await.unwrap();
     auditor.audit(&TABLES).await.unwrap();
@@ -52,8 +53,47 @@ async fn run(seed: u64) -> Arc<Ledger> {
     ledger
 }
 
+async fn run_online(seed: u64) -> Arc<Ledger> {
+    levee_store::simulate(seed);
+    let mut random = StdRng::seed_from_u64(seed);
+    let (bucket, promises) = (Bucket::new(random.random()), Arc::new(Promises::default()));
+    let nodes: Vec<_> = (0..SERVERS).map(|_| Node::new(&bucket)).collect();
+    let mut auditor = online::Client::new(nodes.clone(), promises.clone(), random.random());
+    auditor.create_tables().await;
+
+    bucket.misbehave([0.0, 0.0, 0.02, 0.1][random.random_range(0..4)]);
+    let work = |mut client: online::Client| async move {
+        for _ in 0..STEPS {
+            client.step().await;
+        }
+    };
+    let clients = (0..CLIENTS).map(|_| work(online::Client::new(nodes.clone(), promises.clone(), random.random())));
+    futures::future::join_all(clients).await;
+
+    calm_down(&bucket, &nodes).await;
+    auditor.audit().await.unwrap();
+    ledger::check_logs(&bucket.history());
+    promises.ledger.clone()
+}
+
+/// Every server is replaced, and every late put lands.
+async fn calm_down(bucket: &Bucket, nodes: &[Arc<Node>]) {
+    bucket.misbehave(0.0);
+    nodes.iter().for_each(|node| node.crash());
+    tokio::time::sleep(store::LATEST_LANDING).await;
+}
+
 #[test]
 fn no_write_is_lost_doubled_or_seen_in_part() {
+    for_each_seed(run);
+}
+
+#[test]
+fn on_online_tables_each_value_is_under_the_column_that_it_was_written_to() {
+    for_each_seed(run_online);
+}
+
+fn for_each_seed(run: impl AsyncFn(u64) -> Arc<Ledger>) {
     let seeds = std::env::var("SEEDS").unwrap_or("0..100".to_owned());
     let [first, end] =
         seeds.split_once("..").map(|(first, end)| [first, end].map(|seed| seed.parse::<u64>().unwrap())).unwrap();

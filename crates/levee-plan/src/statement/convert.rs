@@ -1,0 +1,79 @@
+//! `ALTER COLUMN … TYPE … USING`: how each old row becomes a new one.
+//!
+//! A statement may convert several columns, and do more besides. Each expression sees the row as it was before all that.
+
+use levee_error::{Result, refuse};
+use levee_query::Extra;
+use levee_schema::{ColumnPath, Evolution, Field, Shape, Source, find_by_any_name, fit_assignment, pair_columns};
+use levee_sql::tree::Expr as Sql;
+
+use super::rules::one_row_with_aliases;
+use crate::binder::{Binder, located};
+use crate::rows::{Assignment, RowRecipe, Supply};
+use crate::scope::Clause;
+use crate::writes::{Redefinition, Work};
+
+/// The fields that a path leads through. They are found again by those after a rename or a move.
+pub(super) fn fields_along(mut fields: &[Field], path: &ColumnPath) -> Vec<Field> {
+    let step = |name: &String| {
+        let field = &fields[find_by_any_name(fields, name)?];
+        fields = field.data_type.parts();
+        Some(field.clone())
+    };
+    path.0.iter().map_while(step).collect()
+}
+
+/// Where those fields are among some columns, and the last of them as it is there.
+fn locate<'a>(mut fields: &'a [Field], along: &[Field]) -> Option<(Vec<usize>, &'a Field)> {
+    let (mut positions, mut last) = (Vec::new(), None);
+    for wanted in along {
+        let (position, field) = fields.iter().enumerate().find(|(_, field)| field.is_same_column(wanted))?;
+        positions.push(position);
+        (fields, last) = (field.data_type.parts(), Some(field));
+    }
+    Some((positions, last?))
+}
+
+/// Has the place at these positions take nothing from the old row.
+fn leave_out(sources: &mut [Source], positions: &[usize]) {
+    match (&mut sources[positions[0]], &positions[1..]) {
+        (Some((_, Shape::Parts(inner))), rest @ [_, ..]) => leave_out(inner, rest),
+        (source, _) => *source = None,
+    }
+}
+
+impl Binder<'_> {
+    /// Each conversion is the fields that lead to its place, and its expression.
+    pub(super) fn conversion<'s>(
+        &mut self,
+        target: &Redefinition,
+        conversions: impl Iterator<Item = (Vec<Field>, &'s Sql)>,
+    ) -> Result<Work> {
+        let (mut sources, mut converted) =
+            (pair_columns(&target.old.columns, &target.new.columns), Vec::<Assignment>::new());
+        for (along, written) in conversions {
+            let path = ColumnPath(along.iter().map(|field| field.name.clone()).collect());
+            let Some((positions, field)) = locate(&target.new.columns, &along) else {
+                refuse!(ConflictingAssignments, "The statement both converts and drops {path}.")
+            };
+            if converted.iter().any(|other| other.path.iter().zip(&positions).all(|(a, b)| a == b)) {
+                refuse!(ConflictingAssignments, "The statement converts {path} twice.");
+            }
+            let row = vec![one_row_with_aliases(&target.old)];
+            let value = self.in_scope(row, Clause::CONVERSION, |binder| binder.expression(written))?;
+            let value = located(self.stored(value, Some(&field.data_type)), written)?;
+            let shape = fit_assignment(&field.data_type, &value.data_type, &path, Evolution::Off)?;
+            leave_out(&mut sources, &positions);
+            let supply = Supply::Conversion(self.compile_on_row(value.expr, &target.old)?);
+            converted.push(self.assignment(positions, field, supply, shape));
+        }
+        let kept = |(position, (column, source)): (usize, (&Field, Source))| {
+            let (supply, shape) =
+                source.map_or((Supply::Null, Shape::Cast), |(old, shape)| (Supply::Input(old), shape));
+            self.assignment(vec![position], column, supply, shape)
+        };
+        let assignments = target.new.columns.iter().zip(sources).enumerate().map(kept).chain(converted).collect();
+        let recipe = RowRecipe { assignments, rules: self.row_rules(&target.new)? };
+        Ok(Work::Convert(self.current(&target.table, Extra::None)?, recipe.into()))
+    }
+}
