@@ -6,6 +6,7 @@ from pathlib import Path
 
 import growth
 import memory
+import online
 import peers
 import remote
 import statements
@@ -14,6 +15,7 @@ from measure import HOME, durable_file_seconds
 
 PARTS = {
     "peers": peers.run,
+    "online": online.run,
     "tpch": tpch.run,
     "statements": statements.run,
     "growth": growth.versions_and_files,

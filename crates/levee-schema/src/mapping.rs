@@ -68,10 +68,11 @@ impl Field {
         self.physical_name() == GONE
     }
 
-    /// A field of the same name and type that is [gone](Self::is_gone).
+    /// A field of the same names and type that is [gone](Self::is_gone).
     pub fn gone(&self) -> Self {
         let mut gone = Self::new(&self.name, self.data_type.clone());
         gone.set_comment(self.comment());
+        gone.set_aliases(self.aliases().map(str::to_owned).collect());
         gone.set_text(PHYSICAL_NAME, Some(GONE));
         gone
     }
