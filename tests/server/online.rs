@@ -80,7 +80,8 @@ async fn an_alias_warns_once_and_a_broken_view_is_named() {
 
     server.put("old.csv", "id,name\n2,007\n");
     let once = ["01P01 `name` is an alias of `title`, which is the real name."];
-    client.run("COPY INTO t FROM 'external/old.csv' FILEFORMAT = CSV FORMAT_OPTIONS ('header' = 'true', 'inferSchema' = 'true')").await;
+    let options = "FORMAT_OPTIONS ('header' = 'true', 'inferSchema' = 'true')";
+    client.run(&format!("COPY INTO t FROM 'external/old.csv' FILEFORMAT = CSV {options}")).await;
     assert_eq!(warnings(&client), once);
     client.run("UPDATE t SET name = name || name WHERE name IS NOT NULL").await;
     assert_eq!(warnings(&client), once);

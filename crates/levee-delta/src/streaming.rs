@@ -7,8 +7,8 @@
 //!   unless they predate a break in it         ends the stream
 //! ```
 //!
-//! On an online table, a stream keeps the columns that it started with. Only the drop or the retyping of one that it uses
-//! ends it, or a change of how rows are stored.
+//! On an online table, a stream keeps the columns that it started with. Only the drop or the retyping of one that it
+//! uses ends it, or a change of how rows are stored.
 //!
 //! A commit is judged before any of its rows is sent, so a stream that ends can resume at that very version.
 

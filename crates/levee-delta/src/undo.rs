@@ -55,8 +55,8 @@ impl Log {
         Ok(found)
     }
 
-    /// Whether a row of `latest` has lost its value in a dropped column, by being rewritten without it. `holding` has the
-    /// keys of the files that had such values before the drop.
+    /// Whether a row of `latest` has lost its value in a dropped column, by being rewritten without it. `holding` has
+    /// the keys of the files that had such values before the drop.
     pub async fn loses_values(&self, departure: &Departure, holding: Vec<String>, latest: &Snapshot) -> Result<bool> {
         // For each file whose rows had values: whether it has lost them.
         let mut has_lost: HashMap<_, _> = holding.into_iter().map(|key| (key, false)).collect();

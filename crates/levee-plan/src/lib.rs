@@ -8,7 +8,8 @@
 //! invariants on which the optimizer relies:
 //! - Each column of a plan has an id that no other has, so two columns may share a name and none can capture another.
 //! - Each expression's Arrow type is exactly that of its Levee type, so nothing is coerced later.
-//! - Syntax nodes are taken apart field by field. A clause that is not honoured is refused, and a new one fails the build.
+//! - Syntax nodes are taken apart field by field. A clause that is not honoured is refused, and a new one fails the
+//!   build.
 //!
 //! | Module | Binds |
 //! |---|---|

@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 /// What a table demands of each new row.
 #[derive(Serialize, Deserialize)]
 pub struct RowRules {
-    /// The table after the write, perhaps [with dropped columns](Definition::with_dropped). It has the NOT NULLs and the
-    /// lengths.
+    /// The table after the write, perhaps [with dropped columns](Definition::with_dropped). It has the NOT NULLs and
+    /// the lengths.
     pub definition: Arc<Definition>,
     /// Its columns in memory.
     #[serde(with = "levee_query::arrow_serde::schema")]

@@ -1,6 +1,7 @@
 //! Aliases: further names of a column or struct field, by which older programs still find it.
 //!
-//! They lie in the field's metadata, which other readers ignore. Among siblings each name, real or not, means one field.
+//! They lie in the field's metadata, which other readers ignore. Among siblings each name, real or not, means one
+//! field.
 
 use levee_error::{Error, Result, error};
 use serde_json::json;

@@ -28,8 +28,8 @@ impl Definition {
         Ok(shaped)
     }
 
-    /// The definition that has the columns, names, order, comments, defaults and constraints of `then`, and reads today's
-    /// files. `dropped` has each column or field that went since, as it last was.
+    /// The definition that has the columns, names, order, comments, defaults and constraints of `then`, and reads
+    /// today's files. `dropped` has each column or field that went since, as it last was.
     ///
     /// Fails as RENAME or DROP would, if it has to do either without column mapping.
     pub fn restored_to(

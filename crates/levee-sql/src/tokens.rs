@@ -61,7 +61,8 @@ fn mark_shapes(tokens: &mut Vec<TokenWithSpan>) {
         let before = tokens[..at].iter().enumerate().rfind(is_solid).map(|(_, token)| &token.token);
         let after: Vec<_> = tokens.iter().enumerate().skip(at + 1).filter(is_solid).take(3).collect();
         // A column or a table that is called `schema` may have the alias `of`.
-        let follows_name = matches!(before, Some(word @ Token::Word(_)) if !["SELECT", "DISTINCT", "FROM", "JOIN"].iter().any(|start| is(word, start)));
+        let starts_list = |word| ["SELECT", "DISTINCT", "FROM", "JOIN"].iter().any(|start| is(word, start));
+        let follows_name = matches!(before, Some(word @ Token::Word(_)) if !starts_list(word));
         let [(_, as_), (_, of), (value, next)] = after[..] else { continue };
         let starts_value = match &next.token {
             Token::Word(word) => !RESERVED_FOR_COLUMN_ALIAS.contains(&word.keyword),

@@ -1,7 +1,7 @@
 //! Bringing a draft up to date with an online table, so that it can commit after changes that it has not seen.
 //!
-//! `levee_schema`'s [`Carry`] decides what is possible. Mostly the draft then only takes the new definition. The rest is
-//! work on rows:
+//! `levee_schema`'s [`Carry`] decides what is possible. Mostly the draft then only takes the new definition. The rest
+//! is work on rows:
 //!
 //! | Meanwhile | The draft |
 //! |---|---|
@@ -48,7 +48,8 @@ fn stored(definition: &Definition, now: i64) -> Definition {
 }
 
 impl CatchUp<'_> {
-    /// Returns false if it would take work on rows, and has no rules for that. Then, or if it fails, the draft is spoilt.
+    /// Returns false if it would take work on rows, and has no rules for that. Then, or if it fails, the draft is
+    /// spoilt.
     pub(crate) async fn bring(&self, draft: &mut Draft) -> Result<bool> {
         let Some(before) = draft.caught_up().cloned() else { return Ok(true) };
         if !Arc::ptr_eq(&before.metadata, &self.latest.metadata) && before.definition != self.latest.definition {

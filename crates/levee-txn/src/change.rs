@@ -12,7 +12,8 @@ use crate::Conversion;
 /// Rows wait in memory up to this size, so that many small writes can share one file.
 pub(crate) const MAX_BUFFERED_BYTES: usize = 4 << 20;
 
-/// The parts of a change, in the order in which they take effect. Its files are written, and nothing refers to them yet.
+/// The parts of a change, in the order in which they take effect. Its files are written, and nothing refers to them
+/// yet.
 #[derive(Default)]
 pub struct TableChange {
     /// Whether all present rows go. That counts as reading all of them.

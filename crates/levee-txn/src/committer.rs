@@ -13,10 +13,10 @@
 //! - Nothing follows a pending prepare but its resolution.
 //! - The committer is a task of its own. A client that cancels or vanishes cannot stop a commit half-way.
 //!
-//! On an online table a draft is also [carried](crate::carry) to the version that it follows. If that takes work on rows,
-//! the draft is sent back to do it, so that nobody waits for that. It cannot be overtaken for ever, though. Once little is
-//! left to do, it *insists*, and does the rest during its turn. And if other servers keep taking the next version, it
-//! reserves that with an empty prepare.
+//! On an online table a draft is also [carried](crate::carry) to the version that it follows. If that takes work on
+//! rows, the draft is sent back to do it, so that nobody waits for that. It cannot be overtaken for ever, though. Once
+//! little is left to do, it *insists*, and does the rest during its turn. And if other servers keep taking the next
+//! version, it reserves that with an empty prepare.
 
 use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
@@ -211,8 +211,8 @@ impl Table {
         }
     }
 
-    /// Checks a draft against each commit that it has not seen, up to `latest`. If it changes an online table's definition,
-    /// this returns the files that they add.
+    /// Checks a draft against each commit that it has not seen, up to `latest`. If it changes an online table's
+    /// definition, this returns the files that they add.
     async fn judge(
         &self,
         draft: &Draft,

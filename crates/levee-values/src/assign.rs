@@ -48,8 +48,8 @@ pub fn keep_unsupplied(old: &ArrayRef, new: ArrayRef, shape: &Shape) -> Result<A
     Ok(Arc::new(StructArray::try_new(supplied.fields().clone(), columns, nulls).or_internal()?))
 }
 
-/// `new`, with the old values of the struct fields that its writer cannot see, and that `shape` therefore lacks. They go
-/// with a struct that becomes NULL.
+/// `new`, with the old values of the struct fields that its writer cannot see, and that `shape` therefore lacks. They
+/// go with a struct that becomes NULL.
 pub fn keep_hidden(old: &ArrayRef, new: ArrayRef, shape: &Shape) -> Result<ArrayRef> {
     let (Shape::Parts(sources), Some(seen)) = (shape, new.as_struct_opt()) else { return Ok(new) };
     let field = |(index, source): (usize, &Source)| match source {

@@ -31,8 +31,9 @@ pub(crate) async fn check_losses(
             .extend(lost_since(&log, departure, &latest).await?.map(|path| format!("some values of {path} are gone")));
     }
     if !losses.is_empty() {
-        return Err(error!(RestoreLosesData, "This would lose data: {}.", losses.join("; "))
-            .with_hint("Add FORCE to go ahead. An added column is then dropped, and a returning one is NULL where its values are gone."));
+        return Err(error!(RestoreLosesData, "This would lose data: {}.", losses.join("; ")).with_hint(
+            "With FORCE, an added column is dropped, and a returning one is NULL where its values are gone.",
+        ));
     }
     let returning = returning.iter().filter_map(|departure| departure.dropped.field.id()).collect();
     Ok(Arrivals::Restored { emptied, returning })
@@ -42,7 +43,8 @@ fn path_of(along: &[Field]) -> ColumnPath {
     ColumnPath(along.iter().map(|field| field.name.clone()).collect())
 }
 
-/// The keys of those of some files that have a value in a column or field. One that VACUUM has deleted may have had one.
+/// The keys of those of some files that have a value in a column or field. One that VACUUM has deleted may have had
+/// one.
 fn holding<'a>(
     log: &'a Log,
     definition: &'a Arc<Definition>,

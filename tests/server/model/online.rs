@@ -238,9 +238,10 @@ async fn run_history(seed: u64) {
     let twin = server.twin();
     let fields = vec![Column::integer(ID, "id"), Column::integer(1, "n"), Column::of_struct(2, "s")];
     let create = format!(
-        "CREATE TABLE t (id INT, n INT, s {}) TBLPROPERTIES ('levee.schemaChanges' = 'online', 'delta.columnMapping.mode' = '{}', \
-         'delta.enableDeletionVectors' = '{}', 'delta.enableChangeDataFeed' = '{}', 'delta.enableTypeWidening' = 'true', \
-         'delta.checkpointInterval' = '4', 'delta.autoOptimize.autoCompact' = 'false')",
+        "CREATE TABLE t (id INT, n INT, s {}) TBLPROPERTIES ('levee.schemaChanges' = 'online', \
+         'delta.columnMapping.mode' = '{}', 'delta.enableDeletionVectors' = '{}', 'delta.enableChangeDataFeed' = '{}', \
+         'delta.enableTypeWidening' = 'true', 'delta.checkpointInterval' = '4', \
+         'delta.autoOptimize.autoCompact' = 'false')",
         fields[2].declared(),
         ["name", "id"].choose(&mut random).unwrap(),
         random.random::<bool>(),

@@ -1,4 +1,5 @@
-//! What UPDATE, DELETE and MERGE share: a scan of the target that numbers its rows, and the query that finds the changes.
+//! What UPDATE, DELETE and MERGE share: a scan of the target that numbers its rows, and the query that finds the
+//! changes.
 //!
 //! ```text
 //! target (+ source) ──▶ for each row that a rule fires for: the rule, the row's file and position, the assigned values

@@ -1,6 +1,7 @@
 //! `ALTER COLUMN … TYPE … USING`: how each old row becomes a new one.
 //!
-//! A statement may convert several columns, and do more besides. Each expression sees the row as it was before all that.
+//! A statement may convert several columns, and do more besides. Each expression sees the row as it was before all
+//! that.
 
 use levee_error::{Result, refuse};
 use levee_query::Extra;

@@ -161,7 +161,8 @@ impl Binder<'_> {
         Ok(load)
     }
 
-    /// `sources` says for each column that the statement sees which of the input's fills it. Any other gets its default.
+    /// `sources` says for each column that the statement sees which of the input's fills it. Any other gets its
+    /// default.
     pub(super) fn load(
         &mut self,
         target: &Redefinition,

@@ -1,6 +1,6 @@
 //! From a place in a row as a statement sees it to the place as it is stored.
 //!
-//! The two differ if the statement sees an [old shape](crate::table), or if it rewrites rows with their dropped columns:
+//! The two differ if the statement sees an old shape, or if it rewrites rows with their dropped columns:
 //!
 //! ```text
 //! seen      id int      name     mail (gone: takes only NULL)
