@@ -36,6 +36,13 @@ def test_a_write_is_carried_across_their_changes(connections, tmp_path):
     assert_same_to_both(one, location, [(1, None), (2, "x")])
 
 
+def test_an_alias_outlasts_their_evolution(connections, tmp_path):
+    (one, _), location = connections, tmp_path / "external/t"
+    one.execute("CREATE TABLE t (id BIGINT) LOCATION 'external/t'; ALTER TABLE t ADD ALIAS key FOR id")
+    write_deltalake(location, pyarrow.table({"id": [2], "theirs": ["x"]}), mode="append", schema_mode="merge")
+    assert one.execute("SELECT key FROM t").fetchall() == [(2,)]
+
+
 def test_they_read_what_renames_drops_undo_and_conversion_leave(connections, tmp_path):
     (one, other), location = connections, tmp_path / "external/t"
     properties = f"{ONLINE}, 'delta.columnMapping.mode' = 'name'"

@@ -87,7 +87,8 @@ async fn an_alias_warns_once_and_a_broken_view_is_named() {
     assert_eq!(warnings(&client), once);
     client.copy_in("COPY t (id, name) FROM STDIN CSV", b"1,a\n").await.unwrap();
     assert_eq!(warnings(&client), once);
-    assert_eq!(client.run("SELECT * FROM t ORDER BY id").await, ["1 a", "2 007007"]);
+    client.copy_in("COPY t FROM STDIN (FORMAT csv, HEADER MATCH)", b"id,name\n3,c\n").await.unwrap();
+    assert_eq!(client.run("SELECT * FROM t ORDER BY id").await, ["1 a", "2 007007", "3 c"]);
     assert_eq!(
         client
             .inner
@@ -144,4 +145,21 @@ async fn a_dropped_table_returns_by_its_id_after_a_restart() {
     assert_eq!([catalog, schema, table, kind], ["main", "default", "t", "MANAGED"]);
     client.run(&format!("UNDROP TABLE WITH ID '{id}'")).await;
     assert_eq!(client.run("SELECT * FROM t").await, ["1"]);
+}
+
+#[tokio::test]
+async fn the_hint_for_a_type_that_is_no_widening_can_be_run() {
+    let server = Server::start();
+    let client = server.connect().await;
+    for (change, after) in [
+        ("n TYPE INT", "int array<struct<a:string>>"),
+        ("l.element.a TYPE INT", "string array<struct<a:int>>"),
+        ("l TYPE ARRAY<STRUCT<a: INT>>", "string array<struct<a:int>>"),
+    ] {
+        client.run("CREATE OR REPLACE TABLE t AS SELECT '1' AS n, array(named_struct('a', '2')) AS l").await;
+        let refusal = client.refused(&format!("ALTER TABLE t ALTER COLUMN {change}")).await;
+        let hint = refusal.hint().unwrap();
+        client.run(&hint[hint.find("ALTER TABLE").unwrap()..]).await;
+        assert_eq!(client.run("SELECT typeof(n), typeof(l) FROM t").await, [after]);
+    }
 }

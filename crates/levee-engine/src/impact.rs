@@ -3,7 +3,7 @@
 use levee_catalog::{Kind, TableEntry};
 use levee_delta::StreamRules;
 use levee_error::{Class, Result};
-use levee_plan::{Cell, Impact, Prospect, cell};
+use levee_plan::{Cell, Fate, Impact, Prospect, cell};
 use levee_txn::{Draft, Rehearsal, Transaction};
 
 use crate::rules::Rules;
@@ -17,8 +17,7 @@ enum Dependant {
     View(String),
 }
 
-/// Each with why it would not go on, if it would not.
-type Findings = Vec<(Dependant, Option<String>)>;
+type Findings = Vec<(Dependant, Fate)>;
 
 /// `asker` is the connection that asks, whose own transaction is left out.
 pub(crate) async fn impact_rows(
@@ -27,7 +26,7 @@ pub(crate) async fn impact_rows(
     asker: &Rules,
 ) -> Result<Vec<Vec<Cell>>> {
     let mut findings: Findings =
-        views.into_iter().map(|(view, fault)| (Dependant::View(view.to_string()), fault)).collect();
+        views.into_iter().map(|(view, fate)| (Dependant::View(view.to_string()), fate)).collect();
     for (entry, prospect) in tables.iter().filter(|(entry, _)| matches!(entry.kind, Kind::Managed | Kind::External(_)))
     {
         let mut rehearsal = None;
@@ -39,26 +38,35 @@ pub(crate) async fn impact_rows(
         }
         let features = rehearsal.iter().flat_map(Rehearsal::new_features);
         findings.extend(
-            features.map(|name| (Dependant::Feature(name), Some("Programs that lack it refuse the table.".to_owned()))),
+            features.map(|name| {
+                (Dependant::Feature(name), Fate::Stops("Programs that lack it refuse the table.".to_owned()))
+            }),
         );
         if !matches!(prospect, Prospect::Written { definition: None, removes_rows: false, .. }) {
             findings.extend(Trial { entry, prospect, rehearsal, asker }.of_connections().await?);
         }
     }
     // Of two findings for one dependant, the worse counts.
-    findings.sort_by(|(a, a_fault), (b, b_fault)| a.cmp(b).then(b_fault.cmp(a_fault)));
+    findings.sort_by(|(a, a_fate), (b, b_fate)| a.cmp(b).then(b_fate.cmp(a_fate)));
     findings.dedup_by(|later, earlier| later.0 == earlier.0);
     Ok(findings.into_iter().map(row).collect())
 }
 
-fn row((dependant, fault): (Dependant, Option<String>)) -> Vec<Cell> {
+fn row((dependant, fate): (Dependant, Fate)) -> Vec<Cell> {
     let (kind, name, effect) = match dependant {
         Dependant::Feature(name) => ("feature", name, "required"),
         Dependant::Stream(pid) => ("stream", pid.to_string(), "ends"),
         Dependant::Transaction(pid) => ("transaction", pid.to_string(), "aborts"),
         Dependant::View(name) => ("view", name, "breaks"),
     };
-    vec![cell(kind), Some(name), cell(if fault.is_some() { effect } else { "continues" }), fault]
+    match fate {
+        Fate::Continues(caveat) => vec![cell(kind), Some(name), cell("continues"), caveat],
+        Fate::Stops(why) => vec![cell(kind), Some(name), cell(effect), Some(why)],
+    }
+}
+
+fn stops_if(reason: Option<String>) -> Fate {
+    reason.map_or(Fate::Continues(None), Fate::Stops)
 }
 
 /// One table's prospect, as its streams and writers would meet it.
@@ -76,12 +84,12 @@ impl Trial<'_> {
         for backend in self.asker.engine.backends.all() {
             let streams: Vec<_> =
                 backend.streams.lock().iter().filter_map(|open| open.rules_for(self.entry.id)).collect();
-            findings.extend(streams.iter().map(|rules| (Dependant::Stream(backend.pid), self.end_of(rules))));
+            findings.extend(streams.iter().map(|rules| (Dependant::Stream(backend.pid), stops_if(self.end_of(rules)))));
             // Whether a change of rows alone conflicts depends on the rows.
             let can_tell = !matches!(self.prospect, Prospect::Written { definition: None, .. });
             let draft = backend.writes.lock().draft_of(self.entry.id);
             if let Some(draft) = draft.filter(|_| can_tell && backend.pid != self.asker.pid) {
-                findings.push((Dependant::Transaction(backend.pid), self.refusal_of(draft).await?));
+                findings.push((Dependant::Transaction(backend.pid), stops_if(self.refusal_of(draft).await?)));
             }
         }
         Ok(findings)

@@ -45,6 +45,8 @@ pub(crate) struct Binder<'a> {
     pub accesses: Vec<Access>,
     /// The table or view that each name has meant, which a view keeps.
     pub sources: BTreeMap<Vec<String>, Oid>,
+    /// What was last noted of a view that casts a column back to the type that it declares.
+    pub recast: Option<String>,
     pub stream: StreamUse,
     /// Of the external table that the statement writes, if it does.
     pub authorship: Option<Authorship>,
@@ -114,6 +116,7 @@ impl<'a> Binder<'a> {
             has_used_alias: false,
             accesses: Vec::new(),
             sources: BTreeMap::new(),
+            recast: None,
             stream: StreamUse::Refused,
             authorship: None,
             lexical: Lexical::new(Dialect::MIXED, None),

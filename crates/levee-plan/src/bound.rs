@@ -117,10 +117,19 @@ pub struct Returning {
 /// An EXPLAIN IMPACT. Only the server knows the streams and transactions that are open.
 #[derive(Default)]
 pub struct Impact {
-    /// Each view above the tables, and why it would break, if it would.
-    pub views: Vec<(TableName, Option<String>)>,
+    /// Each view above the tables.
+    pub views: Vec<(TableName, Fate)>,
     /// What would become of each Delta table.
     pub tables: Vec<(TableEntry, Prospect)>,
+}
+
+/// What becomes of something that depends on a table. The worse compares as greater.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Fate {
+    /// It goes on, perhaps with a caveat.
+    Continues(Option<String>),
+    /// It does not, for this reason.
+    Stops(String),
 }
 
 /// What a statement would do to a table.

@@ -41,7 +41,8 @@ mod types;
 mod writes;
 
 pub use bound::{
-    Access, Action, Bound, CatalogChange, Dropped, Impact, Inspection, Privilege, Prospect, Report, Returning, Tag,
+    Access, Action, Bound, CatalogChange, Dropped, Fate, Impact, Inspection, Privilege, Prospect, Report, Returning,
+    Tag,
 };
 pub use connection::{Connection, Environment};
 pub use function::{Function, FunctionKind, functions};

@@ -116,13 +116,22 @@ impl Column {
         is_alias.then(|| AliasUse { alias: name.to_owned(), name: self.name.clone() })
     }
 
-    /// The column under the one name that an expression has found it by.
+    /// The column under one of its names, with the others as aliases.
+    pub(crate) fn called(&self, written: &str) -> Self {
+        let mut column = self.clone();
+        if let Some(alias) = column.aliases.iter_mut().find(|alias| same_name(alias, written)) {
+            *alias = std::mem::replace(&mut column.name, written.to_owned());
+        }
+        column
+    }
+
+    /// The column under only the name that an expression has found it by.
     pub(crate) fn as_named(self: &Rc<Self>, written: &str) -> Rc<Self> {
         if self.aliases.is_empty() {
-            return self.clone();
+            self.clone()
+        } else {
+            Rc::new(Self { aliases: Vec::new(), ..self.called(written) })
         }
-        let name = self.alias_use(written).map_or(self.name.clone(), |used| used.alias);
-        Rc::new(Self { name, aliases: Vec::new(), ..(**self).clone() })
     }
 
     /// Its value to a query that reads it.

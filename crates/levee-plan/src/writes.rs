@@ -50,7 +50,7 @@ impl Redefinition {
             return Ok(());
         }
         Err(error!(OldShape, "The statement sees {} in an earlier shape, and so cannot change its schema.", self.table)
-            .with_hint("Leave out SCHEMA AS OF, or RESET levee.schema_as_of."))
+            .with_hint("Leave out SCHEMA AS OF, or SET levee.schema_as_of = ''."))
     }
 }
 

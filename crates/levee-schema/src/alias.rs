@@ -55,6 +55,13 @@ impl Field {
         self.set_aliases(self.aliases().filter(|alias| keeps(alias)).map(str::to_owned).collect());
     }
 
+    /// The [plain](Self::plain) field, with its aliases and those inside it.
+    pub fn plain_with_aliases(&self) -> Self {
+        let mut plain = Self::new(&self.name, self.data_type.plain_with_aliases());
+        plain.set_aliases(self.aliases().map(str::to_owned).collect());
+        plain
+    }
+
     /// A path under `fields` with real names in place of aliases, and the first alias that it had.
     pub fn real_path(mut fields: &[Self], path: &ColumnPath) -> (ColumnPath, Option<AliasUse>) {
         let (mut real, mut used) = (path.clone(), None);
@@ -127,6 +134,12 @@ pub(crate) fn keep_old_names(old: &[Field], new: &mut [Field], always: bool) {
 
 /// Removes each alias that is a sibling's name or an earlier alias. Another program may have added such a sibling.
 pub(crate) fn drop_shadowed(fields: &mut [Field]) {
+    // delta-rs writes metadata that it does not know back as a string.
+    for list in fields.iter_mut().filter_map(|field| field.metadata.get_mut(ALIASES)) {
+        if let Some(parsed) = list.as_str().and_then(|text| text.parse().ok()) {
+            *list = parsed;
+        }
+    }
     for index in 0..fields.len() {
         let mut kept: Vec<String> = Vec::new();
         for alias in fields[index].aliases() {

@@ -9,7 +9,7 @@ use levee_error::{Class, Error, Notice, Result, error, refuse, suggestion};
 use crate::alias::{check_not_alias, keep_old_names};
 use crate::definition::enable_mapping;
 use crate::replace::replace_columns;
-use crate::widen::check_type_change;
+use crate::widen::{check_type_change, conversion};
 use crate::{
     ColumnPath, DataType, Definition, Dependency, Field, Key, Mapping, Properties, find_by_any_name, find_field,
     no_column, same_name,
@@ -305,9 +305,12 @@ impl Editor<'_> {
             return self.skip_if(if_exists, unknown);
         }
         // Whoever drops an old name does not mean to drop the column that has replaced it.
-        let table = self.table;
-        if let Err(alias) = check_not_alias(self.type_at(&path.parent())?.parts(), path.name(), &path.parent(), table) {
-            return self.skip_if(if_exists, alias.with_class(Class::UnresolvedColumn));
+        let siblings = self.type_at(&path.parent())?.parts();
+        if let Some(owner) = siblings.iter().find(|sibling| sibling.has_alias(path.name())) {
+            let real = path.parent().child(&owner.name);
+            let refusal = error!(UnresolvedColumn, "{path} is only an alias of {real}.")
+                .with_hint(format!("DROP COLUMN {real} drops the column, and DROP ALIAS {path} the alias."));
+            return self.skip_if(if_exists, refusal);
         }
         require_mapping(&self.new, Class::DropNeedsMapping, "Dropping", self.table)?;
         if path.0.len() == 1 && self.new.is_partition_column(path.name()) {
@@ -354,22 +357,40 @@ impl Editor<'_> {
             _ => None,
         };
         if let Some(class) = whole {
-            return Err(Error::new(class, format!("{path} cannot be given the type {new} as a whole."))
-                .with_hint("Name the part that changes, as in s.a, items.element or prices.value."));
+            return Err(Error::new(class, format!("{path} cannot be given the type {new} as a whole.")).with_hint(
+                format!(
+                    "Name the part that changes, as in s.a, items.element or prices.value. Or rewrite the rows: {}",
+                    self.conversion_for(path, new)?
+                ),
+            ));
         }
-        check_type_change(old, new, path, widening, table)?;
-        *old = new.clone();
-        Ok(())
+        match check_type_change(&std::mem::replace(old, new.clone()), new, path, widening, table) {
+            Err(refusal) if refusal.class == Class::UnsupportedTypeChange => {
+                Err(refusal.with_hint(self.conversion_for(path, new)?))
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// The outermost array or map that a path leads into.
+    fn collection_around(&mut self, path: &ColumnPath) -> Option<ColumnPath> {
+        let mut outer = (1..path.0.len()).map(|depth| ColumnPath(path.0[..depth].to_vec()));
+        outer.find(|outer| self.type_at(outer).is_ok_and(|found| found.is_collection()))
+    }
+
+    /// The statement with USING that gives a path a type. It spoils the editor.
+    fn conversion_for(&mut self, path: &ColumnPath, new: &DataType) -> Result<String> {
+        *self.type_at(path)? = new.clone();
+        let (whole, table) = (self.collection_around(path).unwrap_or(path.clone()), self.table);
+        Ok(conversion(&whole, self.type_at(&whole)?, table))
     }
 
     fn convert(&mut self, path: &ColumnPath, new: &DataType) -> Result<()> {
-        for depth in 1..path.0.len() {
-            if self.type_at(&ColumnPath(path.0[..depth].to_vec()))?.is_collection() {
-                return Err(error!(
-                    AssignmentInCollection,
-                    "{path} lies inside an array or map, which USING converts only whole."
-                ));
-            }
+        if let Some(whole) = self.collection_around(path) {
+            refuse!(
+                AssignmentInCollection,
+                "{path} lies inside the array or map {whole}, which USING converts only whole."
+            );
         }
         let field = self.field(path, Class::InvalidFieldName, "be converted")?;
         field.data_type = new.clone();

@@ -6,6 +6,7 @@
 
 use levee_error::{Class, Notice, Result, error, refuse};
 
+use crate::alias::check_not_alias;
 use crate::definition::enable_mapping;
 use crate::types::repeated;
 use crate::widen::check_type_change;
@@ -33,6 +34,7 @@ impl Replacer<'_> {
         if let Some(name) = repeated(Field::names(listed)) {
             refuse!(ColumnExists, "{} is listed twice.", parent.child(name));
         }
+        Field::names(listed).try_for_each(|name| check_not_alias(old, name, parent, self.table))?;
         let origin = |(index, entry): (usize, &Field)| {
             let in_its_place = old.get(index).filter(|before| {
                 find_field(listed, &before.name).is_none() && is_same_type(&before.data_type, &entry.data_type)

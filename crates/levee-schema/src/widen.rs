@@ -116,7 +116,7 @@ pub(crate) fn check_type_change(
 }
 
 /// The statement that rewrites the rows.
-fn conversion(path: &ColumnPath, new: &DataType, table: &str) -> String {
+pub(crate) fn conversion(path: &ColumnPath, new: &DataType, table: &str) -> String {
     format!("ALTER TABLE {table} ALTER COLUMN {path} TYPE {new:#} USING CAST({path} AS {new:#})")
 }
 

@@ -19,7 +19,7 @@ use levee_data::{ChangeWriter, FileReader, FileWriter, change_type_field, holds_
 use levee_delta::{DataFile, Snapshot};
 use levee_error::{Class, Error, Result, error};
 use levee_memory::Share;
-use levee_schema::{Carry, Definition};
+use levee_schema::{Carry, Definition, Field};
 use levee_sql::stored_paths;
 use levee_store::now_millis;
 use levee_values::{Projection, Zone};
@@ -142,7 +142,7 @@ impl CatchUp<'_> {
             self.rewrite_change_data(draft, old, carry).await?;
         }
         if draft.online.kept.is_some() && !replaced.is_empty() {
-            draft.online.note_rewrite(&to);
+            draft.online.note_rewrite(&Field::ids(&to.columns));
         }
         draft.replace_written(&replaced);
         Ok(())

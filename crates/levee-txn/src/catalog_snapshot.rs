@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use levee_catalog::{Kind, Names, Oid, SchemaName, Summary, TableEntry};
 use levee_delta::Snapshot;
-use levee_error::Result;
+use levee_error::{Class, Result};
 use levee_schema::Definition;
 use parking_lot::Mutex;
 
-use crate::{Point, Warehouse};
+use crate::Warehouse;
 
 /// Names and definitions for one statement. A table's log is read only when it is asked about.
 #[derive(Debug)]
@@ -50,12 +50,13 @@ impl CatalogSnapshot {
             return Ok(known);
         }
         let snapshot = self.snapshot(entry).await?;
-        let then = match self.schema_as_of.filter(|_| entry.kind != Kind::Temporary && snapshot.timestamp > 0) {
-            Some(time) => self.warehouse.table(entry)?.definition_at(Point::Millis(time), &snapshot).await?,
-            None => None,
+        let shape = match self.schema_as_of.filter(|_| entry.kind != Kind::Temporary && snapshot.timestamp > 0) {
+            Some(time) => self.warehouse.table(entry)?.shape_of(&snapshot, time).await,
+            None => Ok(None),
         };
-        let definition =
-            then.map_or(Ok(snapshot.definition.clone()), |then| snapshot.definition.in_shape_of(&then).map(Arc::new))?;
+        // One whose columns were replaced since is listed as it is. Only using it is refused.
+        let shape = shape.or_else(|cause| if cause.class == Class::ShapeReplaced { Ok(None) } else { Err(cause) })?;
+        let definition = shape.map_or_else(|| snapshot.definition.clone(), Arc::new);
         Ok(self.seen.lock().entry(entry.oid).or_insert(definition).clone())
     }
 

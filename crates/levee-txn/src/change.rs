@@ -28,8 +28,9 @@ pub struct TableChange {
     pub app_versions: Vec<(String, i64)>,
     /// What the new definition does to the columns.
     pub continuity: Continuity,
-    /// The definition under which old rows were written to the new files, if any were. It may have dropped columns.
-    pub rewritten_as: Option<Arc<Definition>>,
+    /// If old rows were written to the new files: the ids of the columns and fields that they still have, dropped ones
+    /// included.
+    pub kept_columns: Option<BTreeSet<i64>>,
     /// On an online table, the ids of the columns and fields in which the statement has put a value.
     pub filled: BTreeSet<i64>,
     /// What has to be done with the files that others commit before this does.

@@ -249,7 +249,7 @@ impl Draft {
         self.replaces_all_rows |= matches!(change.arrivals, Some(Arrivals::Converted(_)));
         self.continuity = self.continuity.max(change.continuity);
         self.online.filled.extend(&change.filled);
-        change.rewritten_as.iter().for_each(|stored| self.online.note_rewrite(stored));
+        change.kept_columns.iter().for_each(|ids| self.online.note_rewrite(ids));
     }
 
     /// The protocol that a definition needs comes with it.
@@ -337,7 +337,7 @@ impl Draft {
             DataChange::None => {}
             DataChange::Rows(files) => self.change_files.extend(files),
             DataChange::WholeFiles => {
-                self.unrecorded_changes.extend(removed.iter().map(|file| (file.clone(), ChangeType::Delete)));
+                removed.iter().for_each(|file| self.note_deleted(file));
                 self.unrecorded_changes.extend(added.iter().map(|file| (file.clone(), ChangeType::Insert)));
             }
         }
@@ -360,6 +360,16 @@ impl Draft {
             self.adds = adds;
         }
         Ok(())
+    }
+
+    /// On an online table, the change feed gets only what is left of a transaction's own inserts.
+    fn note_deleted(&mut self, file: &Arc<DataFile>) {
+        let is_its_insert = |(other, change): &(Arc<DataFile>, _)| *change == ChangeType::Insert && other.is_same(file);
+        let is_own = self.online.inserted.contains(&file.key());
+        match is_own.then(|| self.unrecorded_changes.iter().position(is_its_insert)).flatten() {
+            Some(position) => drop(self.unrecorded_changes.remove(position)),
+            None => self.unrecorded_changes.push_back((file.clone(), ChangeType::Delete)),
+        }
     }
 
     /// Whether a file of the pinned snapshot stays, with the same rows, and only its action is written anew.

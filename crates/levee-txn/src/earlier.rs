@@ -18,11 +18,17 @@ const REMEMBERED: usize = 8;
 const FEW_COMMITS: u64 = 64;
 
 impl Table {
-    /// The definition at a point up to `latest`. Nothing if the point is a time at which the table did not exist yet.
+    /// A version's definition in the shape that the table had at a time. Nothing if it did not exist yet.
     ///
-    /// Fails with `VersionNotFound` if the log does not hold that point, and with `ShapeReplaced` if the columns were
+    /// Fails with `VersionNotFound` if the log does not reach back so far, and with `ShapeReplaced` if the columns were
     /// replaced since.
-    pub async fn definition_at(&self, point: Point, latest: &Snapshot) -> Result<Option<Arc<Definition>>> {
+    pub async fn shape_of(&self, version: &Snapshot, millis: i64) -> Result<Option<Definition>> {
+        let then = self.definition_at(Point::Millis(millis), version).await?;
+        then.map(|then| version.definition.in_shape_of(&then)).transpose()
+    }
+
+    /// The definition at a point up to `latest`.
+    async fn definition_at(&self, point: Point, latest: &Snapshot) -> Result<Option<Arc<Definition>>> {
         let known = self.earlier.lock().iter().find(|known| known.point == point && known.id == latest.id()).cloned();
         let mut earlier = match (point, known.filter(|known| known.version <= latest.version)) {
             (Point::Millis(time), _) if latest.created_at().is_some_and(|created| created > time) => return Ok(None),
@@ -82,7 +88,7 @@ impl Table {
 impl Participant {
     /// The table as the transaction sees it, in the shape that it had at a point. Nothing if it did not exist yet.
     ///
-    /// Fails as [`Table::definition_at`] does.
+    /// Fails as [`Table::shape_of`] does.
     pub async fn shape_at(&self, point: Point) -> Result<Option<Definition>> {
         if self.draft.base().is_none() && matches!(point, Point::Millis(_)) {
             return Ok(None);

@@ -45,10 +45,8 @@ impl Online {
         }
     }
 
-    pub(crate) fn note_rewrite(&mut self, stored: &Definition) {
-        let mut ids = Field::ids(&stored.columns);
-        ids.retain(|id| self.kept.as_ref().is_none_or(|kept| kept.contains(id)));
-        self.kept = Some(ids);
+    pub(crate) fn note_rewrite(&mut self, ids: &BTreeSet<i64>) {
+        self.kept = Some(self.kept.as_ref().unwrap_or(ids) & ids);
     }
 
     /// Those of `kept` that a definition has dropped.

@@ -176,7 +176,7 @@ impl Applier<'_> {
         let Effect::Write(assignments) = effect else {
             self.written.deleted += count;
             old.into_iter().try_for_each(|old| self.keep(old))?;
-            return self.feed(old, ChangeType::Delete).await;
+            return self.feed(old, ChangeType::Delete, writer).await;
         };
         let new = make_rows(rules, assignments, changes, old, Class::CastOverflowInWrite, &mut self.written.filled)?;
         self.writers[writer].write(&new).await?;
@@ -184,12 +184,11 @@ impl Applier<'_> {
         self.keep(&new)?;
         if *when == When::NotMatched {
             self.written.inserted += count;
-            // Files of inserted rows tell their own change.
-            return self.feed(Some(&new).filter(|_| writer != APART), ChangeType::Insert).await;
+            return self.feed(Some(&new), ChangeType::Insert, writer).await;
         }
         self.written.updated += count;
-        self.feed(old, ChangeType::BeforeUpdate).await?;
-        self.feed(Some(&new), ChangeType::AfterUpdate).await
+        self.feed(old, ChangeType::BeforeUpdate, writer).await?;
+        self.feed(Some(&new), ChangeType::AfterUpdate, writer).await
     }
 
     /// Keeps rows for RETURNING, if there is one.
@@ -197,9 +196,12 @@ impl Applier<'_> {
         self.changer.returned.iter().try_for_each(|returned| returned.keep(&visible(&self.changer.row_rules, rows)?))
     }
 
-    async fn feed(&mut self, rows: Option<&RecordBatch>, change: ChangeType) -> Result<()> {
+    /// The files that are kept apart tell their own change: each row in them is inserted.
+    async fn feed(&mut self, rows: Option<&RecordBatch>, change: ChangeType, writer: usize) -> Result<()> {
         match (&mut self.feed, rows) {
-            (Some(feed), Some(rows)) => feed.write(&visible(&self.changer.row_rules, rows)?, change).await,
+            (Some(feed), Some(rows)) if writer != APART => {
+                feed.write(&visible(&self.changer.row_rules, rows)?, change).await
+            }
             _ => Ok(()),
         }
     }

@@ -10,6 +10,7 @@ use std::time::Duration;
 use levee_delta::{DataFile, Operation};
 use levee_error::Result;
 use levee_memory::Share;
+use levee_schema::Field;
 use levee_store::now_millis;
 use levee_txn::{Draft, Table, TableChange};
 use parking_lot::Mutex;
@@ -106,7 +107,7 @@ async fn compact(table: &Arc<Table>) -> Result<Turn> {
     table
         .commit_compaction(
             draft,
-            TableChange { swaps, rewritten_as: Some(stored), operation, ..TableChange::default() },
+            TableChange { swaps, kept_columns: Some(Field::ids(&stored.columns)), operation, ..TableChange::default() },
         )
         .await?;
     Ok(Turn::Unfinished)

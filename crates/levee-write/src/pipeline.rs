@@ -70,7 +70,7 @@ pub(crate) fn make_rows(
         }
         columns[position] = Some(match &columns[position] {
             None => value,
-            Some(old) => put(assignment, old, value)?,
+            Some(old) => put(assignment, &rules.definition.columns, old, value)?,
         });
     }
     let limited = |(values, column): (Option<ArrayRef>, &Field)| {

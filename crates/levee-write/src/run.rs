@@ -10,12 +10,13 @@ use levee_delta::DataFile;
 use levee_error::Result;
 use levee_plan::{Change, Input, Replaced, Undo, Validation, Work, Write};
 use levee_query::{Executor, RowStream, Source};
-use levee_schema::Definition;
+use levee_schema::{Definition, Field};
 use levee_txn::{Arrivals, Conversion, DataChange, Draft, Participant, Swap, TableChange};
 
 use crate::job::{Counts, Job};
 use crate::overwrite::SamePartitions;
 use crate::pipeline::converting_step;
+use crate::place::kept_columns;
 use crate::returned::Returned;
 use crate::undo::check_losses;
 use crate::{optimize, versions};
@@ -69,11 +70,11 @@ pub async fn run(
         }
         Work::Change(rules) => counts = Box::pin(apply(&job, *rules, &table.draft, &mut change)).await?,
         Work::Optimize(files, keys) => {
-            change.rewritten_as = Some(files.definition.clone());
+            change.kept_columns = Some(Field::ids(&files.definition.columns));
             change.swaps = Box::pin(optimize::optimize(&job, files, &keys)).await?
         }
         Work::Purge(files) => {
-            change.rewritten_as = Some(files.definition.clone());
+            change.kept_columns = Some(Field::ids(&files.definition.columns));
             change.swaps = Box::pin(job.rewriter(&files.definition).purge(files.files.to_vec())).await?
         }
         Work::Convert(files, recipe) => {
@@ -115,18 +116,18 @@ async fn validate(validations: Vec<Validation>, executor: &Executor) -> Result<(
 /// Carries out an UPDATE, a DELETE or a MERGE, and adds what it has done to `staged`.
 async fn apply(job: &Job<'_>, change: Change, draft: &Draft, staged: &mut TableChange) -> Result<Counts> {
     let (reads, stored) = (change.reads.clone(), change.row_rules.definition.clone());
-    let has_feed = stored.properties.change_data_feed();
-    let tells_rows = has_feed && !(change.deletes_whole_files && job.returned.is_none());
-    // A change to a row that the transaction has inserted goes in a change data file like any other.
-    let own: BTreeSet<_> = draft.inserted_files().filter(|_| !has_feed).cloned().collect();
-    let written = job.change(change, stored.properties.is_online().then(|| own.clone())).await?;
+    let kept = kept_columns(&change);
+    let tells_rows = stored.properties.change_data_feed() && !(change.deletes_whole_files && job.returned.is_none());
+    let is_online = stored.properties.is_online();
+    let own: BTreeSet<_> = draft.inserted_files().filter(|_| is_online).cloned().collect();
+    let written = job.change(change, is_online.then(|| own.clone())).await?;
     draft.reads.record(reads);
 
     let split = |files: Vec<Arc<DataFile>>| files.into_iter().partition::<Vec<_>, _>(|file| own.contains(&file.key()));
     let ((own_removed, removed), (own_marked, added)) = (split(written.removed), split(written.added));
     let rows =
         if tells_rows && !removed.is_empty() { DataChange::Rows(written.change_files) } else { DataChange::WholeFiles };
-    staged.rewritten_as = (!removed.is_empty()).then_some(stored);
+    staged.kept_columns = (!removed.is_empty()).then_some(kept);
     staged.filled.extend(written.filled);
     staged.swaps.extend([
         Swap { removed, added, rows },

@@ -6,7 +6,7 @@
 use arrow::array::RecordBatch;
 use levee_error::{Result, error, refuse};
 use levee_import::{Cells, Chunk, Records};
-use levee_schema::{Field, find_field, quote_name, same_name};
+use levee_schema::{Field, find_by_any_name, find_field, quote_name, same_name};
 use levee_values::{arrow_schema, batch_of};
 
 use super::options::{CopyFormat, Header};
@@ -64,9 +64,10 @@ impl Lines {
     /// Postgres ignores a header's names. Levee does too, unless they show that values would go into the wrong columns.
     fn check_header(&self, header: &Records<'_>) -> Result<()> {
         let names = header.names();
-        let in_place = |(name, column): (&&str, &Field)| same_name(name, &column.name);
-        let misplaced =
-            |(name, column): (&&str, &Field)| !in_place((name, column)) && find_field(&self.columns, name).is_some();
+        let in_place = |(name, column): (&&str, &Field)| same_name(name, &column.name) || column.has_alias(name);
+        let misplaced = |(name, column): (&&str, &Field)| {
+            !in_place((name, column)) && find_by_any_name(&self.columns, name).is_some()
+        };
         if let ([name], [column]) = (&names[..], &self.columns[..])
             && !same_name(name, &column.name)
             && let Some((_, spelled)) =

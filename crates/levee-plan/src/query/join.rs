@@ -18,8 +18,8 @@ use crate::scope::{Clause, Columns, FromItem, Namespace, Presence, ambiguous};
 use crate::typed::{Column, Typed};
 use crate::types::Text;
 
-/// The positions of two columns that USING matches, in the left side and in the right.
-type Pair = (usize, usize);
+/// The positions of two columns that USING matches, in the left side and in the right, and the name that it does so by.
+type Pair = (usize, usize, String);
 
 fn kind_of(operator: &JoinOperator) -> Result<(JoinType, &JoinConstraint)> {
     use JoinOperator::*;
@@ -72,7 +72,7 @@ impl Binder<'_> {
         let pair = |name: &&str| {
             let (a, b) = (only_position(left, name, "left")?, only_position(right, name, "right")?);
             self.note_alias(left.list[a].alias_use(name).or(right.list[b].alias_use(name)));
-            Ok((a, b))
+            Ok((a, b, (*name).to_owned()))
         };
         let pairs = names.iter().map(pair).collect::<Result<_>>()?;
         levee_schema::repeated(names).map_or(Ok(pairs), |name| Err(error!(InvalidQuery, "USING names `{name}` twice.")))
@@ -92,7 +92,7 @@ impl Binder<'_> {
         let (left_columns, right_columns) = (left.namespace.columns.clone(), right.namespace.columns.clone());
         let pairs = self.matched_pairs(constraint, &left_columns, &right_columns)?;
         let mut sides =
-            |(a, b): &Pair| [&left_columns.list[*a], &right_columns.list[*b]].map(|column| self.own_column(column));
+            |(a, b, _): &Pair| [&left_columns.list[*a], &right_columns.list[*b]].map(|column| self.own_column(column));
         let matched: Vec<_> = pairs.iter().map(&mut sides).collect();
         let condition = match constraint {
             JoinConstraint::On(condition) => {
@@ -120,16 +120,13 @@ impl Binder<'_> {
                 let mut merged =
                     matched.into_iter().map(|sides| self.merged(sides, kind)).collect::<Result<Vec<_>>>()?;
                 plan = self.computed(plan, merged.iter_mut().map(|value| ("merged", value)).collect(), true)?;
-                let column = |((a, _), value): (&Pair, Typed)| {
-                    let (model, id) = (&left_columns.list[*a], value.expr.try_as_col()?.clone());
-                    Some(if id == model.id {
-                        model.clone()
+                let column = |((a, _, name), value): (&Pair, Typed)| {
+                    let (model, id) = (left_columns.list[*a].called(name), value.expr.try_as_col()?.clone());
+                    Some(Rc::new(if id == model.id {
+                        model
                     } else {
-                        Rc::new(Column {
-                            aliases: model.aliases.clone(),
-                            ..Column::new(&model.name, id, value.data_type)
-                        })
-                    })
+                        Column { aliases: model.aliases, ..Column::new(model.name, id, value.data_type) }
+                    }))
                 };
                 let mut columns: Vec<_> = pairs.iter().zip(merged).filter_map(column).collect();
                 columns.extend(others(&left_columns, pairs.iter().map(|pair| pair.0)));

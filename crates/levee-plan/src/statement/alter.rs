@@ -139,9 +139,12 @@ impl Binder<'_> {
         }
         for path in required {
             let (violated, table) = (self.value_at(&row, &path)?.expr.is_null(), table.clone());
+            let hint = match Field::at(&old.columns, &path.0) {
+                Some(_) => format!("SELECT * FROM {table} WHERE {path} IS NULL"),
+                None => format!("Those are the rows that were written without {path}."),
+            };
             validations.push(self.validation(&rows.plan, violated, move |count| {
-                error!(NewNotNullViolated, "{table} has {count} rows in which {path} is NULL.")
-                    .with_hint(format!("SELECT * FROM {table} WHERE {path} IS NULL"))
+                error!(NewNotNullViolated, "{table} has {count} rows in which {path} is NULL.").with_hint(&hint)
             })?);
         }
         Ok(validations)

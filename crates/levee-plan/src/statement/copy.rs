@@ -37,7 +37,7 @@ impl Binder<'_> {
             Ok(Field::new(if column.has_alias(listed) { listed } else { &column.name }, column.data_type.plain()))
         };
         let columns = if listed.is_empty() {
-            all.iter().map(Field::plain).collect()
+            all.iter().map(Field::plain_with_aliases).collect()
         } else {
             listed.iter().map(column).collect::<Result<Vec<_>>>()?
         };

@@ -12,7 +12,7 @@ use levee_schema::Definition;
 use levee_sql::When;
 
 use crate::binder::Binder;
-use crate::bound::{Action, CatalogChange, Dropped, Impact, Prospect};
+use crate::bound::{Action, CatalogChange, Dropped, Fate, Impact, Prospect};
 use crate::connection::Environment;
 use crate::parameters::Parameters;
 use crate::writes::{Effect, Redefinition, Replaced, Work, Write};
@@ -27,7 +27,7 @@ impl Binder<'_> {
             Action::Write(write, _) if write.creates.is_none() => {
                 let (entry, prospect) = (self.transaction.entry(&write.target.table)?.clone(), prospect(write));
                 if let Prospect::Written { definition: Some(next), .. } = &prospect {
-                    impact.views = self.view_faults(&entry, Some(next))?;
+                    impact.views = self.view_fates(&entry, Some(next))?.into_iter().map(told).collect();
                 }
                 impact.tables.push((entry, prospect));
             }
@@ -35,7 +35,7 @@ impl Binder<'_> {
                 if !if_exists || self.transaction.exists(from) =>
             {
                 let entry = self.transaction.entry(from)?.clone();
-                impact.views = self.view_faults(&entry, None)?;
+                impact.views = self.view_fates(&entry, None)?.into_iter().map(told).collect();
                 impact.tables.push((entry, Prospect::Renamed));
             }
             Action::Catalog(CatalogChange::Drop { objects, if_exists, cascade }) => {
@@ -45,7 +45,7 @@ impl Binder<'_> {
                 for name in names.filter(|name| !if_exists || self.transaction.exists(name)) {
                     let entry = self.transaction.entry(name)?.clone();
                     let fate = if *cascade { "CASCADE drops it too" } else { "without CASCADE, the DROP is refused" };
-                    let broken = |view: TableEntry| (view.name, Some(format!("It reads {name}; {fate}.")));
+                    let broken = |view: TableEntry| (view.name, Fate::Stops(format!("It reads {name}; {fate}.")));
                     impact.views.extend(self.views_above(entry.oid).into_iter().map(broken));
                     impact.tables.push((entry, Prospect::Dropped));
                 }
@@ -60,16 +60,17 @@ impl Binder<'_> {
             return Ok(());
         }
         let entry = self.transaction.entry(&target.table)?.clone();
-        let after = self.view_faults(&entry, Some(&(target.new.clone(), continuity)))?;
-        if after.iter().all(|(_, fault)| fault.is_none()) {
-            return Ok(());
-        }
-        for ((view, fault), (_, earlier)) in after.into_iter().zip(self.view_faults(&entry, None)?) {
-            if let (Some(fault), None) = (fault, earlier) {
-                let hint = "CREATE OR REPLACE VIEW mends it. EXPLAIN IMPACT tells of this beforehand.";
-                self.notices
-                    .push(Notice::warning(format!("This breaks the view {view}. {fault}"), Some(hint.to_owned())));
-            }
+        for (view, [before, after]) in self.view_fates(&entry, Some(&(target.new.clone(), continuity)))? {
+            let message = match after {
+                _ if after == before || matches!(before, Fate::Stops(_)) => continue,
+                Fate::Stops(why) => format!("This breaks the view {view}. {why}"),
+                Fate::Continues(Some(caveat)) if continuity == Continuity::Broken => {
+                    format!("This may break the view {view}. {caveat}")
+                }
+                Fate::Continues(_) => continue,
+            };
+            let hint = "CREATE OR REPLACE VIEW mends it. EXPLAIN IMPACT tells of this beforehand.";
+            self.notices.push(Notice::warning(message, Some(hint.to_owned())));
         }
         Ok(())
     }
@@ -89,27 +90,42 @@ impl Binder<'_> {
         found
     }
 
-    /// Each view above a table, and why it could not be read if the table had its `next` definition.
-    fn view_faults(&mut self, table: &TableEntry, next: Option<&Next>) -> Result<Vec<(TableName, Option<String>)>> {
+    /// Each view above a table, with how it fares now, and how it would if the table had its `next` definition.
+    fn view_fates(&mut self, table: &TableEntry, next: Option<&Next>) -> Result<Vec<(TableName, [Fate; 2])>> {
         let views = self.views_above(table.oid);
         if views.is_empty() {
             return Ok(Vec::new());
         }
         let Self { connection, warehouse, executor, .. } = *self;
         let (transaction, notices) = (&mut self.transaction.clone(), &mut Vec::new());
-        let mut trial = Binder::new(
-            Environment { connection, warehouse, transaction, executor, notices },
-            Parameters::Types(Vec::new()),
-        );
+        let environment = Environment { connection, warehouse, transaction, executor, notices };
+        let mut trial = Binder::new(environment, Parameters::Types(Vec::new()));
         trial.schema_as_of = None;
+        let before = views.iter().map(|view| trial.fate_of(view)).collect::<Result<Vec<_>>>()?;
         if let Some((definition, continuity)) = next {
             trial.participant(&table.name)?.suppose(definition.clone(), *continuity)?;
         }
-        let fault = |entry: TableEntry| match entry.view().and_then(|view| trial.view(&entry, view).err()) {
-            Some(cause) if matches!(cause.class, Class::Cancelled | Class::Storage) => Err(cause),
-            fault => Ok((entry.name, fault.map(|cause| cause.message.clone()))),
-        };
-        views.into_iter().map(fault).collect()
+        views
+            .into_iter()
+            .zip(before)
+            .map(|(view, before)| Ok((view.name.clone(), [before, trial.fate_of(&view)?])))
+            .collect()
+    }
+
+    fn fate_of(&mut self, entry: &TableEntry) -> Result<Fate> {
+        let fault = entry.view().and_then(|view| self.view(entry, view).err());
+        match (fault, self.recast.take()) {
+            (Some(cause), _) if matches!(cause.class, Class::Cancelled | Class::Storage) => Err(cause),
+            (Some(cause), _) => Ok(Fate::Stops(cause.message.clone())),
+            (None, caveat) => Ok(Fate::Continues(caveat)),
+        }
+    }
+}
+
+fn told((view, fates): (TableName, [Fate; 2])) -> (TableName, Fate) {
+    match fates {
+        [Fate::Stops(_), Fate::Stops(why)] => (view, Fate::Stops(format!("It is broken already. {why}"))),
+        [_, after] => (view, after),
     }
 }
 

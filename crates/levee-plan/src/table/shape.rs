@@ -30,9 +30,7 @@ impl Binder<'_> {
 
     /// The shape that the connection asks for, for rows that are read under a committed version.
     pub(super) fn shape_of_version(&self, table: &Table, version: &Snapshot) -> Result<Option<Definition>> {
-        let Some(time) = self.schema_as_of else { return Ok(None) };
-        let then = self.wait(table.definition_at(Point::Millis(time), version))?;
-        then.map(|then| version.definition.in_shape_of(&then)).transpose()
+        self.schema_as_of.map_or(Ok(None), |time| self.wait(table.shape_of(version, time)))
     }
 
     /// Rows whose first columns are those of `today`, with the columns of `shape` in place of those.

@@ -59,6 +59,9 @@ impl Binder<'_> {
                 && levee_values::check_storable(now).is_ok()
                 && now.nearest_in_delta().plain() != declared.data_type.plain();
             values.push(if is_retyped {
+                let (name, then) = (&declared.name, &declared.data_type);
+                self.recast =
+                    Some(format!("It casts `{name}` from {now} back to {then}, which may round a value or fail."));
                 self.cast(column.value(), &declared.data_type.plain())?
             } else {
                 column.value()

@@ -179,7 +179,7 @@ impl Cursor {
                     matches!(level, Level::Table | Level::View)
                 }
                 Maintain { task, .. } => matches!(**task, Maintenance::Restore(_) | Maintenance::RestoreSchema { .. }),
-                _ => false,
+                other => matches!(other, CopyFrom { .. }),
             };
             return self.explained(refusal, is_also_taken).map(ExplainImpact);
         }

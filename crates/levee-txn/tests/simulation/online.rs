@@ -69,7 +69,7 @@ async fn rewritten(draft: &mut Draft, rows: DataChange) -> Result<TableChange> {
         writer.write(&batch).await?;
     }
     let swap = Swap { removed: draft.snapshot().await?.files(), added: writer.finish().await?, rows };
-    Ok(TableChange { swaps: vec![swap], rewritten_as: Some(stored), ..TableChange::default() })
+    Ok(TableChange { swaps: vec![swap], kept_columns: Some(Field::ids(&stored.columns)), ..TableChange::default() })
 }
 
 fn altered(definition: &Definition, alterations: &[Alteration]) -> Result<Arc<Definition>> {
