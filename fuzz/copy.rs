@@ -11,10 +11,11 @@ use levee_sql::Statement;
 use levee_values::Zone;
 use tokio::runtime::{Builder, Runtime};
 
-const OPTIONS: [&str; 6] = [
+const OPTIONS: [&str; 7] = [
     "FORMAT text",
     "FORMAT csv",
     "FORMAT binary",
+    "FORMAT csv, HEADER, quarantine 'bad'",
     "FORMAT csv, HEADER, DELIMITER ';', ESCAPE '\\', decimalSeparator ','",
     "FORMAT csv, skipRows 1, ENCODING 'utf-16le'",
     "FORMAT csv, dateFormat 'dd/MM/yyyy', timestampFormat 'dd/MM/yyyy HH:mm'",
@@ -32,6 +33,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let mut columns = vec![column("a", types % 16)];
     columns.extend((format >= 128).then(|| column("b", types / 16)));
     let pieces = stream::iter(data.chunks(7).map(|piece| Ok(Bytes::copy_from_slice(piece))));
-    let rows = CopyFormat::of(options, Zone::parse("Europe/Oslo").unwrap()).unwrap().read(columns, pieces.boxed());
+    let mut notices = Vec::new();
+    let rows = CopyFormat::of(options, Zone::parse("Europe/Oslo").unwrap()).unwrap().read(columns, pieces.boxed(), &mut notices);
     RUNTIME.block_on(futures::TryStreamExt::try_collect::<Vec<_>>(rows)).ok();
 });

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch};
 use futures::{StreamExt, TryStreamExt};
-use levee_delta::{CHANGE_DATA_FOLDER, DataFile, Log, Snapshot, Version};
+use levee_delta::{CHANGE_DATA_FOLDER, Commit, DataFile, Log, Snapshot, Version};
 use levee_error::{Result, error, refuse};
 use levee_memory::Share;
 use levee_schema::{ChangeKind, Definition, Field, diff};
@@ -71,6 +71,11 @@ pub struct ChangeFile {
 }
 
 impl ChangeFile {
+    /// A data file whose rows a version has inserted, at a time in milliseconds.
+    pub fn inserted(file: Arc<DataFile>, version: Version, timestamp: i64) -> Self {
+        Self { file, change: Some(ChangeType::Insert), except: None, version, timestamp }
+    }
+
     /// The changed rows: the table's columns, then `_change_type`.
     pub async fn read(
         &self,
@@ -118,44 +123,55 @@ pub async fn change_files(log: &Log, first: Version, last: &Snapshot) -> Result<
         }
         let before = definition.clone();
         definition = commit.metadata.as_ref().map_or(Ok(before.clone()), |new| new.definition().map(Arc::new))?;
-        if !definition.properties.change_data_feed() {
-            return Err(error!(MissingChangeData, "Changes were not recorded for version {version}.")
-                .with_hint("Start at or after the version that set delta.enableChangeDataFeed."));
-        }
+        check_feed_is_on(&definition, version)?;
         check_readable(&before, &definition, version).map_err(|refusal| {
             let resume = if removes_rows { version.next() } else { version };
             refusal.with_hint(format!(
                 "Read the changes before version {version}, and those from version {resume}, apart."
             ))
         })?;
-        let timestamp = log.landed_at(version, &commit).await?;
-        let entry = |file: &Arc<DataFile>, change, except| ChangeFile {
-            file: file.clone(),
-            change,
-            except,
-            version,
-            timestamp,
-        };
-        if !commit.change_files.is_empty() {
-            files.extend(commit.change_files.iter().map(|file| entry(file, None, None)));
-            continue;
-        }
-        let mut removed: Vec<_> =
-            commit.removes.iter().filter(|remove| remove.data_change).map(DataFile::removed_by).collect();
-        // A `remove` need not repeat the partition values of its `add`.
-        if removed.iter().any(|file| file.add.partition_values.len() < before.partition_columns.len()) {
-            let earlier = log.load_version(Version(version.0.saturating_sub(1)), last.version).await?;
-            removed = removed.iter().filter_map(|file| earlier.file_like(file).cloned()).collect();
-        }
-        let keyed = |files: &[Arc<DataFile>]| -> std::collections::HashMap<_, _> {
-            files.iter().map(|file| (file.key(), file.clone())).collect()
-        };
-        let added: Vec<_> = commit.adds.iter().filter(|file| file.add.data_change).cloned().collect();
-        for (these, others, change) in [(&removed, &added, ChangeType::Delete), (&added, &removed, ChangeType::Insert)]
-        {
-            let others = keyed(others);
-            files.extend(these.iter().map(|file| entry(file, Some(change), others.get(&file.key()).cloned())));
-        }
+        files.extend(commit_changes(log, (version, &commit), &before, last.version).await?);
+    }
+    Ok(files)
+}
+
+/// Fails with `MissingChangeData` unless a table that has this definition at a version records its changes.
+pub fn check_feed_is_on(definition: &Definition, version: Version) -> Result<()> {
+    if definition.properties.change_data_feed() {
+        return Ok(());
+    }
+    Err(error!(MissingChangeData, "Changes were not recorded for version {version}.")
+        .with_hint("Start at or after the version that set delta.enableChangeDataFeed."))
+}
+
+/// The files that tell the changes of one commit, to a table that was as `before`. The log goes at least to `latest`.
+pub async fn commit_changes(
+    log: &Log,
+    (version, commit): (Version, &Commit),
+    before: &Definition,
+    latest: Version,
+) -> Result<Vec<ChangeFile>> {
+    let mut files = Vec::new();
+    let timestamp = log.landed_at(version, commit).await?;
+    let entry =
+        |file: &Arc<DataFile>, change, except| ChangeFile { file: file.clone(), change, except, version, timestamp };
+    if !commit.change_files.is_empty() {
+        return Ok(commit.change_files.iter().map(|file| entry(file, None, None)).collect());
+    }
+    let mut removed: Vec<_> =
+        commit.removes.iter().filter(|remove| remove.data_change).map(DataFile::removed_by).collect();
+    // A `remove` need not repeat the partition values of its `add`.
+    if removed.iter().any(|file| file.add.partition_values.len() < before.partition_columns.len()) {
+        let earlier = log.load_version(Version(version.0.saturating_sub(1)), latest).await?;
+        removed = removed.iter().filter_map(|file| earlier.file_like(file).cloned()).collect();
+    }
+    let keyed = |files: &[Arc<DataFile>]| -> std::collections::HashMap<_, _> {
+        files.iter().map(|file| (file.key(), file.clone())).collect()
+    };
+    let added: Vec<_> = commit.adds.iter().filter(|file| file.add.data_change).cloned().collect();
+    for (these, others, change) in [(&removed, &added, ChangeType::Delete), (&added, &removed, ChangeType::Insert)] {
+        let others = keyed(others);
+        files.extend(these.iter().map(|file| entry(file, Some(change), others.get(&file.key()).cloned())));
     }
     Ok(files)
 }

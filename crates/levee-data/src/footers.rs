@@ -31,7 +31,7 @@ pub(crate) async fn footer(stored: &mut StoredFile, file: &DataFile) -> Result<A
     stored.footer().await.map_err(|cause| read_error(file, cause))
 }
 
-/// This does not show that the file is still there. A loose file has no time, and may be overwritten.
+/// This does not show that the file is still there. One whose log gives it no time could be mistaken for another.
 pub(crate) async fn cached_footer(
     table: &Folder,
     stored: &mut StoredFile,

@@ -7,15 +7,13 @@
 //! Deleted rows are then filtered out. Every other row keeps its position in the file, by which a DELETE or an UPDATE
 //! can mark it later.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, BooleanArray, RecordBatch, UInt32Array, UInt64Array, new_null_array};
-use arrow::array::{AsArray, BooleanBufferBuilder};
-use arrow::compute::FilterBuilder;
+use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
 use arrow::compute::take;
-use arrow::datatypes::{DataType, FieldRef, SchemaRef};
+use arrow::datatypes::{FieldRef, SchemaRef};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use levee_delta::{DataFile, FileFilter, StoredFile};
@@ -23,20 +21,14 @@ use levee_error::{Result, refuse};
 use levee_memory::Share;
 use levee_schema::{Definition, Field, Mapping, Shape};
 use levee_store::Folder;
-use levee_values::{Arrow, Leaf, Zone, arrow_schema, batch_of, column_type, read_as, reshape};
+use levee_values::{Arrow, Leaf, Zone, arrow_schema, batch_of, read_as, reshape};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
-use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
-use parquet::file::metadata::RowGroupMetaData;
-use roaring::RoaringTreemap;
 
 use crate::calendar::julian_reader;
-use crate::footers::{cached_footer, footer, read_error};
+use crate::footers::{cached_footer, footer};
+use crate::groups::{BATCH_ROWS, Groups, Rows};
 use crate::layout::{find_stored, has_extra_fields};
 use crate::{CHANGE_TYPE, change_type_field, deleted_rows, partition_values};
-
-const BATCH_ROWS: usize = 8192;
-/// Wide rows come fewer at a time.
-const BATCH_BYTES: usize = 2 << 20;
 
 /// Reads some columns of a table's files.
 #[derive(Clone, Debug)]
@@ -49,14 +41,6 @@ pub struct FileReader {
     batch_rows: usize,
     filter: Option<Arc<dyn FileFilter>>,
     memory: Option<Share>,
-}
-
-/// Live rows of one file, and where in it each lies.
-pub struct Rows {
-    /// The rows, with the reader's columns.
-    pub batch: RecordBatch,
-    /// Each row's position from 0, counting deleted rows and skipped row groups too.
-    pub positions: UInt64Array,
 }
 
 /// Where one file has the values of one column.
@@ -112,40 +96,15 @@ impl FileReader {
     pub async fn read_part(&self, file: &Arc<DataFile>, bytes: Range<u64>) -> Result<BoxStream<'static, Result<Rows>>> {
         let ((source, footer), deleted) = futures::try_join!(self.open(file), deleted_rows(&self.table, file))?;
         let (origins, roots) = self.origins(file, &footer)?;
-        let skipped = self.skipped_groups(file, &footer);
-        let mut groups = Vec::new();
-        let mut spans = Vec::new();
-        let mut first = 0;
-        for (index, group) in footer.metadata().row_groups().iter().enumerate() {
-            let span = first..first + group.num_rows().unsigned_abs();
-            first = span.end;
-            if !skipped.contains(&index)
-                && bytes.contains(&group.columns().first().map_or(0, |column| column.byte_range().0))
-            {
-                groups.push(index);
-                spans.push(span);
-            }
-        }
-        let mask = ProjectionMask::roots(footer.parquet_schema(), roots);
-        let sizes: Vec<_> =
-            groups.iter().map(|group| GroupSize::of(footer.metadata().row_group(*group), &mask)).collect();
+        let groups = Groups::within(&footer, bytes, &self.skipped_groups(file, &footer), roots);
         if let Some(memory) = &self.memory {
-            memory.expect(sizes.iter().map(|size| size.decoded).sum());
-            memory.admit(sizes.iter().map(|size| size.stored).max().unwrap_or(0)).await?;
+            memory.expect(groups.decoded_bytes());
+            memory.admit(groups.largest_stored_bytes()).await?;
         }
-        let widest_row = sizes.iter().map(|size| size.decoded / size.rows.max(1)).max().unwrap_or(0);
-        let batch_rows = (BATCH_BYTES / widest_row.max(1)).clamp(1, self.batch_rows);
-        let leaf = julian_reader(footer.metadata().file_metadata()).unwrap_or(read_as);
-        let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(source, footer);
-        let batches = builder.with_projection(mask).with_row_groups(groups).with_batch_size(batch_rows).build();
-        let schema = self.schema.clone();
-        let file = file.clone();
-        let mut spans = VecDeque::from(spans);
-        let batches = batches.map_err(|cause| read_error(&file, cause))?;
-        let rows = batches.map(move |stored| {
-            let batch = assemble(&stored.map_err(|cause| read_error(&file, cause))?, &origins, &schema, leaf)?;
-            let rows = Rows { positions: next_positions(&mut spans, batch.num_rows()).into(), batch };
-            rows.without(&deleted)
+        let (schema, leaf) = (self.schema.clone(), julian_reader(footer.metadata().file_metadata()).unwrap_or(read_as));
+        let rows = groups.read((source, footer), file.clone(), self.batch_rows)?.map(move |stored| {
+            let Rows { batch, positions } = stored?;
+            Rows { batch: assemble(&batch, &origins, &schema, leaf)?, positions }.without(&deleted)
         });
         Ok(rows.boxed())
     }
@@ -156,20 +115,6 @@ impl FileReader {
             Some(rows) => Ok(rows),
             None => Ok(self.open(file).await?.1.metadata().file_metadata().num_rows().unsigned_abs()),
         }
-    }
-
-    /// The columns that a file holds. Fails if one has a type that Levee lacks.
-    pub async fn stored_columns(&self, file: &DataFile) -> Result<Vec<Field>> {
-        let (_, footer) = self.open(file).await?;
-        let column = |field: &FieldRef| {
-            let data_type = match field.data_type() {
-                DataType::Time32(_) | DataType::Time64(_) => levee_schema::DataType::String,
-                DataType::UInt64 => levee_schema::DataType::Decimal(20, 0),
-                other => column_type(other).map_err(|cause| cause.in_column(field.name()))?,
-            };
-            Ok(Field::new(field.name(), data_type.plain()))
-        };
-        footer.schema().fields().iter().map(column).collect()
     }
 
     /// Whether a file holds a column or field that the table has dropped.
@@ -232,29 +177,6 @@ impl FileReader {
     }
 }
 
-/// The bytes of some columns of a row group.
-struct GroupSize {
-    rows: usize,
-    stored: usize,
-    /// As far as the footer tells.
-    decoded: usize,
-}
-
-impl GroupSize {
-    fn of(group: &RowGroupMetaData, columns: &ProjectionMask) -> Self {
-        let mut size = Self { rows: group.num_rows().unsigned_abs() as usize, stored: 0, decoded: 0 };
-        for (_, chunk) in group.columns().iter().enumerate().filter(|(leaf, _)| columns.leaf_included(*leaf)) {
-            let values = chunk
-                .num_values()
-                .saturating_mul(4)
-                .saturating_add(chunk.unencoded_byte_array_data_bytes().unwrap_or(0));
-            size.stored = size.stored.saturating_add(chunk.compressed_size().unsigned_abs() as usize);
-            size.decoded = size.decoded.saturating_add(values.max(chunk.uncompressed_size()).unsigned_abs() as usize);
-        }
-        size
-    }
-}
-
 fn assemble(stored: &RecordBatch, origins: &[Origin], schema: &SchemaRef, leaf: Leaf) -> Result<RecordBatch> {
     let rows = stored.num_rows();
     let column = |(origin, field): (&Origin, &FieldRef)| match origin {
@@ -265,38 +187,4 @@ fn assemble(stored: &RecordBatch, origins: &[Origin], schema: &SchemaRef, leaf: 
         Origin::Missing => Ok(new_null_array(field.data_type(), rows)),
     };
     batch_of(schema.clone(), origins.iter().zip(schema.fields()).map(column).collect::<Result<_>>()?, rows)
-}
-
-/// Takes the first `count` positions off some spans.
-fn next_positions(spans: &mut VecDeque<Range<u64>>, count: usize) -> Vec<u64> {
-    let mut positions = Vec::with_capacity(count);
-    while positions.len() < count
-        && let Some(span) = spans.pop_front()
-    {
-        let end = span.end.min(span.start + (count - positions.len()) as u64);
-        positions.extend(span.start..end);
-        if end < span.end {
-            spans.push_front(end..span.end);
-        }
-    }
-    positions
-}
-
-impl Rows {
-    fn without(self, deleted: &RoaringTreemap) -> Result<Self> {
-        let positions = self.positions.values();
-        let (Some(first), Some(last), false) = (positions.first(), positions.last(), deleted.is_empty()) else {
-            return Ok(self);
-        };
-        let mut live = BooleanBufferBuilder::new(positions.len());
-        let mut gone = deleted.iter();
-        live.append_n(positions.len(), true);
-        gone.advance_to(*first);
-        for position in gone.take_while(|position| position <= last) {
-            positions.binary_search(&position).into_iter().for_each(|row| live.set_bit(row, false));
-        }
-        let live = FilterBuilder::new(&BooleanArray::new(live.finish(), None)).optimize().build();
-        let positions = live.filter(&self.positions).or_internal()?.as_primitive().clone();
-        Ok(Self { batch: live.filter_record_batch(&self.batch).or_internal()?, positions })
-    }
 }

@@ -104,6 +104,11 @@ impl Snapshot {
         self.txns.get(application).map(|txn| txn.version)
     }
 
+    /// The ids of the applications that have recorded one.
+    pub fn applications(&self) -> impl Iterator<Item = &str> {
+        self.txns.keys().map(String::as_str)
+    }
+
     /// Adds a file to a transaction's own copy of a snapshot, in place of any with the same path.
     pub fn add_file(&mut self, file: Arc<DataFile>) {
         self.files_memory += file.memory_size();

@@ -29,6 +29,8 @@ pub enum SkipMode {
     Deletes,
     /// Every such commit is skipped, together with the rows that it adds.
     Changes,
+    /// None is skipped and none ends the stream, which is of the change feed.
+    Feed,
 }
 
 /// Decides for each commit which rows a stream sends, or that the stream ends there.
@@ -44,7 +46,7 @@ pub struct StreamRules {
     pub used: Vec<ColumnPath>,
     skipping: SkipMode,
     /// The last version up to `start` that older rows cannot be read across.
-    last_break: Option<(ResumePoint, String)>,
+    last_break: Option<(ResumePoint, Version, String)>,
 }
 
 /// Where a stream that has ended can go on.
@@ -68,7 +70,9 @@ impl StreamRules {
     /// Prepares to catch up from the earlier version `first`, by finding the last schema change since then that older
     /// rows cannot be read across. Fails if the log no longer holds those versions.
     pub async fn find_breaking_changes(&mut self, log: &Log, first: Version) -> Result<()> {
-        let mut later = log.read_commits(first.0 + 1..=self.start.0).boxed();
+        // The change feed also reads the files that a commit removes, which were written before it.
+        let from = if self.is_feed() { first.0.max(1) } else { first.0 + 1 };
+        let mut later = log.read_commits(from..=self.start.0).boxed();
         let mut before = None;
         while let Some((version, commit)) = later.try_next().await? {
             let Some(metadata) = &commit.metadata else { continue };
@@ -79,14 +83,25 @@ impl StreamRules {
             let new = Arc::new(metadata.definition()?);
             let is_online = self.definition.properties.is_online() && commit.continuity() != Continuity::Broken;
             if let Some(what) = breaking_change(&old, &new).filter(|_| !(is_online && new.reads_files_of(&old))) {
-                self.last_break = Some((ResumePoint { version, removes_rows: commit.removes_rows() }, what));
+                let reads_old_files = self.is_feed() && commit.removes_rows();
+                let resume = if reads_old_files { version.next() } else { version };
+                self.last_break = Some((self.resuming_at(resume, &commit), version, what));
             }
             before = Some(new);
         }
         Ok(())
     }
 
-    /// The files whose rows the stream sends for a commit, or why it ends there. `present` is the table's definition as
+    /// Whether the stream is of the change feed.
+    pub fn is_feed(&self) -> bool {
+        self.skipping == SkipMode::Feed
+    }
+
+    fn resuming_at(&self, version: Version, commit: &Commit) -> ResumePoint {
+        ResumePoint { version, removes_rows: commit.removes_rows() && !self.is_feed() }
+    }
+
+    /// The files that hold a commit's new rows, or why the stream ends there. `present` is the table's definition as
     /// the stream has last met it, and is kept up to date.
     pub fn files_to_send(
         &self,
@@ -95,8 +110,8 @@ impl StreamRules {
         present: &mut Arc<Definition>,
     ) -> Result<Vec<Arc<DataFile>>, (Error, ResumePoint)> {
         let files = commit.new_rows();
-        let removes_rows = commit.removes_rows();
-        let here = ResumePoint { version, removes_rows };
+        let here @ ResumePoint { removes_rows, .. } = self.resuming_at(version, commit);
+        let has_rows = if self.is_feed() { commit.changes_rows() } else { !files.is_empty() };
         if version > self.start {
             self.check_schema(version, commit, present).map_err(|end| (end, here))?;
         }
@@ -110,10 +125,9 @@ impl StreamRules {
                 error!(StreamRowsDeleted, "Version {version} deletes rows, and a stream tells only of new ones."),
                 here,
             )),
-            (_, Some((at, what))) if version < at.version && !files.is_empty() => {
-                let message =
-                    format!("The rows of version {version} cannot be read across version {}: {what}.", at.version);
-                Err((Error::new(Class::StreamIncompatible, message), *at))
+            (_, Some((resume, at, what))) if version < resume.version && has_rows => {
+                let message = format!("The rows of version {version} cannot be read across version {at}: {what}.");
+                Err((Error::new(Class::StreamIncompatible, message), *resume))
             }
             _ => Ok(files),
         }

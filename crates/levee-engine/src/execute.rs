@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use futures::{StreamExt, TryStreamExt};
+use arrow::array::RecordBatch;
+use futures::{StreamExt, TryStreamExt, stream};
+use levee_catalog::Role;
 use levee_error::{Notice, Result, refuse};
 use levee_pgcatalog::Backend;
 use levee_plan::{Action, Bound, NewTable, Report, Returning, Tag, Write, cell};
@@ -10,7 +12,8 @@ use levee_query::{Executor, RowStream, Source};
 use levee_schema::Field;
 use levee_txn::{Participant, Transaction, TransactionScope};
 use levee_values::{arrow_schema, batch_of};
-use levee_write::Product;
+use levee_write::{Ends, Product};
+use tokio::sync::mpsc;
 
 use crate::engine::Engine;
 use crate::impact::impact_rows;
@@ -19,6 +22,9 @@ use crate::naming::change_catalog;
 use crate::outcome::{Outcome, Rows};
 use crate::rules::Rules;
 use crate::settings::Settings;
+use crate::spool::spooled;
+
+const VALIDATED_ROWS_SHOWN: usize = 50;
 
 /// Stages what a statement changes in its transaction, and gives its result. A query runs as far as its first rows.
 pub(crate) async fn execute(
@@ -54,7 +60,7 @@ pub(crate) async fn execute(
             if !transaction.skips_probe {
                 *backend.writes.lock() = transaction.show_writing(&change.target.table);
             }
-            let outcome = write(*change, (report, columns, tag), transaction, executor, client).await;
+            let outcome = write(*change, (report, columns, tag), transaction, executor, (client, notices)).await;
             if transaction.scope() == TransactionScope::Block {
                 transaction.show_writes();
             }
@@ -68,6 +74,15 @@ pub(crate) async fn execute(
         }
         Action::AddFile(insert) => {
             return Ok(Outcome::Done(words(&tag, Box::pin(levee_write::add_file(*insert, executor)).await?)));
+        }
+        Action::Validate(load, sample) => {
+            let (rows, mut told) = Box::pin(levee_write::rehearse(*load, VALIDATED_ROWS_SHOWN, executor)).await?;
+            notices.append(&mut told);
+            returned(sample, rows, columns, executor).await?
+        }
+        Action::Export(export) => {
+            settings.user.require(Role::Write, "writing a file")?;
+            return Ok(Outcome::Done(words(&tag, Box::pin(levee_write::export(*export, executor)).await?)));
         }
         Action::Vacuum { table, retain_hours, dry_run } => {
             let paths = Box::pin(levee_write::vacuum(
@@ -112,29 +127,66 @@ async fn write(
     (report, columns, tag): (Report, Vec<Field>, Tag),
     transaction: &mut Transaction,
     executor: &Executor,
-    client: Option<RowStream<'_>>,
+    (client, notices): (Option<RowStream<'_>>, &mut Vec<Notice>),
 ) -> Result<Outcome> {
+    let ends = Ends { client, rejected: None, keeps_rows: matches!(report, Report::Returning(_)) };
+    let Product { counts, rows, notices: mut told, .. } = match write.quarantine.take() {
+        Some(second) => Box::pin(with_quarantine([write, *second], ends, transaction, executor)).await?,
+        None => stage(write, ends, transaction, executor).await?,
+    };
+    notices.append(&mut told);
+    let cells = match report {
+        Report::Nothing => return Ok(Outcome::Done(words(&tag, counts.rows()))),
+        Report::LoadedRows { skipped } => [counts.rows(), counts.rows(), skipped, counts.quarantined].map(cell).into(),
+        Report::Files => vec![cell(counts.removed_files), cell(counts.added_files)],
+        Report::Returning(returning) => {
+            return Ok(Outcome::Rows(Rows { tag, ..returned(returning, rows, columns, executor).await? }));
+        }
+    };
+    Ok(Rows::of_cells(columns, &[cells], &executor.zone)?.tagged(&words(&tag, counts.rows())))
+}
+
+/// Runs a write, and stages its change. The product no longer has that.
+async fn stage(
+    mut write: Write,
+    ends: Ends<'_>,
+    transaction: &mut Transaction,
+    executor: &Executor,
+) -> Result<Product> {
     let table = match write.creates.take() {
         Some(new) => Box::pin(create(new, transaction)).await?,
         None => transaction.table(&write.target.table).await?,
     };
-    let Product { change, counts, rows } =
-        levee_write::run(write, table, executor, client, matches!(report, Report::Returning(_))).await?;
-    table.draft.stage(change).await?;
-    let cells = match report {
-        Report::Nothing => return Ok(Outcome::Done(words(&tag, counts.rows()))),
-        Report::LoadedRows => vec![cell(counts.rows()), cell(counts.rows()), cell(0)],
-        Report::Files => vec![cell(counts.removed_files), cell(counts.added_files)],
-        Report::Returning(Returning { plan, rows: sender }) => {
-            sender.send(rows).ok();
-            // It is finished before the commit, so that a fault in it refuses the write.
-            return Ok(Outcome::Rows(Rows {
-                tag,
-                ..query(Source::Query(plan), columns, executor).await?.collected(&executor.memory).await?
-            }));
-        }
-    };
-    Ok(Rows::of_cells(columns, &[cells], &executor.zone)?.tagged(&words(&tag, counts.rows())))
+    let mut product = levee_write::run(write, table, executor, ends).await?;
+    table.draft.stage(std::mem::take(&mut product.change)).await.map(|()| product)
+}
+
+/// A load's bad rows are spooled while it runs, and then written to their table as if a client had sent them.
+async fn with_quarantine(
+    [load, second]: [Write; 2],
+    ends: Ends<'_>,
+    transaction: &mut Transaction,
+    executor: &Executor,
+) -> Result<Product> {
+    let (sender, mut receiver) = mpsc::channel(1);
+    let rejected = stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).boxed();
+    let loading = stage(load, Ends { rejected: Some(sender), ..ends }, transaction, executor);
+    let (product, rejected) = futures::try_join!(loading, spooled(rejected, &executor.memory))?;
+    if product.counts.quarantined > 0 || second.creates.is_some() {
+        stage(second, Ends { client: Some(rejected), ..Ends::default() }, transaction, executor).await?;
+    }
+    Ok(product)
+}
+
+/// The result of a query over the rows of a write. It is finished before the commit, so that a fault in it refuses that.
+async fn returned(
+    returning: Returning,
+    rows: Vec<RecordBatch>,
+    columns: Vec<Field>,
+    executor: &Executor,
+) -> Result<Rows> {
+    returning.rows.send(rows).ok();
+    query(Source::Query(returning.plan), columns, executor).await?.collected(&executor.memory).await
 }
 
 async fn create(

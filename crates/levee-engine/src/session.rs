@@ -127,6 +127,11 @@ impl Session {
         news.map(|name| (*name, self.settings.value(name).to_owned())).collect()
     }
 
+    /// Adds notices that belong before those of the last statement.
+    pub fn notify_first(&mut self, notices: Vec<Notice>) {
+        self.notices.splice(..0, notices);
+    }
+
     /// The notices that the client is to be sent.
     pub fn take_notices(&mut self) -> Vec<Notice> {
         self.notices.drain(..).filter(|notice| self.settings.shows(notice.severity)).collect()

@@ -121,7 +121,8 @@ impl Session {
         let parameters: Vec<_> = declared.into_iter().map(|inferred| inferred.unwrap_or(DataType::String)).collect();
         let columns = match &parsed.statement {
             Statement::Control(control) => self.control_columns(control)?,
-            Statement::Query(_) | Statement::Returning { .. } => {
+            Statement::CopyInto(copy) if copy.validation.is_none() => fixed_columns(&parsed.statement),
+            Statement::Query(_) | Statement::Returning { .. } | Statement::CopyInto(_) => {
                 self.bind_dry(parsed, parameters.iter().cloned().map(Some).collect()).await?.columns
             }
             other => fixed_columns(other),
@@ -201,6 +202,7 @@ impl Session {
             Class::ConcurrentAppend | Class::ConcurrentDeleteRead | Class::ConcurrentDeleteDelete => true,
             // Run again, these see the name that the winner made or dropped.
             Class::ProtocolChanged if matches!(statement, Statement::CreateTable(_) | Statement::CreateView(_)) => true,
+            Class::ProtocolChanged if statement.has_quarantine() => true,
             Class::ProtocolChanged | Class::MetadataChanged => {
                 matches!(statement, Statement::Naming(_) | Statement::CreateView(_))
                     || self.settings.retries_on_schema_change()
@@ -243,6 +245,7 @@ fn writes(statement: &Statement) -> bool {
             | ExplainSchema(_)
             | ExplainImpact(_)
             | CopyTo { .. }
+            | Export { .. }
             | Inspect(_)
             | Control(_)
     )

@@ -195,6 +195,7 @@ classes! {
     CopyIntoNoFiles "42KD9" "COPY_INTO_SOURCE_SCHEMA_INFERENCE_FAILED",
     NoFiles "42KD9" "UNABLE_TO_INFER_SCHEMA",
     FilesAndPattern "42613" "DELTA_FILE_LIST_AND_PATTERN_STRING_CONFLICT",
+    TooManyErrors "22000" "LEVEE_TOO_MANY_ERRORS",
     DeltaOnly "0AKDD" "DELTA_TABLE_ONLY_OPERATION",
     StreamOtherTable "55019" "DIFFERENT_DELTA_TABLE_READ_BY_STREAMING_SOURCE",
     StreamIncompatible "42KD4" "DELTA_STREAMING_INCOMPATIBLE_SCHEMA_CHANGE",
@@ -204,6 +205,7 @@ classes! {
 
     // Storage
     FileNotFound "42K03" "DELTA_FILE_NOT_FOUND",
+    FileExists "58P02" "PATH_ALREADY_EXISTS",
     NoLog "42K03" "DELTA_CREATE_EXTERNAL_TABLE_WITHOUT_TXN_LOG",
     CreateSchemaMismatch "42KD7" "DELTA_CREATE_TABLE_SCHEME_MISMATCH",
     LocationNotEmpty "42601" "DELTA_CREATE_TABLE_WITH_NON_EMPTY_LOCATION",
@@ -229,4 +231,12 @@ classes! {
     WorkerLost "58000" "LEVEE_WORKER_LOST",
     OutOfMemory "53200" "UNABLE_TO_ACQUIRE_MEMORY",
     Internal "XX000" "INTERNAL_ERROR",
+}
+
+impl Class {
+    /// Whether it is about the values of one row, and not about the statement or the server. Those are SQL's data
+    /// exceptions and violated constraints.
+    pub fn concerns_row(self) -> bool {
+        matches!(&self.sqlstate()[..2], "22" | "23")
+    }
 }

@@ -1,49 +1,36 @@
 //! Rows of text on their way to typed columns, each with the line that it came from.
-//!
-//! A whole column is parsed at once, which is fast but does not tell which row was bad. Only after a failure is the row
-//! found, by bisection, so that the error can name its line.
 
-use std::ops::Range;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use arrow::array::{ArrayRef, StringBuilder};
 use levee_error::{Error, Result};
-use levee_schema::Field;
+use levee_schema::{ColumnPath, Field};
+use serde_json::Value;
 
-use crate::ValueFormat;
+use crate::converted::Misfit;
+use crate::decoded::Originals;
+use crate::typed::Converter;
+use crate::{BadRow, Decoded, Findings, ValueFormat};
 
 /// Collects records as columns of text.
 pub struct Cells {
     texts: Vec<StringBuilder>,
-    /// The line that each row starts on.
-    pub lines: Vec<u64>,
-}
-
-/// The first row of many that `attempt` fails for. It must judge each row by itself.
-pub fn first_failure<T>(rows: usize, attempt: impl Fn(Range<usize>) -> Result<T>) -> Option<(usize, Error)> {
-    let mut suspects = 0..rows;
-    while suspects.len() > 1 {
-        let middle = suspects.start.midpoint(suspects.end);
-        suspects = if attempt(suspects.start..middle).is_err() { suspects.start..middle } else { middle..suspects.end };
-    }
-    Some(suspects.start).filter(|row| *row < rows).zip(attempt(suspects).err())
-}
-
-/// Parses a column's rows, and says where the first that fails stands.
-pub(crate) fn parse_with_location(
-    column: &Field,
-    lines: &[u64],
-    parse: impl Fn(Range<usize>) -> Result<ArrayRef>,
-) -> Result<ArrayRef> {
-    parse(0..lines.len()).map_err(|bad| match first_failure(lines.len(), &parse) {
-        Some((row, bad)) => bad.adding(format_args!("It is on line {}, in column `{}`.", lines[row], column.name)),
-        None => bad,
-    })
+    lines: Vec<u64>,
+    others: Vec<Misfit>,
+    malformed: BTreeMap<usize, BadRow>,
 }
 
 impl Cells {
     /// An empty collection with this many columns.
     pub fn new(columns: usize) -> Self {
-        Self { texts: (0..columns).map(|_| StringBuilder::with_capacity(0, 0)).collect(), lines: Vec::new() }
+        let texts = (0..columns).map(|_| StringBuilder::with_capacity(0, 0)).collect();
+        Self { texts, lines: Vec::new(), others: Vec::new(), malformed: BTreeMap::new() }
+    }
+
+    /// Whether it has no row.
+    pub fn is_empty(&self) -> bool {
+        self.lines.is_empty()
     }
 
     /// Takes a value for each column.
@@ -52,20 +39,28 @@ impl Cells {
         self.lines.push(line);
     }
 
-    /// Takes the texts out as arrays of the columns' types. Fails at the first bad value of the first column that has
-    /// one, and names its line.
-    pub fn parse(&mut self, columns: &[Field], spelling: &ValueFormat) -> Result<Vec<ArrayRef>> {
-        let parse = |(texts, column): (&mut StringBuilder, &Field)| {
-            let texts = texts.finish();
-            parse_with_location(column, &self.lines, |rows| {
-                spelling.parse(&texts.slice(rows.start, rows.len()), &column.data_type)
-            })
-        };
-        self.texts.iter_mut().zip(columns).map(parse).collect()
+    /// Takes a row that could not be parsed.
+    pub fn push_malformed(&mut self, line: u64, text: &str, cause: Error) {
+        self.malformed.insert(self.lines.len(), BadRow { cause, data: Some(text.to_owned()) });
+        self.push(line, std::iter::repeat(None));
     }
 
-    pub(crate) fn parse_or_null(&mut self, columns: &[Field], spelling: &ValueFormat) -> Result<Vec<ArrayRef>> {
-        let pairs = self.texts.iter_mut().zip(columns);
-        pairs.map(|(texts, column)| spelling.parse_or_null(&texts.finish(), &column.data_type)).collect()
+    /// Takes a value of the last row that has no column.
+    pub(crate) fn push_other(&mut self, name: &str, text: &str) {
+        let json = Value::from(text).to_string();
+        self.others.push(Misfit::unknown(self.lines.len() - 1, &ColumnPath::default(), name, json));
+    }
+
+    /// Reads the texts as values of the columns' types.
+    pub fn parse(mut self, columns: &[Field], spelling: &ValueFormat, findings: &Findings) -> Result<Decoded> {
+        let converter = Converter { spelling, findings, is_text: true, ignores_other_fields: false };
+        let (mut originals, mut converted) = (Vec::new(), Vec::new());
+        for (texts, column) in self.texts.iter_mut().map(StringBuilder::finish).zip(columns) {
+            let json = |row| Ok(Value::from(texts.value(row)).to_string());
+            converted.push(converter.parse(&texts, &column.data_type, &ColumnPath::of(&column.name), json)?);
+            originals.push(Arc::new(texts) as ArrayRef);
+        }
+        let Self { lines, others, malformed, .. } = self;
+        Ok(Decoded { lines, columns: converted, others, malformed, originals: Originals::Texts(originals) })
     }
 }

@@ -3,7 +3,7 @@
 //! Only decoding and cutting are done in order. Each chunk knows the line that it starts on, so an error names the same
 //! line however the file was cut.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use bytes::Bytes;
 use encoding_rs::{Decoder, DecoderResult, Encoding, UTF_8};
@@ -12,11 +12,14 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use levee_error::{Error, Result, error, refuse};
 use levee_schema::{OptionList, fold};
 
-use crate::Dialect;
 use crate::dialect::{break_length, count_lines};
+use crate::{Dialect, Quoting};
 
-const CHUNK_BYTES: usize = 512 << 10;
-const MAX_RECORD: usize = 64 << 20;
+pub(crate) const CHUNK_BYTES: usize = 512 << 10;
+pub(crate) const MAX_RECORD: usize = 64 << 20;
+
+/// Asking reads several files, which a load of many small ones would feel.
+static CORES: LazyLock<usize> = LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
 
 /// Whole records. Each chunk but the last holds some text, and has some after it.
 pub struct Chunk {
@@ -33,22 +36,27 @@ pub struct Chunk {
 /// How a file's bytes make records.
 #[derive(Clone, Debug)]
 pub struct Layout {
-    /// How records and fields are separated.
+    /// How records and fields are separated, as far as the options say.
     pub dialect: Dialect,
     /// The encoding, unless a byte-order mark says otherwise.
-    pub encoding: &'static Encoding,
-    /// The lines before the header or the first row.
-    pub skip_rows: u64,
+    encoding: &'static Encoding,
+    /// The lines before the header or the first row, if the user has said.
+    pub(crate) skip_rows: Option<u64>,
+    /// Whether the user has left it to the file to show its delimiter.
+    pub(crate) guesses_delimiter: bool,
+    /// The same for how it escapes a quote.
+    pub(crate) guesses_escape: bool,
 }
 
-struct Chunker {
-    layout: Layout,
+/// A file that is being decoded.
+pub struct Text<'a> {
+    /// The bytes that are yet to come. Nothing once they have ended.
+    bytes: Option<BoxStream<'a, Result<Bytes>>>,
     decoder: Decoder,
+    skip_rows: u64,
     pending: String,
     /// The line that `pending` starts on.
     line: u64,
-    /// How much text is gathered before a cut is tried.
-    cut_threshold: usize,
     first: bool,
 }
 
@@ -62,38 +70,70 @@ impl Layout {
                 .ok_or_else(|| error!(IllegalOption, "There is no encoding '{name}'."))
         };
         let encoding = given.text("encoding").map_or(Ok(UTF_8), find)?;
-        Ok(Self { dialect, encoding, skip_rows: given.count("skipRows")?.unwrap_or(0) })
+        let is_csv = matches!(dialect.quoting, Quoting::Quotes { .. });
+        let is_open = |keys: &[&str]| is_csv && keys.iter().all(|key| given.text(key).is_none());
+        Ok(Self {
+            guesses_delimiter: is_open(&["delimiter", "sep"]),
+            guesses_escape: is_open(&["escape"]),
+            dialect,
+            encoding,
+            skip_rows: given.count("skipRows")?,
+        })
     }
 
     /// Whether this is UTF-8 with no lines to skip, the only layout that Levee writes.
     pub fn is_plain(&self) -> bool {
-        self.encoding == UTF_8 && self.skip_rows == 0
+        self.encoding == UTF_8 && self.skip_rows.unwrap_or(0) == 0
     }
 
-    /// Decodes bytes and cuts them into chunks. A byte-order mark is dropped, and decides the encoding.
+    /// Decodes the start of a file. A byte-order mark is dropped, and decides the encoding.
     ///
-    /// The stream fails at a NUL, at bytes that are not of the encoding, and at a record of over 64 MiB.
-    pub fn chunks<'a>(&self, bytes: BoxStream<'a, Result<Bytes>>) -> BoxStream<'a, Result<Chunk>> {
-        let layout = self.clone();
-        let decoder = self.encoding.new_decoder();
-        let chunker =
-            Chunker { layout, decoder, pending: String::new(), line: 1, cut_threshold: CHUNK_BYTES, first: true };
-        let next = |state: Option<(Chunker, BoxStream<'a, Result<Bytes>>)>| async move {
-            let Some((mut chunker, mut bytes)) = state else { return Ok(None) };
-            while let Some(piece) = bytes.try_next().await? {
-                chunker.decode(&piece, false)?;
-                if let Some(chunk) = chunker.cut()? {
-                    return Ok(Some((chunk, Some((chunker, bytes)))));
-                }
-            }
-            chunker.decode(&[], true)?;
-            Ok(Some((chunker.take(chunker.pending.len(), true), None)))
-        };
-        stream::try_unfold(Some((chunker, bytes)), next).boxed()
+    /// Decoding fails at a NUL, and at bytes that are not of the encoding.
+    pub async fn open<'a>(&self, bytes: BoxStream<'a, Result<Bytes>>) -> Result<Text<'a>> {
+        let (decoder, skip_rows) = (self.encoding.new_decoder(), self.skip_rows.unwrap_or(0));
+        let mut text = Text { bytes: Some(bytes), decoder, skip_rows, pending: String::new(), line: 1, first: true };
+        text.fill(CHUNK_BYTES).await.map(|()| text)
     }
 }
 
-impl Chunker {
+impl<'a> Text<'a> {
+    /// Its first lines: all of a small file, and else at least those of its first chunk.
+    pub fn head(&self) -> &str {
+        let last_break = self.pending.rfind(['\n', '\r']).filter(|_| self.bytes.is_some());
+        &self.pending[..last_break.unwrap_or(self.pending.len())]
+    }
+
+    /// All of it, cut between the records of a dialect. The stream fails at a record of over 64 MiB.
+    pub fn records(self, dialect: Dialect) -> BoxStream<'a, Result<Chunk>> {
+        self.chunks(move |text| dialect.last_boundary(text))
+    }
+
+    /// `last_boundary` says where the last whole record ends, in a text that starts with one.
+    pub(crate) fn chunks(
+        self,
+        last_boundary: impl Fn(&[u8]) -> Option<usize> + Send + Sync + 'a,
+    ) -> BoxStream<'a, Result<Chunk>> {
+        let next = |state: Option<(Self, _)>| async move {
+            let Some((mut text, last_boundary)) = state else { return Ok(None) };
+            let chunk = text.cut(&last_boundary).await?;
+            let rest = (!chunk.last).then_some((text, last_boundary));
+            Ok(Some((chunk, rest)))
+        };
+        stream::try_unfold(Some((self, last_boundary)), next).boxed()
+    }
+
+    /// Decodes until so much text is pending, or the bytes end.
+    async fn fill(&mut self, length: usize) -> Result<()> {
+        while self.pending.len() < length
+            && let Some(bytes) = &mut self.bytes
+        {
+            let piece = bytes.try_next().await?;
+            self.decode(piece.as_deref().unwrap_or_default(), piece.is_none())?;
+            self.bytes.take_if(|_| piece.is_none());
+        }
+        Ok(())
+    }
+
     fn decode(&mut self, bytes: &[u8], last: bool) -> Result<()> {
         // Apart from `pending`, since the decoder touches all the room that it is given.
         let room = self.decoder.max_utf8_buffer_length_without_replacement(bytes.len()).unwrap_or(0);
@@ -106,38 +146,39 @@ impl Chunker {
             return Err(error!(InvalidEncoding, "What stands on line {line} is not {} text.", self.decoder.encoding().name())
                 .with_hint("Set the option ENCODING, for example to 'windows-1252' or 'utf-16le'. A workbook must be saved as CSV."));
         }
-        while self.line <= self.layout.skip_rows {
+        while self.line <= self.skip_rows {
             let bytes = self.pending.as_bytes();
             // A carriage return at the very end may yet be followed by its line feed.
             let Some(at) = memchr::memchr2(b'\n', b'\r', bytes).filter(|at| at + 1 < bytes.len()) else { break };
             self.pending.drain(..at + break_length(&bytes[at..]));
             self.line += 1;
         }
-        if last && self.line <= self.layout.skip_rows {
+        if last && self.line <= self.skip_rows {
             self.pending.clear();
         }
         Ok(())
     }
 
-    fn cut(&mut self) -> Result<Option<Chunk>> {
-        if self.pending.len() < self.cut_threshold {
-            return Ok(None);
+    async fn cut(&mut self, last_boundary: &(impl Fn(&[u8]) -> Option<usize> + Sync)) -> Result<Chunk> {
+        let mut length = CHUNK_BYTES;
+        loop {
+            self.fill(length).await?;
+            if self.bytes.is_none() {
+                return Ok(self.take(self.pending.len(), true));
+            }
+            let filled = self.pending.trim_ascii_end().as_bytes();
+            let is_inside = |end: &usize| *end < filled.len() && !filled[..*end].trim_ascii().is_empty();
+            if let Some(end) = last_boundary(filled).filter(is_inside) {
+                return Ok(self.take(end, false));
+            } else if self.pending.len() > MAX_RECORD {
+                refuse!(
+                    LimitExceeded,
+                    "The row that starts on line {} is over {MAX_RECORD} bytes; is a quote or a brace left open?",
+                    self.line
+                );
+            }
+            length = (self.pending.len() * 2).min(MAX_RECORD + 1);
         }
-        let filled = self.pending.trim_ascii_end();
-        let boundary = self.layout.dialect.last_boundary(filled.as_bytes());
-        if let Some(end) = boundary.filter(|end| !filled[..*end].trim_ascii().is_empty()) {
-            self.cut_threshold = CHUNK_BYTES;
-            return Ok(Some(self.take(end, false)));
-        }
-        if self.pending.len() > MAX_RECORD {
-            refuse!(
-                LimitExceeded,
-                "The row that starts on line {} is over {MAX_RECORD} bytes; is a quote left open?",
-                self.line
-            );
-        }
-        self.cut_threshold = (self.pending.len() * 2).min(MAX_RECORD + 1);
-        Ok(None)
     }
 
     fn take(&mut self, end: usize, last: bool) -> Chunk {
@@ -150,18 +191,17 @@ impl Chunker {
 }
 
 /// Parses several chunks at once, and gives the results in their order.
-pub fn in_parallel<'a, T: Send + 'static>(
-    chunks: impl Stream<Item = Result<Chunk>> + Send + 'a,
-    parse: impl Fn(&Chunk) -> Result<T> + Send + Sync + 'static,
+pub fn in_parallel<'a, C: Send + 'static, T: Send + 'static>(
+    chunks: impl Stream<Item = Result<C>> + Send + 'a,
+    parse: impl Fn(&C) -> Result<T> + Send + Sync + 'static,
 ) -> BoxStream<'a, Result<T>> {
     let parse = Arc::new(parse);
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    let start = move |chunk: Result<Chunk>| {
+    let start = move |chunk: Result<C>| {
         let parse = parse.clone();
         let task = tokio::task::spawn_blocking(move || parse(&chunk?));
         async { task.await.unwrap_or_else(|fault| Err::<T, Error>(error!(Internal, "{fault}"))) }
     };
-    chunks.map(start).buffered(cores + 1).boxed()
+    chunks.map(start).buffered(*CORES + 1).boxed()
 }
 
 #[cfg(test)]
@@ -170,18 +210,17 @@ mod tests {
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use crate::{Quoting, Records};
+    use crate::Records;
 
-    type Row = (u64, Vec<Option<String>>);
+    type Row = (u64, Result<Vec<Option<String>>>);
 
-    fn rows(text: &str, line: u64, dialect: &Dialect) -> Result<Vec<Row>> {
-        let chunk = Chunk { text: text.to_owned(), line, first: true, last: true };
-        let mut records = Records::new(&chunk, dialect);
-        let mut rows = Vec::new();
-        while records.advance()? {
-            rows.push((records.line, records.fields.iter().map(|field| field.as_deref().map(str::to_owned)).collect()));
+    fn rows(text: &str, line: u64, dialect: &Dialect) -> Vec<Row> {
+        let (mut records, mut rows) = (Records::new(text, line, dialect), Vec::new());
+        while records.advance() {
+            let fields = records.fields.iter().map(|field| field.as_deref().map(str::to_owned)).collect();
+            rows.push((records.line, records.fault.take().map_or(Ok(fields), Err)));
         }
-        Ok(rows)
+        rows
     }
 
     fn dialects() -> impl Strategy<Value = Dialect> {
@@ -197,8 +236,7 @@ mod tests {
         fn a_cut_changes_no_record(head in "[aé,\"\\\\\n ]{0,12}a", tail in "[a,\"\\\\\n ]{0,6}", dialect in dialects()) {
             let text = head.clone() + &tail;
             let (before, after) = text.split_at(dialect.last_boundary(head.as_bytes()).unwrap_or(0));
-            let apart = rows(before, 1, &dialect)
-                .and_then(|first| Ok([first, rows(after, 1 + count_lines(before.as_bytes()), &dialect)?].concat()));
+            let apart = [rows(before, 1, &dialect), rows(after, 1 + count_lines(before.as_bytes()), &dialect)].concat();
             prop_assert_eq!(apart, rows(&text, 1, &dialect));
         }
 
@@ -210,7 +248,7 @@ mod tests {
                 line.push(b',');
             }
             line.pop();
-            prop_assert_eq!(rows(std::str::from_utf8(&line).unwrap(), 1, &dialect), Ok(vec![(1, fields)]));
+            prop_assert_eq!(rows(std::str::from_utf8(&line).unwrap(), 1, &dialect), vec![(1, Ok(fields))]);
         }
     }
 }

@@ -1,137 +1,145 @@
-//! CSV files: their names for their columns, their types, and their rows.
+//! The rows of a CSV file, as its survey has found it to be written.
 //!
-//! These are files as people save them. Empty rows and unnamed empty columns at the end are passed over. A file that
-//! seems to have another delimiter is refused with a hint, since it would otherwise load as one wide column.
+//! These are files as people save them, so empty rows are passed over, and so are empty values past the last column.
 
-use arrow::array::ArrayRef;
-use levee_error::{Error, Result, error, refuse};
-use levee_schema::{DataType, Field, MAX_FIELDS, repeated, same_name};
+use futures::stream::{self, BoxStream};
+use futures::{StreamExt, TryStreamExt};
+use levee_error::{Error, Result};
+use levee_schema::{DataType, Field, find_by_any_name, supplied_twice};
 
-use crate::columns::widen;
-use crate::{Cells, Chunk, Dialect, ReadOptions, Records};
+use crate::dates::Evidence;
+use crate::seen::Seen;
+use crate::{Cells, Chunk, Decoded, Dialect, Findings, ReadOptions, Records, ValueFormat};
 
-/// How many records are looked at to tell whether a file is what its options say.
-const SAMPLE: usize = 10;
 const TITLE_HINT: &str = "If a title stands above the table, set the option skipRows to its number of lines.";
 const UNEVEN_HINT: &str =
     "Every row needs a value for each named column, and no other. Quote any value that holds the delimiter.";
+/// So much of a client's data may wait for a date that settles the order of day and month.
+const MAX_HELD_BYTES: usize = 8 << 20;
 
-/// The names in a file, from its first chunk. Those past the last named one are left out: Excel writes such columns.
-pub(crate) fn names(first: &Chunk, reading: &ReadOptions) -> Result<Vec<String>> {
-    check_delimiter(first, reading)?;
-    let mut records = Records::new(first, &reading.layout.dialect);
-    if !advance(&mut records, false)? {
-        return Ok(Vec::new());
-    }
-    let written = if reading.header { records.names() } else { vec![""; records.fields.len()] };
-    let width = written.iter().rposition(|name| !name.is_empty()).map_or(written.len(), |last| last + 1);
-    if width > MAX_FIELDS {
-        refuse!(LimitExceeded, "There are over {MAX_FIELDS} columns on line {}.", records.line);
-    }
-    let name = |(index, name): (usize, &&str)| if name.is_empty() { format!("_c{index}") } else { (*name).to_owned() };
-    let names: Vec<_> = written[..width].iter().enumerate().map(name).collect();
-    if let Some(name) = repeated(names.iter().map(String::as_str)) {
-        refuse!(DuplicateColumns, "The header on line {} has `{name}` twice.", records.line);
-    }
-    if advance(&mut records, false)? && !fits(&records, width) {
-        return Err(
-            records.field_count_error(width, if records.fields.len() > width { TITLE_HINT } else { UNEVEN_HINT })
-        );
-    }
-    Ok(names)
+/// A file's options, and what they have left open.
+#[derive(Clone, Copy)]
+pub(crate) struct Csv<'a> {
+    pub reading: &'a ReadOptions,
+    pub findings: &'a Findings,
 }
 
-/// Refuses a file whose lines another delimiter cuts evenly, and into at least as many values.
-fn check_delimiter(first: &Chunk, reading: &ReadOptions) -> Result<()> {
-    let widths = |dialect: &Dialect| {
-        let mut records = Records::new(first, dialect);
-        let mut next = move || advance(&mut records, false).ok()?.then_some(records.fields.len());
-        std::iter::from_fn(&mut next).take(SAMPLE).collect::<Vec<_>>()
-    };
-    let own = widths(&reading.layout.dialect).first().copied().unwrap_or(1);
-    let is_even = |(other, _): &(Dialect, _)| matches!(&widths(other)[..], [first, rest @ ..] if *first >= own.max(2) && rest.iter().all(|width| width == first));
-    let is_wide =
-        |(other, _): &(Dialect, _)| own == 1 && reading.header && widths(other).first().is_some_and(|width| *width > 1);
-    match reading
-        .layout
-        .dialect
-        .lookalikes()
-        .find(|other| !reading.has_explicit_delimiter && (is_even(other) || is_wide(other)))
+impl Csv<'_> {
+    fn dialect(&self) -> &Dialect {
+        self.findings.dialect.as_ref().unwrap_or(&self.reading.layout.dialect)
+    }
+
+    /// Gives each row to `take`, with its fault if it is malformed or has too few or too many values.
+    fn each_row(&self, chunk: &Chunk, mut take: impl FnMut(&Records<'_>, Option<Error>)) {
+        let (mut records, width) = (Records::new(&chunk.text, chunk.line, self.dialect()), self.findings.names.len());
+        if chunk.first && self.reading.header {
+            records.advance_to_row(false);
+        }
+        let mut is_first = chunk.first;
+        while records.advance_to_row(self.reading.is_lenient()) {
+            let fault = records.fault.take().or_else(|| {
+                let hint = if is_first && records.fields.len() > width { TITLE_HINT } else { UNEVEN_HINT };
+                (!self.has_right_width(&records)).then(|| records.field_count_error(width, hint))
+            });
+            take(&records, fault);
+            is_first = false;
+        }
+    }
+
+    pub(crate) fn has_right_width(&self, row: &Records<'_>) -> bool {
+        let Some(surplus) = row.fields.get(self.findings.names.len()..) else { return self.reading.is_lenient() };
+        self.reading.is_lenient()
+            || self.reading.rescued_column.is_some()
+            || surplus.iter().flatten().all(|value| value.trim_ascii().is_empty())
+    }
+
+    /// Adds what a chunk shows of the columns to `root`.
+    pub(crate) fn observe(&self, chunk: &Chunk, root: &mut Seen) -> Result<()> {
+        let mut watched = Vec::new();
+        for (position, name) in self.findings.names.iter().enumerate() {
+            let part = root.meet(name)?.filter(|part| root.parts[*part].depends_on_values());
+            watched.extend(part.map(|part| (position, part)));
+        }
+        if !watched.is_empty() {
+            self.each_row(chunk, |row, fault| {
+                for (position, part) in watched.iter().filter(|_| fault.is_none()) {
+                    if let Some(Some(text)) = row.fields.get(*position) {
+                        root.parts[*part].observe_cell(text, self.reading);
+                    }
+                }
+            });
+        }
+        Ok(())
+    }
+
+    /// The `wanted` columns. If it `notes_others`, the values of any other are misfits.
+    pub(crate) fn decode(&self, chunk: &Chunk, wanted: &[Field], notes_others: bool) -> Result<Decoded> {
+        let (names, mut cells) = (&self.findings.names, Cells::new(wanted.len()));
+        let (mut positions, mut others) = (vec![None; wanted.len()], Vec::new());
+        for (position, name) in names.iter().enumerate() {
+            match find_by_any_name(wanted, name).map(|column| positions[column].replace(position)) {
+                Some(Some(earlier)) => return Err(supplied_twice(&names[earlier], name)),
+                Some(None) => {}
+                None => others.push(position),
+            }
+        }
+        let keeps_blanks: Vec<_> = wanted.iter().map(|column| column.data_type.is_text()).collect();
+        self.each_row(chunk, |row, fault| {
+            if let Some(fault) = fault {
+                return cells.push_malformed(row.line, row.written, fault);
+            }
+            let value = |position: usize| row.fields.get(position)?.as_deref();
+            // Some programs quote every field, the empty ones too.
+            let wanted = |(at, keeps_blank): (&Option<usize>, &bool)| {
+                value((*at)?).filter(|text| *keeps_blank || !text.trim_ascii().is_empty())
+            };
+            cells.push(row.line, positions.iter().zip(&keeps_blanks).map(wanted));
+            for position in others.iter().copied().chain(names.len()..row.fields.len()).take_while(|_| notes_others) {
+                match (names.get(position), value(position)) {
+                    (Some(name), Some(text)) => cells.push_other(name, text),
+                    (None, Some(text)) if !text.trim_ascii().is_empty() => {
+                        cells.push_other(&format!("_c{position}"), text)
+                    }
+                    _ => {}
+                }
+            }
+        });
+        cells.parse(wanted, &self.reading.spelling, self.findings)
+    }
+}
+
+/// Finds the order of day and month in a client's data, whose values go to `columns` by position.
+///
+/// That data cannot be read twice, so the chunks that it takes are held, and come again at the start of the result.
+pub async fn survey_dates<'a>(
+    mut chunks: BoxStream<'a, Result<Chunk>>,
+    dialect: Dialect,
+    columns: &[Field],
+    spelling: &ValueFormat,
+) -> Result<(Findings, BoxStream<'a, Result<Chunk>>)> {
+    let temporal = columns.iter().enumerate().filter(|(_, column)| spelling.leaves_dates_open(&column.data_type));
+    let mut watched: Vec<_> = temporal.map(|(position, _)| (position, None::<Evidence>)).collect();
+    let mut held = Vec::<Chunk>::new();
+    while watched.iter().any(|(_, evidence)| evidence.as_ref().is_none_or(|evidence| evidence.doubt().is_some()))
+        && held.iter().map(|chunk| chunk.text.len()).sum::<usize>() < MAX_HELD_BYTES
+        && let Some(chunk) = chunks.try_next().await?
     {
-        Some((_, spelled)) => Err(separated_by(spelled)),
-        None => Ok(()),
-    }
-}
-
-fn separated_by(spelled: &str) -> Error {
-    error!(BadCopyData, "The values seem to be separated by {spelled}, and not by the delimiter ','.")
-        .with_hint(format!("Set the option DELIMITER to {spelled}, or to ',' if that is meant."))
-}
-
-/// Moves to the next record that is a row. Excel saves an empty row as delimiters alone.
-fn advance(records: &mut Records<'_>, keeps_nulls: bool) -> Result<bool> {
-    while records.advance()? {
-        let is_empty = || records.fields.iter().all(Option::is_none) && records.written.len() < records.fields.len();
-        if !records.is_blank() && (keeps_nulls || !is_empty()) {
-            return Ok(true);
+        let mut records = Records::new(&chunk.text, chunk.line, &dialect);
+        while records.advance() {
+            for (position, evidence) in &mut watched {
+                let text = records.fields.get(*position).and_then(Option::as_deref).unwrap_or_default().trim();
+                if text.starts_with(|first: char| first.is_ascii_digit()) {
+                    evidence.get_or_insert_default().observe(text);
+                }
+            }
         }
+        held.push(chunk);
     }
-    Ok(false)
-}
-
-fn fits(records: &Records<'_>, width: usize) -> bool {
-    records.fields.get(width..).is_some_and(|surplus| surplus.iter().all(Option::is_none))
-}
-
-fn each_row(chunk: &Chunk, reading: &ReadOptions, width: usize, mut take: impl FnMut(&Records<'_>)) -> Result<()> {
-    let mut records = Records::new(chunk, &reading.layout.dialect);
-    if chunk.first && reading.header {
-        advance(&mut records, false)?;
+    let mut findings = Findings { dialect: Some(dialect), ..Findings::default() };
+    for (position, evidence) in watched {
+        let (Field { name, data_type, .. }, evidence) = (&columns[position], evidence.unwrap_or_default());
+        evidence.check(name, *data_type == DataType::Date)?;
+        findings.orders.extend(evidence.order().map(|order| (vec![name.clone()], order)));
     }
-    while advance(&mut records, reading.is_lenient())? {
-        if !reading.is_lenient() && !fits(&records, width) {
-            return Err(records.field_count_error(width, UNEVEN_HINT));
-        }
-        take(&records);
-    }
-    Ok(())
-}
-
-pub(crate) fn columns(chunk: &Chunk, reading: &ReadOptions, names: &[String]) -> Result<Vec<Field>> {
-    let mut columns: Vec<_> = names.iter().map(|name| Field::new(name, DataType::Void)).collect();
-    each_row(chunk, reading, names.len(), |row| {
-        for (column, text) in
-            columns.iter_mut().zip(&row.fields).filter(|(column, _)| column.data_type != DataType::String)
-        {
-            text.iter().for_each(|text| widen(&mut column.data_type, &reading.spelling.type_of(text)));
-        }
-    })?;
-    Ok(columns)
-}
-
-/// Where each wanted column is among a file's `names`.
-pub(crate) fn positions(wanted: &[Field], names: &[String]) -> Vec<Option<usize>> {
-    wanted.iter().map(|column| names.iter().position(|name| same_name(name, &column.name))).collect()
-}
-
-/// The wanted columns, which lie at `positions` in records of `width` fields, and each row's line.
-pub(crate) fn rows(
-    chunk: &Chunk,
-    reading: &ReadOptions,
-    wanted: &[Field],
-    (positions, width): (&[Option<usize>], usize),
-) -> Result<(Vec<ArrayRef>, Vec<u64>)> {
-    let mut cells = Cells::new(wanted.len());
-    each_row(chunk, reading, width, |row| {
-        // Some programs quote every field, the empty ones too.
-        let value = |(at, column): (&Option<usize>, &Field)| {
-            row.fields
-                .get((*at)?)?
-                .as_deref()
-                .filter(|text| column.data_type.is_text() || !text.trim_ascii().is_empty())
-        };
-        cells.push(row.line, positions.iter().zip(wanted).map(value));
-    })?;
-    let parse = if reading.is_lenient() { Cells::parse_or_null } else { Cells::parse };
-    Ok((parse(&mut cells, wanted, &reading.spelling)?, cells.lines))
+    Ok((findings, stream::iter(held).map(Ok).chain(chunks.fuse()).boxed()))
 }

@@ -3,14 +3,18 @@
 //! A line break inside quotes or after a backslash does not end a record. `Dialect::last_boundary` finds the end of the
 //! last whole record without taking any field apart, and it must agree exactly with `Records`, which does. A property
 //! test in `chunks.rs` checks that no cut changes a record.
+//!
+//! A quote that is not closed where a field ends makes its record malformed. It is then only a character, so that the
+//! record ends with its line and takes no good one with it.
 
 use bytes::BufMut;
 use memchr::{memchr, memchr_iter, memchr2, memrchr2};
+use serde::{Deserialize, Serialize};
 
 const SEPARATORS: [(u8, &str); 4] = [(b',', "','"), (b';', "';'"), (b'\t', "E'\\t'"), (b'|', "'|'")];
 
 /// How a field can hold a delimiter or a line break.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Quoting {
     /// Every line is a record.
     None,
@@ -26,7 +30,7 @@ pub enum Quoting {
 }
 
 /// How delimited text separates its records and fields, and writes NULL.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Dialect {
     /// The ASCII character between fields.
     pub delimiter: u8,
@@ -67,7 +71,16 @@ impl Dialect {
     /// A quote within a word, as in 5" disk, is only a character. Else it would swallow the lines up to the next.
     pub(crate) fn opens_field(&self, text: &[u8], at: usize) -> bool {
         let before = text[..at].iter().rfind(|byte| **byte != b' ' || self.delimiter == b' ');
-        before.is_none_or(|byte| [self.delimiter, b'\n', b'\r'].contains(byte))
+        before.is_none_or(|byte| self.ends_field(*byte))
+    }
+
+    pub(crate) fn ends_field(&self, byte: u8) -> bool {
+        [self.delimiter, b'\n', b'\r'].contains(&byte)
+    }
+
+    /// The position after a closing quote and any spaces.
+    pub(crate) fn past_padding(&self, text: &[u8], closing: usize) -> usize {
+        closing + 1 + text[closing + 1..].iter().take_while(|byte| **byte == b' ' && self.delimiter != b' ').count()
     }
 
     /// Where the last whole record ends, in a text that starts with one.
@@ -86,8 +99,14 @@ impl Dialect {
                 while let Some(start) = from {
                     let next = memchr(quote, &text[start..]).map(|at| start + at);
                     found = last_break(start..next.unwrap_or(text.len())).or(found);
-                    let end =
-                        |at| if self.opens_field(text, at) { closing_quote(text, at, quote, escape) } else { Some(at) };
+                    let end = |at| match self.opens_field(text, at) {
+                        false => Some(at),
+                        true => {
+                            let closing = closing_quote(text, at, quote, escape)?;
+                            let follower = *text.get(self.past_padding(text, closing))?;
+                            Some(if self.ends_field(follower) { closing } else { at })
+                        }
+                    };
                     from = next.and_then(end).map(|at| at + 1);
                 }
                 found
@@ -119,16 +138,20 @@ impl Dialect {
             Quoting::Quotes { quote, escape }
                 if holds([quote; 2]) || text == "\\." || self.nulls.iter().any(|null| null == text) =>
             {
-                out.put_u8(quote);
-                for byte in text.bytes() {
-                    if byte == quote || byte == escape {
-                        out.put_u8(escape);
-                    }
-                    out.put_u8(byte);
-                }
-                out.put_u8(quote);
+                write_quoted(text, quote, escape, out)
             }
             _ => out.put_slice(text.as_bytes()),
         }
     }
+}
+
+pub(crate) fn write_quoted(text: &str, quote: u8, escape: u8, out: &mut impl BufMut) {
+    out.put_u8(quote);
+    for byte in text.bytes() {
+        if byte == quote || byte == escape {
+            out.put_u8(escape);
+        }
+        out.put_u8(byte);
+    }
+    out.put_u8(quote);
 }

@@ -1,213 +1,203 @@
-//! JSON Lines. Values stay text until their column's type is known, so that a number keeps all its digits.
+//! JSON objects as rows.
+//!
+//! A chunk's objects are split into a column of texts for each key. Each column is then read as its type, and one of
+//! objects or arrays is split again in the same way.
 
-use std::borrow::Cow;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, ListArray, StringArray, StructArray};
+use arrow::array::{ArrayRef, StringArray, StringBuilder};
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::DataType as ArrowType;
-use levee_error::{Error, Result, error, refuse};
-use levee_schema::{DataType, Field, MAX_DEPTH, MAX_FIELDS, find_field, same_name};
-use levee_values::{Arrow, arrow_type};
-use serde::Deserialize;
-use serde::de::{Deserializer, MapAccess, Visitor};
-use serde_json::value::RawValue;
+use levee_error::{Error, Result, error};
+use levee_schema::{ColumnPath, DataType, Field, MAX_DEPTH, find_by_any_name};
+use levee_values::arrow_type;
 
-use crate::cells::parse_with_location;
-use crate::columns::widen;
-use crate::dialect::break_length;
-use crate::value_format::integer_type;
-use crate::{Chunk, ReadOptions};
+use crate::converted::{Converted, Misfit};
+use crate::decoded::Originals;
+use crate::lookup::Lookup;
+use crate::objects::{Members, Objects, Value, elements, split_object, unquoted, with_quoted_non_finite};
+use crate::typed::Converter;
+use crate::{BadRow, Chunk, Decoded};
 
-/// A JSON value's text, or nothing for `null`.
-type Value<'a> = Option<&'a str>;
-
-#[derive(Deserialize)]
-struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
-
-/// An object's members in their order, repeated ones too.
-struct Members<'a>(Vec<(Text<'a>, Option<&'a RawValue>)>);
-
-impl<'de> Deserialize<'de> for Members<'de> {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        from.deserialize_map(Self(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Members<'de> {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<Self, A::Error> {
-        while let Some(member) = object.next_entry()? {
-            self.0.push(member);
+/// The `wanted` columns of a chunk. If it `notes_others`, the values of any other are misfits.
+pub(crate) fn decode(
+    chunk: &Chunk,
+    converter: Converter<'_>,
+    (wanted, notes_others): (&[Field], bool),
+    keeps_originals: bool,
+) -> Result<Decoded> {
+    let (text, root) = (with_quoted_non_finite(&chunk.text), ColumnPath::default());
+    let mut objects = Objects::new(&text, chunk, converter.findings.is_array);
+    let mut splitter = Splitter::new(wanted, &root, notes_others);
+    let (mut lines, mut malformed) = (Vec::new(), BTreeMap::new());
+    let mut originals = keeps_originals.then(|| StringBuilder::with_capacity(0, text.len()));
+    while objects.advance()? {
+        let line = objects.line;
+        let repeated =
+            splitter.push(&objects.members).err().map(|bad| bad.adding(format_args!("It is on line {line}.")));
+        if let Some(cause) = objects.fault.take().or(repeated) {
+            malformed.insert(lines.len(), BadRow { cause, data: Some(objects.written.to_owned()) });
         }
-        Ok(self)
+        originals.iter_mut().for_each(|originals| originals.append_value(objects.written));
+        lines.push(line);
+    }
+    let (columns, others) = splitter.finish(converter)?;
+    let originals = Originals::Objects(originals.map(|mut originals| Arc::new(originals.finish()) as ArrayRef));
+    Ok(Decoded { lines, columns, others, malformed, originals })
+}
+
+/// Sorts the members of objects into a column for each field.
+struct Splitter<'a, 'f> {
+    fields: &'f [Field],
+    path: &'f ColumnPath,
+    notes_others: bool,
+    lookup: Lookup,
+    rows: usize,
+    columns: Vec<Vec<Value<'a>>>,
+    others: Vec<Misfit>,
+}
+
+impl<'a, 'f> Splitter<'a, 'f> {
+    fn new(fields: &'f [Field], path: &'f ColumnPath, notes_others: bool) -> Self {
+        let columns = vec![Vec::new(); fields.len()];
+        Self { fields, path, notes_others, lookup: Lookup::default(), rows: 0, columns, others: Vec::new() }
+    }
+
+    /// Adds a row. It is all NULL if this fails, which it does if the object has two values for one field.
+    fn push(&mut self, members: &Members<'a>) -> Result<()> {
+        let (row, earlier_others) = (self.rows, self.others.len());
+        self.rows += 1;
+        self.columns.iter_mut().for_each(|column| column.push(None));
+        for (name, value) in members {
+            let field = self.lookup.get(name);
+            match (field.unwrap_or_else(|| self.lookup.remember(name, find_by_any_name(self.fields, name))), *value) {
+                (Some(field), Some(value)) if self.columns[field][row].replace(value).is_some() => {
+                    self.columns.iter_mut().for_each(|column| column[row] = None);
+                    self.others.truncate(earlier_others);
+                    let field = &self.fields[field].name;
+                    return Err(error!(
+                        DuplicateColumns,
+                        "An object gives `{field}` twice; names do not differ by case alone."
+                    ));
+                }
+                (None, Some(value)) if self.notes_others && holds_value(value, MAX_DEPTH) => {
+                    self.others.push(Misfit::unknown(row, self.path, name, value.to_owned()));
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    fn finish(self, converter: Converter<'_>) -> Result<(Vec<Converted>, Vec<Misfit>)> {
+        let read = |(values, field): (&Vec<Value<'_>>, &Field)| {
+            column(converter, values, &field.data_type, &self.path.child(&field.name))
+        };
+        Ok((self.columns.iter().zip(self.fields).map(read).collect::<Result<_>>()?, self.others))
     }
 }
 
-fn parse<'a, T: Deserialize<'a>>(text: &'a str) -> Result<T> {
-    serde_json::from_str(text).map_err(|cause| {
-        let words = cause.to_string();
-        let what = words.rsplit_once(" at line ").map_or(&*words, |(what, _)| what);
-        error!(BadCopyData, "The JSON is malformed at character {}: {what}.", cause.column())
-    })
+/// An object of nothing but NULLs holds none, and so needs no column yet.
+fn holds_value(value: &str, depth: usize) -> bool {
+    let mut members = Members::new();
+    depth == 0
+        || !value.starts_with('{')
+        || split_object(value, &mut members).is_err()
+        || members.iter().filter_map(|(_, inside)| *inside).any(|inside| holds_value(inside, depth - 1))
 }
 
-fn items(array: &str) -> Result<Vec<Value<'_>>> {
-    Ok(parse::<Vec<Option<&RawValue>>>(array)?.into_iter().map(|item| item.map(RawValue::get)).collect())
+fn not_of_type(value: &str, to: &DataType) -> Error {
+    error!(CastInvalidInput, "{value:.100} is not a value of type {to}.")
 }
 
-/// Each line that is not blank, with its number.
-fn lines(chunk: &Chunk) -> impl Iterator<Item = (u64, &str)> {
-    let mut rest = chunk.text.as_str();
-    let next = move || {
-        let end = memchr::memchr2(b'\n', b'\r', rest.as_bytes()).or((!rest.is_empty()).then_some(rest.len()))?;
-        let (line, after) = rest.split_at(end);
-        rest = after.get(break_length(after.as_bytes())..).unwrap_or_default();
-        Some(line)
+fn column(converter: Converter<'_>, values: &[Value<'_>], to: &DataType, path: &ColumnPath) -> Result<Converted> {
+    let json = |row: usize| Ok(values[row].unwrap_or("null").to_owned());
+    let part = |values: &[Value<'_>], index: usize| {
+        column(converter, values, &to.parts()[index].data_type, &path.child(&to.parts()[index].name))
     };
-    (chunk.line..).zip(std::iter::from_fn(next)).filter(|(_, line)| !line.trim_ascii().is_empty())
-}
-
-fn on_line(bad: Error, line: u64) -> Error {
-    let bad = bad.adding(format_args!("It is on line {line}."));
-    match bad.class {
-        levee_error::Class::BadCopyData => {
-            bad.with_hint("Write one whole object on each line, with no array around them.")
+    let (mut parts, mut members) = (Parts::new(values, to), Members::new());
+    let converted = match arrow_type(to, &converter.spelling.zone) {
+        ArrowType::Struct(fields) => {
+            let mut splitter = Splitter::new(to.parts(), path, !converter.ignores_other_fields);
+            for (row, value) in values.iter().enumerate() {
+                let is_object = value.is_some_and(|value| split_object(value, &mut members).is_ok());
+                members.retain(|_| is_object);
+                match splitter.push(&members) {
+                    Ok(()) => parts.note(is_object.then_some(0)),
+                    Err(cause) => parts.refuse(row, cause),
+                }
+            }
+            let (columns, others) = splitter.finish(converter)?;
+            Converted::of_structs(fields, columns, parts.layout().1)?.with_misfits(others)
         }
-        _ => bad,
-    }
-}
-
-/// Objects mostly keep their members in one order, so the search starts at the field after the last one found.
-fn find_from(fields: &[Field], name: &str, next: &mut usize) -> Option<usize> {
-    let guess = Some(*next).filter(|at| fields.get(*at).is_some_and(|field| same_name(&field.name, name)));
-    guess.or_else(|| find_field(fields, name)).inspect(|found| *next = found + 1)
-}
-
-pub(crate) fn columns(chunk: &Chunk) -> Result<Vec<Field>> {
-    let mut columns = Vec::new();
-    lines(chunk)
-        .try_for_each(|(number, line)| observe_object(&mut columns, line, 1).map_err(|bad| on_line(bad, number)))?;
-    Ok(columns)
-}
-
-fn observe_object(fields: &mut Vec<Field>, object: &str, depth: usize) -> Result<()> {
-    let mut next = 0;
-    for (Text(name), value) in parse::<Members<'_>>(object)?.0 {
-        let index = find_from(fields, &name, &mut next).unwrap_or(fields.len());
-        if index == MAX_FIELDS {
-            refuse!(LimitExceeded, "The objects have over {MAX_FIELDS} different keys.");
+        ArrowType::List(item) => {
+            let mut items = Vec::new();
+            for value in values {
+                let before = items.len();
+                parts.note(
+                    value.and_then(elements).map(|elements| items.extend(elements)).map(|()| items.len() - before),
+                );
+            }
+            Converted::of_arrays(item, parts.layout(), part(&items, 0)?, json)?
         }
-        fields.extend((index == fields.len()).then(|| Field::new(name, DataType::Void)));
-        observe(&mut fields[index].data_type, value.map(RawValue::get), depth)?;
-    }
-    Ok(())
-}
-
-/// Widens a type to hold one more value. Where values disagree it is STRING, which holds their JSON.
-fn observe(known: &mut DataType, value: Value<'_>, depth: usize) -> Result<()> {
-    let Some(value) = value.filter(|_| *known != DataType::String) else { return Ok(()) };
-    if depth > MAX_DEPTH {
-        refuse!(LimitExceeded, "A value is nested over {MAX_DEPTH} deep.");
-    }
-    let seen = match value.as_bytes().first() {
-        Some(b'{') => DataType::Struct(Vec::new()),
-        Some(b'[') => DataType::array(DataType::Void),
-        Some(b't' | b'f') => DataType::Boolean,
-        Some(b'"') => DataType::String,
-        _ if value.contains(['.', 'e', 'E']) => DataType::Double,
-        _ => integer_type(value),
+        ArrowType::Map(entry, _) if values.iter().flatten().any(|value| !value.starts_with('"')) => {
+            let mut pairs = Members::new();
+            for value in values {
+                parts.note(value.and_then(|value| split_object(value, &mut members).ok()).map(|_| members.len()));
+                pairs.extend(members.drain(..).filter(|_| value.is_some()));
+            }
+            let (keys, items): (Vec<_>, Vec<_>) = pairs.into_iter().unzip();
+            let keys = StringArray::from_iter_values(keys);
+            let keys = converter.parse(&keys, &to.parts()[0].data_type, &path.child("key"), |_| Ok(String::new()))?;
+            Converted::of_maps(entry, parts.layout(), [keys, part(&items, 1)?], json)?
+        }
+        _ => {
+            let mut texts =
+                StringBuilder::with_capacity(values.len(), values.iter().flatten().map(|value| value.len()).sum());
+            for (row, value) in values.iter().enumerate() {
+                let text = value.map(unquoted);
+                if let (Some(value), Some(None)) = (value, &text) {
+                    parts.refuse(row, error!(CastInvalidInput, "{value:.100} holds an escape that is no character."));
+                }
+                texts.append_option(text.flatten());
+            }
+            converter.parse(&texts.finish(), to, path, json)?
+        }
     };
-    widen(known, &seen);
-    match known {
-        DataType::Struct(fields) => observe_object(fields, value, depth + 1),
-        DataType::Array(element) => {
-            items(value)?.into_iter().try_for_each(|item| observe(&mut element.data_type, item, depth + 1))
-        }
-        _ => Ok(()),
-    }
+    Ok(converted.with_misfits(parts.misfits))
 }
 
-/// The wanted columns, and each row's line.
-pub(crate) fn rows(chunk: &Chunk, reading: &ReadOptions, wanted: &[Field]) -> Result<(Vec<ArrayRef>, Vec<u64>)> {
-    let (decoder, mut numbers, mut columns) = (Decoder(reading), Vec::new(), vec![Vec::new(); wanted.len()]);
-    for (number, line) in lines(chunk) {
-        decoder.split_object(Some(line), wanted, &mut columns).map_err(|bad| on_line(bad, number))?;
-        numbers.push(number);
-    }
-    let typed = |(values, column): (&Vec<Value<'_>>, &Field)| {
-        parse_with_location(column, &numbers, |rows| decoder.column(&values[rows], &column.data_type))
-    };
-    Ok((columns.iter().zip(wanted).map(typed).collect::<Result<_>>()?, numbers))
+/// Keeps count of the parts of each of a column's values.
+struct Parts<'a> {
+    values: &'a [Value<'a>],
+    to: &'a DataType,
+    /// Nothing for a value that becomes NULL.
+    counts: Vec<Option<usize>>,
+    misfits: Vec<Misfit>,
 }
 
-struct Decoder<'a>(&'a ReadOptions);
-
-impl Decoder<'_> {
-    /// For a table without enforcement, what is malformed is NULL.
-    fn null_if_lenient<T>(&self, outcome: Result<Option<T>>) -> Result<Option<T>> {
-        if self.0.is_lenient() { Ok(outcome.ok().flatten()) } else { outcome }
+impl<'a> Parts<'a> {
+    fn new(values: &'a [Value<'a>], to: &'a DataType) -> Self {
+        Self { values, to, counts: Vec::new(), misfits: Vec::new() }
     }
 
-    /// Adds an object's members to the columns of their fields, and returns whether it is one.
-    fn split_object<'a>(&self, object: Value<'a>, fields: &[Field], columns: &mut [Vec<Value<'a>>]) -> Result<bool> {
-        columns.iter_mut().for_each(|column| column.push(None));
-        let Some(Members(members)) = self.null_if_lenient(object.map(parse).transpose())? else { return Ok(false) };
-        let mut next = 0;
-        for (Text(name), value) in members {
-            let Some(slot) = find_from(fields, &name, &mut next).and_then(|index| columns[index].last_mut()) else {
-                continue;
-            };
-            if slot.is_some() && !self.0.is_lenient() {
-                refuse!(DuplicateColumns, "An object has the key `{name}` twice; names do not differ by case alone.");
-            }
-            *slot = value.map(RawValue::get);
-        }
-        Ok(true)
-    }
-
-    fn column(&self, values: &[Value<'_>], to: &DataType) -> Result<ArrayRef> {
-        match (to, arrow_type(to, &self.0.spelling.zone)) {
-            (DataType::Struct(fields), ArrowType::Struct(arrow)) => {
-                let mut columns = vec![Vec::new(); fields.len()];
-                let present = values
-                    .iter()
-                    .map(|value| self.split_object(*value, fields, &mut columns))
-                    .collect::<Result<Vec<_>>>()?;
-                let columns = columns.iter().zip(fields).map(|(values, field)| self.column(values, &field.data_type));
-                Ok(Arc::new(
-                    StructArray::try_new(arrow, columns.collect::<Result<_>>()?, Some(present.into())).or_internal()?,
-                ))
-            }
-            (DataType::Array(element), ArrowType::List(item)) => {
-                let lists = values
-                    .iter()
-                    .map(|value| self.null_if_lenient(value.map(items).transpose()))
-                    .collect::<Result<Vec<_>>>()?;
-                let offsets = OffsetBuffer::from_lengths(lists.iter().map(|list| list.as_ref().map_or(0, Vec::len)));
-                let nulls: NullBuffer = lists.iter().map(Option::is_some).collect();
-                let all =
-                    self.column(&lists.into_iter().flatten().flatten().collect::<Vec<_>>(), &element.data_type)?;
-                Ok(Arc::new(ListArray::try_new(item, offsets, all, Some(nulls)).or_internal()?))
-            }
-            _ => {
-                let texts = values
-                    .iter()
-                    .map(|value| self.null_if_lenient(value.map(unquoted).transpose()))
-                    .collect::<Result<StringArray>>()?;
-                let spelling = &self.0.spelling;
-                if self.0.is_lenient() { spelling.parse_or_null(&texts, to) } else { spelling.parse(&texts, to) }
-            }
+    /// Takes the next value's count, or nothing if it is NULL or of another kind.
+    fn note(&mut self, count: Option<usize>) {
+        let row = self.counts.len();
+        match (count, self.values[row]) {
+            (None, Some(value)) => self.refuse(row, not_of_type(value, self.to)),
+            _ => self.counts.push(count),
         }
     }
-}
 
-/// A string's characters, or any other value's JSON.
-fn unquoted(value: &str) -> Result<Cow<'_, str>> {
-    if value.starts_with('"') { parse(value).map(|Text(text)| text) } else { Ok(value.into()) }
+    fn refuse(&mut self, row: usize, cause: Error) {
+        self.misfits.push(Misfit::unfit(row, self.values[row].unwrap_or_default().to_owned(), cause));
+        self.counts.push(None);
+    }
+
+    fn layout(&self) -> (OffsetBuffer<i32>, Option<NullBuffer>) {
+        let offsets = OffsetBuffer::from_lengths(self.counts.iter().map(|count| count.unwrap_or(0)));
+        (offsets, Some(self.counts.iter().map(Option::is_some).collect()))
+    }
 }

@@ -1,21 +1,26 @@
 //! Which files a location stands for.
 
+use std::sync::Arc;
+
 use globset::GlobBuilder;
 use levee_error::{Result, error, refuse};
 use levee_store::{Folder, ObjectMeta};
 use serde::{Deserialize, Serialize};
-use sha2::{Digest, Sha256};
+
+use crate::Findings;
 
 /// A file that a [`Selection`] has found.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct File {
-    /// Its path in the store, and its size.
-    #[serde(with = "path_and_size")]
+    /// Its path in the store, its size and its time.
+    #[serde(with = "essentials")]
     pub meta: ObjectMeta,
     /// Its full path or URL.
     pub location: String,
     /// The names and values of the `name=value` folders that it lies in.
     pub(crate) partition: Vec<(String, Option<String>)>,
+    /// What its survey has found.
+    pub(crate) findings: Arc<Findings>,
 }
 
 /// Which of a folder's files are wanted. Those whose path has a name that starts with `_` or `.` never are.
@@ -36,11 +41,6 @@ pub fn split_pattern(location: &str) -> (&str, Option<&str>) {
 }
 
 impl File {
-    /// The application id by which a table's log records that it has loaded this file.
-    pub fn load_id(&self) -> String {
-        Sha256::digest(&self.location).iter().fold("levee-copy:".to_owned(), |id, byte| id + &format!("{byte:02x}"))
-    }
-
     /// The last part of its path.
     pub fn name(&self) -> &str {
         self.meta.location.filename().unwrap_or_default()
@@ -81,9 +81,11 @@ impl Selection {
                 });
             }
         }
+        let unsurveyed = Arc::<Findings>::default();
         let file = |(path, meta): (String, ObjectMeta)| File {
             location: folder.location_of(&meta.location),
             partition: partition(&path),
+            findings: unsurveyed.clone(),
             meta,
         };
         Ok(found.into_iter().map(file).collect())
@@ -102,18 +104,19 @@ fn partition(path: &str) -> Vec<(String, Option<String>)> {
 }
 
 /// All that reading a file takes.
-mod path_and_size {
+mod essentials {
     use serde::{Deserializer, Serializer};
 
     use super::*;
 
     pub(super) fn serialize<S: Serializer>(meta: &ObjectMeta, out: S) -> Result<S::Ok, S::Error> {
-        (meta.location.as_ref(), meta.size).serialize(out)
+        (meta.location.as_ref(), meta.size, meta.last_modified.timestamp_micros()).serialize(out)
     }
 
     pub(super) fn deserialize<'de, D: Deserializer<'de>>(from: D) -> Result<ObjectMeta, D::Error> {
-        let (path, size) = <(String, u64)>::deserialize(from)?;
+        let (path, size, micros) = <(String, u64, i64)>::deserialize(from)?;
         let location = levee_store::Path::parse(path).map_err(serde::de::Error::custom)?;
-        Ok(ObjectMeta { location, size, last_modified: Default::default(), e_tag: None, version: None })
+        let last_modified = chrono::DateTime::from_timestamp_micros(micros).unwrap_or_default();
+        Ok(ObjectMeta { location, size, last_modified, e_tag: None, version: None })
     }
 }

@@ -5,11 +5,11 @@
 
 use std::borrow::Cow;
 
-use levee_error::{Error, Result, error, refuse};
+use levee_error::{Error, error};
 use memchr::{memchr_iter, memchr2};
 
 use crate::dialect::{break_length, closing_quote, count_lines, escapes};
-use crate::{Chunk, Dialect, Quoting};
+use crate::{Dialect, Quoting};
 
 /// A position among the records of a chunk.
 pub struct Records<'a> {
@@ -25,42 +25,34 @@ pub struct Records<'a> {
     pub written: &'a str,
     /// Its fields, without quotes or escapes. NULL is `None`.
     pub fields: Vec<Option<Cow<'a, str>>>,
+    /// Why it is malformed: a quote is never closed, text follows a closing quote, or an escape is not UTF-8.
+    pub fault: Option<Error>,
 }
 
 impl<'a> Records<'a> {
-    /// The position before a chunk's first record.
-    pub fn new(chunk: &'a Chunk, dialect: &'a Dialect) -> Self {
+    /// The position before the first record of a text that starts on this line.
+    pub fn new(text: &'a str, line: u64, dialect: &'a Dialect) -> Self {
         let marker = match dialect.quoting {
             Quoting::None => b'\n',
             Quoting::Backslash => b'\\',
             Quoting::Quotes { quote, .. } => quote,
         };
         let special = std::array::from_fn(|byte| [dialect.delimiter, b'\n', b'\r', marker].contains(&(byte as u8)));
-        Self {
-            dialect,
-            special,
-            text: &chunk.text,
-            at: 0,
-            next_line: chunk.line,
-            line: 0,
-            written: "",
-            fields: Vec::new(),
-        }
+        Self { dialect, special, text, at: 0, next_line: line, line: 0, written: "", fields: Vec::new(), fault: None }
     }
 
     /// Moves to the next record, and returns whether there is one.
-    ///
-    /// Fails if a quote is never closed, if text follows a closing quote, or if an escape is not UTF-8.
-    pub fn advance(&mut self) -> Result<bool> {
+    pub fn advance(&mut self) -> bool {
         let bytes = self.text.as_bytes();
         let start = self.at;
         if start >= bytes.len() {
-            return Ok(false);
+            return false;
         }
         self.line = self.next_line;
         self.fields.clear();
+        self.fault = None;
         loop {
-            let field = self.field()?;
+            let field = self.field();
             self.fields.push(field);
             if bytes.get(self.at) != Some(&self.dialect.delimiter) {
                 break;
@@ -70,7 +62,19 @@ impl<'a> Records<'a> {
         self.written = &self.text[start..self.at];
         self.at += break_length(&bytes[self.at..]);
         self.next_line += 1;
-        Ok(true)
+        true
+    }
+
+    /// Moves to the next record that is a row. Excel saves an empty row as delimiters alone, which is one only if the
+    /// reader `keeps_nulls`.
+    pub(crate) fn advance_to_row(&mut self, keeps_nulls: bool) -> bool {
+        while self.advance() {
+            let is_empty = || self.fields.iter().all(Option::is_none) && self.written.len() < self.fields.len();
+            if !self.is_blank() && (keeps_nulls || !is_empty()) {
+                return true;
+            }
+        }
+        false
     }
 
     /// Whether the present record is a line of nothing but white space.
@@ -111,7 +115,7 @@ impl<'a> Records<'a> {
         .with_hint(hint)
     }
 
-    fn field(&mut self) -> Result<Option<Cow<'a, str>>> {
+    fn field(&mut self) -> Option<Cow<'a, str>> {
         let bytes = self.text.as_bytes();
         let start = self.at;
         let mut escaped = false;
@@ -121,48 +125,44 @@ impl<'a> Records<'a> {
             match (bytes.get(self.at), self.dialect.quoting) {
                 (Some(b'\\'), Quoting::Backslash) => (escaped, self.at) = (true, bytes.len().min(self.at + 2)),
                 (Some(byte), Quoting::Quotes { quote, escape }) if *byte == quote => {
-                    match self.dialect.opens_field(bytes, self.at) {
-                        true => return self.quoted(quote, escape).map(Some),
-                        false => self.at += 1,
+                    if self.dialect.opens_field(bytes, self.at)
+                        && let Some(field) = self.quoted(quote, escape)
+                    {
+                        return Some(field);
                     }
+                    self.at += 1;
                 }
                 _ => break,
             }
         }
         let field = &self.text[start..self.at];
         if self.dialect.nulls.iter().any(|null| null == field) {
-            return Ok(None);
+            return None;
         } else if !escaped {
-            return Ok(Some(field.into()));
+            return Some(field.into());
         }
         self.next_line += count_lines(field.as_bytes());
         let plain = String::from_utf8(unescape(field.as_bytes())).ok().filter(|plain| !plain.contains('\0'));
-        plain
-            .map(|plain| Some(plain.into()))
-            .ok_or_else(|| error!(InvalidEncoding, "An escape on line {} is not UTF-8 text.", self.line))
+        if plain.is_none() {
+            self.fault.get_or_insert(error!(InvalidEncoding, "An escape on line {} is not UTF-8 text.", self.line));
+        }
+        plain.map(Cow::Owned)
     }
 
-    fn quoted(&mut self, quote: u8, escape: u8) -> Result<Cow<'a, str>> {
+    /// Nothing, and a fault, unless the quote is closed where a field ends.
+    fn quoted(&mut self, quote: u8, escape: u8) -> Option<Cow<'a, str>> {
         let bytes = self.text.as_bytes();
         let Some(closing) = closing_quote(bytes, self.at, quote, escape) else {
-            refuse!(BadCopyData, "The quote in the row on line {} is never closed.", self.line)
+            self.fault
+                .get_or_insert(error!(BadCopyData, "The quote in the row on line {} is never closed.", self.line));
+            return None;
         };
-        let mut inside = &self.text[self.at + 1..closing];
-        let padding = bytes[closing + 1..].iter().take_while(|byte| **byte == b' ' && self.dialect.delimiter != b' ');
-        self.at = closing + 1 + padding.count();
-        if let Some(next) = bytes.get(self.at).filter(|next| ![self.dialect.delimiter, b'\n', b'\r'].contains(next)) {
-            let line = bytes[..self.at].rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
-            let fits = |other: u8| other == *next || line.windows(2).any(|pair| pair == [other, quote]);
-            let hint = match self.dialect.lookalikes().find(|(other, _)| fits(other.delimiter)) {
-                Some((_, spelled)) => {
-                    format!("Its values seem to be separated by {spelled}: set the option DELIMITER to {spelled}.")
-                }
-                None => {
-                    "Write a quote inside quotes twice, or set the option ESCAPE to what stands before it.".to_owned()
-                }
-            };
-            return Err(error!(BadCopyData, "More text follows a quoted value on line {}.", self.line).with_hint(hint));
+        let (mut inside, end) = (&self.text[self.at + 1..closing], self.dialect.past_padding(bytes, closing));
+        if bytes.get(end).is_some_and(|next| !self.dialect.ends_field(*next)) {
+            self.fault = self.fault.take().or_else(|| Some(self.text_after_quote(end, quote)));
+            return None;
         }
+        self.at = end;
         if memchr2(b'\n', b'\r', inside.as_bytes()).is_some() {
             self.next_line += count_lines(inside.as_bytes());
         }
@@ -172,7 +172,21 @@ impl<'a> Records<'a> {
             plain.to_mut().extend([&inside[..at], &inside[literal..=literal]]);
             inside = &inside[literal + 1..];
         }
-        Ok(plain + inside)
+        Some(plain + inside)
+    }
+
+    /// The error for a quoted value that goes on at `at`.
+    fn text_after_quote(&self, at: usize, quote: u8) -> Error {
+        let bytes = self.text.as_bytes();
+        let line = bytes[self.at..at].rsplit(|byte| *byte == b'\n').next().unwrap_or_default();
+        let fits = |other: u8| other == bytes[at] || line.windows(2).any(|pair| pair == [other, quote]);
+        let hint = match self.dialect.lookalikes().find(|(other, _)| fits(other.delimiter)) {
+            Some((_, spelled)) => {
+                format!("Its values seem to be separated by {spelled}: set the option DELIMITER to {spelled}.")
+            }
+            None => "Write a quote inside quotes twice, or set the option ESCAPE to what stands before it.".to_owned(),
+        };
+        error!(BadCopyData, "More text follows a quoted value on line {}.", self.line).with_hint(hint)
     }
 }
 

@@ -1,28 +1,33 @@
-//! Some files of one format: their columns, and their rows.
+//! Some files of one format, and reading their rows.
 
-use std::io::Write;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, StringArray, UInt32Array, UInt64Array};
+use arrow::array::{Array, ArrayRef, StringArray, UInt32Array};
 use bytes::Bytes;
-use flate2::write::MultiGzDecoder;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
-use levee_data::FileReader;
-use levee_delta::DataFile;
-use levee_error::{Error, Result, error};
-use levee_schema::{DataType, Field, fold, same_name};
+use levee_data::LooseFile;
+use levee_error::{Error, Result};
+use levee_schema::{ColumnPath, DataType, Field, find_by_any_name, same_name};
 use levee_store::Folder;
 use levee_values::Arrow;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
-use crate::columns::merge_columns;
-use crate::{Chunk, File, Format, ReadOptions, csv, in_parallel, json};
+use crate::avro::{AvroFile, Run};
+use crate::compression::decompressed;
+use crate::converted::Misfit;
+use crate::csv::Csv;
+use crate::stored::Picked;
+use crate::typed::Converter;
+use crate::{Chunk, Decoded, File, FileRows, Format, Handling, ReadOptions, Text, Trace, Tracing};
+use crate::{in_parallel, json, objects};
 
-const PARALLEL_FILES: usize = 8;
-/// This much gzip swells to at most a few megabytes.
-const GZIP_PIECE: usize = 8 << 10;
+pub(crate) type Pieces<T> = BoxStream<'static, Result<T>>;
+
+/// Is told of each so many stored bytes that have been read.
+pub type Meter = Arc<dyn Fn(u64) + Send + Sync>;
 
 /// Files that are read as one table. It can be sent to a worker.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -33,169 +38,189 @@ pub struct Source {
     pub reading: Arc<ReadOptions>,
     /// The files, of which none is empty.
     pub files: Vec<File>,
+    /// Whether the statement has no use for the columns that it does not read. Else each value there is a misfit.
+    pub(crate) ignores_other_columns: bool,
+    /// The same for fields.
+    pub(crate) ignores_other_fields: bool,
 }
 
-/// A batch of one file's rows.
-pub struct FileRows {
-    /// The wanted columns, in the order in which they were asked for.
-    pub columns: Vec<ArrayRef>,
-    /// Each row's line, or in Parquet its position, from 1.
-    pub lines: UInt64Array,
+/// What is wanted of one file.
+struct Order {
+    reading: Arc<ReadOptions>,
+    file: File,
+    /// The columns to decode, which the rescued one is not among.
+    wanted: Vec<Field>,
+    notes_other_columns: bool,
+    ignores_other_fields: bool,
+    tracing: Option<(usize, Tracing)>,
 }
 
-type Pieces<T> = BoxStream<'static, Result<T>>;
-
-fn in_file(file: &File) -> impl Fn(Error) -> Error + use<> {
+pub(crate) fn in_file(file: &File) -> impl Fn(Error) -> Error + use<> {
     let location = file.location.clone();
     move |bad| if bad.message.contains(&location) { bad } else { bad.adding(format_args!("The file is {location}.")) }
 }
 
 impl Source {
-    /// A source of these files, without the empty ones.
+    /// A source of these files, without the empty ones. It has to be [surveyed](Self::survey) before it is read.
     pub fn new(folder: Folder, reading: ReadOptions, mut files: Vec<File>) -> Self {
         files.retain(|file| file.meta.size > 0);
-        Self { folder, reading: Arc::new(reading), files }
+        Self { folder, reading: Arc::new(reading), files, ignores_other_columns: true, ignores_other_fields: true }
     }
 
-    /// The union of the files' columns. For JSON, and for CSV with inferSchema, this reads every row.
-    ///
-    /// The names of `name=value` folders follow the files' own columns. Fails if a file is malformed, or if Parquet
-    /// files disagree about a type.
-    pub async fn columns(&self) -> Result<Vec<Field>> {
-        let of_file = |index: usize| async move {
-            let file = &self.files[index];
-            self.columns_of(file).await.map(|columns| (file, columns)).map_err(in_file(file))
+    fn is_rescued(&self, column: &Field) -> bool {
+        self.reading.rescued_column.as_ref().is_some_and(|name| same_name(name, &column.name))
+    }
+
+    /// The type of the [`Trace`] of rows that are read as these columns.
+    pub fn trace_type(&self, columns: &[Field], tracing: Tracing) -> DataType {
+        let own: Vec<_> = columns.iter().filter(|column| !self.is_rescued(column)).map(Field::plain).collect();
+        let as_text = |column: &Field| Field::new(&column.name, DataType::String);
+        let rescued = self.reading.rescued_column.iter().map(|name| Field::new(name, DataType::String));
+        let original = match (tracing, self.reading.format) {
+            (Tracing::Places, _) | (_, Format::Json) => DataType::String,
+            (_, Format::Csv) => DataType::Struct(own.iter().map(as_text).chain(rescued).collect()),
+            _ => DataType::Struct(own.iter().cloned().chain(rescued).collect()),
         };
-        let mut each = stream::iter(0..self.files.len()).map(of_file).buffered(PARALLEL_FILES).boxed();
-        let mut all = Vec::new();
-        let mut folders = Vec::new();
-        while let Some((file, columns)) = each.try_next().await? {
-            merge_columns(&mut all, &columns, self.reading.format).map_err(in_file(file))?;
-            for (name, value) in &file.partition {
-                let data_type = self.reading.spelling.type_of(value.as_deref().unwrap_or_default());
-                merge_columns(&mut folders, &[Field::new(name, data_type)], Format::Csv)?;
-            }
-        }
-        folders.retain(|folder| levee_schema::find_field(&all, &folder.name).is_none());
-        Ok([all, folders].concat())
+        Trace::data_type(&own, original)
     }
 
-    async fn columns_of(&self, file: &File) -> Result<Vec<Field>> {
-        let reading = self.reading.clone();
-        let mut parts = match reading.format {
-            Format::Parquet => return self.parquet(Vec::new()).stored_columns(&DataFile::unlogged(&file.meta)).await,
-            Format::Json => in_parallel(self.chunks(file).await?, json::columns),
-            Format::Csv => match self.named_chunks(file).await? {
-                (names, chunks) if reading.infers_types => {
-                    in_parallel(chunks, move |chunk| csv::columns(chunk, &reading, &names))
-                }
-                (names, _) => return Ok(names.into_iter().map(|name| Field::new(name, DataType::String)).collect()),
-            },
-        };
-        let mut columns = Vec::new();
-        while let Some(part) = parts.try_next().await? {
-            merge_columns(&mut columns, &part, self.reading.format)?;
-        }
-        Ok(columns)
-    }
-
-    /// Reads the `wanted` ones of `columns` from a file. Ranges of bytes that tile it read it once.
+    /// Reads the `wanted` ones of `columns` from the file with this number. Ranges of bytes that tile it read it once.
     ///
-    /// A text file is read whole by the range that starts at 0. An error names the file, and for a bad value its line.
+    /// Only Parquet can be entered in the middle. Any other file is read whole by the range that starts at 0, and its
+    /// pieces are decoded on all cores. An error names the file, and for a bad value its line.
     pub async fn read(
         &self,
-        file: &File,
-        bytes: Range<u64>,
-        columns: &[Field],
-        wanted: &[usize],
+        (number, bytes): (usize, Range<u64>),
+        (columns, wanted): (&[Field], &[usize]),
+        tracing: Option<Tracing>,
+        meter: Meter,
     ) -> Result<Pieces<FileRows>> {
-        let picked: Vec<_> = wanted.iter().map(|index| columns[*index].clone()).collect();
-        let from_folder = |column: &Field| {
-            let (_, text) = file.partition.iter().find(|(name, _)| same_name(name, &column.name))?;
-            Some(self.reading.spelling.parse(&StringArray::from(vec![text.clone()]), &column.data_type))
+        let (file, is_rescued) = (&self.files[number], |position: &usize| self.is_rescued(&columns[*position]));
+        let own: Vec<_> = (0..columns.len()).filter(|position| !is_rescued(position)).collect();
+        let needs_all = tracing.is_some() || wanted.iter().any(is_rescued);
+        let decoded = if needs_all { own.clone() } else { wanted.to_vec() };
+        let places: Vec<_> =
+            wanted.iter().map(|at| decoded.iter().position(|other| other == at).unwrap_or(decoded.len())).collect();
+        let order = Order {
+            reading: self.reading.clone(),
+            file: file.clone(),
+            wanted: decoded.iter().map(|position| columns[*position].clone()).collect(),
+            notes_other_columns: !self.ignores_other_columns && decoded.len() == own.len(),
+            ignores_other_fields: self.ignores_other_fields,
+            tracing: tracing.map(|tracing| (number, tracing)),
         };
-        let constants = picked.iter().map(|column| from_folder(column).transpose()).collect::<Result<Vec<_>>>();
-        let constants = constants.map_err(in_file(file))?;
-        let rows = self.stored_rows(file, bytes, columns, picked).await.map_err(in_file(file))?;
-        Ok(rows.map(move |rows| fill(rows?, &constants)).map_err(in_file(file)).boxed())
+        let rows = self.rows(order, bytes, meter).await.map_err(in_file(file))?;
+        let select = move |rows: FileRows| FileRows {
+            columns: places.iter().map(|at| rows.columns[*at].clone()).collect(),
+            ..rows
+        };
+        Ok(rows.map_ok(select).map_err(in_file(file)).boxed())
     }
 
-    async fn stored_rows(
-        &self,
-        file: &File,
-        bytes: Range<u64>,
-        all: &[Field],
-        wanted: Vec<Field>,
-    ) -> Result<Pieces<FileRows>> {
-        let reading = self.reading.clone();
-        let text = match reading.format {
+    async fn rows(&self, order: Order, bytes: Range<u64>, meter: Meter) -> Result<Pieces<FileRows>> {
+        let (file, findings) = (&order.file.clone(), order.file.findings.clone());
+        Ok(match self.reading.format {
             Format::Parquet => {
-                let rows = self.parquet(wanted).read_part(&DataFile::unlogged(&file.meta), bytes).await?;
-                let numbered = |rows: levee_data::Rows| FileRows {
-                    columns: rows.batch.columns().to_vec(),
-                    lines: rows.positions.unary(|at| at + 1),
+                let parquet = LooseFile::open(&self.folder, &file.meta).await?;
+                let (picked, calendar) = (order.pick(&parquet.columns())?, parquet.calendar());
+                let bytes_per_row = file.meta.size as f64 / parquet.rows().max(1) as f64;
+                let batches = parquet.read(bytes, picked.positions.clone())?;
+                let decode = move |rows: levee_data::Rows| {
+                    meter((rows.positions.len() as f64 * bytes_per_row) as u64);
+                    let positions = rows.positions.values().iter().map(|position| position + 1).collect();
+                    order.settle(picked.decode((&rows.batch, positions), calendar, order.converter(), &order.wanted)?)
                 };
-                return Ok(rows.map_ok(numbered).boxed());
+                batches.map(move |rows| decode(rows?)).boxed()
             }
-            // Text cannot be entered in the middle. Its chunks are parsed on all cores instead.
             _ if bytes.start > 0 => stream::empty().boxed(),
-            Format::Json => in_parallel(self.chunks(file).await?, move |chunk| json::rows(chunk, &reading, &wanted)),
-            Format::Csv => {
-                let declared = || Field::names(all).map(str::to_owned).collect();
-                let (names, chunks) = match reading.is_lenient() || reading.by_position {
-                    true => (declared(), self.chunks(file).await?),
-                    false => self.named_chunks(file).await?,
-                };
-                let positions = csv::positions(&wanted, &names);
-                in_parallel(chunks, move |chunk| csv::rows(chunk, &reading, &wanted, (&positions, names.len())))
+            Format::Avro => {
+                let mut avro = AvroFile::open(self.bytes(file, meter).await?).await?;
+                let picked = order.pick(avro.schema().await?.fields())?;
+                in_parallel(avro.runs(), move |run: &Run| {
+                    let batch = run.decode()?.project(&picked.positions).or_internal()?;
+                    let positions = run.positions.clone().collect();
+                    order.settle(picked.decode((&batch, positions), None, order.converter(), &order.wanted)?)
+                })
             }
-        };
-        Ok(text.map_ok(|(columns, lines)| FileRows { columns, lines: lines.into() }).boxed())
+            Format::Json => {
+                in_parallel(self.text(file, meter).await?.chunks(objects::last_boundary), move |chunk: &Chunk| {
+                    let keeps_originals = matches!(order.tracing, Some((_, Tracing::Faults)));
+                    order.settle(json::decode(
+                        chunk,
+                        order.converter(),
+                        (&order.wanted, order.notes_other_columns),
+                        keeps_originals,
+                    )?)
+                })
+            }
+            Format::Csv => {
+                let dialect = findings.dialect.as_ref().unwrap_or(&self.reading.layout.dialect).clone();
+                in_parallel(self.text(file, meter).await?.records(dialect), move |chunk: &Chunk| {
+                    let csv = Csv { reading: &order.reading, findings: &findings };
+                    order.settle(csv.decode(chunk, &order.wanted, order.notes_other_columns)?)
+                })
+            }
+        })
     }
 
-    fn parquet(&self, columns: Vec<Field>) -> FileReader {
-        FileReader::new(self.folder.clone(), Arc::default(), columns, self.reading.spelling.zone.clone())
+    pub(crate) async fn bytes(&self, file: &File, meter: Meter) -> Result<Pieces<Bytes>> {
+        Ok(self.folder.stream(&file.meta.location).await?.inspect_ok(move |piece| meter(piece.len() as u64)).boxed())
     }
 
-    async fn chunks(&self, file: &File) -> Result<Pieces<Chunk>> {
-        let bytes = self.folder.stream(&file.meta.location).await?;
-        Ok(self.reading.layout.chunks(if fold(file.name()).ends_with(".gz") { gunzip(bytes) } else { bytes }))
-    }
-
-    async fn named_chunks(&self, file: &File) -> Result<(Vec<String>, Pieces<Chunk>)> {
-        let mut chunks = self.chunks(file).await?;
-        let first = chunks.try_next().await?;
-        let names = first.as_ref().map_or(Ok(Vec::new()), |first| csv::names(first, &self.reading))?;
-        Ok((names, stream::iter(first.map(Ok)).chain(chunks).boxed()))
+    pub(crate) async fn text(&self, file: &File, meter: Meter) -> Result<Text<'static>> {
+        self.reading.layout.open(decompressed(self.bytes(file, meter).await?).await?).await
     }
 }
 
-/// Gives a column that the file itself leaves empty the value in its folder's name.
-fn fill(mut rows: FileRows, constants: &[Option<ArrayRef>]) -> Result<FileRows> {
-    for (column, constant) in rows.columns.iter_mut().zip(constants) {
-        if let Some(value) = constant.as_ref().filter(|_| column.null_count() == column.len()) {
-            *column = arrow::compute::take(value, &UInt32Array::from_value(0, column.len()), None).or_internal()?;
+impl Order {
+    fn converter(&self) -> Converter<'_> {
+        let Self { reading, file, ignores_other_fields, .. } = self;
+        let is_text = reading.format.is_text();
+        Converter {
+            spelling: &reading.spelling,
+            findings: &file.findings,
+            is_text,
+            ignores_other_fields: *ignores_other_fields,
         }
     }
-    Ok(rows)
-}
 
-fn gunzip(packed: Pieces<Bytes>) -> Pieces<Bytes> {
-    let split = |bytes: Bytes| {
-        stream::iter(
-            (0..bytes.len())
-                .step_by(GZIP_PIECE)
-                .map(move |at| Ok(Some(bytes.slice(at..bytes.len().min(at + GZIP_PIECE))))),
-        )
-    };
-    let mut decoder = MultiGzDecoder::new(Vec::new());
-    let inflate = move |piece: Result<Option<Bytes>>| {
-        let outcome = match piece? {
-            Some(piece) => decoder.write_all(&piece),
-            None => decoder.try_finish(),
+    fn pick(&self, stored: &arrow::datatypes::Fields) -> Result<Picked> {
+        Picked::of(stored, |name| self.notes_other_columns || find_by_any_name(&self.wanted, name).is_some())
+    }
+
+    fn settle(&self, mut decoded: Decoded) -> Result<FileRows> {
+        for (name, text) in &self.file.partition {
+            text.iter().try_for_each(|text| self.add_folder(&mut decoded, name, text))?;
+        }
+        let handling = Handling {
+            rescue: self.reading.rescued_column.as_deref().map(|name| (name, self.file.location.as_str())),
+            is_lenient: self.reading.is_lenient(),
+            tracing: self.tracing,
+            unit: self.reading.format.unit(),
         };
-        outcome.map_err(|cause| error!(BadCopyData, "The gzip data is damaged or cut short: {cause}."))?;
-        Ok(std::mem::take(decoder.get_mut()).into())
-    };
-    packed.map_ok(split).try_flatten().chain(stream::iter([Ok(None)])).map(inflate).boxed()
+        decoded.settle(&self.wanted, handling)
+    }
+
+    /// Gives a column that the file itself leaves empty the value in the name of a folder that it lies in.
+    fn add_folder(&self, decoded: &mut Decoded, name: &str, text: &str) -> Result<()> {
+        let (rows, json) = (decoded.lines.len(), Value::from(text).to_string());
+        let Some(position) = find_by_any_name(&self.wanted, name) else {
+            let other = |row| Misfit::unknown(row, &ColumnPath::default(), name, json.clone());
+            decoded.others.extend((0..rows).filter(|_| self.notes_other_columns).map(other));
+            return Ok(());
+        };
+        let (column, to) = (&mut decoded.columns[position], &self.wanted[position].data_type);
+        if column.values.null_count() == rows && column.misfits.is_empty() {
+            let value = self
+                .converter()
+                .parse(&StringArray::from(vec![text]), to, &ColumnPath::of(name), |_| Ok(String::new()))?;
+            let repeated: ArrayRef =
+                arrow::compute::take(&value.values, &UInt32Array::from_value(0, rows), None).or_internal()?;
+            column.values = repeated;
+            if let Some((_, cause)) = value.refusals().next() {
+                column.misfits.extend((0..rows).map(|row| Misfit::unfit(row, json.clone(), cause.clone())));
+            }
+        }
+        Ok(())
+    }
 }

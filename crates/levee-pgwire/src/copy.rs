@@ -1,7 +1,7 @@
 //! The COPY sub-protocol, in both directions.
 
 use bytes::Bytes;
-use futures::{StreamExt, stream};
+use futures::{StreamExt, TryStreamExt, stream};
 use levee_engine::{Rows, Sequence};
 use levee_error::{Result, refuse};
 use levee_pgtypes::{CopyFormat, CopyWriter, Kind};
@@ -25,14 +25,17 @@ impl Connection<'_> {
         let (overall, count, each) = formats(&format, columns.len());
         self.socket.send(Backend::CopyInResponse(CopyInResponse::new(overall, count, each)))?;
         self.socket.flush().await?;
-        let rows = format.read(columns, stream::try_unfold(&mut *self.socket, next_data).boxed());
-        let tag = self.session.copy_in(parsed, rows, sequence).await?;
+        let (mut found, progress) = (Vec::new(), self.session.interrupt());
+        let bytes = stream::try_unfold(&mut *self.socket, next_data)
+            .inspect_ok(move |data| progress.count_copied(0, data.len() as u64));
+        let tag = self.session.copy_in(parsed, format.read(columns, bytes.boxed(), &mut found), sequence).await?;
+        self.session.notify_first(found);
         self.complete(tag)
     }
 
     pub(crate) async fn copy_out(&mut self, mut rows: Rows, options: &Options) -> Result<()> {
         let format = CopyFormat::of(options, self.session.zone())?;
-        if !format.layout.is_plain() || !format.spelling.is_plain() {
+        if !format.can_write() {
             refuse!(Unsupported, "COPY TO writes UTF-8 and Postgres's own spellings; those options are for COPY FROM.");
         }
         let (overall, count, each) = formats(&format, rows.columns.len());

@@ -7,14 +7,14 @@ use std::sync::Arc;
 
 use arrow::datatypes::DataType as ArrowType;
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Expr, lit};
+use datafusion::logical_expr::{Expr, TableSource, lit};
 use levee_catalog::{Oid, TableName, View};
 use levee_error::{Notice, Result, error};
 use levee_pgcatalog::Catalog;
 use levee_query::functions::Operation;
 use levee_query::{Executor, HIDDEN, Planned, Stream};
 use levee_schema::{AliasUse, DataType, fold};
-use levee_sql::Span;
+use levee_sql::{Name, Span};
 use levee_txn::{Authorship, Participant, Transaction, Warehouse};
 use levee_values::arrow_type;
 
@@ -94,9 +94,18 @@ impl Lexical {
 pub(crate) enum StreamUse {
     Refused,
     ForClient,
-    /// For an INSERT into this table, whose log keeps the stream's position.
-    ForTable(TableName),
-    Opened(Box<Stream>),
+    /// For a write to this table, whose log keeps the position of each. They are listed by the ids of those records.
+    ForTable(Name, BTreeMap<String, Position>),
+    /// The client's one stream, and the leaf of the plan that stands for it.
+    Opened(Box<Stream>, Arc<dyn TableSource>),
+}
+
+/// How far a write reads a stream.
+pub(crate) struct Position {
+    /// The id of the stream's table.
+    pub table: String,
+    /// The version to record. A load that meets no change of rows adds no version just to say so.
+    pub reached: Option<i64>,
 }
 
 impl<'a> Binder<'a> {

@@ -10,7 +10,7 @@ use levee_query::Source;
 use levee_schema::{DataType, Definition, Field};
 use tokio::sync::oneshot;
 
-use crate::writes::{FileInsert, Write};
+use crate::writes::{Export, FileInsert, Load, Write};
 
 /// A statement that can be described, authorized and run without another look at its text.
 pub struct Bound {
@@ -79,6 +79,10 @@ pub enum Action {
     Write(Box<Write>, Report),
     /// Adds a file to a table that has no log.
     AddFile(Box<FileInsert>),
+    /// Checks a load's rows, and gives the first of them to this query.
+    Validate(Box<Load>, Returning),
+    /// Stores rows as a file.
+    Export(Box<Export>),
     /// Deletes the files that a table no longer needs.
     Vacuum {
         /// The table whose folder is cleaned.
@@ -99,7 +103,10 @@ pub enum Report {
     /// None.
     Nothing,
     /// One, with the counts of a COPY INTO.
-    LoadedRows,
+    LoadedRows {
+        /// How many files it has left out as corrupt.
+        skipped: u64,
+    },
     /// One, with how many files were removed and added.
     Files,
     /// One for each row that was written or deleted.

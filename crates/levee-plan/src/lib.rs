@@ -49,9 +49,9 @@ pub use function::{Function, FunctionKind, functions};
 pub use names::{expected_tables, schema_name};
 pub use parameters::Parameters;
 pub use report::{Cell, batch_of_cells, batch_of_texts, cell, change_cells, fixed_columns, moment_text};
-pub use rows::{Assignment, Check, Origins, Placement, RowRecipe, RowRules, Supply, Unsupplied};
+pub use rows::{Assignment, Check, Origins, Placement, Quarantine, Reading, RowRecipe, RowRules, Supply, Unsupplied};
 pub use statement::{appends_literals, bind, bind_rules};
 pub use writes::{
-    Change, Count, Effect, FileInsert, Input, Load, NewTable, Redefinition, Repeats, Replaced, Rule, Undo, Validation,
-    Work, Write,
+    Change, Count, Effect, Export, FileInsert, Input, Load, NewTable, Redefinition, Repeats, Replaced, Rule, Undo,
+    Validation, Work, Write,
 };

@@ -23,8 +23,12 @@ pub fn fixed_columns(statement: &Statement) -> Option<Vec<Field>> {
         Statement::ExplainSchema(_) => CHANGE.to_vec(),
         Statement::ExplainImpact(_) => vec![("kind", Text), ("name", Text), ("effect", Text), ("detail", Text)],
         Statement::Maintain { task, .. } if matches!(**task, Maintenance::RestoreSchema { .. }) => return None,
-        Statement::CopyInto(_) => {
-            vec![("num_affected_rows", Long), ("num_inserted_rows", Long), ("num_skipped_corrupt_files", Long)]
+        Statement::CopyInto(copy) if copy.validation.is_none() => {
+            let counts = ["num_affected_rows", "num_inserted_rows", "num_skipped_corrupt_files"].into_iter();
+            counts
+                .chain(statement.has_quarantine().then_some("num_quarantined_rows"))
+                .map(|name| (name, Long))
+                .collect()
         }
         Statement::Maintain { task, .. } if matches!(**task, Maintenance::Vacuum { .. }) => {
             vec![("path", Text)]

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType as ArrowType, SchemaRef};
 use levee_query::Compiled;
-use levee_schema::{Definition, Field, Shape};
-use levee_values::Projection;
+use levee_schema::{DataType, Definition, Field, Shape};
+use levee_values::{Projection, Zone};
 use serde::{Deserialize, Serialize};
 
 /// What a table demands of each new row.
@@ -98,11 +98,66 @@ pub enum Unsupplied {
     Kept,
 }
 
-/// For an input whose last two columns are each row's file, as a position in `files`, and its place there.
+/// Where the rows of an input are from, whose last column is each one's [trace](levee_import::Trace).
 #[derive(Serialize, Deserialize)]
-pub struct Origins {
-    /// The files' locations.
-    pub files: Vec<String>,
-    /// What places are counted in: `line` or `row`.
-    pub unit: String,
+pub enum Origins {
+    /// From files.
+    Files {
+        /// Their locations, in the order in which a trace numbers them.
+        locations: Vec<String>,
+        /// What places in them are counted in: `line` or `row`.
+        unit: String,
+    },
+    /// From the client's COPY data.
+    Client,
+    /// From the statement's own VALUES.
+    Values,
+}
+
+impl Origins {
+    /// What a row's place is counted in, if it has one.
+    pub fn unit(&self) -> Option<&str> {
+        match self {
+            Self::Files { unit, .. } => Some(unit),
+            Self::Client => Some("line"),
+            Self::Values => None,
+        }
+    }
+}
+
+/// Has a column of the input brought to its table's type by the rules for a file's values, before any assignment.
+#[derive(Serialize, Deserialize)]
+pub struct Reading {
+    /// Its position in the input.
+    pub position: usize,
+    /// The type that it has there.
+    pub from: DataType,
+    /// The column that it is for.
+    pub to: Field,
+    /// That of the statement.
+    pub zone: Zone,
+}
+
+/// Where a load's bad rows go.
+pub struct Quarantine {
+    /// The full name of the table that takes them.
+    pub table: String,
+    /// That of the table which they were meant for.
+    pub target: String,
+    /// The statement's time.
+    pub failed_at: Option<String>,
+    /// More than so many fail the statement.
+    pub max_errors: Option<u64>,
+    /// That of the statement.
+    pub zone: Zone,
+}
+
+impl Quarantine {
+    /// The columns of every such table.
+    pub fn columns() -> Vec<Field> {
+        use DataType::{Long, String as Text, Timestamp};
+        let columns = [("failed_at", Timestamp), ("target", Text), ("source", Text), ("line", Long)];
+        let columns = columns.into_iter().chain(["error_class", "message", "data"].map(|name| (name, Text)));
+        columns.map(|(name, data_type)| Field::new(name, data_type)).collect()
+    }
 }

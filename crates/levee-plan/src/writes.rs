@@ -13,7 +13,7 @@ use levee_sql::When;
 use levee_store::Folder;
 use serde::{Deserialize, Serialize};
 
-use crate::rows::{Assignment, Origins, RowRecipe, RowRules};
+use crate::rows::{Assignment, Origins, Quarantine, Reading, RowRecipe, RowRules};
 
 /// A table's definition before a statement and after it. The second follows from the statement, never from the rows.
 #[derive(Clone)]
@@ -74,6 +74,8 @@ pub struct Write {
     pub operation: Operation,
     /// The names that the history gives those counts.
     pub metrics: &'static [(&'static str, Count)],
+    /// The write of a load's bad rows to their table. It takes them as a client's.
+    pub quarantine: Option<Box<Write>>,
 }
 
 impl Write {
@@ -94,6 +96,7 @@ impl Write {
             app_versions: Vec::new(),
             operation,
             metrics,
+            quarantine: None,
         }
     }
 }
@@ -175,8 +178,12 @@ pub struct Load {
     pub assignments: Vec<Assignment>,
     /// What the table demands of them.
     pub rules: RowRules,
-    /// If they come from files.
+    /// If each has a trace.
     pub origins: Option<Origins>,
+    /// What is done to a file's values first.
+    pub readings: Vec<Reading>,
+    /// Where the bad ones go, unless they fail the statement.
+    pub quarantine: Option<Quarantine>,
 }
 
 /// Where new rows come from.
@@ -197,6 +204,20 @@ pub struct FileInsert {
     pub options: ReadOptions,
     /// The rows.
     pub load: Load,
+}
+
+/// A `COPY … TO 'location'`.
+pub struct Export {
+    /// Gives the rows.
+    pub plan: LogicalPlan,
+    /// Their names and types.
+    pub columns: Vec<Field>,
+    /// The folder whose own name is the file's.
+    pub file: Folder,
+    /// How it is spelled.
+    pub options: ReadOptions,
+    /// Whether it may replace a file.
+    pub overwrites: bool,
 }
 
 /// An UPDATE, a DELETE or a MERGE, as rules and one query that says which rule fires for which row.

@@ -1,59 +1,42 @@
-//! Some columns of CSV, JSON or Parquet files that are in no Delta table.
+//! Some columns of CSV, JSON, Parquet or Avro files that are in no Delta table.
 
 use std::ops::Range;
 use std::sync::Arc;
+use std::task::Poll;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, StructArray};
-use arrow::datatypes::{Int64Type, SchemaRef};
-use futures::StreamExt;
+use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, StructArray, TimestampMicrosecondArray};
+use arrow::datatypes::SchemaRef;
+use futures::{StreamExt, stream};
 use levee_error::Result;
-use levee_import::{FileRows, Source};
+use levee_import::{File, FileRows, Source, Tracing};
 use levee_memory::Share;
-use levee_schema::{DataType, Field};
+use levee_schema::{DataType, Field, find_field};
 use levee_values::{Arrow, batch_of};
 use serde::{Deserialize, Serialize};
 
-use crate::{FILE_COLUMN, Interrupt, METADATA_COLUMN, ROW_COLUMN, RowStream};
+use crate::{Interrupt, METADATA_COLUMN, RowStream, TRACE_COLUMN};
 
 /// What each core may hold of a file, as bytes and as rows.
 const READ_AHEAD_BYTES: u64 = 8 << 20;
-
-/// A column that tells where a row is from.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Provenance {
-    /// For users.
-    Metadata,
-    /// The file's position in the source.
-    File,
-    /// The line of a text file, or the row of a Parquet file.
-    Line,
-}
+const METADATA: [(&str, DataType); 4] = [
+    ("file_path", DataType::String),
+    ("file_name", DataType::String),
+    ("file_size", DataType::Long),
+    ("file_modification_time", DataType::Timestamp),
+];
 
 /// Files that are read as one table.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FileSet {
     /// The files, and how they are read.
     pub source: Arc<Source>,
-    /// The columns that they are read as.
+    /// The columns that they are read as. `_metadata` follows them, unless one has that name.
     pub columns: Vec<Field>,
-    /// These follow the files' own columns.
-    pub provenance: Vec<Provenance>,
+    /// Whether a last column has each row's [trace](levee_import::Trace), and what that tells.
+    pub tracing: Option<Tracing>,
     /// Counts the rows that are read.
     #[serde(skip)]
     pub interrupt: Interrupt,
-}
-
-impl Provenance {
-    pub(crate) fn field(self) -> Field {
-        match self {
-            Self::Metadata => {
-                let names = ["file_path", "file_name"].map(|name| Field::new(name, DataType::String));
-                Field::new(METADATA_COLUMN, DataType::Struct(names.into()))
-            }
-            Self::File => Field::new(FILE_COLUMN, DataType::Long),
-            Self::Line => Field::new(ROW_COLUMN, DataType::Long),
-        }
-    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,37 +47,57 @@ pub(crate) struct FileScan {
     pub schema: SchemaRef,
 }
 
+impl FileSet {
+    pub(crate) fn all_columns(&self) -> Vec<Field> {
+        let facts = DataType::Struct(METADATA.map(|(name, data_type)| Field::new(name, data_type)).into());
+        let metadata = find_field(&self.columns, METADATA_COLUMN).is_none().then(|| Field::new(METADATA_COLUMN, facts));
+        let trace =
+            self.tracing.map(|tracing| Field::new(TRACE_COLUMN, self.source.trace_type(&self.columns, tracing)));
+        self.columns.iter().cloned().chain(metadata).chain(trace).collect()
+    }
+}
+
 impl FileScan {
     pub(crate) async fn read(
         &self,
         (number, bytes): (usize, Range<u64>),
         memory: &Share,
     ) -> Result<RowStream<'static>> {
-        let (FileSet { source, columns, .. }, scan) = (&self.table, self.clone());
+        let (FileSet { source, columns, tracing, interrupt }, scan) = (&self.table, self.clone());
         let own: Vec<_> = self.wanted.iter().copied().filter(|index| *index < columns.len()).collect();
         memory.admit(source.files[number].meta.size.min(READ_AHEAD_BYTES) as usize).await?;
-        let rows = source.read(&source.files[number], bytes, columns, &own).await?;
-        Ok(rows.map(move |rows| scan.output(number, rows?)).boxed())
+        let (progress, files) = (interrupt.clone(), u64::from(bytes.start == 0));
+        let meter = Arc::new(move |bytes| progress.count_copied(0, bytes));
+        let rows = source.read((number, bytes), (columns, &own), *tracing, meter).await?;
+        let progress = interrupt.clone();
+        let end = stream::poll_fn(move |_| {
+            progress.count_copied(files, 0);
+            Poll::Ready(None)
+        });
+        Ok(rows.map(move |rows| scan.output(number, rows?)).chain(end).boxed())
     }
 
-    fn output(&self, number: usize, FileRows { columns, lines }: FileRows) -> Result<RecordBatch> {
-        let (file, rows, mut read) = (&self.table.source.files[number], lines.len(), columns.into_iter());
-        let repeated = |text: &str| Arc::new(StringArray::new_repeated(text, rows)) as ArrayRef;
-        let mut columns: Vec<ArrayRef> = Vec::new();
-        for index in &self.wanted {
-            match index.checked_sub(self.table.columns.len()).map(|extra| self.table.provenance[extra]) {
-                None => columns.extend(read.next()),
-                Some(Provenance::File) => columns.push(Arc::new(Int64Array::from_value(number as i64, rows))),
-                Some(Provenance::Line) => columns.push(Arc::new(lines.unary::<_, Int64Type>(u64::cast_signed))),
-                Some(Provenance::Metadata) => {
-                    let names =
-                        [("file_path", repeated(&file.location), true), ("file_name", repeated(file.name()), true)];
-                    columns.push(Arc::new(StructArray::from(
-                        RecordBatch::try_from_iter_with_nullable(names).or_internal()?,
-                    )));
-                }
+    fn output(&self, number: usize, FileRows { columns, trace, rows }: FileRows) -> Result<RecordBatch> {
+        let (mut read, mut columns) = (columns.into_iter(), Vec::new());
+        for (index, field) in self.wanted.iter().zip(self.schema.fields()) {
+            match field.name().as_str() {
+                _ if *index < self.table.columns.len() => columns.extend(read.next()),
+                TRACE_COLUMN => columns.extend(trace.clone()),
+                _ => columns.push(self.metadata(&self.table.source.files[number], rows)?),
             }
         }
         batch_of(self.schema.clone(), columns, rows).inspect(|batch| self.table.interrupt.count_read(batch))
+    }
+
+    fn metadata(&self, file: &File, rows: usize) -> Result<ArrayRef> {
+        let modified = TimestampMicrosecondArray::from_value(file.meta.last_modified.timestamp_micros(), rows);
+        let values: [ArrayRef; 4] = [
+            Arc::new(StringArray::new_repeated(&file.location, rows)),
+            Arc::new(StringArray::new_repeated(file.name(), rows)),
+            Arc::new(Int64Array::from_value(file.meta.size.cast_signed(), rows)),
+            Arc::new(modified.with_timezone(self.table.source.reading.spelling.zone.label())),
+        ];
+        let fields = METADATA.iter().zip(values).map(|((name, _), values)| (name, values, true));
+        Ok(Arc::new(StructArray::from(RecordBatch::try_from_iter_with_nullable(fields).or_internal()?)))
     }
 }

@@ -1,4 +1,4 @@
-//! CSV, JSON and Parquet files, as a table that a query can scan.
+//! CSV, JSON, Parquet and Avro files, as a table that a query can scan.
 
 use std::sync::Arc;
 
@@ -19,10 +19,6 @@ impl FileSet {
     pub fn into_source(self) -> (Arc<dyn TableSource>, Vec<Field>) {
         let columns = self.all_columns();
         (provider_as_source(Arc::new(self)), columns)
-    }
-
-    fn all_columns(&self) -> Vec<Field> {
-        self.columns.iter().cloned().chain(self.provenance.iter().map(|extra| extra.field())).collect()
     }
 }
 

@@ -37,6 +37,23 @@ pub struct Progress {
     pub read: Volume,
     /// To a table or the client.
     pub written: Volume,
+    /// If it is a COPY into a table.
+    pub copy: Option<Copying>,
+}
+
+/// How far a COPY into a table has come.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Copying {
+    /// The table's OID.
+    pub table: u32,
+    /// The number of its files and their bytes. Nothing if the client sends the rows.
+    pub total: Option<(u64, u64)>,
+    /// The files that have been read to their ends.
+    pub files: u64,
+    /// The bytes that have been read, as they are stored or sent.
+    pub bytes: u64,
+    /// The rows that have gone to the quarantine.
+    pub excluded: u64,
 }
 
 impl Volume {
@@ -74,6 +91,23 @@ impl Interrupt {
     /// Notes rows that were written or sent.
     pub fn count_written(&self, batch: &RecordBatch) {
         self.0.lock().progress.written.add(batch);
+    }
+
+    /// Notes that the statement is a COPY into the table with this OID, of so many files and bytes.
+    pub fn start_copy(&self, table: u32, total: Option<(u64, u64)>) {
+        self.0.lock().progress.copy = Some(Copying { table, total, ..Copying::default() });
+    }
+
+    /// Notes files and bytes that such a COPY has read.
+    pub fn count_copied(&self, files: u64, bytes: u64) {
+        if let Some(copy) = &mut self.0.lock().progress.copy {
+            (copy.files, copy.bytes) = (copy.files + files, copy.bytes + bytes);
+        }
+    }
+
+    /// Notes rows that it has set aside.
+    pub fn count_excluded(&self, rows: usize) {
+        self.0.lock().progress.copy.iter_mut().for_each(|copy| copy.excluded += rows as u64);
     }
 
     /// What was noted since the statement began.

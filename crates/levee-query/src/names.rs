@@ -10,9 +10,11 @@ pub const HIDDEN: char = '\u{1}';
 pub const FILE_COLUMN: &str = "\u{1}file";
 /// A row's position in its file.
 pub const ROW_COLUMN: &str = "\u{1}row";
+/// Where a row of a file is from, and what reading it has done to it.
+pub const TRACE_COLUMN: &str = "\u{1}trace";
 /// The version that added a stream's row.
 pub const VERSION_COLUMN: &str = "_commit_version";
-/// The path and name of the file that a row of `read_files` is from.
+/// The path, name, size and time of the file that a row of `read_files` is from.
 pub const METADATA_COLUMN: &str = "_metadata";
 
 /// A table's columns as a scan gives them: with their names in lower case.

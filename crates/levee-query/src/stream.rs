@@ -1,65 +1,74 @@
-//! `STREAM(t)`: a table's rows as they are committed.
+//! `STREAM(t)`: a table's rows, or its changes, as they are committed.
 //!
-//! The query is bound once, over a scan of no files. Then it runs for each run of commits, with their new files in
-//! the scan's place. Which files those are, and what ends a stream, is `levee_delta`'s to say.
+//! A client's query is bound once, over a scan of no files. Then it runs for each run of commits, with their files in
+//! the scan's place. Which files those are, and what ends a stream, is `levee_delta`'s to say. A write reads no further
+//! than the present, so its stream is a plain scan of all those files.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use datafusion::common::tree_node::{Transformed, TreeNode};
-use datafusion::logical_expr::{LogicalPlan, TableScan};
+use datafusion::logical_expr::{LogicalPlan, TableScan, TableSource};
 use futures::{StreamExt, TryStreamExt, stream};
-use levee_delta::{DataFile, ResumePoint, Version};
+use levee_data::ChangeFile;
+use levee_delta::{Log, ResumePoint};
 use levee_error::{Error, Result};
+use levee_schema::{Definition, Field, find_field};
 use levee_txn::{Follower, StreamBatch};
 
-use crate::{DeltaTable, Executor, Extra, Planned, RowStream};
+use crate::{DeltaTable, Evaluator, Executor, Extra, Planned, RowStream, VERSION_COLUMN, change_feed};
 
 /// A table whose commits a query follows.
 pub struct Stream {
-    /// The query's one scan, without its files.
-    pub scan: DeltaTable,
+    /// The query's one scan.
+    pub scan: StreamScan,
     /// The files to send before any commit.
-    pub snapshot: Vec<Arc<DataFile>>,
+    pub snapshot: Vec<ChangeFile>,
     /// Reads the commits.
     pub follower: Follower,
-    /// Where it ends, if an INSERT reads it.
-    pub position: Option<Position>,
     /// Adds to the error that ends the stream how to go on from there.
     pub advise: Box<dyn Fn(Error, ResumePoint) -> Error + Send + Sync>,
 }
 
-/// How far an INSERT reads its stream. The target's log keeps this, and the next INSERT starts after it.
+/// How a stream's files are read.
 #[derive(Clone)]
-pub struct Position {
-    application: String,
-    last: Version,
-    /// A load that met no change of rows adds no version just to say so.
-    moved: Arc<AtomicBool>,
+pub struct StreamScan {
+    /// The table's log.
+    pub log: Log,
+    /// The columns that they are read as.
+    pub definition: Arc<Definition>,
+    /// Whether they are read as the change feed.
+    pub is_feed: bool,
 }
 
-impl Position {
-    /// `moved` says whether it is to be kept even if no commit brings rows.
-    pub fn new(application: String, last: Version, moved: bool) -> Self {
-        Self { application, last, moved: Arc::new(moved.into()) }
-    }
-
-    /// Once all the rows are read, the application and the version to keep, if there is anything new to keep.
-    pub fn reached(self) -> Option<(String, i64)> {
-        self.moved.load(Ordering::Relaxed).then_some((self.application, self.last.0.cast_signed()))
+impl StreamScan {
+    /// The leaf of a plan that reads these files, and its columns: the table's, and then those that tell of the commit.
+    pub fn over(&self, files: Vec<ChangeFile>, evaluator: &Evaluator) -> Result<(Arc<dyn TableSource>, Vec<Field>)> {
+        if self.is_feed {
+            return change_feed(self.log.clone(), self.definition.clone(), files, evaluator.zone.clone());
+        }
+        let versions = files.iter().map(|file| file.version.0 as usize).collect();
+        let table = DeltaTable {
+            evaluator: evaluator.clone(),
+            folder: self.log.table.clone(),
+            definition: self.definition.clone(),
+            files: files.into_iter().map(|file| file.file).collect(),
+            reads: None,
+            extra: find_field(&self.definition.columns, VERSION_COLUMN)
+                .map_or(Extra::Versions(versions), |_| Extra::None),
+        };
+        let columns = table.columns();
+        Ok((table.into_source(), columns))
     }
 }
 
 impl Stream {
     pub(crate) fn rows(self, plan: LogicalPlan, executor: Executor) -> RowStream<'static> {
-        let Self { scan, snapshot, follower, position, advise } = self;
-        let files: Vec<_> = snapshot.into_iter().map(|file| (follower.rules.start, file)).collect();
-        let first = StreamBatch { changed_rows: !files.is_empty(), files, end: None };
+        let Self { scan, snapshot, follower, advise } = self;
+        let first = StreamBatch { files: snapshot, ..StreamBatch::default() };
         let later = stream::try_unfold(follower, |mut follower| async move {
             Ok(follower.next().await?.map(|next| (next, follower)))
         });
-        let run = move |StreamBatch { files, changed_rows, end }| {
-            position.iter().filter(|_| changed_rows).for_each(|position| position.moved.store(true, Ordering::Relaxed));
+        let run = move |StreamBatch { files, end, .. }| {
             let end = end.map(|(cause, at)| Err(advise(cause, at)));
             let rows = (!files.is_empty()).then(|| over_files(scan.clone(), plan.clone(), files, executor.clone()));
             stream::iter(rows).then(|rows| rows).try_flatten().chain(stream::iter(end))
@@ -69,18 +78,14 @@ impl Stream {
 }
 
 async fn over_files(
-    mut scan: DeltaTable,
+    scan: StreamScan,
     plan: LogicalPlan,
-    files: Vec<(Version, Arc<DataFile>)>,
+    files: Vec<ChangeFile>,
     executor: Executor,
 ) -> Result<RowStream<'static>> {
-    let (versions, files): (Vec<_>, Vec<_>) =
-        files.into_iter().map(|(version, file)| (version.0 as usize, file)).unzip();
-    let executor = if versions.first() == versions.last() { executor } else { executor.in_order() };
-    if let Extra::Versions(known) = &mut scan.extra {
-        *known = versions.into();
-    }
-    let source = DeltaTable { files: files.into(), ..scan }.into_source();
+    let is_one_commit = files.first().map(|file| file.version) == files.last().map(|file| file.version);
+    let executor = if is_one_commit { executor } else { executor.in_order() };
+    let (source, _) = scan.over(files, &executor)?;
     let filled = plan.transform_up(|node| match node {
         LogicalPlan::TableScan(scan) => {
             Ok(Transformed::yes(LogicalPlan::TableScan(TableScan { source: source.clone(), ..scan })))

@@ -23,13 +23,14 @@ pub enum Evolution {
 }
 
 /// How an INSERT pairs its query's columns with the table's.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Matching {
     /// The first goes to the first, and so on.
     Position,
     /// They go to the columns in the INSERT's own list, in order.
     Columns(Vec<String>),
     /// Each goes to the column of its name, as with BY NAME.
+    #[default]
     Name,
 }
 
@@ -265,4 +266,5 @@ fn mismatch(table: &[Field], needed: &[Field], query: &[Field], name: &str) -> E
 /// The error for a name that is not among the columns of `owner`.
 pub fn no_column(name: &str, columns: &[Field], owner: &str) -> Error {
     error!(UnresolvedColumn, "There is no column `{name}` in {owner}.{}", suggestion(name, Field::names(columns)))
+        .with_detail(format_args!("It has {}.", Field::list(columns)))
 }

@@ -42,4 +42,4 @@ pub use pairing::{Shape, Source, pair_columns, pair_parts};
 pub use path::{ColumnPath, RESERVED, fold, quote_identifier, quote_name, same_name};
 pub use properties::{Isolation, Properties};
 pub use types::{DataType, Field, Object, find_field, repeated};
-pub use widen::check_recorded_changes;
+pub use widen::{check_recorded_changes, widens_by_evolution};

@@ -20,6 +20,11 @@ impl<'a> OptionList<'a> {
         Ok(Self(pairs))
     }
 
+    /// For options whose keys someone else checks.
+    pub fn among_others(pairs: &'a [(String, String)]) -> Self {
+        Self(pairs)
+    }
+
     /// An option's value as it was written.
     pub fn text(self, key: &str) -> Option<&'a str> {
         self.0.iter().find(|(given, _)| same_name(given, key)).map(|(_, value)| value.as_str())

@@ -17,7 +17,7 @@ use crate::{ColumnPath, DataType, Field};
 const TYPE_CHANGES: &str = "delta.typeChanges";
 
 /// The widenings that a write may make. They stay within a family, so that no column changes its nature by accident.
-pub(crate) fn widens_by_evolution(from: &DataType, to: &DataType) -> bool {
+pub fn widens_by_evolution(from: &DataType, to: &DataType) -> bool {
     use DataType::*;
     match (from, to) {
         (Float, Double) | (Date, TimestampNtz) => true,

@@ -15,7 +15,7 @@ mod types;
 
 pub use ast::*;
 pub use dialect::schema_as_of;
-pub use parser::{parse, parse_columns, parse_name, parse_query, parse_type};
+pub use parser::{parse, parse_columns, parse_hints, parse_name, parse_query, parse_type};
 pub use sqlparser::ast as tree;
 pub use sqlparser::tokenizer::Span;
 pub use stored::{mentioned_paths, parse_stored, stored_paths, to_stored};

@@ -3,17 +3,30 @@
 
 use std::ops::ControlFlow;
 
+use levee_schema::OptionList;
 use sqlparser::ast::{ObjectNamePart, visit_relations};
 
 use crate::{Name, Statement};
 
 impl Statement {
+    /// Whether it is a load that names a quarantine, and so writes a second table.
+    pub fn has_quarantine(&self) -> bool {
+        let options = match self {
+            Self::Insert(insert) => &insert.options,
+            Self::CopyInto(copy) => &copy.copy_options,
+            Self::CopyFrom { options, .. } => options,
+            Self::Returning { write, .. } => return write.has_quarantine(),
+            _ => return false,
+        };
+        OptionList::among_others(options).text("quarantine").is_some()
+    }
+
     /// The table that an INSERT, MERGE, UPDATE, DELETE, TRUNCATE or ALTER TABLE changes, or those that a query reads.
     ///
     /// Other statements give none. A name may turn out to be no table's, as that of a WITH query is.
     pub fn tables(&self) -> Vec<Name> {
         match self {
-            Self::Query(query) | Self::CopyTo { query, .. } => {
+            Self::Query(query) | Self::CopyTo { query, .. } | Self::Export { query, .. } => {
                 let mut names = Vec::new();
                 let _ = visit_relations(query, |written| {
                     let name = Name::of(written.0.iter().filter_map(ObjectNamePart::as_ident));

@@ -27,7 +27,8 @@ const STORED: PutResult = PutResult { e_tag: None, version: None };
 
 /// The local file system, where a put returns only once the file and its name are synced.
 ///
-/// It takes neither copies nor conditional updates. The parts of an upload must be sent one at a time.
+/// It takes neither copies nor conditional updates. The parts of an upload must be sent one at a time. A
+/// `Naming` among the extensions of a put says how its file gets its name.
 #[derive(Clone)]
 pub struct DurableDisk {
     reader: Arc<LocalFileSystem>,
@@ -68,10 +69,6 @@ impl std::fmt::Debug for DurableDisk {
         std::fmt::Display::fmt(self, f)
     }
 }
-
-/// Among a put's extensions, this says that nobody looks for the file until the put has returned.
-#[derive(Clone)]
-pub(crate) struct WriteInPlace;
 
 /// Among the extensions of a request for a folder's head, this asks that the names in it be made durable.
 #[derive(Clone)]
@@ -131,8 +128,7 @@ impl ObjectStore for DurableDisk {
         let naming = match options.mode {
             PutMode::Update(_) => return Err(unsupported("a conditional update")),
             PutMode::Create => Naming::IfAbsent,
-            PutMode::Overwrite if options.extensions.get::<WriteInPlace>().is_some() => Naming::InPlace,
-            PutMode::Overwrite => Naming::Replacing,
+            PutMode::Overwrite => options.extensions.get().copied().unwrap_or(Naming::Replacing),
         };
         let write = move |disk: Disk, path| {
             let mut file = disk.create(path, naming)?;
@@ -147,8 +143,7 @@ impl ObjectStore for DurableDisk {
         location: &Path,
         options: PutMultipartOptions,
     ) -> Result<Box<dyn MultipartUpload>> {
-        let naming =
-            if options.extensions.get::<WriteInPlace>().is_some() { Naming::InPlace } else { Naming::Replacing };
+        let naming = options.extensions.get().copied().unwrap_or(Naming::Replacing);
         let file = self.at(location, move |disk, path| disk.create(path, naming)).await?;
         Ok(Box::new(DiskUpload { location: location.clone(), file: Arc::new(file.into()) }))
     }

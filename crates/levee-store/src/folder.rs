@@ -14,7 +14,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use levee_error::{Result, error};
 use levee_metrics::METRICS;
 use object_store::path::Path;
-use object_store::{GetOptions, GetRange, GetResult, ObjectMeta, ObjectStore, ObjectStoreExt};
+use object_store::{GetOptions, ObjectMeta, ObjectStore, ObjectStoreExt};
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use tokio::sync::OnceCell;
@@ -143,6 +143,18 @@ impl Folder {
         Ok(found.filter(|file| file.size > 0 || self.is_local()))
     }
 
+    pub(crate) fn own_path(&self) -> &Path {
+        &self.root
+    }
+
+    /// The folders that hold this one, from the nearest on, as far as its policy allows.
+    pub fn ancestors(&self) -> Vec<Self> {
+        let urls =
+            std::iter::successors(Some(self.url.clone()), |url| url.join("..").ok().filter(|parent| parent != url));
+        let is_allowed = |url: &Url| self.policy.iter().all(|policy| policy.check(url, url).is_ok());
+        urls.skip(1).take_while(is_allowed).filter_map(|url| self.sibling(url).ok()).collect()
+    }
+
     /// The file at a relative path of plain names.
     pub fn file(&self, relative: &str) -> Path {
         self.root.parts().chain(relative.split('/').map(Into::into)).collect()
@@ -170,27 +182,6 @@ impl Folder {
     /// A file's whole content.
     pub async fn get(&self, path: &Path) -> Result<Bytes> {
         self.store_for_request("get", path)?.get(path).await.map_err(store_error)?.bytes().await.map_err(store_error)
-    }
-
-    /// A file's bytes, a piece at a time, for as long as that takes.
-    ///
-    /// A client gives up on a request after half a minute, however well it goes. So a response that breaks off after it
-    /// has brought something is taken up where it ended, unless the file has changed.
-    pub async fn stream(&self, path: &Path) -> Result<BoxStream<'static, Result<Bytes>>> {
-        let first = self.store_for_request("get", path)?.get(path).await.map_err(store_error)?;
-        let download = Download { folder: self.clone(), file: first.meta.clone(), position: 0, asked_from: 0 };
-        let pieces = stream::try_unfold((download, first.into_stream()), |(mut download, mut body)| async move {
-            loop {
-                match body.try_next().await {
-                    Ok(piece) => {
-                        download.position += piece.as_ref().map_or(0, Bytes::len) as u64;
-                        return Ok(piece.map(|piece| (piece, (download, body))));
-                    }
-                    Err(cause) => body = download.resume(cause).await?.into_stream(),
-                }
-            }
-        });
-        Ok(pieces.boxed())
     }
 
     /// Only "not found" means absent: a refusal or a timeout is an error.
@@ -296,30 +287,6 @@ impl Folder {
 }
 
 /// How far a file has been streamed.
-struct Download {
-    folder: Folder,
-    file: ObjectMeta,
-    position: u64,
-    /// Where the present request began.
-    asked_from: u64,
-}
-
-impl Download {
-    async fn resume(&mut self, broken: object_store::Error) -> Result<GetResult> {
-        let ObjectMeta { location, e_tag, .. } = &self.file;
-        if self.position == self.asked_from || e_tag.is_none() {
-            return Err(store_error(broken));
-        }
-        self.asked_from = self.position;
-        let rest = GetOptions {
-            range: Some(GetRange::Offset(self.position)),
-            if_match: e_tag.clone(),
-            ..GetOptions::default()
-        };
-        self.folder.store_for_request("get", location)?.get_opts(location, rest).await.map_err(store_error)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

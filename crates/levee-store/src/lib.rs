@@ -6,6 +6,7 @@
 mod cloud;
 mod create;
 mod disk;
+mod download;
 mod failure;
 mod folder;
 mod location;

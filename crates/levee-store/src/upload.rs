@@ -6,14 +6,14 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
-use levee_error::{Result, error};
+use levee_error::{Error, Result, error};
 use object_store::path::Path;
-use object_store::{MultipartUpload, PutMultipartOptions, PutOptions, PutPayload};
+use object_store::{MultipartUpload, PutMode, PutMultipartOptions, PutOptions, PutPayload};
 use tokio::task::JoinHandle;
 
 use crate::Folder;
-use crate::disk::WriteInPlace;
 use crate::failure::store_error;
+use crate::steps::Naming;
 
 const PART_BYTES: usize = 8 << 20;
 /// A disk takes one part at a time.
@@ -24,8 +24,7 @@ const PARALLEL_PARTS: usize = 2;
 pub struct Upload {
     folder: Folder,
     path: Path,
-    /// Whether nothing refers to the file yet, so that it may be seen in part.
-    is_unnamed: bool,
+    naming: Naming,
     unsent: VecDeque<Bytes>,
     unsent_bytes: usize,
     parts: Option<Box<dyn MultipartUpload>>,
@@ -38,7 +37,7 @@ impl Folder {
         Upload {
             folder: self.clone(),
             path,
-            is_unnamed: false,
+            naming: Naming::Replacing,
             unsent: VecDeque::new(),
             unsent_bytes: 0,
             parts: None,
@@ -49,12 +48,30 @@ impl Folder {
     /// Starts a file of a new name, which nothing refers to yet. A crash may leave a part of it.
     pub fn upload_new(&self, path: Path) -> Upload {
         let mut upload = self.upload(path);
-        upload.is_unnamed = true;
+        upload.naming = Naming::InPlace;
         upload
+    }
+
+    /// Starts the file that has the folder's own name, which appears whole.
+    ///
+    /// Unless it `overwrites`, this fails with `FileExists` if there is one, and so does finishing it. In a bucket, a
+    /// file of several parts may still replace one that comes at that very moment.
+    pub async fn upload_as_file(&self, overwrites: bool) -> Result<Upload> {
+        let mut upload = self.upload(self.own_path().clone());
+        if self.is_local() && std::path::Path::new(&self.location()).is_dir() {
+            return Err(error!(FileExists, "{} is a folder.", self.location()).with_hint("Give the name of a file."));
+        }
+        upload.naming = if overwrites { Naming::Replacing } else { Naming::IfAbsent };
+        upload.check_absent().await.map(|()| upload)
     }
 }
 
 impl Upload {
+    /// The last part of the file's path.
+    pub fn name(&self) -> &str {
+        self.path.filename().unwrap_or_default()
+    }
+
     /// The bytes that it has in memory.
     pub fn held_bytes(&self) -> usize {
         self.unsent_bytes + self.sending.iter().filter(|part| !part.is_finished()).count() * PART_BYTES
@@ -74,18 +91,36 @@ impl Upload {
     pub async fn finish(mut self) -> Result<()> {
         if self.parts.is_none() {
             let mut options = PutOptions::default();
-            self.is_unnamed.then(|| options.extensions.insert(WriteInPlace));
+            options.extensions.insert(self.naming);
+            options.mode = if self.naming == Naming::IfAbsent { PutMode::Create } else { PutMode::Overwrite };
             let whole = self.take_part();
             let store = self.folder.store_for_request("put", &self.path)?;
-            return store.put_opts(&self.path, whole, options).await.map(drop).map_err(store_error);
+            return store.put_opts(&self.path, whole, options).await.map(drop).map_err(|cause| self.failure(cause));
         }
         self.send_part().await?;
         self.wait_for_parts(0).await?;
+        self.check_absent().await?;
         if let Some(parts) = &mut self.parts {
-            parts.complete().await.map_err(store_error)?;
+            parts.complete().await.map_err(|cause| self.failure(cause))?;
         }
         self.parts = None;
         Ok(())
+    }
+
+    /// It borrows mutably only since the parts on their way cannot be shared.
+    async fn check_absent(&mut self) -> Result<()> {
+        let is_taken = self.naming == Naming::IfAbsent && self.folder.head(&self.path).await?.is_some();
+        if is_taken { Err(self.exists()) } else { Ok(()) }
+    }
+
+    fn exists(&self) -> Error {
+        error!(FileExists, "The file {} already exists.", self.folder.location_of(&self.path))
+            .with_hint("To replace it, add the option OVERWRITE.")
+    }
+
+    fn failure(&self, cause: object_store::Error) -> Error {
+        let is_taken = self.naming == Naming::IfAbsent && matches!(cause, object_store::Error::AlreadyExists { .. });
+        if is_taken { self.exists() } else { store_error(cause) }
     }
 
     fn take_part(&mut self) -> PutPayload {
@@ -112,7 +147,7 @@ impl Upload {
             Some(parts) => parts,
             none => {
                 let mut options = PutMultipartOptions::default();
-                self.is_unnamed.then(|| options.extensions.insert(WriteInPlace));
+                options.extensions.insert(self.naming);
                 none.insert(store.put_multipart_opts(&self.path, options).await.map_err(store_error)?)
             }
         };

@@ -4,9 +4,9 @@ use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use levee_catalog::TableEntry;
-use levee_delta::{DataFile, ResumePoint, StreamRules, Version};
+use levee_data::{ChangeFile, check_feed_is_on, commit_changes};
+use levee_delta::{Commit, ResumePoint, StreamRules, Version};
 use levee_error::{Class, Error, Result, error};
-
 use levee_schema::Definition;
 use uuid::Uuid;
 
@@ -37,8 +37,8 @@ pub struct Follower {
 /// What a run of commits brings.
 #[derive(Default)]
 pub struct StreamBatch {
-    /// The files that hold new rows, each with the version that added it, oldest first.
-    pub files: Vec<(Version, Arc<DataFile>)>,
+    /// The files that hold new rows, or changes, oldest first.
+    pub files: Vec<ChangeFile>,
     /// Whether any of them changed rows, sent or skipped.
     pub changed_rows: bool,
     /// Why the stream ends after these files.
@@ -83,13 +83,28 @@ impl Follower {
                 return Err(error!(VersionNotFound, "Version {version} is no longer in the table's log."));
             };
             match self.rules.files_to_send(version, &commit, &mut self.definition) {
-                Ok(files) => batch.files.extend(files.into_iter().map(|file| (version, file))),
+                Ok(_) if self.rules.is_feed() => match self.changes(version, &commit, last).await {
+                    Ok(files) => batch.files.extend(files),
+                    Err(cause) if cause.class != Class::MissingChangeData => return Err(cause),
+                    Err(off) => {
+                        return Ok(Some(StreamBatch {
+                            end: Some((off, ResumePoint { version, removes_rows: false })),
+                            ..batch
+                        }));
+                    }
+                },
+                Ok(files) => batch.files.extend(files.into_iter().map(|file| ChangeFile::inserted(file, version, 0))),
                 Err(end) => return Ok(Some(StreamBatch { end: Some(end), ..batch })),
             }
             batch.changed_rows |= commit.changes_rows();
             self.next = version.next();
         }
         Ok(Some(batch))
+    }
+
+    async fn changes(&self, version: Version, commit: &Commit, latest: Version) -> Result<Vec<ChangeFile>> {
+        commit.metadata.iter().try_for_each(|metadata| check_feed_is_on(&metadata.definition()?, version))?;
+        commit_changes(&self.table.log, (version, commit), &self.rules.definition, latest).await
     }
 
     /// Returns the latest version once that is one which the stream has not had.

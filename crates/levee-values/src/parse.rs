@@ -87,7 +87,8 @@ fn invalid(text: &str, to: &DataType) -> Error {
     }
 }
 
-fn parse_boolean(text: &str) -> Option<bool> {
+/// Any of Postgres's spellings, such as `t`, `yes` and `1`.
+pub fn parse_boolean(text: &str) -> Option<bool> {
     let among = |words: [&str; 6]| words.iter().any(|word| text.eq_ignore_ascii_case(word));
     let truth = among(["t", "true", "y", "yes", "on", "1"]);
     (truth || among(["f", "false", "n", "no", "off", "0"])).then_some(truth)

@@ -34,11 +34,15 @@ pub fn render(array: &ArrayRef, row: usize, style: Style) -> Result<String> {
     Ok(text)
 }
 
-pub(crate) fn render_all(array: &ArrayRef, style: Style) -> Result<StringArray> {
+/// Each value of an array. A NULL stays NULL.
+pub fn render_all(array: &ArrayRef, style: Style) -> Result<StringArray> {
     let (write, mut texts, mut text) = (writer(array, style)?, StringBuilder::new(), String::new());
+    let nulls = array.logical_nulls();
     for row in 0..array.len() {
         text.clear();
-        texts.append_option(array.is_valid(row).then(|| write(row, &mut text)).map(|()| &text));
+        texts.append_option(
+            nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)).then(|| write(row, &mut text)).map(|()| &text),
+        );
     }
     Ok(texts.finish())
 }

@@ -49,6 +49,12 @@ impl Zone {
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Clock(Option<Tz>);
 
+impl From<Tz> for Clock {
+    fn from(zone: Tz) -> Self {
+        Self(Some(zone))
+    }
+}
+
 impl Clock {
     /// The clock for values of a type: its zone's if it has one.
     pub fn of(data_type: &DataType) -> Result<Self> {

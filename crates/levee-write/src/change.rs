@@ -32,6 +32,7 @@ use crate::cursor::Cursor;
 use crate::job::Job;
 use crate::pipeline::{make_rows, visible};
 use crate::returned::Returned;
+use crate::sieve::Sieve;
 
 const APART: usize = 1;
 
@@ -178,7 +179,15 @@ impl Applier<'_> {
             old.into_iter().try_for_each(|old| self.keep(old))?;
             return self.feed(old, ChangeType::Delete, writer).await;
         };
-        let new = make_rows(rules, assignments, changes, old, Class::CastOverflowInWrite, &mut self.written.filled)?;
+        let new = make_rows(
+            rules,
+            assignments,
+            changes,
+            old,
+            Class::CastOverflowInWrite,
+            &mut self.written.filled,
+            &mut Sieve::Strict,
+        )?;
         self.writers[writer].write(&new).await?;
         self.changer.interrupt.count_written(&new);
         self.keep(&new)?;

@@ -21,6 +21,7 @@ pub struct Counts {
     pub inserted: u64,
     pub updated: u64,
     pub deleted: u64,
+    pub quarantined: u64,
     pub removed_files: usize,
     pub added_files: usize,
 }

@@ -3,7 +3,7 @@
 //! ```text
 //! query, VALUES, COPY, files ──load───┐
 //!                                     ├──▶ pipeline: reshape and cast → defaults → checks ──▶ files ──▶ TableChange
-//! UPDATE, DELETE, MERGE ──────change──┘
+//! UPDATE, DELETE, MERGE ──────change──┘                        └──▶ a load's bad rows, for its quarantine
 //! ```
 //!
 //! Every new row passes the `pipeline`, on this server or on a worker. OPTIMIZE moves rows that have passed it already,
@@ -12,7 +12,7 @@
 mod change;
 mod compactor;
 mod cursor;
-mod file_table;
+mod files;
 mod job;
 mod load;
 mod optimize;
@@ -21,15 +21,17 @@ mod pipeline;
 mod place;
 mod returned;
 mod run;
+mod sieve;
 mod sink;
 mod spread;
 mod undo;
 mod versions;
 
 pub use compactor::Compactor;
-pub use file_table::add_file;
+pub use files::{add_file, export};
 pub use job::Counts;
+pub use load::{Rejected, rehearse};
 pub use pipeline::checking_step;
-pub use run::{Product, run};
+pub use run::{Ends, Product, run};
 pub use sink::read_sink;
 pub use versions::{erase, vacuum};

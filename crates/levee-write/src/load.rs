@@ -1,19 +1,28 @@
-//! New rows on their way through the pipeline.
+//! New rows on their way through the pipeline, and what becomes of those that fail it or could not be read.
+//!
+//! The first such row fails the load, with its file and line if it has them. Under a quarantine each is taken out of its
+//! batch instead, and becomes a row for that table.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use arrow::array::{AsArray, RecordBatch};
-use arrow::datatypes::Int64Type;
+use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StructArray};
+use arrow::compute::filter_record_batch;
 use futures::{StreamExt, TryStreamExt};
-use levee_error::{Class, Error, Result, error};
-use levee_import::first_failure;
-use levee_plan::{Assignment, Input, Load, Origins, RowRules};
+use levee_error::{Class, Notice, Result, error};
+use levee_import::{BadRow, Trace, convert};
+use levee_plan::{Assignment, Cell, Input, Load, Origins, Quarantine, Reading, RowRules, Supply, batch_of_cells, cell};
 use levee_query::{Executor, RowStream, Written};
+use levee_values::{Arrow, Style, render};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
 
-use crate::pipeline::make_rows;
+use crate::pipeline::{make_rows, seen_name};
+use crate::sieve::Sieve;
+
+/// Takes the rows for a load's quarantine.
+pub type Rejected = mpsc::Sender<RecordBatch>;
 
 /// A load without its input.
 #[derive(Serialize, Deserialize)]
@@ -21,21 +30,41 @@ pub(crate) struct Loader {
     assignments: Vec<Assignment>,
     pub rules: RowRules,
     origins: Option<Origins>,
-    /// The ids of the columns and fields that the rows so far have filled.
+    readings: Vec<Reading>,
+    /// A load that has one is not sent to a worker.
     #[serde(skip)]
-    filled: Mutex<BTreeSet<i64>>,
+    pub quarantine: Option<Quarantine>,
+    #[serde(skip)]
+    tally: Mutex<Tally>,
+}
+
+/// What the rows so far have come to.
+#[derive(Default)]
+struct Tally {
+    /// The ids of the columns and fields that they have filled.
+    filled: BTreeSet<i64>,
+    rounded: BTreeMap<String, u64>,
+    quarantined: u64,
+}
+
+/// The rows of one batch.
+pub(crate) struct Made {
+    /// For the table.
+    pub rows: RecordBatch,
+    /// For its quarantine.
+    rejected: Option<RecordBatch>,
 }
 
 impl Loader {
-    pub(crate) fn of(Load { input, assignments, rules, origins }: Load) -> (Arc<Self>, Input) {
-        (Arc::new(Self { assignments, rules, origins, filled: Mutex::default() }), input)
+    pub(crate) fn of(Load { input, assignments, rules, origins, readings, quarantine }: Load) -> (Arc<Self>, Input) {
+        (Arc::new(Self { assignments, rules, origins, readings, quarantine, tally: Mutex::default() }), input)
     }
 
     /// The input's rows as the table's. `client` has them if the client sends them.
     pub(crate) async fn rows<'r>(
         self: Arc<Self>,
         input: Input,
-        client: Option<RowStream<'r>>,
+        (client, quarantine): (Option<RowStream<'r>>, Option<Rejected>),
         executor: &Executor,
     ) -> Result<RowStream<'r>> {
         let (reads, writes) = (executor.interrupt.clone(), executor.interrupt.clone());
@@ -46,30 +75,163 @@ impl Loader {
                 .inspect_ok(move |rows| reads.count_read(rows))
                 .boxed(),
         };
-        Ok(rows.map(move |batch| self.make(&batch?).inspect(|rows| writes.count_written(rows))).boxed())
+        let pass_on = move |batch: RecordBatch| {
+            let (made, quarantine, writes) = (self.make(&batch), quarantine.clone(), writes.clone());
+            async move {
+                let Made { rows, rejected } = made?;
+                writes.count_written(&rows);
+                if let Some((quarantine, rejected)) = quarantine.zip(rejected) {
+                    writes.count_excluded(rejected.num_rows());
+                    quarantine.send(rejected).await.map_err(|_| error!(Internal, "The quarantine takes no rows."))?;
+                }
+                Ok(rows)
+            }
+        };
+        Ok(rows.and_then(pass_on).boxed())
     }
 
-    pub(crate) fn make(&self, input: &RecordBatch) -> Result<RecordBatch> {
-        let make = |input: &RecordBatch| {
-            let mut filled = BTreeSet::new();
-            let rows = make_rows(&self.rules, &self.assignments, input, None, Class::CastOverflowInInsert, &mut filled);
-            self.filled.lock().append(&mut filled);
-            rows
+    pub(crate) fn make(&self, input: &RecordBatch) -> Result<Made> {
+        let trace = self.origins.as_ref().and(input.columns().last()).map(Trace::of);
+        let tells_rows = trace.is_some() || self.quarantine.is_some();
+        let mut sieve = if tells_rows { Sieve::Noting(BTreeMap::new()) } else { Sieve::Strict };
+        let (mut filled, mut rounded) = (BTreeSet::new(), Vec::new());
+        let read = self.read(input, &mut sieve, &mut rounded)?;
+        let rows = make_rows(
+            &self.rules,
+            &self.assignments,
+            &read,
+            None,
+            Class::CastOverflowInInsert,
+            &mut filled,
+            &mut sieve,
+        )?;
+
+        let mut bad_rows = trace.as_ref().map_or(Ok(BTreeMap::new()), Trace::bad_rows)?;
+        for (row, mut cause) in sieve.into_refusals() {
+            if let Some((unit, trace)) = self.origins.as_ref().and_then(Origins::unit).zip(trace.as_ref()) {
+                cause = cause.adding(format_args!("It is on {unit} {}.", trace.place(row).1));
+            }
+            bad_rows.entry(row).or_insert(BadRow { cause, data: None });
+        }
+        for (row, bad) in &mut bad_rows {
+            if let (Some(Origins::Files { locations, .. }), Some(trace)) = (&self.origins, &trace) {
+                bad.cause = bad.cause.clone().adding(format_args!("The file is {}.", locations[trace.place(*row).0]));
+            }
+        }
+        let flagged =
+            trace.iter().flat_map(Trace::rounded).map(|(name, flags)| (name, flags.values().set_indices().collect()));
+        let mut tally = self.tally.lock();
+        tally.filled.append(&mut filled);
+        for (name, rows) in rounded.into_iter().chain(flagged) {
+            let count = Vec::into_iter(rows).filter(|row| !bad_rows.contains_key(row)).count() as u64;
+            (count > 0).then(|| *tally.rounded.entry(name.to_owned()).or_default() += count);
+        }
+        tally.quarantined += bad_rows.len() as u64;
+        let Some((_, BadRow { cause: first, .. })) = bad_rows.first_key_value() else {
+            return Ok(Made { rows, rejected: None });
         };
-        make(input).map_err(|bad| self.with_origin(input, make).unwrap_or(bad))
+        let Some(quarantine) = &self.quarantine else { return Err(first.clone()) };
+        if let Some(most) = quarantine.max_errors.filter(|most| tally.quarantined > *most) {
+            return Err(error!(
+                TooManyErrors,
+                "More than {most} rows are bad, which is the limit that maxErrors sets."
+            )
+            .with_detail(format_args!("One of them: {first}")));
+        }
+        let is_good = BooleanArray::from_iter((0..rows.num_rows()).map(|row| Some(!bad_rows.contains_key(&row))));
+        let cells = bad_rows.into_iter().map(|(row, bad)| self.cells(quarantine, (input, row), trace.as_ref(), bad));
+        let rejected = batch_of_cells(&Quarantine::columns(), &cells.collect::<Result<Vec<_>>>()?, &quarantine.zone)?;
+        Ok(Made { rows: filter_record_batch(&rows, &is_good).or_internal()?, rejected: Some(rejected) })
+    }
+
+    /// Brings the values that a select list takes straight from a file to their columns' types, as the reader would.
+    fn read<'a>(
+        &'a self,
+        input: &RecordBatch,
+        sieve: &mut Sieve,
+        rounded: &mut Vec<(&'a str, Vec<usize>)>,
+    ) -> Result<RecordBatch> {
+        if self.readings.is_empty() {
+            return Ok(input.clone());
+        }
+        let mut columns = input.columns().to_vec();
+        for Reading { position, from, to, zone } in &self.readings {
+            let converted = convert(&columns[*position], from, &to.data_type, zone)?;
+            for (row, cause) in converted.refusals() {
+                sieve.refuse(row, || Ok(cause.in_column(&to.name)))?;
+            }
+            rounded.push((&to.name, converted.rounded));
+            columns[*position] = converted.values;
+        }
+        RecordBatch::try_from_iter(columns.into_iter().map(|column| ("", column))).or_internal()
+    }
+
+    /// A bad row as a row of the quarantine.
+    fn cells(
+        &self,
+        quarantine: &Quarantine,
+        (input, row): (&RecordBatch, usize),
+        trace: Option<&Trace<'_>>,
+        bad: BadRow,
+    ) -> Result<Vec<Cell>> {
+        let (source, line) = match (&self.origins, trace.map(|trace| trace.place(row))) {
+            (Some(Origins::Files { locations, .. }), Some((file, line))) => (cell(&locations[file]), cell(line)),
+            (Some(Origins::Client), Some((_, line))) => (cell("stdin"), cell(line)),
+            _ => (None, None),
+        };
+        let data = match bad.data {
+            Some(data) => data,
+            None => {
+                trace.map_or(Ok(None), |trace| trace.original(row))?.map_or_else(|| self.as_json(input, row), Ok)?
+            }
+        };
+        let (class, message) = (cell(bad.cause.class.name()), cell(&bad.cause.message));
+        Ok(vec![quarantine.failed_at.clone(), cell(&quarantine.target), source, line, class, message, Some(data)])
+    }
+
+    /// A row of the input, with each value under the name of the column that it is for.
+    fn as_json(&self, input: &RecordBatch, row: usize) -> Result<String> {
+        let given = self.assignments.iter().filter_map(|assignment| match assignment.supply {
+            Supply::Input(position) => Some((seen_name(&self.rules, assignment), input.column(position).slice(row, 1))),
+            _ => None,
+        });
+        let given: Vec<_> = given.collect();
+        if given.is_empty() {
+            return Ok("{}".to_owned());
+        }
+        let object: ArrayRef = Arc::new(StructArray::from(RecordBatch::try_from_iter(given).or_internal()?));
+        render(&object, 0, Style::Json)
     }
 
     /// The report of a write of the rows that it has made.
     pub(crate) fn report(&self, written: Written) -> Written {
-        Written { filled: self.filled.lock().clone(), ..written }
+        let Tally { filled, rounded, quarantined } = &*self.tally.lock();
+        Written { filled: filled.clone(), rounded: rounded.clone(), quarantined: *quarantined, ..written }
     }
+}
 
-    /// The refusal of a batch's first bad row, with the file and the line that it is from.
-    fn with_origin(&self, input: &RecordBatch, make: impl Fn(&RecordBatch) -> Result<RecordBatch>) -> Option<Error> {
-        let Origins { files, unit } = self.origins.as_ref()?;
-        let (row, bad) = first_failure(input.num_rows(), |rows| make(&input.slice(rows.start, rows.len())))?;
-        let [file, place] =
-            input.columns().last_chunk()?.each_ref().map(|numbers| numbers.as_primitive::<Int64Type>().value(row));
-        Some(bad.adding(format_args!("It is on {unit} {place}. The file is {}.", files.get(file as usize)?)))
+/// What the client is told of a load that has done this. Unless it `is_real`, it was only validated.
+pub(crate) fn notices(written: &Written, quarantine: Option<&Quarantine>, is_real: bool) -> Vec<Notice> {
+    let counted = |count: u64, noun: &str| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
+    let rounded = |(name, count): (&String, &u64)| {
+        let message = format!("The column `{name}` has rounded {} to what its type holds.", counted(*count, "value"));
+        Notice::warning(message, None)
+    };
+    let quarantined = |Quarantine { table, .. }: &Quarantine| {
+        let verb = if is_real { "went" } else { "would go" };
+        Notice::new(format!("{} {verb} to the quarantine {table}.", counted(written.quarantined, "row")))
+    };
+    written.rounded.iter().map(rounded).chain(quarantine.filter(|_| written.quarantined > 0).map(quarantined)).collect()
+}
+
+/// Makes all of a load's rows and stores none. Returns the first `most` of them, and what the client is told.
+pub async fn rehearse(load: Load, most: usize, executor: &Executor) -> Result<(Vec<RecordBatch>, Vec<Notice>)> {
+    let ((loader, input), mut first, mut room) = (Loader::of(load), Vec::new(), most);
+    let mut rows = loader.clone().rows(input, (None, None), executor).await?;
+    while let Some(batch) = rows.try_next().await? {
+        let kept = batch.num_rows().min(room);
+        first.extend((kept > 0).then(|| batch.slice(0, kept)));
+        room -= kept;
     }
+    Ok((first, notices(&loader.report(Written::default()), loader.quarantine.as_ref(), false)))
 }

@@ -5,13 +5,14 @@
 //! 2. Each column is held to its NOT NULLs and its lengths.
 //! 3. Each check must be true of each row.
 //!
-//! An insert assigns every column, and an update only some of an old row's. The first row that fails a step fails the
-//! statement.
+//! An insert assigns every column, and an update only some of an old row's. The `Sieve` says whether the first row that
+//! fails a step fails the statement, or is noted and goes on.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, new_null_array};
+use arrow::array::{ArrayRef, AsArray, RecordBatch, new_null_array};
 use arrow::datatypes::Schema;
 use futures::TryStreamExt;
 use levee_data::{FileWriter, Scratch};
@@ -24,11 +25,20 @@ use levee_txn::RowStep;
 use levee_values::{Style, Zone, batch_of, cast, empty_as_null, enforce_limits, render, reshape};
 
 use crate::place::{as_stored, note_filled, put};
+use crate::sieve::Sieve;
 
 /// What a commit does to rows that it has to check again: the recipe's assignments change them, and its rules hold.
 pub fn checking_step(RowRecipe { assignments, rules }: RowRecipe, zone: Zone) -> RowStep {
     let apply = move |rows: &RecordBatch| {
-        make_rows(&rules, &assignments, rows, Some(rows), Class::CastOverflowInInsert, &mut BTreeSet::new())
+        make_rows(
+            &rules,
+            &assignments,
+            rows,
+            Some(rows),
+            Class::CastOverflowInInsert,
+            &mut BTreeSet::new(),
+            &mut Sieve::Strict,
+        )
     };
     RowStep { zone, apply: Arc::new(apply) }
 }
@@ -36,7 +46,7 @@ pub fn checking_step(RowRecipe { assignments, rules }: RowRecipe, zone: Zone) ->
 /// What `TYPE … USING` does to rows: the recipe's assignments make new ones of them.
 pub(crate) fn converting_step(RowRecipe { assignments, rules }: RowRecipe, zone: Zone) -> RowStep {
     let apply = move |rows: &RecordBatch| {
-        make_rows(&rules, &assignments, rows, None, Class::CastOverflow, &mut BTreeSet::new())
+        make_rows(&rules, &assignments, rows, None, Class::CastOverflow, &mut BTreeSet::new(), &mut Sieve::Strict)
     };
     RowStep { zone, apply: Arc::new(apply) }
 }
@@ -52,18 +62,21 @@ pub(crate) fn make_rows(
     old: Option<&RecordBatch>,
     overflow: Class,
     filled: &mut BTreeSet<i64>,
+    sieve: &mut Sieve,
 ) -> Result<RecordBatch> {
     let mut columns: Vec<Option<ArrayRef>> =
         old.map_or(vec![None; rules.schema.fields().len()], |old| old.columns().iter().cloned().map(Some).collect());
     let is_online = rules.definition.properties.is_online();
     for assignment in assignments {
-        let name = match (&assignment.placement, assignment.path.first()) {
-            (Some(placement), _) => &placement.seen.name,
-            (None, position) => rules.schema.field(position.copied().unwrap_or_default()).name(),
-        };
-        let value =
-            value_of(assignment, input).map_err(|bad| bad.in_column(name).reclassify(Class::CastOverflow, overflow))?;
-        let value = as_stored(assignment, value)?;
+        let in_column =
+            |bad: Error| bad.in_column(seen_name(rules, assignment)).reclassify(Class::CastOverflow, overflow);
+        let supplied = supplied(assignment, input).map_err(in_column)?;
+        let value = sieve.column(supplied.len(), |rows| {
+            as_stored(
+                assignment,
+                reshape(&part(&supplied, rows), &assignment.shape, &assignment.to, cast).map_err(in_column)?,
+            )
+        })?;
         let Some(&position) = assignment.path.first() else { continue };
         if is_online && !matches!(assignment.supply, Supply::Default(_)) {
             note_filled(&rules.definition.columns, &assignment.path, &value, filled)?;
@@ -77,15 +90,18 @@ pub(crate) fn make_rows(
         let values = values.ok_or_else(|| error!(Internal, "Nothing assigns `{}`.", column.name))?;
         let values =
             if rules.definition.is_partition_column(&column.name) { empty_as_null(values, column)? } else { values };
-        enforce_limits(&values, column, &ColumnPath::of(&column.name))
+        let path = ColumnPath::of(&column.name);
+        sieve.column(values.len(), |rows| enforce_limits(&part(&values, rows), column, &path))
     };
     let columns = columns.into_iter().zip(&rules.definition.columns).map(limited).collect::<Result<_>>()?;
     let rows = batch_of(rules.schema.clone(), columns, input.num_rows())?;
     if !rules.checks.is_empty() {
         let rows = visible(rules, &rows)?;
         for check in &rules.checks {
-            if let Some(row) = check.test.holds(&rows)?.values().iter().position(|holds| !holds) {
-                return Err(violation(check, &rows, row)?);
+            let test =
+                |span: Range<usize>| Ok(Arc::new(check.test.holds(&rows.slice(span.start, span.len()))?) as ArrayRef);
+            for row in (!sieve.column(rows.num_rows(), test)?.as_boolean().values()).set_indices() {
+                sieve.refuse(row, || violation(check, &rows, row))?;
             }
         }
     }
@@ -97,16 +113,27 @@ pub(crate) fn visible(rules: &RowRules, rows: &RecordBatch) -> Result<RecordBatc
     rules.visible.as_ref().map_or_else(|| Ok(rows.clone()), |projection| projection.apply(rows))
 }
 
-fn value_of(Assignment { supply, shape, to, .. }: &Assignment, input: &RecordBatch) -> Result<ArrayRef> {
-    let value = match supply {
-        Supply::Null => return Ok(new_null_array(to, input.num_rows())),
-        Supply::Input(position) => input.column(*position).clone(),
-        Supply::Conversion(value) => value.evaluate(input)?,
+/// The name by which the statement knows the column or field that it assigns.
+pub(crate) fn seen_name<'a>(rules: &'a RowRules, assignment: &'a Assignment) -> &'a str {
+    match (&assignment.placement, assignment.path.first()) {
+        (Some(placement), _) => &placement.seen.name,
+        (None, position) => rules.schema.field(position.copied().unwrap_or_default()).name(),
+    }
+}
+
+fn part(values: &ArrayRef, rows: Range<usize>) -> ArrayRef {
+    if rows.len() == values.len() { values.clone() } else { values.slice(rows.start, rows.len()) }
+}
+
+fn supplied(Assignment { supply, to, .. }: &Assignment, input: &RecordBatch) -> Result<ArrayRef> {
+    match supply {
+        Supply::Null => Ok(new_null_array(to, input.num_rows())),
+        Supply::Input(position) => Ok(input.column(*position).clone()),
+        Supply::Conversion(value) => value.evaluate(input),
         Supply::Expression(value) | Supply::Default(value) => {
-            value.evaluate(&batch_of(Arc::new(Schema::empty()), Vec::new(), input.num_rows())?)?
+            value.evaluate(&batch_of(Arc::new(Schema::empty()), Vec::new(), input.num_rows())?)
         }
-    };
-    reshape(&value, shape, to, cast)
+    }
 }
 
 /// It shows the values that the check has looked at.

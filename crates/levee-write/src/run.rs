@@ -7,13 +7,14 @@ use arrow::array::{AsArray, RecordBatch};
 use arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
 use levee_delta::DataFile;
-use levee_error::Result;
-use levee_plan::{Change, Input, Replaced, Undo, Validation, Work, Write};
-use levee_query::{Executor, RowStream, Source};
+use levee_error::{Notice, Result};
+use levee_plan::{Change, Replaced, Undo, Validation, Work, Write};
+use levee_query::{Executor, RowStream};
 use levee_schema::{Definition, Field};
 use levee_txn::{Arrivals, Conversion, DataChange, Draft, Participant, Swap, TableChange};
 
 use crate::job::{Counts, Job};
+use crate::load::{self, Loader, Rejected};
 use crate::overwrite::SamePartitions;
 use crate::pipeline::converting_step;
 use crate::place::kept_columns;
@@ -29,27 +30,48 @@ pub struct Product {
     pub counts: Counts,
     /// The rows that it has written or deleted, if it was to keep them.
     pub rows: Vec<RecordBatch>,
+    /// What the client is told of them.
+    pub notices: Vec<Notice>,
+}
+
+/// Where a write's rows come from and go, besides its table.
+#[derive(Default)]
+pub struct Ends<'a> {
+    /// The rows of a `COPY … FROM STDIN`.
+    pub client: Option<RowStream<'a>>,
+    /// Takes the rows for its quarantine.
+    pub rejected: Option<Rejected>,
+    /// Whether it keeps the rows that it writes or deletes.
+    pub keeps_rows: bool,
 }
 
 /// Does a write's work, and notes in the table's draft what that has read. It stages nothing.
 ///
-/// `client` has the rows of a `COPY … FROM STDIN`. The files that it writes are deleted unless they come to be
-/// committed.
+/// The files that it writes are deleted unless they come to be committed.
 pub async fn run(
     write: Write,
     table: &mut Participant,
     executor: &Executor,
-    client: Option<RowStream<'_>>,
-    keeps_rows: bool,
+    Ends { client, rejected, keeps_rows }: Ends<'_>,
 ) -> Result<Product> {
-    let Write { target, sets_definition, continuity, creates: _, replaced, work, app_versions, operation, metrics } =
-        write;
+    let Write {
+        target,
+        sets_definition,
+        continuity,
+        creates: _,
+        replaced,
+        work,
+        app_versions,
+        operation,
+        metrics,
+        quarantine: _,
+    } = write;
     let returned = keeps_rows.then(|| Returned::new(&executor.memory));
     let job = Job { executor, scratch: table.draft.scratch.clone(), returned };
     if sets_definition {
         table.block_compaction().await;
     }
-    let (mut counts, mut added) = (Counts::default(), Vec::new());
+    let (mut counts, mut added, mut notices) = (Counts::default(), Vec::new(), Vec::new());
     let mut change = TableChange { app_versions, ..TableChange::default() };
     if sets_definition {
         (change.definition, change.continuity) = (Some(target.new.clone()), continuity);
@@ -60,13 +82,14 @@ pub async fn run(
             validate(validations, executor).await?
         }
         Work::Load(load) => {
-            let position =
-                if let Input::Source(Source::Stream(_, stream)) = &load.input { stream.position.clone() } else { None };
+            let (loader, input) = Loader::of(*load);
             // Which partitions the rows fall in is told from their files.
-            let (written, rows) = job.load(*load, client, !matches!(replaced, Replaced::Written)).await?;
+            let (written, rows) =
+                job.load((loader.clone(), input), (client, rejected), !matches!(replaced, Replaced::Written)).await?;
+            (notices, counts.quarantined) =
+                (load::notices(&written, loader.quarantine.as_ref(), true), written.quarantined);
             (counts.inserted, added, change.rows, change.filled) =
                 (written.inserted, written.added, rows, written.filled);
-            change.app_versions.extend(position.and_then(|position| position.reached()));
         }
         Work::Change(rules) => counts = Box::pin(apply(&job, *rules, &table.draft, &mut change)).await?,
         Work::Optimize(files, keys) => {
@@ -96,7 +119,7 @@ pub async fn run(
     counts.added_files = change.swaps.iter().map(|swap| swap.added.len()).sum();
     change.operation =
         Some(metrics.iter().fold(operation, |operation, (name, count)| operation.with_metric(name, counts.of(*count))));
-    Ok(Product { change, counts, rows: job.returned.map(|returned| returned.take()).unwrap_or_default() })
+    Ok(Product { change, counts, rows: job.returned.map(|returned| returned.take()).unwrap_or_default(), notices })
 }
 
 async fn validate(validations: Vec<Validation>, executor: &Executor) -> Result<()> {

@@ -46,7 +46,7 @@ impl Sink for TableSink {
     async fn write(&self, rows: RowStream<'static>, scratch: &Scratch, memory: &Share) -> Result<Written> {
         match &self.1 {
             Writer::Load(loader) => {
-                let rows = rows.map(|rows| loader.make(&rows?)).boxed();
+                let rows = rows.map(|rows| Ok(loader.make(&rows?)?.rows)).boxed();
                 Ok(loader.report(write_files(rows, scratch, &loader.rules.definition, memory).await?))
             }
             Writer::Change(changer) => changer.apply(rows, scratch, memory).await,

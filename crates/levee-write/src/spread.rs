@@ -9,13 +9,13 @@ use datafusion::logical_expr::{Expr, LogicalPlan, LogicalPlanBuilder, cast, lit,
 use futures::{StreamExt, TryStreamExt, stream};
 use levee_data::FileReader;
 use levee_error::Result;
-use levee_plan::{Change, Input, Load};
+use levee_plan::{Change, Input};
 use levee_query::{HIDDEN, Planned, RowStream, Source, Written};
 use levee_txn::TableChange;
 
 use crate::change::Changer;
 use crate::job::Job;
-use crate::load::Loader;
+use crate::load::{Loader, Rejected};
 use crate::pipeline::write_files;
 use crate::sink::{TableSink, Writer};
 
@@ -23,12 +23,12 @@ impl Job<'_> {
     /// Makes a load's rows. If they `may_wait` in memory and are few, they come back as they are, and else in files.
     pub(crate) async fn load(
         &self,
-        load: Load,
-        client: Option<RowStream<'_>>,
+        (loader, input): (Arc<Loader>, Input),
+        ends: (Option<RowStream<'_>>, Option<Rejected>),
         may_wait: bool,
     ) -> Result<(Written, Option<RecordBatch>)> {
-        let (loader, input) = Loader::of(load);
         if let Input::Source(Source::Query(plan)) = &input
+            && loader.quarantine.is_none()
             && let Some(written) = self.on_workers(plan, Writer::Load(loader.clone())).await?
         {
             return Ok((written, None));
@@ -37,7 +37,7 @@ impl Job<'_> {
         let keep =
             move |rows: RecordBatch| returned.iter().try_for_each(|returned| returned.keep(&rows)).map(|()| rows);
         let mut rows =
-            loader.clone().rows(input, client, self.executor).await?.map(move |rows| keep(rows?)).fuse().boxed();
+            loader.clone().rows(input, ends, self.executor).await?.map(move |rows| keep(rows?)).fuse().boxed();
         let first: Vec<_> = rows.by_ref().take(2).try_collect().await?;
         if let [only] = &first[..]
             && may_wait

@@ -15,7 +15,7 @@ use crate::optimize::Rewriter;
 
 const PARALLEL_PROBES: usize = 32;
 
-/// Fails if a file of the old version is gone.
+/// The table's record of its loads goes back too. Fails if a file of the old version is gone.
 pub(crate) async fn restore(table: &mut Participant, old: &Snapshot) -> Result<TableChange> {
     let (log, latest) = table.committed()?;
     if old.version == latest.version {
@@ -30,7 +30,8 @@ pub(crate) async fn restore(table: &mut Participant, old: &Snapshot) -> Result<T
     let mut definition = (*old.definition).clone();
     definition.properties.continue_from(&latest.definition.properties);
     let (swaps, definition) = (vec![Swap::of_rows(removed, added)], Some(Arc::new(definition)));
-    Ok(TableChange { swaps, definition, continuity: Continuity::Interrupted, ..TableChange::default() })
+    let app_versions = table.draft.load_records_as_of(Some(old));
+    Ok(TableChange { swaps, definition, app_versions, continuity: Continuity::Interrupted, ..TableChange::default() })
 }
 
 /// Deletes the files that no version within the retention needs, unless it is a `dry_run`. Returns their locations.

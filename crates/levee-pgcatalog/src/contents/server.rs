@@ -50,6 +50,9 @@ pub(super) fn contents(table: &str) -> Option<Contents> {
         "pg_stat_activity" => {
             |catalog| catalog.viewer.backends.all().iter().map(|backend| activity(catalog, backend)).collect()
         }
+        "pg_stat_progress_copy" => {
+            |catalog| catalog.viewer.backends.all().iter().filter_map(|backend| copying(catalog, backend)).collect()
+        }
         "pg_get_keywords" => |_| {
             let word = |word| json!({"word": word, "catcode": "R", "catdesc": "reserved"});
             levee_schema::RESERVED.split_whitespace().map(word).collect()
@@ -123,4 +126,17 @@ fn activity(catalog: &Catalog, backend: &Backend) -> Value {
         "rows_read": progress.read.rows, "bytes_read": progress.read.bytes,
         "rows_written": progress.written.rows, "bytes_written": progress.written.bytes,
     })
+}
+
+fn copying(catalog: &Catalog, backend: &Backend) -> Option<Value> {
+    let (activity, progress) = (backend.activity(), backend.interrupt.progress());
+    let copy = progress.copy.filter(|_| activity.state == "active")?;
+    let database = catalog.snapshot.names.catalogs().find(|(name, _)| *name == activity.catalog);
+    let (files, bytes) = copy.total.unwrap_or_default();
+    Some(json!({
+        "pid": backend.pid, "datid": database.map(|(_, oid)| oid), "datname": activity.catalog, "relid": copy.table,
+        "command": "COPY FROM", "type": if copy.total.is_some() { "FILE" } else { "PIPE" },
+        "bytes_processed": copy.bytes, "bytes_total": bytes, "files_processed": copy.files, "files_total": files,
+        "tuples_processed": progress.written.rows, "tuples_excluded": copy.excluded,
+    }))
 }

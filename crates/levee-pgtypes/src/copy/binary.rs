@@ -1,14 +1,12 @@
-//! This file reads COPY's binary format into typed batches.
+//! This file reads COPY's binary format into the text of each value.
 //!
 //! The data is a header and then tuples. A tuple is a count of fields, and each field is a length and that many bytes.
 //! A length of -1 is NULL, and a count of -1 ends the data. Bytes are buffered until a tuple is whole.
 
-use arrow::array::RecordBatch;
 use bytes::{Buf, BytesMut};
 use levee_error::{Result, refuse};
-use levee_import::{Cells, ValueFormat};
+use levee_import::Cells;
 use levee_schema::Field;
-use levee_values::{arrow_schema, batch_of};
 
 use crate::types::type_oid;
 use crate::value::binary_to_text;
@@ -19,7 +17,6 @@ const BATCH_BYTES: usize = 512 << 10;
 
 pub(super) struct Tuples {
     columns: Vec<Field>,
-    spelling: ValueFormat,
     buffer: BytesMut,
     rows: u64,
     started: bool,
@@ -27,12 +24,12 @@ pub(super) struct Tuples {
 }
 
 impl Tuples {
-    pub(super) fn new(columns: Vec<Field>, spelling: ValueFormat) -> Self {
-        Self { columns, spelling, buffer: BytesMut::new(), rows: 0, started: false, ended: false }
+    pub(super) fn new(columns: Vec<Field>) -> Self {
+        Self { columns, buffer: BytesMut::new(), rows: 0, started: false, ended: false }
     }
 
     /// Takes more bytes, or nothing at the end. Returns rows once there are enough.
-    pub(super) fn feed(&mut self, bytes: Option<&[u8]>) -> Result<Option<RecordBatch>> {
+    pub(super) fn feed(&mut self, bytes: Option<&[u8]>) -> Result<Option<Cells>> {
         self.buffer.extend_from_slice(bytes.unwrap_or_default());
         if bytes.is_some() && self.buffer.len() < BATCH_BYTES {
             return Ok(None);
@@ -50,9 +47,7 @@ impl Tuples {
         if bytes.is_none() && !(self.started && self.buffer.is_empty()) {
             refuse!(BadCopyData, "The binary data does not end where a row does.");
         }
-        let schema = arrow_schema(&self.columns, &self.spelling.zone);
-        let batch = batch_of(schema, cells.parse(&self.columns, &self.spelling)?, cells.lines.len())?;
-        Ok((batch.num_rows() > 0).then_some(batch))
+        Ok((!cells.is_empty()).then_some(cells))
     }
 
     /// The header's length, once it is all there.

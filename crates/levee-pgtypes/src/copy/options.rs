@@ -1,13 +1,15 @@
 //! A COPY's options say how its data is formatted. This file checks them and fills in Postgres's defaults.
 
 use levee_error::{Result, refuse};
-use levee_import::{Dialect, Layout, Quoting, ValueFormat, character};
+use levee_import::{Dialect, Layout, Quoting, Tracing, ValueFormat, character};
 use levee_schema::{OptionList, fold};
 use levee_sql::Options;
 use levee_values::Zone;
 
-const KEYS: [&str; 11] = [
+const KEYS: [&str; 13] = [
     "format",
+    "quarantine",
+    "maxErrors",
     "header",
     "delimiter",
     "null",
@@ -53,6 +55,8 @@ pub struct CopyFormat {
     pub layout: Layout,
     /// How dates, timestamps and decimal numbers are spelled.
     pub spelling: ValueFormat,
+    /// What becomes of a row that cannot be read.
+    pub(super) tracing: Tracing,
 }
 
 impl CopyFormat {
@@ -64,7 +68,7 @@ impl CopyFormat {
         let (kind, keys) = match name.as_str() {
             "text" => (Kind::Text, &KEYS[..KEYS.len() - 2]),
             "csv" => (Kind::Csv, &KEYS[..]),
-            "binary" => (Kind::Binary, &KEYS[..1]),
+            "binary" => (Kind::Binary, &KEYS[..3]),
             other => refuse!(IllegalOption, "COPY's format is text, csv or binary, not {other}."),
         };
         let given = OptionList::new(options, keys, &format!("COPY's format {name}"))?;
@@ -83,6 +87,14 @@ impl CopyFormat {
         let null = given.text("null").unwrap_or(if is_csv { "" } else { "\\N" }).to_owned();
         let dialect =
             Dialect { delimiter, quoting: if is_csv { quotes } else { Quoting::Backslash }, nulls: vec![null] };
-        Ok(Self { kind, header, layout: Layout::new(dialect, given)?, spelling: ValueFormat::new(given, zone)? })
+        let mut spelling = ValueFormat::new(given, zone)?;
+        spelling.truncates_to_days = true;
+        let tracing = given.text("quarantine").or(given.text("maxErrors")).map_or(Tracing::Places, |_| Tracing::Faults);
+        Ok(Self { kind, header, layout: Layout::new(dialect, given)?, spelling, tracing })
+    }
+
+    /// Whether it has none of the options that are only for COPY FROM.
+    pub fn can_write(&self) -> bool {
+        self.layout.is_plain() && self.spelling.is_plain() && self.tracing == Tracing::Places
     }
 }

@@ -129,8 +129,13 @@ impl Binder<'_> {
             Some(_) => (Replaced::Nothing, Continuity::Kept),
             None => (Replaced::Everything, Continuity::Broken),
         };
+        let app_versions = match creates {
+            Some(_) => Vec::new(),
+            None => self.participant(&target.table)?.draft.load_records_as_of(None),
+        };
         let write = Write {
             sets_definition: true,
+            app_versions,
             creates,
             replaced,
             continuity,

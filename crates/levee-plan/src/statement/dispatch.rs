@@ -4,8 +4,8 @@ use levee_catalog::Edit;
 use levee_error::{Result, refuse};
 use levee_query::Source;
 use levee_schema::{Field, diff};
-use levee_sql::Statement;
 use levee_sql::tree::With;
+use levee_sql::{Name, Statement};
 
 use crate::binder::{Binder, StreamUse};
 use crate::bound::{Action, Bound, CatalogChange, Report, Tag};
@@ -20,9 +20,23 @@ use crate::report::{batch_of_cells, change_cells, fixed_columns};
 pub fn bind(statement: &Statement, environment: Environment<'_>, parameters: Parameters) -> Result<Bound> {
     let mut binder = Binder::new(environment, parameters);
     let mut columns = fixed_columns(statement);
+    binder.stream = streamed_into(statement)
+        .map_or(StreamUse::Refused, |table| StreamUse::ForTable(table.clone(), Default::default()));
     let (action, tag) =
         binder.under_with(leading_with(statement), None, |binder| binder.statement(statement, &mut columns))?;
     Ok(Bound { accesses: binder.accesses, columns, parameters: binder.parameters.into_types(), action, tag })
+}
+
+/// The table that keeps the positions of the streams which a statement may read.
+fn streamed_into(statement: &Statement) -> Option<&Name> {
+    match statement {
+        Statement::Insert(insert) if !insert.overwrite && insert.replace_where.is_none() => Some(&insert.table),
+        Statement::Merge(merge) => Some(&merge.target.table),
+        Statement::Returning { write, .. } | Statement::ExplainSchema(write) | Statement::ExplainImpact(write) => {
+            streamed_into(write)
+        }
+        _ => None,
+    }
 }
 
 /// The WITH clause before a write.
@@ -62,7 +76,9 @@ impl Binder<'_> {
             }
             Statement::Returning { write, items } => match self.statement(write, columns)? {
                 (Action::Write(bound, _), tag) => {
-                    let (returning, fields) = self.returning(write, &bound.target, items)?;
+                    let alias =
+                        if let Statement::Modify(modify) = &**write { modify.target.alias.as_deref() } else { None };
+                    let (returning, fields) = self.returning(alias, &bound.target, items)?;
                     *columns = Some(fields);
                     Ok((Action::Write(bound, Report::Returning(returning)), tag))
                 }
@@ -71,10 +87,13 @@ impl Binder<'_> {
             Statement::Insert(insert) => Ok((self.insert(insert)?, Tag::Counted("INSERT 0"))),
             Statement::Modify(modify) => self.modify(modify),
             Statement::Merge(merge) => Ok((self.merge(merge)?, Tag::Counted("MERGE"))),
-            Statement::CopyFrom { table, shape, columns, options: _ } => {
-                Ok((self.copy_from(table, shape.as_deref(), columns)?, Tag::Counted("COPY")))
+            Statement::CopyFrom { table, shape, columns, options } => {
+                Ok((self.copy_from(table, shape.as_deref(), columns, options)?, Tag::Counted("COPY")))
             }
-            Statement::CopyInto(copy) => self.copy_into(copy, columns.as_deref().unwrap_or_default()),
+            Statement::CopyInto(copy) => self.copy_into(copy, columns),
+            Statement::Export { query, location, options } => {
+                Ok((self.export(query, location, options)?, Tag::Counted("COPY")))
+            }
             Statement::CreateTable(create) => self.create_table(create),
             Statement::CreateView(create) => Ok((self.create_view(create)?, Tag::plain("CREATE VIEW"))),
             Statement::AlterTable { table, if_exists, alterations, conversions } => {

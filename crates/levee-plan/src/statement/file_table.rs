@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use levee_catalog::{Edit, FileTable, Kind, TableEntry};
 use levee_error::{Result, error, refuse};
-use levee_import::read_as;
+use levee_import::Expected;
 use levee_schema::{Alteration, Definition, Evolution, Field, Position, fold, repeated};
 use levee_sql::{CreateTable, IfExists, Insert};
 
@@ -37,7 +37,7 @@ impl Binder<'_> {
             columns: create.columns.clone(),
             comment,
         };
-        let format = self.reading_of(&table)?.format;
+        self.reading_of(&table)?;
         if !create.checks.is_empty() || !create.keys.is_empty() || create.columns.iter().any(has_rules) {
             refuse!(
                 DeltaOnly,
@@ -55,7 +55,7 @@ impl Binder<'_> {
             );
         }
         if table.columns.is_empty() {
-            table.columns = read_as(&self.wait(self.files_of(&table)?.columns())?, &[], format);
+            table.columns = self.surveyed(self.files_of(&table)?, &Expected::default())?.columns;
         }
         if table.columns.is_empty() {
             return Err(error!(NoFiles, "There is no file at that location to take columns from.")

@@ -9,8 +9,8 @@ use levee_delta::{Continuity, Operation};
 use levee_error::{Class, Result, error, refuse};
 use levee_query::{Planned, Pruner, Source};
 use levee_schema::{
-    ColumnPath, Definition, Field, Matching, Shape, alias_in_use, find_by_any_name, find_field, fit_insert, fold,
-    same_name,
+    ColumnPath, Definition, Field, Matching, OptionList, Shape, alias_in_use, find_by_any_name, find_field, fit_insert,
+    fold, same_name,
 };
 use levee_sql::Insert;
 use levee_sql::tree::Expr as Sql;
@@ -21,9 +21,9 @@ use super::place::Places;
 use super::rules::one_row_with_aliases;
 use super::target::dependencies;
 use super::values::bare_values;
-use crate::binder::{Binder, StreamUse};
+use crate::binder::Binder;
 use crate::bound::{Action, Report};
-use crate::rows::{Check, Supply};
+use crate::rows::{Check, Origins, Supply};
 use crate::scope::{Clause, Namespace};
 use crate::typed::ColumnId;
 use crate::writes::{Count, Input, Load, Redefinition, Replaced, Work, Write};
@@ -46,8 +46,6 @@ impl Binder<'_> {
         let presets = self.presets(insert, &target)?;
         if replaces && target.old.properties.append_only() {
             refuse!(AppendOnly, "The table is append-only (delta.appendOnly), so its rows cannot be replaced.");
-        } else if !replaces {
-            self.stream = StreamUse::ForTable(target.table.clone());
         }
         let mut load = self.inserted_rows(insert, &mut target, &presets, &options)?;
         let mut operation =
@@ -64,9 +62,12 @@ impl Binder<'_> {
             None => Replaced::Partitions(self.partitions_with(&target, &presets)?),
         };
         let continuity = if options.overwrite_schema { Continuity::Broken } else { Continuity::Kept };
-        let write =
-            Write { replaced, continuity, ..Write::new(target, Work::Load(load.into()), operation, OUTPUT_ROWS) };
-        Ok(Action::Write(write.into(), Report::Nothing))
+        let write = Write::new(target, Work::Load(load.into()), operation, OUTPUT_ROWS);
+        let write = Write { replaced, continuity, app_versions: self.stream_positions(), ..write };
+        Ok(Action::Write(
+            self.with_quarantine(write, OptionList::among_others(&insert.options))?.into(),
+            Report::Nothing,
+        ))
     }
 
     /// A new row must be one that the same statement would replace the next time.
@@ -93,18 +94,20 @@ impl Binder<'_> {
         let (table, name) = (target.seen_before().clone(), target.table.to_string());
         let targets =
             if options.overwrite_schema { Vec::new() } else { known_targets(&insert.matching, &table, presets) };
+        let mut origins = None;
         let (source, mut columns) = match insert.query.as_deref().map(|query| (query, bare_values(query))) {
             Some((query, None)) => {
                 let relation = self.query(query)?;
                 let (plan, columns) = self.stored_result(relation, &targets)?;
-                (self.source_of(plan, query)?, columns)
+                (Source::Query(plan.into()), columns)
             }
             values => {
-                self.stream = StreamUse::Refused;
                 let rows = values
                     .and_then(|(_, values)| values)
                     .map_or(vec![&[][..]], |values| values.rows.iter().map(|row| &row[..]).collect());
-                self.inserted_values(&rows, &targets).map(|(rows, columns)| (Source::Batch(rows), columns))?
+                let (rows, columns) = self.inserted_values(&rows, &targets, options.has_quarantine)?;
+                origins = (rows.num_columns() > columns.len()).then_some(Origins::Values);
+                (Source::Batch(rows), columns)
             }
         };
         if options.overwrite_schema {
@@ -149,7 +152,7 @@ impl Binder<'_> {
             Matching::Position => None,
         });
         self.evolve(target, fit.columns)?;
-        let mut load = self.load(target, Input::Source(source), fit.sources)?;
+        let mut load = Load { origins, ..self.load(target, Input::Source(source), fit.sources)? };
         for assignment in &mut load.assignments {
             if let Supply::Input(position) = assignment.supply
                 && let Some(preset) = position.checked_sub(width)
@@ -175,7 +178,14 @@ impl Binder<'_> {
         };
         let mut assignments = sources.into_iter().enumerate().filter_map(assignment).collect();
         self.fill_the_rest(&places, &mut assignments)?;
-        Ok(Load { input, assignments, rules: self.row_rules(&places.stored)?, origins: None })
+        Ok(Load {
+            input,
+            assignments,
+            rules: self.row_rules(&places.stored)?,
+            origins: None,
+            readings: Vec::new(),
+            quarantine: None,
+        })
     }
 
     /// For rows whose columns are the table's.

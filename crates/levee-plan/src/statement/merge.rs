@@ -126,7 +126,8 @@ impl Binder<'_> {
             deletes_whole_files: false,
         };
         let operation = Operation::new("MERGE").with_parameter("predicate", on);
-        Ok(Action::Write(Write::new(target, Work::Change(change.into()), operation, METRICS).into(), Report::Nothing))
+        let write = Write::new(target, Work::Change(change.into()), operation, METRICS);
+        Ok(Action::Write(Write { app_versions: self.stream_positions(), ..write }.into(), Report::Nothing))
     }
 
     /// Where a clause fires unless an earlier one does, and what it does there.

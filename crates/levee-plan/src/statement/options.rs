@@ -6,7 +6,8 @@ use levee_sql::Insert;
 
 use crate::connection::Connection;
 
-const KEYS: [&str; 4] = ["mergeSchema", "overwriteSchema", "partitionOverwriteMode", "partitionBy"];
+const KEYS: [&str; 6] =
+    ["mergeSchema", "overwriteSchema", "partitionOverwriteMode", "partitionBy", "quarantine", "maxErrors"];
 
 pub(super) struct WriteOptions {
     pub evolution: Evolution,
@@ -14,6 +15,7 @@ pub(super) struct WriteOptions {
     pub overwrite_schema: bool,
     pub dynamic: bool,
     pub partition_by: Option<Vec<String>>,
+    pub has_quarantine: bool,
 }
 
 impl WriteOptions {
@@ -36,6 +38,7 @@ impl WriteOptions {
             },
             overwrite_schema: insert.overwrite && overwrite_schema == Some(true),
             dynamic: insert.overwrite && dynamic.unwrap_or(connection.overwrites_dynamically()),
+            has_quarantine: given.text("quarantine").is_some(),
             partition_by: given.text("partitionBy").map(|names| {
                 names.split(',').map(str::trim).filter(|name| !name.is_empty()).map(str::to_owned).collect()
             }),

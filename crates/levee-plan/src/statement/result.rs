@@ -6,7 +6,6 @@ use levee_error::{Result, error};
 use levee_pgtypes::types::{Label, type_oid};
 use levee_query::{buffered, folded_schema};
 use levee_schema::Field;
-use levee_sql::Statement;
 use levee_sql::tree::SelectItem;
 use tokio::sync::oneshot;
 
@@ -63,10 +62,10 @@ impl Binder<'_> {
         project(self.sorted(relation)?, outputs)
     }
 
-    /// A select list over the rows that a write will have written or deleted.
+    /// A select list over the rows that a write will have written or deleted, from the table that has this `alias`.
     pub(super) fn returning(
         &mut self,
-        write: &Statement,
+        alias: Option<&str>,
         target: &Redefinition,
         items: &[SelectItem],
     ) -> Result<(Returning, Vec<Field>)> {
@@ -76,7 +75,6 @@ impl Binder<'_> {
         let columns = Label::mark(self.transaction.entry(&target.table)?.oid, &target.new.columns);
         let written = self.scan(&target.table.name, source, &columns)?;
         let written = self.in_shape(written, &target.new, target.shape.as_deref())?;
-        let alias = if let Statement::Modify(modify) = write { modify.target.alias.as_deref() } else { None };
         let namespace = Namespace::of(super::target::qualifier(&target.table, alias), written.columns);
         let relation = self.in_scope(vec![namespace], Clause::of_write("RETURNING"), |binder| {
             let items = binder.items(items)?;

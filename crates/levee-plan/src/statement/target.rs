@@ -61,7 +61,8 @@ impl Binder<'_> {
         self.writable(name)
     }
 
-    fn writable(&mut self, name: &Name) -> Result<Redefinition> {
+    /// A table as it is stored, for a statement that only adds rows.
+    pub(super) fn writable(&mut self, name: &Name) -> Result<Redefinition> {
         let Participant { entry, table, draft, .. } = self.delta_table(name)?;
         draft.check_writable()?;
         let target = Redefinition::of(entry.name.clone(), draft.definition());

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use levee_catalog::{FileTable, TableEntry};
 use levee_error::{Result, error, refuse};
-use levee_import::{Format, Purpose, ReadOptions, Selection, Source, read_as, split_pattern};
-use levee_query::{FileSet, METADATA_COLUMN, Provenance};
-use levee_schema::{Field, find_field, same_name};
+use levee_import::{Expected, Format, Others, Purpose, ReadOptions, Selection, Source, Survey, Tracing, split_pattern};
+use levee_query::FileSet;
+use levee_schema::{ColumnPath, DataType, Field, same_name};
 use levee_sql::tree::FunctionArg;
 
 use super::options::named_argument;
@@ -32,31 +32,49 @@ impl Binder<'_> {
         let none = || error!(NoFiles, "There is no file to read at {path}.");
         let format = match format {
             Some(name) => Format::named(&name)
-                .ok_or_else(|| error!(Unsupported, "read_files reads csv, json and parquet, not {name}."))?,
+                .ok_or_else(|| error!(Unsupported, "read_files reads csv, json, parquet and avro, not {name}."))?,
             None => {
                 let told = Format::of_file(files.first().ok_or_else(none)?.name());
                 let agreed = told.filter(|_| files.iter().all(|file| Format::of_file(file.name()) == told));
                 agreed.ok_or_else(|| {
                     error!(IllegalOption, "The files' names tell no one format.")
-                        .with_hint("Add format => 'csv', 'json' or 'parquet'.")
+                        .with_hint("Add format => 'csv', 'json', 'parquet' or 'avro'.")
                 })?
             }
         };
-        let mut reading = ReadOptions::new(format, &options, Purpose::ReadFiles, self.executor.zone.clone())?;
-        reading.by_position = schema.is_some() && !reading.header;
-        let source = Source::new(folder, reading, files);
-        let columns = match schema {
-            Some(schema) => levee_sql::parse_columns(&schema)?,
-            None => Some(read_as(&self.wait(source.columns())?, &[], format))
-                .filter(|found| !found.is_empty())
-                .ok_or_else(none)?,
+        let reading = ReadOptions::new(format, &options, Purpose::ReadFiles, self.executor.zone.clone())?;
+        let (hints, rescued) = (hints_of(&reading)?, reading.rescued_column.clone());
+        let Some(schema) = schema else {
+            let survey =
+                self.surveyed(Source::new(folder, reading, files), &Expected { hints, ..Expected::default() })?;
+            if !survey.has_content || survey.columns.is_empty() {
+                return Err(none().adding("A file that is empty, or holds no object, has no columns."));
+            }
+            return self.file_scan(survey.source, survey.columns, None, None);
         };
-        self.file_scan(source, columns, &[], None)
+        if !hints.is_empty() {
+            refuse!(IllegalOption, "`schema` fixes all the types, and leaves none for `schemaHints`.");
+        }
+        let mut known = levee_sql::parse_columns(&schema)?;
+        known.retain(|column| rescued.as_ref().is_none_or(|name| !same_name(name, &column.name)));
+        let columns = known.iter().cloned().chain(rescued.map(|name| Field::new(name, DataType::String))).collect();
+        let expected = Expected { known, others: Others::Passed, by_position: !reading.header, ..Expected::default() };
+        let survey = self.surveyed(Source::new(folder, reading, files), &expected)?;
+        self.file_scan(survey.source, columns, None, None)
     }
 
     pub(super) fn file_table(&mut self, entry: &TableEntry, table: &FileTable) -> Result<Relation> {
-        let source = self.files_of(table)?;
-        self.file_scan(source, table.columns.clone(), &[], Some(entry))
+        let expected =
+            Expected { known: table.columns.clone(), others: Others::Passed, by_position: true, ..Expected::default() };
+        let survey = self.surveyed(self.files_of(table)?, &expected)?;
+        self.file_scan(survey.source, table.columns.clone(), None, Some(entry))
+    }
+
+    /// Looks at some files, and tells the client what that has found.
+    pub(crate) fn surveyed(&mut self, source: Source, expected: &Expected) -> Result<Survey> {
+        let mut survey = self.wait(source.survey(expected))?;
+        self.notices.append(&mut survey.notices);
+        Ok(survey)
     }
 
     /// The files that a table has at this moment.
@@ -69,26 +87,29 @@ impl Binder<'_> {
     pub(crate) fn reading_of(&self, table: &FileTable) -> Result<ReadOptions> {
         let unknown = || error!(Unsupported, "A table is USING DELTA, CSV, JSON or PARQUET, not {}.", table.format);
         ReadOptions::new(
-            Format::named(&table.format).ok_or_else(unknown)?,
+            Format::named(&table.format).filter(|format| *format != Format::Avro).ok_or_else(unknown)?,
             &table.options,
             Purpose::Table,
             self.executor.zone.clone(),
         )
     }
 
-    /// `_metadata` and then the `extra` columns follow the files' own, outside `*`.
+    /// `_metadata` and each row's trace follow the files' own columns, outside `*`.
     pub(crate) fn file_scan(
         &mut self,
         source: Source,
         columns: Vec<Field>,
-        extra: &[Provenance],
+        tracing: Option<Tracing>,
         entry: Option<&TableEntry>,
     ) -> Result<Relation> {
-        let metadata = find_field(&columns, METADATA_COLUMN).is_none().then_some(Provenance::Metadata);
-        let (own, provenance) = (columns.len(), metadata.into_iter().chain(extra.iter().copied()).collect());
-        let (source, fields) =
-            FileSet { source: Arc::new(source), columns, provenance, interrupt: self.executor.interrupt.clone() }
-                .into_source();
+        let (own, interrupt) = (columns.len(), self.executor.interrupt.clone());
+        let (source, fields) = FileSet { source: Arc::new(source), columns, tracing, interrupt }.into_source();
         Ok(finished(self.scan("files", source, &fields)?, own, entry))
     }
+}
+
+/// The types that the option `schemaHints` fixes.
+pub(crate) fn hints_of(reading: &ReadOptions) -> Result<Vec<(ColumnPath, DataType)>> {
+    let hints = reading.hints.as_deref().map_or(Ok(Vec::new()), levee_sql::parse_hints);
+    hints.map_err(|cause| cause.without_position().adding("It is in the option schemaHints."))
 }

@@ -9,4 +9,5 @@ mod stream;
 mod usage;
 mod view;
 
+pub(crate) use files::hints_of;
 pub(crate) use reference::{Reference, qualifier};

@@ -4,105 +4,161 @@ use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNode;
-use datafusion::logical_expr::LogicalPlan;
-use levee_catalog::TableEntry;
-use levee_delta::{ResumePoint, SkipMode, StreamRules, Version};
+use datafusion::logical_expr::{LogicalPlan, TableSource};
+use levee_catalog::{TableEntry, TableName};
+use levee_data::{ChangeFile, check_feed_is_on};
+use levee_delta::{ResumePoint, SkipMode, Snapshot, StreamRules, Version};
 use levee_error::{Class, Error, Result, error, refuse};
-use levee_query::{DeltaTable, Extra, Position, Source, Stream, Subquery, VERSION_COLUMN};
-use levee_schema::{OptionList, find_field, hide_unused, same_name};
+use levee_query::{Source, Stream, StreamScan, Subquery};
+use levee_schema::{OptionList, hide_unused, same_name};
 use levee_sql::tree::{BinaryOperator, Expr as Sql, Ident, Query, TableFactor, Value, VisitMut, VisitorMut};
-use levee_txn::Follower;
+use levee_txn::{Follower, stream_record};
 
 use super::options::option_pair;
+use super::reference::finished;
 use super::usage::used_paths;
-use crate::binder::{Binder, StreamUse};
+use crate::binder::{Binder, Position, StreamUse};
 use crate::typed::Relation;
 
-const OPTIONS: [&str; 5] = ["startingVersion", "skipChangeCommits", "ignoreDeletes", "availableNow", "checkpoint"];
+const OPTIONS: [&str; 6] =
+    ["startingVersion", "skipChangeCommits", "ignoreDeletes", "availableNow", "checkpoint", "readChangeFeed"];
 
 impl Binder<'_> {
-    /// Opens the stream, and gives the scan that its query is bound over.
+    /// The scan that a stream's query is bound over. For a write it has all the files that are new to the target.
     pub(super) fn stream(&mut self, entry: &TableEntry, options: &[Sql]) -> Result<Relation> {
         let options = self.option_texts(&options.iter().map(option_pair).collect::<Result<Vec<_>>>()?)?;
         let (given, table) = (OptionList::new(&options, &OPTIONS, "STREAM")?, &entry.name);
-        let (latest, position) = match std::mem::replace(&mut self.stream, StreamUse::Refused) {
-            StreamUse::Refused | StreamUse::Opened(_) => return Err(misplaced()),
-            StreamUse::ForTable(_) if given.flag("availableNow")? == Some(false) => {
-                refuse!(IllegalOption, "An INSERT has to end, so its stream is always availableNow.")
+        match &self.stream {
+            StreamUse::Refused | StreamUse::Opened(..) => Err(misplaced()),
+            StreamUse::ForTable(..) if given.flag("availableNow")? == Some(false) => {
+                refuse!(IllegalOption, "A write has to end, so its stream is always availableNow.")
             }
-            StreamUse::ForTable(target) => {
-                let (_, latest) = self.committed(table)?;
-                let application = format!("levee-stream:{}", given.text("checkpoint").unwrap_or(latest.id()));
-                let reached = self.participant(&target)?.draft.app_version(&application);
-                (latest, Some((application, reached)))
-            }
+            StreamUse::ForTable(target, _) => self.increment(entry, given, &self.table_name(target)?),
             StreamUse::ForClient if given.text("checkpoint").is_some() => {
-                refuse!(IllegalOption, "Only the stream of an INSERT has a `checkpoint`.")
+                refuse!(IllegalOption, "Only the stream of an INSERT or a MERGE has a `checkpoint`.")
             }
             StreamUse::ForClient if table.schema.is_temporary() => {
                 refuse!(WrongObjectType, "{table} is temporary, and has no commits to follow.")
             }
-            // It pins nothing, so that it holds up no compaction.
-            StreamUse::ForClient => (self.wait(self.warehouse.table(entry)?.committed_snapshot())?, None),
-        };
-        let (handle, start) = (self.warehouse.table(entry)?, latest.version);
-        let reached = position.as_ref().and_then(|(_, reached)| *reached);
-        let first = first_version(given, reached, start)?;
-        let mut rules = StreamRules::new(&latest, skip_mode(given)?);
-        if let Some(first) = first.filter(|first| *first != start.next()) {
-            if first > start || self.wait(handle.log.read_commit(first))?.is_none() {
-                refuse!(VersionNotFound, "The log of {table} has no version {first}; its latest is {start}.");
+            StreamUse::ForClient => {
+                // It pins nothing, so that it holds up no compaction.
+                let latest = self.wait(self.warehouse.table(entry)?.committed_snapshot())?;
+                let mut stream =
+                    self.open_stream(entry, &latest, given, first_version(given, None, latest.version)?)?;
+                stream.follower.endless = given.flag("availableNow")? != Some(true);
+                let (relation, leaf) = self.stream_scan(&stream, &latest, Vec::new())?;
+                self.stream = StreamUse::Opened(stream.into(), leaf);
+                Ok(relation)
             }
-            self.wait(rules.find_breaking_changes(&handle.log, first))?;
         }
-        let scan = DeltaTable {
-            evaluator: (**self.executor).clone(),
-            folder: handle.log.table.clone(),
-            definition: latest.definition.clone(),
-            files: Arc::new([]),
-            reads: None,
-            extra: if find_field(&latest.definition.columns, VERSION_COLUMN).is_some() {
-                Extra::None
-            } else {
-                Extra::Versions(Arc::new([]))
-            },
-        };
-        let shape = self.shape_of_version(&handle, &latest)?;
-        let endless = position.is_none() && given.flag("availableNow")? != Some(true);
-        let (warehouse, next) = (self.warehouse.clone(), first.unwrap_or(start.next()));
-        self.stream = StreamUse::Opened(Box::new(Stream {
-            scan: scan.clone(),
-            snapshot: if first.is_none() { latest.files() } else { Vec::new() },
-            follower: Follower {
-                warehouse,
-                entry: entry.clone(),
-                table: handle,
-                rules: Arc::new(rules),
-                definition: latest.definition.clone(),
-                next,
-                endless,
-            },
-            // A first run that is told where to start must leave a position, or 'latest' would never come.
-            position: position
-                .map(|(application, _)| Position::new(application, start, reached.is_none() && first.is_some())),
-            advise: Box::new(advised),
-        }));
-        self.shaped_scan(&table.name, scan, shape.as_ref(), None)
     }
 
-    /// The rows of a query's plan, which may have opened a stream.
+    /// What a table has gained since the position that `target` keeps of it.
+    fn increment(&mut self, entry: &TableEntry, given: OptionList<'_>, target: &TableName) -> Result<Relation> {
+        let (_, latest) = self.committed(&entry.name)?;
+        let record = stream_record(given.text("checkpoint").unwrap_or(latest.id()));
+        let reached = self.participant(target)?.draft.load_record(&record);
+        let first = first_version(given, reached, latest.version)?;
+        let mut stream = self.open_stream(entry, &latest, given, first)?;
+        let mut files = std::mem::take(&mut stream.snapshot);
+        // A first run that is told where to start must leave a position, or 'latest' would never come.
+        let mut has_moved = !files.is_empty() || (reached.is_none() && first.is_some());
+        while !self.is_dry
+            && let Some(mut batch) = self.wait(stream.follower.next())?
+        {
+            batch.end.map_or(Ok(()), |(cause, at)| Err(advised(cause, at)))?;
+            files.append(&mut batch.files);
+            has_moved |= batch.changed_rows;
+        }
+        if let StreamUse::ForTable(_, positions) = &mut self.stream {
+            let position = positions.entry(record).or_insert(Position { table: latest.id().to_owned(), reached: None });
+            if position.table != latest.id() {
+                refuse!(IllegalOption, "The streams of two tables cannot share a `checkpoint`.");
+            }
+            position.reached = position.reached.or(has_moved.then_some(latest.version.0.cast_signed()));
+        }
+        Ok(self.stream_scan(&stream, &latest, files)?.0)
+    }
+
+    /// The records that a write adds for the streams that it has read. It can read no other after this.
+    pub(crate) fn stream_positions(&mut self) -> Vec<(String, i64)> {
+        let StreamUse::ForTable(_, positions) = std::mem::replace(&mut self.stream, StreamUse::Refused) else {
+            return Vec::new();
+        };
+        positions.into_iter().filter_map(|(record, position)| Some((record, position.reached?))).collect()
+    }
+
+    /// A stream that ends at the `latest` version. It starts at the commit `first`, or else with that snapshot.
+    fn open_stream(
+        &self,
+        entry: &TableEntry,
+        latest: &Snapshot,
+        given: OptionList<'_>,
+        first: Option<Version>,
+    ) -> Result<Stream> {
+        let (table, start) = (self.warehouse.table(entry)?, latest.version);
+        let mut rules = StreamRules::new(latest, skip_mode(given)?);
+        let mut at_first = (start, latest.definition.clone());
+        if let Some(first) = first.filter(|first| *first != start.next()) {
+            if first > start || self.wait(table.log.read_commit(first))?.is_none() {
+                refuse!(VersionNotFound, "The log of {} has no version {first}; its latest is {start}.", entry.name);
+            }
+            self.wait(rules.find_breaking_changes(&table.log, first))?;
+            if rules.is_feed() {
+                at_first = (first, self.wait(table.log.load_version(first, start))?.definition);
+            }
+        }
+        if rules.is_feed() {
+            check_feed_is_on(&at_first.1, at_first.0)?;
+        }
+        let inserted = |file| ChangeFile::inserted(file, start, latest.timestamp);
+        Ok(Stream {
+            scan: StreamScan {
+                log: table.log.clone(),
+                definition: latest.definition.clone(),
+                is_feed: rules.is_feed(),
+            },
+            snapshot: if first.is_none() { latest.files().into_iter().map(inserted).collect() } else { Vec::new() },
+            follower: Follower {
+                warehouse: self.warehouse.clone(),
+                entry: entry.clone(),
+                table,
+                rules: Arc::new(rules),
+                definition: latest.definition.clone(),
+                next: first.unwrap_or(start.next()),
+                endless: false,
+            },
+            advise: Box::new(advised),
+        })
+    }
+
+    /// The rows of some of a stream's files, and the leaf of their plan. Only the change feed shows its commits in `*`.
+    fn stream_scan(
+        &mut self,
+        stream: &Stream,
+        latest: &Snapshot,
+        files: Vec<ChangeFile>,
+    ) -> Result<(Relation, Arc<dyn TableSource>)> {
+        let (leaf, columns) = stream.scan.over(files, self.executor)?;
+        let shape = self.shape_of_version(&stream.follower.table, latest)?;
+        let rows = self.scan(&stream.follower.entry.name.name, leaf.clone(), &columns)?;
+        let rows = self.in_shape(rows, &latest.definition, shape.as_ref())?;
+        let own = shape.as_ref().unwrap_or(&latest.definition).columns.len();
+        Ok((if stream.scan.is_feed { rows } else { finished(rows, own, None) }, leaf))
+    }
+
+    /// The rows of a client's query, which may have opened a stream.
     pub(crate) fn source_of(&mut self, plan: LogicalPlan, query: &Query) -> Result<Source> {
-        let StreamUse::Opened(mut stream) = std::mem::replace(&mut self.stream, StreamUse::Refused) else {
+        let StreamUse::Opened(mut stream, leaf) = std::mem::replace(&mut self.stream, StreamUse::Refused) else {
             return Ok(Source::Query(plan.into()));
         };
-        if !goes_row_by_row(&plan, &stream.scan) {
+        if !goes_row_by_row(&plan, &leaf) {
             return Err(misplaced());
-        } else if stream.position.is_none() && self.had_begun {
+        } else if self.had_begun {
             refuse!(ActiveTransaction, "A stream cannot start in a transaction that has already used a table.");
-        } else if stream.position.is_none() {
-            let query = query.clone();
-            stream.advise = Box::new(move |cause, at| resumable(cause, at, &query));
         }
+        let query = query.clone();
+        stream.advise = Box::new(move |cause, at| resumable(cause, at, &query));
         if stream.scan.definition.properties.is_online() {
             let used = used_paths(&plan, &stream.scan.definition.columns);
             hide_unused(&mut Arc::make_mut(&mut stream.scan.definition).columns, &used);
@@ -113,10 +169,8 @@ impl Binder<'_> {
 }
 
 fn misplaced() -> Error {
-    error!(
-        Unsupported,
-        "A query reads one STREAM, by a select list and WHERE alone, for a client or an INSERT INTO a Delta table."
-    )
+    error!(Unsupported, "A client's query reads one STREAM, by a select list and WHERE alone.")
+        .with_hint("In the source of an INSERT INTO or a MERGE, a stream may stand wherever a table may.")
 }
 
 /// The first commit to read, or nothing to start with the snapshot. A load never goes back before its position.
@@ -133,21 +187,22 @@ fn first_version(given: OptionList<'_>, reached: Option<i64>, latest: Version) -
 }
 
 fn skip_mode(given: OptionList<'_>) -> Result<SkipMode> {
-    Ok(match (given.flag("skipChangeCommits")?, given.flag("ignoreDeletes")?) {
-        (Some(true), _) => SkipMode::Changes,
-        (_, Some(true)) => SkipMode::Deletes,
+    let [feed, changes, deletes] = ["readChangeFeed", "skipChangeCommits", "ignoreDeletes"].map(|key| given.flag(key));
+    Ok(match [feed?, changes?, deletes?].map(|flag| flag == Some(true)) {
+        [true, false, false] => SkipMode::Feed,
+        [true, ..] => refuse!(IllegalOption, "The change feed tells of every change, so it skips no commit."),
+        [_, true, _] => SkipMode::Changes,
+        [_, _, true] => SkipMode::Deletes,
         _ => SkipMode::Nothing,
     })
 }
 
 /// Whether a plan treats each row of the stream on its own, and reads nothing else.
-fn goes_row_by_row(plan: &LogicalPlan, stream: &DeltaTable) -> bool {
+fn goes_row_by_row(plan: &LogicalPlan, stream: &Arc<dyn TableSource>) -> bool {
     let has_subquery =
         plan.expressions().iter().any(|part| part.exists(|part| Ok(Subquery::of(part).is_some())).unwrap_or(true));
     match plan {
-        LogicalPlan::TableScan(scan) => {
-            DeltaTable::of(&scan.source).is_some_and(|table| Arc::ptr_eq(&table.files, &stream.files))
-        }
+        LogicalPlan::TableScan(scan) => Arc::ptr_eq(&scan.source, stream),
         LogicalPlan::Projection(_) | LogicalPlan::Filter(_) | LogicalPlan::Unnest(_) => {
             !has_subquery && plan.inputs().into_iter().all(|input| goes_row_by_row(input, stream))
         }
@@ -155,13 +210,14 @@ fn goes_row_by_row(plan: &LogicalPlan, stream: &DeltaTable) -> bool {
     }
 }
 
-/// An INSERT fails whole, so starting at the commit that ended it would lose the rows before that.
+/// A write fails whole, so starting at the commit that ended it would lose the rows before that.
 fn advised(cause: Error, ResumePoint { version, removes_rows }: ResumePoint) -> Error {
     let skip = if removes_rows { ", skipChangeCommits = true" } else { "" };
     let way_on = match cause.class {
         Class::StreamIncompatible => {
             format!("To go on without the older rows, add WITH (startingVersion = {version}{skip}).")
         }
+        Class::MissingChangeData => "Turn delta.enableChangeDataFeed on again, and start after that.".to_owned(),
         _ => "To pass over such commits, add WITH (skipChangeCommits = true).".to_owned(),
     };
     cause.with_hint(format!("{way_on} To load all rows anew, give the stream another `checkpoint`."))
@@ -192,5 +248,9 @@ fn resumable(cause: Error, at: ResumePoint, query: &Query) -> Error {
 
     let mut query = query.clone();
     let _ = VisitMut::visit(&mut query, &mut Restart(at));
-    if cause.class == Class::StreamOtherTable { cause } else { cause.with_hint(query.to_string()) }
+    if matches!(cause.class, Class::StreamOtherTable | Class::MissingChangeData) {
+        cause
+    } else {
+        cause.with_hint(query.to_string())
+    }
 }

@@ -1,6 +1,6 @@
 //! The plan node that turns rows into files, and reports them in one row.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -65,6 +65,9 @@ pub struct Written {
     pub deleted: u64,
     /// On an online table, the ids of the columns and fields that were given a value.
     pub filled: BTreeSet<i64>,
+    /// For each column, how many of a file's values it has rounded.
+    pub rounded: BTreeMap<String, u64>,
+    pub quarantined: u64,
 }
 
 impl Written {
@@ -81,6 +84,7 @@ impl Written {
             self.added.extend(part.added);
             self.added_apart.extend(part.added_apart);
             self.filled.extend(part.filled);
+            part.rounded.into_iter().for_each(|(column, count)| *self.rounded.entry(column).or_default() += count);
             self.removed.extend(part.removed);
             self.change_files.extend(part.change_files);
             self.inserted += part.inserted;

@@ -15,4 +15,4 @@ pub use define::{CreateTable, CreateView, IfExists, Lifetime, Naming};
 pub use inspect::{Inspect, Maintenance, Moment};
 pub use names::{Level, Name, Options};
 pub use statement::{Parsed, Statement};
-pub use write::{Action, Assignment, Clause, CopyInto, Insert, Merge, Modify, Target, Verb, When};
+pub use write::{Action, Assignment, Clause, CopyInto, Insert, Merge, Modify, Target, Validation, Verb, When};

@@ -103,6 +103,15 @@ pub enum Statement {
         /// How to format the data. The keys are in lower case.
         options: Options,
     },
+    /// `COPY {table [(column, …)] | (query)} TO 'location' [(option, …)]`
+    Export {
+        /// The rows to store.
+        query: Box<Query>,
+        /// The file, as it was written.
+        location: String,
+        /// How to write it. The keys are in lower case.
+        options: Options,
+    },
     /// `COPY INTO table FROM 'location' …`
     CopyInto(Box<CopyInto>),
     /// `[MSCK] REPAIR TABLE table SYNC METADATA`

@@ -31,13 +31,15 @@ pub struct Insert {
     pub query: Option<Box<Query>>,
 }
 
-/// `COPY INTO table FROM {'location' | (SELECT item, … FROM 'location')} FILEFORMAT = format [clause …]`
+/// `COPY INTO table [BY POSITION | (column, …)] FROM {'location' | (SELECT item, … FROM 'location')} FILEFORMAT = …`
 #[derive(Clone, Debug, Default)]
 pub struct CopyInto {
     /// The table that the files are loaded into.
     pub table: Name,
     /// `SCHEMA AS OF version` or `time`, after the table's name.
     pub shape: Option<Expr>,
+    /// How the values find their columns: by name, `BY POSITION`, or by a list of columns.
+    pub matching: Matching,
     /// The file or folder to read, as it was written.
     pub location: String,
     /// The select list over the files. It is empty if the location stands alone.
@@ -50,8 +52,19 @@ pub struct CopyInto {
     pub pattern: Option<String>,
     /// `FORMAT_OPTIONS (…)`, which say how to read the files.
     pub format_options: Options,
-    /// `COPY_OPTIONS (…)`, which say how to load them: `mergeSchema` and `force`.
+    /// `COPY_OPTIONS (…)`, which say how to load them.
     pub copy_options: Options,
+    /// `VALIDATE`: the rows are checked and shown, and not loaded.
+    pub validation: Option<Validation>,
+}
+
+/// Which rows a COPY INTO validates.
+#[derive(Clone, Copy, Debug)]
+pub enum Validation {
+    /// `VALIDATE [ALL]`
+    All,
+    /// `VALIDATE n ROWS`
+    First(i64),
 }
 
 /// `table [[AS] alias]`: the table that a MERGE, UPDATE, DELETE or TRUNCATE changes.

@@ -1,15 +1,22 @@
 //! This file parses COPY INTO, which loads files that the server can reach, and REPAIR TABLE.
 
 use levee_error::{Result, refuse};
+use levee_schema::Matching;
 use sqlparser::parser::Parser;
+use sqlparser::tokenizer::Token;
 
 use super::cursor::Cursor;
 use crate::tokens::Syntax;
-use crate::{CopyInto, Statement};
+use crate::{CopyInto, Statement, Validation};
 
 impl Cursor {
     pub(super) fn copy_into(&mut self) -> Result<Statement> {
         let mut copy = CopyInto { table: self.name()?, shape: self.shape()?, ..CopyInto::default() };
+        if self.eat("BY POSITION") {
+            copy.matching = Matching::Position;
+        } else if self.sees("(") {
+            copy.matching = Matching::Columns(self.list(Self::word)?);
+        }
         self.expect("FROM")?;
         if self.eat("( SELECT") {
             self.refuse_any(&["DISTINCT"])?;
@@ -24,8 +31,9 @@ impl Cursor {
         self.eat("=");
         copy.format = self.scalar()?;
         loop {
-            self.refuse_any(&["VALIDATE"])?;
-            if copy.files.is_none() && self.eat("FILES =") {
+            if copy.validation.is_none() && self.eat("VALIDATE") {
+                copy.validation = Some(self.validation()?);
+            } else if copy.files.is_none() && self.eat("FILES =") {
                 copy.files = Some(self.list(Self::string)?);
             } else if copy.pattern.is_none() && self.eat("PATTERN =") {
                 copy.pattern = Some(self.string()?);
@@ -39,6 +47,15 @@ impl Cursor {
                 return Ok(Statement::CopyInto(Box::new(copy)));
             }
         }
+    }
+
+    fn validation(&mut self) -> Result<Validation> {
+        if self.eat("ALL") || !matches!(self.peek(), Token::Number(..)) {
+            return Ok(Validation::All);
+        }
+        let wrong = self.expected("a whole number of rows");
+        let rows = self.scalar()?.parse().map_err(|_| wrong)?;
+        self.expect("ROWS").map(|()| Validation::First(rows))
     }
 
     pub(super) fn repair(&mut self) -> Result<Statement> {

@@ -16,4 +16,4 @@ mod write;
 
 use cursor::Cursor;
 
-pub use statement::{parse, parse_columns, parse_name, parse_query, parse_type};
+pub use statement::{parse, parse_columns, parse_hints, parse_name, parse_query, parse_type};

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use levee_error::{Error, Result, error};
-use levee_schema::{DataType, Field};
+use levee_schema::{ColumnPath, DataType, Field};
 use sqlparser::ast::{Query, SetExpr, With};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
@@ -87,6 +87,11 @@ pub fn parse_columns(text: &str) -> Result<Vec<Field>> {
     parse_whole(text, |cursor| {
         cursor.separated(",", |cursor| Ok(Field::new(cursor.word()?, cursor.data_type()?.plain())))
     })
+}
+
+/// Parses a list of paths and types, such as `id INT, address.zip STRING`. Any other text is an error.
+pub fn parse_hints(text: &str) -> Result<Vec<(ColumnPath, DataType)>> {
+    parse_whole(text, |cursor| cursor.separated(",", |cursor| Ok((cursor.path()?, cursor.data_type()?.plain()))))
 }
 
 /// Parses text that is exactly one column type, such as `ARRAY<DECIMAL(5,2)>`.
@@ -201,14 +206,8 @@ impl Cursor {
         let statement = self.statement()?;
         let is_taken = matches!(
             statement,
-            Insert(_)
-                | Merge(_)
-                | Modify(_)
-                | CopyInto(_)
-                | CreateTable(_)
-                | AlterTable { .. }
-                | CommentOnColumn { .. }
-        );
+            Insert(_) | Merge(_) | Modify(_) | CreateTable(_) | AlterTable { .. } | CommentOnColumn { .. }
+        ) || matches!(&statement, CopyInto(copy) if copy.validation.is_none());
         if is_taken || is_also_taken(&statement) { Ok(Box::new(statement)) } else { Err(refusal) }
     }
 }

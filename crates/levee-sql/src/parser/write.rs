@@ -4,7 +4,7 @@
 
 use levee_error::{Class, Error, Result, error, refuse};
 use levee_schema::{ColumnPath, Matching};
-use sqlparser::ast::Expr;
+use sqlparser::ast::{Expr, Query};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
@@ -198,30 +198,37 @@ impl Cursor {
     pub(super) fn copy(&mut self) -> Result<Statement> {
         if self.sees("(") {
             let query = self.enclosed(Self::query)?;
-            self.expect("TO")?;
-            return Ok(Statement::CopyTo { query, options: self.copy_options("STDOUT")? });
+            return self.copy_to(query);
         }
         let (table, shape) = (self.name()?, self.shape()?);
         let columns = if self.sees("(") { self.list(Self::word)? } else { Vec::new() };
         if self.eat("FROM") {
+            if !self.eat("STDIN") {
+                return Err(self
+                    .here(error!(Unsupported, "COPY FROM takes its rows from STDIN."))
+                    .with_hint("psql's \\copy loads a file on the client's side, and COPY INTO one on the server's."));
+            }
             return Ok(Statement::CopyFrom {
                 table,
                 shape: shape.map(Box::new),
                 columns,
-                options: self.copy_options("STDIN")?,
+                options: self.copy_options()?,
             });
         }
+        self.copy_to(select_columns(&table, shape, &columns)?)
+    }
+
+    fn copy_to(&mut self, query: Box<Query>) -> Result<Statement> {
         self.expect("TO")?;
-        Ok(Statement::CopyTo { query: select_columns(&table, shape, &columns)?, options: self.copy_options("STDOUT")? })
+        self.refuse_any(&["PROGRAM"])?;
+        if self.eat("STDOUT") {
+            return Ok(Statement::CopyTo { query, options: self.copy_options()? });
+        }
+        Ok(Statement::Export { query, location: self.string()?, options: self.copy_options()? })
     }
 
     /// Both `(FORMAT csv, HEADER)` and the older `CSV HEADER`. A key alone means true.
-    fn copy_options(&mut self, stream: &str) -> Result<Options> {
-        if !self.eat(stream) {
-            return Err(self
-                .here(error!(Unsupported, "COPY here needs {stream}: it does not reach the server's files."))
-                .with_hint("psql's \\copy works with a file on the client's side."));
-        }
+    fn copy_options(&mut self) -> Result<Options> {
         self.eat("WITH");
         if self.sees("(") {
             return self.list(|cursor| {

@@ -23,6 +23,10 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use store::Bucket;
 
+/// The server's own, which makes a long run a fifth shorter.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 const SERVERS: usize = 3;
 const CLIENTS: u64 = 5;
 const STEPS: usize = 8;
