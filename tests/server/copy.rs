@@ -37,12 +37,12 @@ async fn a_file_that_could_be_misread_is_refused_with_its_cause() {
     let client = server.connect().await;
     client.run("CREATE TABLE t (a STRING, b STRING, day DATE)").await;
     let cases: [(&str, &[u8], &str); 11] = [
-        (CSV, b"a;b;day\nx;y;2026-01-31\n", "DELIMITER to ';'"),
+        ("FORMAT csv, DELIMITER ','", b"x;y;2026-01-31\n", "DELIMITER to ';'"),
         ("FORMAT text", b"x,y,2026-01-31\n", "FORMAT csv"),
         ("FORMAT csv", b"A,B,Day\nx,y,2026-01-31\n", "option HEADER"),
         (CSV, b"Report,,\na,b,day\nx,y,2026-01-31\n", "title"),
         (CSV, b"b,a,day\nx,y,2026-01-31\n", "(b, a, day)"),
-        (CSV, b"a,b,day\nx,y,2026-01-31\nx,y,01/02/2026\n", "on line 3, in column `day`"),
+        (CSV, b"a,b,day\nx,y,2026-01-31\nx,y,01/02/2026\n", "dateFormat"),
         (CSV, b"a,b,day\ncaf\xE9,y,2026-01-31\n", "UTF-8"),
         (CSV, b"a\0,\0b\0\n\0", "UTF-8"),
         (CSV, b"a,b,day\n\"x,y,2026-01-31\nx,y,2026-01-31\n", "line 2 is never closed"),

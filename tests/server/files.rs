@@ -37,8 +37,10 @@ fn as_saved(text: &str) -> Vec<Spelling> {
     spellings.extend([
         (text.chars().map(|letter| letter as u8).collect(), vec![("encoding", "WIN1252")], "ENCODING"),
         (utf16(text), vec![("encoding", "utf-16le")], "ENCODING"),
-        (dated("31.01.2026", "01.02.2026"), vec![("dateFormat", "dd.MM.yyyy")], "dateFormat"),
-        (dated("1/31/2026", "2/1/2026"), vec![("dateFormat", "M/d/yyyy")], "dateFormat"),
+        (dated("31.01.2026", "01.02.2026"), vec![], ""),
+        (dated("1/31/2026", "2/1/2026 12:00 AM"), vec![], ""),
+        (dated("31-Jan-2026", "1 February 2026"), vec![], ""),
+        (dated("1769817600", "1769904000"), vec![("dateFormat", "epoch_s")], "'epoch_s'"),
         (dated("31-Jan-26", "1-Feb-26"), vec![("dateFormat", "d-MMM-yy")], "dateFormat"),
     ]);
     spellings
@@ -50,15 +52,17 @@ fn csv_spellings() -> Vec<Spelling> {
     spellings.extend([
         (CSV.replace("id,name,day", " id , name ,\"day\"").into(), vec![], ""),
         (CSV.replace("1,\"", " 1 , \"").into(), vec![], ""),
-        (separated(";").into(), vec![("delimiter", ";")], "';'"),
-        (separated("\t").into(), vec![("delimiter", "\t")], "E'\\t'"),
-        (separated("|").into(), vec![("delimiter", "|")], "'|'"),
-        (separated(";").replace("1.50", "1,50").into(), vec![("delimiter", ";"), ("decimalSeparator", ",")], "';'"),
+        (separated(";").into(), vec![], ""),
+        (separated("\t").into(), vec![], ""),
+        (separated("|").into(), vec![], ""),
+        (separated(";").replace("1.50", "1,50").into(), vec![("decimalSeparator", ",")], "decimalSeparator"),
         (CSV.replace("1.50", "\"1,50\"").into(), vec![("decimalSeparator", ",")], "decimalSeparator"),
         (format!("Price list\n{CSV}").into(), vec![("skipRows", "1")], "skipRows"),
         (format!("Price list,,,\r\n\r\n{CSV}").into(), vec![("skipRows", "2")], "skipRows"),
         (format!("sep=,\n{CSV}").into(), vec![("skipRows", "1")], "skipRows"),
-        (CSV.replace("\"\"Z\"\"", "\\\"Z\\\"").into(), vec![("escape", "\\")], "ESCAPE"),
+        (CSV.replace("\"\"Z\"\"", "\\\"Z\\\"").into(), vec![], ""),
+        (CSV.replace("\n1,", "\n1.0,").into(), vec![], ""),
+        (format!("Price list;;;\n{}", separated(";")).into(), vec![("skipRows", "1")], "skipRows"),
     ]);
     spellings
 }
@@ -99,13 +103,18 @@ async fn every_spelling_loads_as_the_clean_file_or_names_the_option_that_it_need
     on_server.extend([
         (CSV.replace('\n', ",,\n").into(), vec![], ""),
         (format!("{CSV},,,\n,,,\n").into(), vec![], ""),
+        (CSV.replace('\n', ", \n").into(), vec![], ""),
+        (gzip(CSV.as_bytes()), vec![], ""),
         (b"price,DAY,id,name\n1.5,2026-01-31,1,\"Zo\xC3\xAB, \"\"Z\"\"\"\n20,2026-02-01,2,\n".into(), vec![], ""),
     ]);
     json.extend([
         (JSON.replace(':', " : ").replace('}', " } ").into(), vec![], ""),
         (JSON.replace('ë', "\\u00eb").replace("\"id\":2", "\"name\":null,\"id\":\"2\"").into(), vec![], ""),
         (JSON.replace(":20", ":2e1").replace(":1,", ":1.0,").into(), vec![], ""),
-        (format!("An export\n{JSON}").into(), vec![("skipRows", "1")], "one whole object on each line"),
+        (format!("An export\n{JSON}").into(), vec![("skipRows", "1")], "skipRows"),
+        (format!("[{}]", JSON.trim_end().replace('\n', ",")).into(), vec![], ""),
+        (JSON.replace(",\"", ",\n  \"").replace('}', "\n}").into(), vec![], ""),
+        (JSON.replace('\n', "").into(), vec![], ""),
     ]);
     let (mut clean, mut by_option) = (0, 0);
     for (way, spellings) in
@@ -132,15 +141,17 @@ async fn a_file_that_could_be_misread_shapes_no_table() {
     let client = server.connect().await;
     client.run("CREATE TABLE t").await;
     let whole = gzip(CSV.repeat(100).as_bytes());
-    let cases: [(&str, &[u8], &str, &str); 10] = [
-        ("a.csv", b"id;name\n1;a\n", "CSV FORMAT_OPTIONS (header 'true')", "';'"),
+    let cases: [(&str, &[u8], &str, &str); 12] = [
+        ("a.csv", b"id;name,city\n1;a,b\n", "CSV FORMAT_OPTIONS (header 'true')", "';'"),
         ("a.csv", b"1;a;1,5\n2;b;2,5\n", "CSV", "';'"),
-        ("a.csv", b"id,ID\n1,2\n", "CSV FORMAT_OPTIONS (header 'true')", "twice"),
+        ("a.csv", b"Report,\nid,name\n1,a\n", "CSV FORMAT_OPTIONS (header 'true')", "skipRows to 1"),
+        ("a.csv", b"\xFD7zXZ\0\0\x04", "CSV", "compressed by xz"),
         ("a.csv", b"a,b\n1,2\n3\n", "CSV", "line 3"),
         ("a.csv", b"a,b\n1,\"2\n3,4\n", "CSV", "never closed"),
         ("a.csv", b"PK\x03\x04\x14\0\x06\0", "CSV", "workbook"),
         ("a.csv.gz", &whole[..whole.len() - 9], "CSV", "cut short"),
-        ("a.json", b"[\n{\"a\": 1}\n]\n", "JSON", "no array"),
+        ("a.json", b"[\n{\"a\": 1},\n", "JSON", "never closed"),
+        ("a.json", b"[1, 2]", "JSON", "holds no object"),
         ("a.json", b"{\"a\": 1, \"A\": 2}\n", "JSON", "twice"),
         ("a.json", &["{\"a\":".repeat(50_000), "1".into(), "}".repeat(50_000)].concat().into_bytes(), "JSON", "nested"),
     ];

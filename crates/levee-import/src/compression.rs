@@ -70,7 +70,7 @@ fn reader(bytes: Pieces<'_>) -> impl AsyncBufRead + Send + '_ {
 
 fn pieces<'a>(codec: impl AsyncRead + Send + 'a, name: &'static str) -> Pieces<'a> {
     let own_error = move |cause: io::Error| {
-        let damaged = |cause| error!(Corrupt, "The {name} data is damaged or cut short: {cause}.");
+        let damaged = |cause| error!(BadCopyData, "The {name} data is damaged or cut short: {cause}.");
         cause.downcast::<Error>().unwrap_or_else(damaged)
     };
     ReaderStream::with_capacity(codec, PIECE_BYTES).map_err(own_error).boxed()

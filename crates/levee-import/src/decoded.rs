@@ -89,7 +89,7 @@ impl Decoded {
             None if handling.is_lenient => bad_rows.clear(),
             None => {
                 for misfit in misfits {
-                    blame(misfit, (&lines, handling.unit), &originals, &mut bad_rows)?;
+                    blame(misfit, columns, (&lines, handling.unit), &originals, &mut bad_rows)?;
                 }
             }
         }
@@ -115,6 +115,7 @@ impl Decoded {
 /// Makes a misfit the fault of its row, unless that has one. Fails if it is the fault of the schema.
 fn blame(
     Misfit { row, keys, cause, .. }: Misfit,
+    columns: &[Field],
     (lines, unit): (&[u64], &str),
     originals: &Originals,
     bad_rows: &mut BTreeMap<usize, BadRow>,
@@ -125,6 +126,7 @@ fn blame(
         Cause::Unfit(cause) => cause.adding(format_args!("It is on {unit} {line}, in column `{column}`.")),
         Cause::Unknown(path) => {
             return Err(error!(CopyIntoMismatch, "There is no column `{path}` for the value on {unit} {line}.")
+                .with_detail(format_args!("The columns are {}.", Field::list(columns)))
                 .with_hint(
                     "To add it, use COPY_OPTIONS ('mergeSchema' = 'true'). To keep it aside, set rescuedDataColumn.",
                 ));

@@ -11,14 +11,15 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::DataType as ArrowType;
 use levee_error::{Error, Result, error};
 use levee_schema::{ColumnPath, DataType, Field, MAX_DEPTH, find_by_any_name};
-use levee_values::arrow_type;
+use levee_values::{Zone, arrow_type};
+use serde_json::value::RawValue;
 
 use crate::converted::{Converted, Misfit};
 use crate::decoded::Originals;
 use crate::lookup::Lookup;
 use crate::objects::{Members, Objects, Value, elements, split_object, unquoted, with_quoted_non_finite};
 use crate::typed::Converter;
-use crate::{BadRow, Chunk, Decoded};
+use crate::{BadRow, Chunk, Decoded, Findings, ValueFormat};
 
 /// The `wanted` columns of a chunk. If it `notes_others`, the values of any other are misfits.
 pub(crate) fn decode(
@@ -45,6 +46,19 @@ pub(crate) fn decode(
     let (columns, others) = splitter.finish(converter)?;
     let originals = Originals::Objects(originals.map(|mut originals| Arc::new(originals.finish()) as ArrayRef));
     Ok(Decoded { lines, columns, others, malformed, originals })
+}
+
+/// JSON texts as values of a type, as those of a file are read. What does not fit is NULL, and so is each field of a
+/// struct whose text is no object.
+pub fn parse_json(texts: &StringArray, to: &DataType, zone: &Zone) -> Result<ArrayRef> {
+    let (spelling, findings) = (&ValueFormat::plain(zone.clone()), &Findings::default());
+    let converter = Converter { spelling, findings, is_text: true, ignores_other_fields: true };
+    let value = |text| match serde_json::from_str::<&RawValue>(text).map(RawValue::get) {
+        Ok(value) if value.starts_with('{') || !to.is_struct() => Some(value).filter(|value| *value != "null"),
+        _ => (to.is_struct() && !text.trim().is_empty()).then_some("{}"),
+    };
+    let values: Vec<_> = texts.iter().map(|text| value(text?)).collect();
+    Ok(column(converter, &values, to, &ColumnPath::default())?.values)
 }
 
 /// Sorts the members of objects into a column for each field.

@@ -55,6 +55,7 @@ pub use dialect::{Dialect, Quoting};
 pub use expected::{Expected, Others};
 pub use findings::Findings;
 pub use header::unique_names;
+pub use json::parse_json;
 pub use listing::{File, Selection, split_pattern};
 pub use options::{Format, Purpose, ReadOptions, character};
 pub use records::Records;

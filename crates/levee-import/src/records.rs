@@ -152,18 +152,18 @@ impl<'a> Records<'a> {
     /// Nothing, and a fault, unless the quote is closed where a field ends.
     fn quoted(&mut self, quote: u8, escape: u8) -> Option<Cow<'a, str>> {
         let bytes = self.text.as_bytes();
-        let Some(closing) = closing_quote(bytes, self.at, quote, escape) else {
-            self.fault
-                .get_or_insert(error!(BadCopyData, "The quote in the row on line {} is never closed.", self.line));
+        let closing = closing_quote(bytes, self.at, quote, escape);
+        let mut inside = &self.text[self.at + 1..closing.unwrap_or(self.at + 1)];
+        let has_breaks = memchr2(b'\n', b'\r', inside.as_bytes()).is_some();
+        let end = closing.map(|closing| self.dialect.past_padding(bytes, closing));
+        let Some(end) = end.filter(|end| bytes.get(*end).is_none_or(|next| self.dialect.ends_field(*next))) else {
+            let unclosed = || error!(BadCopyData, "The quote in the row on line {} is never closed.", self.line);
+            let fault = || end.filter(|_| !has_breaks).map_or_else(unclosed, |end| self.text_after_quote(end, quote));
+            self.fault = self.fault.clone().or_else(|| Some(fault()));
             return None;
         };
-        let (mut inside, end) = (&self.text[self.at + 1..closing], self.dialect.past_padding(bytes, closing));
-        if bytes.get(end).is_some_and(|next| !self.dialect.ends_field(*next)) {
-            self.fault = self.fault.take().or_else(|| Some(self.text_after_quote(end, quote)));
-            return None;
-        }
         self.at = end;
-        if memchr2(b'\n', b'\r', inside.as_bytes()).is_some() {
+        if has_breaks {
             self.next_line += count_lines(inside.as_bytes());
         }
         let mut plain = Cow::Borrowed("");

@@ -128,7 +128,7 @@ impl Source {
                 Ok(()) => self.files.push(file),
                 Err(cause) if is_the_files_fault(&cause) => {
                     let message =
-                        format!("The file {} cannot be read, and is skipped. {}", file.location, cause.message);
+                        format!("A file that cannot be read is skipped. {}", in_file(&file)(cause.clone()).message);
                     notices.push(Notice::warning(message, cause.hint.clone()));
                 }
                 Err(cause) => return Err(in_file(&file)(cause)),
@@ -318,7 +318,7 @@ impl Surveyor<'_> {
         let is_known = |name: &String| find_by_any_name(known, name).is_some();
         if *others == Others::Passed && !self.expected.selects && !names.is_empty() && !names.iter().any(is_known) {
             return Err(error!(
-                CopyIntoMismatch,
+                UnresolvedColumn,
                 "The header has ({}), and none of {}.",
                 names.join(", "),
                 Field::list(known)

@@ -81,6 +81,7 @@ impl Binder<'_> {
             }
             "concat" | "concat_ws" | "format" | "quote_literal" | "quote_nullable" => self.text_of(name, arguments),
             "to_json" => self.json_of(arguments.remove(0)),
+            "from_json" => self.parsed_json(arguments),
             "json_build_object" => self.json_object(arguments),
 
             "array" => self
@@ -261,6 +262,18 @@ impl Binder<'_> {
             .map(|name| constant_text(name, "A field's name").map(str::to_owned))
             .collect::<Result<Vec<_>>>()?;
         self.make_struct(names.into_iter().zip(values).collect())
+    }
+
+    /// The second argument is a list of columns, or a struct, array or map type.
+    fn parsed_json(&mut self, mut arguments: Vec<Typed>) -> Result<Typed> {
+        let schema = constant_text(&arguments[1], "The schema")?;
+        let result = match levee_sql::parse_type(schema) {
+            Ok(nested) if nested.is_nested() => nested.plain(),
+            _ => DataType::Struct(levee_sql::parse_columns(schema).map_err(|cause| cause.without_position())?),
+        };
+        levee_values::check_storable(&result)?;
+        let text = self.cast(arguments.remove(0), &DataType::String)?;
+        self.apply_named("from_json", [text], result)
     }
 
     /// The first subscript in a dimension, if the array has that dimension.

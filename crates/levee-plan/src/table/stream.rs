@@ -169,8 +169,10 @@ impl Binder<'_> {
 }
 
 fn misplaced() -> Error {
-    error!(Unsupported, "A client's query reads one STREAM, by a select list and WHERE alone.")
-        .with_hint("In the source of an INSERT INTO or a MERGE, a stream may stand wherever a table may.")
+    error!(
+        Unsupported,
+        "A STREAM stands in the source of an INSERT INTO or a MERGE, or alone in a query of a select list and WHERE."
+    )
 }
 
 /// The first commit to read, or nothing to start with the snapshot. A load never goes back before its position.

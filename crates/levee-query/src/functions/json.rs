@@ -8,13 +8,14 @@ use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray};
 use levee_error::{Error, Result, error, refuse};
-use levee_values::{Style, render};
+use levee_values::{Style, render, value_type};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::call::{Body, Call};
 
-pub(super) const FUNCTIONS: &[(&str, Body)] = &[("to_json", to_json), ("json_object_of", object)];
+pub(super) const FUNCTIONS: &[(&str, Body)] =
+    &[("to_json", to_json), ("from_json", from_json), ("json_object_of", object)];
 
 /// Numbers with a larger exponent are refused, since their digits are written out.
 const MAX_EXPONENT: usize = 1000;
@@ -86,6 +87,10 @@ fn number(text: &str, zeros: Zeros) -> Result<String> {
 
 fn to_json(call: &Call<'_>) -> Result<ArrayRef> {
     call.map::<StringArray, _>(|row| render(&call.arguments[0], row, Style::Json).map(Some))
+}
+
+fn from_json(call: &Call<'_>) -> Result<ArrayRef> {
+    levee_import::parse_json(call.arguments[0].as_string(), &value_type(call.result)?, call.zone)
 }
 
 /// An object of names, each followed by a value that is JSON already.
