@@ -13,6 +13,10 @@ CHANGES = """
     UNION ALL
     SELECT * REPLACE (-l_orderkey AS l_orderkey), 'new' FROM picked WHERE hash(l_partkey) % 10 = 0
 """
+TEXT_ROWS = {"csv": 7_900_000, "json": 2_800_000}
+NUMBERED = "SELECT *, row_number() OVER () AS n FROM read_parquet([$lineitem, $lineitem])"
+BAD = """REPLACE (if(n % 200 = 0, 'none', l_shipdate::TEXT) AS l_shipdate,
+                  if(n % 200 = 100, -l_linenumber, l_linenumber) AS l_linenumber)"""
 SALES_COLUMNS = "id BIGINT, customer TEXT, quantity INT, amount DECIMAL(12,2), day DATE, at TIMESTAMP WITHOUT TIME ZONE"
 SALES = """
     SELECT n, 'customer ' || hash(n) % 50000, hash(n, 1) % 100, (hash(n, 2) % 10000000 / 100)::DECIMAL(12,2),
@@ -47,4 +51,14 @@ def sales() -> Path:
     if not file.exists():
         file.parent.mkdir(exist_ok=True)
         duckdb.execute(f"COPY ({SALES}) TO {literal(file)} (HEADER false)")
+    return file
+
+
+def lineitem_as_text(ending: str, has_bad_rows: bool = False) -> Path:
+    """A gigabyte of lineitem's rows as `csv` or `json`. Every hundredth may be bad, by its type or by a constraint."""
+    file = HOME / f"data/text/{'bad' if has_bad_rows else 'clean'}.{ending}"
+    if not file.exists():
+        file.parent.mkdir(parents=True, exist_ok=True)
+        rows = f"SELECT * EXCLUDE (n) {BAD if has_bad_rows else ''} FROM ({NUMBERED}) WHERE n <= {TEXT_ROWS[ending]}"
+        duckdb.execute(f"COPY ({rows}) TO {literal(file)}", {"lineitem": str(tpch("lineitem"))})
     return file

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import growth
+import landing
 import memory
 import online
 import peers
@@ -16,6 +17,7 @@ from measure import HOME, durable_file_seconds
 PARTS = {
     "peers": peers.run,
     "online": online.run,
+    "landing": landing.run,
     "tpch": tpch.run,
     "statements": statements.run,
     "growth": growth.versions_and_files,

@@ -178,7 +178,7 @@ async fn with_quarantine(
     Ok(product)
 }
 
-/// The result of a query over the rows of a write. It is finished before the commit, so that a fault in it refuses that.
+/// The result of a query over the rows of a write. It is finished before the commit, which a fault in it refuses.
 async fn returned(
     returning: Returning,
     rows: Vec<RecordBatch>,

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use crate::converted::Misfit;
 use crate::decoded::Originals;
+use crate::dialect::count_lines;
 use crate::typed::Converter;
 use crate::{BadRow, Decoded, Findings, ValueFormat};
 
@@ -22,9 +23,11 @@ pub struct Cells {
 }
 
 impl Cells {
-    /// An empty collection with this many columns.
-    pub fn new(columns: usize) -> Self {
-        let texts = (0..columns).map(|_| StringBuilder::with_capacity(0, 0)).collect();
+    /// An empty collection with this many columns, for the records of a text.
+    pub fn new(columns: usize, text: &str) -> Self {
+        let share = text.len() / columns.max(1);
+        let rows = (count_lines(text.as_bytes()) as usize + 1).min(share);
+        let texts = (0..columns).map(|_| StringBuilder::with_capacity(rows, share)).collect();
         Self { texts, lines: Vec::new(), others: Vec::new(), malformed: BTreeMap::new() }
     }
 

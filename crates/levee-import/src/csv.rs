@@ -74,7 +74,7 @@ impl Csv<'_> {
 
     /// The `wanted` columns. If it `notes_others`, the values of any other are misfits.
     pub(crate) fn decode(&self, chunk: &Chunk, wanted: &[Field], notes_others: bool) -> Result<Decoded> {
-        let (names, mut cells) = (&self.findings.names, Cells::new(wanted.len()));
+        let (names, mut cells) = (&self.findings.names, Cells::new(wanted.len(), &chunk.text));
         let (mut positions, mut others) = (vec![None; wanted.len()], Vec::new());
         for (position, name) in names.iter().enumerate() {
             match find_by_any_name(wanted, name).map(|column| positions[column].replace(position)) {

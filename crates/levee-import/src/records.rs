@@ -92,7 +92,7 @@ impl<'a> Records<'a> {
         self.fields.iter().map(|name| name.as_deref().unwrap_or_default().trim()).collect()
     }
 
-    /// The error for a record with another number of fields than is `wanted`. `hint` is for when no other delimiter fits.
+    /// The error for a record with another number of fields than `wanted`. `hint` serves if no other delimiter fits.
     pub fn field_count_error(&self, wanted: usize, hint: &str) -> Error {
         let separates = |(other, _): &(Dialect, _)| {
             memchr_iter(other.delimiter, self.written.as_bytes()).count() + 1 >= wanted.max(2)

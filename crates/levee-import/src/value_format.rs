@@ -15,6 +15,7 @@ use levee_error::{Error, Result, error};
 use levee_schema::{DataType, OptionList, fold};
 use levee_values::{
     Clock, DatePattern, Zone, arrow_type, from_text, parse_boolean, parse_bytea, parse_decimal, parse_moment,
+    short_decimal,
 };
 
 use crate::converted::{Converted, Misfit};
@@ -149,7 +150,7 @@ impl ValueFormat {
             DataType::Date => column.each::<Date32Type>(|text| {
                 let (moment, _) = self.moment(text, to, order)?;
                 let has_time = moment.time() != NaiveTime::MIN;
-                (!has_time || self.truncates_to_days).then(|| (Date32Type::from_naive_date(moment.date()), has_time))
+                (!has_time || self.truncates_to_days).then(|| (moment.date().to_epoch_days(), has_time))
             }),
             DataType::Timestamp | DataType::TimestampNtz => {
                 let (clock, is_instant) = (Clock::of(&column.to)?, *to == DataType::Timestamp);
@@ -253,7 +254,8 @@ impl ValueFormat {
 
 /// The unscaled value, and whether it is rounded.
 fn decimal(text: &str, precision: u8, scale: u8) -> Option<(i128, bool)> {
-    Some((parse_decimal(text, precision, scale.cast_signed())?, !Literal::of(text)?.fits_scale(scale)))
+    let any = || Some((parse_decimal(text, precision, scale.cast_signed())?, !Literal::of(text)?.fits_scale(scale)));
+    short_decimal(text, precision, scale.cast_signed()).map(|exact| (exact, false)).or_else(any)
 }
 
 struct Column<'a> {

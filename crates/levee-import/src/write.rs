@@ -39,8 +39,8 @@ fn encoding_error(cause: ParquetError) -> Error {
 
 /// The bytes of a file that reads back under these options, as its rows come. Its `name` says how text is compressed.
 ///
-/// Fails with `Unsupported` for Avro, and if the options ask for an encoding, skipped lines, a date pattern or a decimal
-/// comma.
+/// Fails with `Unsupported` for Avro, and if the options ask for an encoding, skipped lines, a date pattern or a
+/// decimal comma.
 pub fn encode<'a>(
     rows: BoxStream<'a, Result<RecordBatch>>,
     schema: SchemaRef,
@@ -132,8 +132,8 @@ impl Encoder {
 }
 
 impl CsvWriter {
-    /// A line of nothing but delimiters is what a spreadsheet leaves for no row, and is skipped when it is read. So a row
-    /// of NULLs quotes one that cannot be text, or else ends in one more value, which is a space.
+    /// A line of nothing but delimiters is what a spreadsheet leaves for no row, and is skipped when it is read. So a
+    /// row of NULLs quotes one that cannot be text, or else ends in one more value, which is a space.
     fn line(&self, values: &[Option<&str>], out: &mut Vec<u8>) {
         let Quoting::Quotes { quote, escape } = self.dialect.quoting else { return };
         let looks_empty = self.dialect.nulls[0].is_empty() && values.iter().all(Option::is_none);

@@ -24,7 +24,7 @@ pub use cast::{cast, read_as};
 pub use input::{from_text, parse_bytea};
 pub use interval::{DAY_NANOS, Fields, fractional_interval, interval_text, parse_interval, time_text};
 pub use limits::{empty_as_null, enforce_limits};
-pub use parse::{parse_boolean, parse_decimal};
+pub use parse::{parse_boolean, parse_decimal, short_decimal};
 pub use parts::{entries, field_of};
 pub use pattern::DatePattern;
 pub use redefined::{Projection, each_with_value, narrow};

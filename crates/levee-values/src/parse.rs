@@ -96,6 +96,9 @@ pub fn parse_boolean(text: &str) -> Option<bool> {
 
 /// The unscaled value of a number such as `-1.005` or `2e3`, rounded half away from zero, if it fits.
 pub fn parse_decimal(text: &str, precision: u8, scale: i8) -> Option<i128> {
+    if let Some(value) = short_decimal(text, precision, scale) {
+        return Some(value);
+    }
     let (number, exponent) = match text.split_once(['e', 'E']) {
         Some((number, exponent)) => (number, i64::from(exponent.parse::<i16>().ok()?)),
         None => (text, 0),
@@ -114,6 +117,25 @@ pub fn parse_decimal(text: &str, precision: u8, scale: i8) -> Option<i128> {
         padded.by_ref().take(kept).try_fold(0_i128, |value, digit| value.checked_mul(10)?.checked_add(digit))?;
     let value = value.checked_add(i128::from(padded.next()? >= 5))?;
     (value < 10_i128.pow(precision.into())).then_some(if number.starts_with('-') { -value } else { value })
+}
+
+/// The same for the usual number, which has few digits and no exponent, and needs no rounding. Nothing for any other.
+pub fn short_decimal(text: &str, precision: u8, scale: i8) -> Option<i128> {
+    const MAX_DIGITS: usize = 18;
+    let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
+    let (mut value, mut point) = (0_u64, None);
+    for (position, digit) in digits.iter().enumerate().take(MAX_DIGITS) {
+        match digit {
+            b'0'..=b'9' => value = value * 10 + u64::from(digit - b'0'),
+            b'.' if point.is_none() => point = Some(position),
+            _ => return None,
+        }
+    }
+    let (whole, places) = point.map_or((digits.len(), 0), |point| (point, digits.len() - point - 1));
+    let missing = usize::try_from(scale).ok()?.checked_sub(places)?;
+    let fits = (1..=MAX_DIGITS).contains(&digits.len()) && whole > 0 && whole + places + missing <= precision.into();
+    let unscaled = i128::from(value) * i128::from(10_u64.checked_pow(missing as u32).filter(|_| fits)?);
+    Some(if text.starts_with('-') { -unscaled } else { unscaled })
 }
 
 #[cfg(test)]

@@ -104,7 +104,10 @@ pub(crate) fn wall_clock(micros: i64, zone: Option<&Tz>) -> Option<(NaiveDateTim
 /// A date with the year first, then perhaps a time, then perhaps a zone. Day-first and month-first dates are
 /// refused, since `01/02/2026` could be either.
 pub fn parse_moment(text: &str) -> Option<(NaiveDateTime, Option<Tz>)> {
-    let (date, rest) = text.split_once([' ', 'T']).unwrap_or((text, ""));
+    let (date, rest) = match text.split_at_checked("2026-01-31".len()) {
+        Some((date, "")) if let Some(day) = parse_date(date) => return Some((day.into(), None)),
+        _ => text.split_once([' ', 'T']).unwrap_or((text, "")),
+    };
     let rest = rest.trim_start();
     let (time, zone) =
         rest.split_at(rest.find(|c: char| !c.is_ascii_digit() && c != ':' && c != '.').unwrap_or(rest.len()));

@@ -1,7 +1,7 @@
 //! New rows on their way through the pipeline, and what becomes of those that fail it or could not be read.
 //!
-//! The first such row fails the load, with its file and line if it has them. Under a quarantine each is taken out of its
-//! batch instead, and becomes a row for that table.
+//! The first such row fails the load, with its file and line if it has them. Under a quarantine each is taken out of
+//! its batch instead, and becomes a row for that table.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

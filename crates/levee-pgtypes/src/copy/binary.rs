@@ -34,7 +34,7 @@ impl Tuples {
         if bytes.is_some() && self.buffer.len() < BATCH_BYTES {
             return Ok(None);
         }
-        let mut cells = Cells::new(self.columns.len());
+        let mut cells = Cells::new(self.columns.len(), "");
         while !self.ended
             && let Some(used) = if self.started { self.tuple(&mut cells)? } else { self.header()? }
         {

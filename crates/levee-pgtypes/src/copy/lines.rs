@@ -24,7 +24,8 @@ pub(super) struct Lines<'a> {
 impl Lines<'_> {
     pub(super) fn parse(&self, chunk: &Chunk) -> Result<Cells> {
         let width = self.columns.len();
-        let (mut records, mut cells) = (Records::new(&chunk.text, chunk.line, self.dialect), Cells::new(width));
+        let (mut records, mut cells) =
+            (Records::new(&chunk.text, chunk.line, self.dialect), Cells::new(width, &chunk.text));
         let mut header_due = chunk.first && self.header != Header::Absent;
         while records.advance() {
             if records.written == "\\." {
