@@ -136,6 +136,36 @@ async fn every_spelling_loads_as_the_clean_file_or_names_the_option_that_it_need
 }
 
 #[tokio::test]
+async fn a_space_after_each_delimiter_of_the_header_is_no_part_of_the_values() {
+    let server = Server::start();
+    let client = server.connect().await;
+    let (padded, rows) = ("id, name, day, price\n", "1, a b,,\n2, \" c\",,\n");
+    let option = |value| [("ignoreLeadingWhiteSpace", value)];
+    for way in [Way::Copy, Way::CopyInto("CSV")] {
+        for (header, options, first) in [
+            (padded, &[][..], "1 a b NULL NULL"),
+            (padded, &option("false"), "1  a b NULL NULL"),
+            ("id,name,day,price\n", &[], "1  a b NULL NULL"),
+            ("id,name,day,price\n", &option("true"), "1 a b NULL NULL"),
+        ] {
+            let loaded = load(&server, &client, &way, [header, rows].concat().as_bytes(), options).await.unwrap();
+            assert_eq!(loaded, [first, "2  c NULL NULL"]);
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_client_is_told_that_a_line_of_delimiters_is_a_row() {
+    let server = Server::start();
+    let client = server.connect().await;
+    let loaded = load(&server, &client, &Way::Copy, format!("{CSV},,,\n,,,\n").as_bytes(), &[]).await.unwrap();
+    assert_eq!(loaded.iter().filter(|row| *row == "NULL NULL NULL NULL").count(), 2);
+    let notices = client.notices.lock().unwrap();
+    let told: Vec<_> = notices.iter().map(DbError::message).collect();
+    assert_eq!(told, ["Line 4 has nothing but delimiters. Each such line is loaded as a row of NULLs."]);
+}
+
+#[tokio::test]
 async fn a_file_that_could_be_misread_shapes_no_table() {
     let server = Server::start();
     let client = server.connect().await;

@@ -46,6 +46,8 @@ pub struct Layout {
     pub(crate) guesses_delimiter: bool,
     /// The same for how it escapes a quote.
     pub(crate) guesses_escape: bool,
+    /// The same for whether spaces follow its delimiters.
+    pub(crate) guesses_padding: bool,
 }
 
 /// A file that is being decoded.
@@ -61,7 +63,8 @@ pub struct Text<'a> {
 }
 
 impl Layout {
-    /// Reads the options `encoding` and `skipRows`. Fails with `IllegalOption` if either is unusable.
+    /// Reads the options `encoding`, `skipRows` and `ignoreLeadingWhiteSpace`. Fails with `IllegalOption` if one is
+    /// unusable.
     pub fn new(dialect: Dialect, given: OptionList<'_>) -> Result<Self> {
         // Postgres says WIN1252 for windows-1252.
         let find = |name: &str| {
@@ -75,15 +78,16 @@ impl Layout {
         Ok(Self {
             guesses_delimiter: is_open(&["delimiter", "sep"]),
             guesses_escape: is_open(&["escape"]),
-            dialect,
+            guesses_padding: is_open(&["ignoreLeadingWhiteSpace"]),
+            dialect: Dialect { is_padded: given.flag("ignoreLeadingWhiteSpace")? == Some(true), ..dialect },
             encoding,
             skip_rows: given.count("skipRows")?,
         })
     }
 
-    /// Whether this is UTF-8 with no lines to skip, the only layout that Levee writes.
+    /// Whether this is UTF-8 with no lines or spaces to skip, the only layout that Levee writes.
     pub fn is_plain(&self) -> bool {
-        self.encoding == UTF_8 && self.skip_rows.unwrap_or(0) == 0
+        self.encoding == UTF_8 && self.skip_rows.unwrap_or(0) == 0 && !self.dialect.is_padded
     }
 
     /// Decodes the start of a file. A byte-order mark is dropped, and decides the encoding.
@@ -225,7 +229,7 @@ mod tests {
 
     fn dialects() -> impl Strategy<Value = Dialect> {
         let quotings = [b'"', b'\\'].map(|escape| Quoting::Quotes { quote: b'"', escape });
-        let dialect = |quoting| Dialect { delimiter: b',', quoting, nulls: vec!["\\N".to_owned()] };
+        let dialect = |quoting| Dialect { delimiter: b',', quoting, nulls: vec!["\\N".to_owned()], is_padded: false };
         prop::sample::select([&quotings[..], &[Quoting::Backslash]].concat()).prop_map(dialect)
     }
 

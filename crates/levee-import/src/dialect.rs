@@ -38,6 +38,8 @@ pub struct Dialect {
     pub quoting: Quoting,
     /// What stands for NULL, without quotes. The first is the one that is written.
     pub nulls: Vec<String>,
+    /// Whether the spaces before a field are no part of it.
+    pub is_padded: bool,
 }
 
 pub(crate) fn count_lines(text: &[u8]) -> u64 {

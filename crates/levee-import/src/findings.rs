@@ -37,6 +37,13 @@ impl Findings {
         if found.quoting != given.quoting && matches!(found.quoting, Quoting::Quotes { .. }) {
             told.push("Quotes inside a value are escaped by a backslash.".to_owned());
         }
+        if found.is_padded && !given.is_padded {
+            told.push(
+                "A space follows each delimiter of the header, so spaces before a value are left out. The option \
+                 ignoreLeadingWhiteSpace set to false keeps them."
+                    .to_owned(),
+            );
+        }
         told.extend(self.renamed.iter().map(|name| format!("The header repeats a name, which is read as `{name}`.")));
         told.extend(self.is_array.then(|| "The objects stand in an array, and each is read as a row.".to_owned()));
         for (path, order) in &self.orders {

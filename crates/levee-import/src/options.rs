@@ -118,6 +118,7 @@ impl Format {
         }
         if self == Self::Csv {
             known.extend(["header", "delimiter", "sep", "quote", "escape", "nullValue", "decimalSeparator"]);
+            known.push("ignoreLeadingWhiteSpace");
         }
         known
     }
@@ -160,6 +161,7 @@ impl ReadOptions {
             delimiter: delimiter.unwrap_or(b','),
             quoting: if format == Format::Csv { quotes } else { Quoting::None },
             nulls: given.text("nullValue").into_iter().chain([""]).map(str::to_owned).collect(),
+            is_padded: false,
         };
         Ok(Self {
             format,

@@ -69,12 +69,16 @@ impl<'a> Records<'a> {
     /// reader `keeps_nulls`.
     pub(crate) fn advance_to_row(&mut self, keeps_nulls: bool) -> bool {
         while self.advance() {
-            let is_empty = || self.fields.iter().all(Option::is_none) && self.written.len() < self.fields.len();
-            if !self.is_blank() && (keeps_nulls || !is_empty()) {
+            if !self.is_blank() && (keeps_nulls || !self.is_only_delimiters()) {
                 return true;
             }
         }
         false
+    }
+
+    /// Whether the present record has nothing but delimiters, and so is NULL throughout.
+    pub fn is_only_delimiters(&self) -> bool {
+        self.written.len() < self.fields.len() && self.fields.iter().all(Option::is_none)
     }
 
     /// Whether the present record is a line of nothing but white space.
@@ -117,6 +121,9 @@ impl<'a> Records<'a> {
 
     fn field(&mut self) -> Option<Cow<'a, str>> {
         let bytes = self.text.as_bytes();
+        while self.dialect.is_padded && self.dialect.delimiter != b' ' && bytes.get(self.at) == Some(&b' ') {
+            self.at += 1;
+        }
         let start = self.at;
         let mut escaped = false;
         loop {

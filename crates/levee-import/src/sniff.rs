@@ -38,7 +38,8 @@ struct Reading {
 pub fn sniff(head: &str, layout: &Layout, clues: Clues<'_>) -> Result<Dialect> {
     let escaped = |dialect: Dialect| if layout.guesses_escape { with_escape(head, dialect) } else { dialect };
     let reading = |(dialect, spelled)| {
-        let dialect = escaped(dialect);
+        let mut dialect = escaped(dialect);
+        dialect.is_padded |= layout.guesses_padding && clues.has_header && has_padded_header(head, &dialect);
         Reading { sample: Sample::of(head, 1, &dialect), dialect, spelled }
     };
     let start = &head[..head.floor_char_boundary(SNIFFED_BYTES)];
@@ -106,4 +107,13 @@ fn with_escape(head: &str, dialect: Dialect) -> Dialect {
     let other = Dialect { quoting: Quoting::Quotes { quote, escape: b'\\' }, ..dialect.clone() };
     let may_escape = memchr::memmem::find(head.as_bytes(), &[b'\\', quote]).is_some();
     if may_escape && malformed(&other) < malformed(&dialect) { other } else { dialect }
+}
+
+/// Whether a space follows each delimiter of the header. No name starts with one, so it is how the file is written.
+fn has_padded_header(head: &str, dialect: &Dialect) -> bool {
+    let mut header = Records::new(head, 1, dialect);
+    let is_padded = |name: &str| name.starts_with(' ');
+    header.advance_to_row(false)
+        && header.fields.len() > 1
+        && header.written.split(char::from(dialect.delimiter)).skip(1).all(is_padded)
 }

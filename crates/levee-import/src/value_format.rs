@@ -215,7 +215,7 @@ impl ValueFormat {
         let number = self.pointed(text).filter(|text| Literal::of(text).is_some());
         let hint = match self.pattern(to).filter(|_| to.is_temporal()) {
             _ if means_missing(text) => format!(
-                "If it stands for NULL, set the option nullValue to '{text}'. COPY FROM STDIN calls that option NULL."
+                "If it stands for NULL in CSV, set the option nullValue to '{text}'. COPY FROM STDIN calls that option NULL."
             ),
             _ if is_date && self.moment(text, to, order).is_some() => {
                 "A DATE would lose its time of day. Load it into a TIMESTAMP, or cast it in a select list.".to_owned()

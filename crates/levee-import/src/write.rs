@@ -39,8 +39,8 @@ fn encoding_error(cause: ParquetError) -> Error {
 
 /// The bytes of a file that reads back under these options, as its rows come. Its `name` says how text is compressed.
 ///
-/// Fails with `Unsupported` for Avro, and if the options ask for an encoding, skipped lines, a date pattern or a
-/// decimal comma.
+/// Fails with `Unsupported` for Avro, and if the options ask for an encoding, skipped lines or spaces, a date
+/// pattern or a decimal comma.
 pub fn encode<'a>(
     rows: BoxStream<'a, Result<RecordBatch>>,
     schema: SchemaRef,
@@ -48,7 +48,10 @@ pub fn encode<'a>(
     name: &str,
 ) -> Result<BoxStream<'a, Result<Bytes>>> {
     if !reading.layout.is_plain() || !reading.spelling.is_plain() {
-        refuse!(Unsupported, "Levee writes no files with an encoding, skipRows, a date format or a decimal comma.");
+        refuse!(
+            Unsupported,
+            "Levee writes no files with an encoding, skipRows, padding, a date format or a decimal comma."
+        );
     }
     let mut start = Vec::new();
     let encoder = match reading.format {

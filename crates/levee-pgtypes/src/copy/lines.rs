@@ -22,8 +22,9 @@ pub(super) struct Lines<'a> {
 }
 
 impl Lines<'_> {
-    pub(super) fn parse(&self, chunk: &Chunk) -> Result<Cells> {
-        let width = self.columns.len();
+    /// The rows, and the first line that has nothing but delimiters, which a spreadsheet leaves for no row.
+    pub(super) fn parse(&self, chunk: &Chunk) -> Result<(Cells, Option<u64>)> {
+        let (width, mut empty_line) = (self.columns.len(), None);
         let (mut records, mut cells) =
             (Records::new(&chunk.text, chunk.line, self.dialect), Cells::new(width, &chunk.text));
         let mut header_due = chunk.first && self.header != Header::Absent;
@@ -52,9 +53,10 @@ impl Lines<'_> {
             if chunk.first && records.line < chunk.line + TITLE_LINES {
                 self.check_is_no_header(&records, is_first)?;
             }
+            empty_line = empty_line.or((width > 1 && records.is_only_delimiters()).then_some(records.line));
             cells.push(records.line, records.fields.iter().map(Option::as_deref));
         }
-        Ok(cells)
+        Ok((cells, empty_line))
     }
 
     fn check_is_no_header(&self, row: &Records<'_>, is_first: bool) -> Result<()> {

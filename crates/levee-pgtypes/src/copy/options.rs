@@ -6,7 +6,7 @@ use levee_schema::{OptionList, fold};
 use levee_sql::Options;
 use levee_values::Zone;
 
-const KEYS: [&str; 13] = [
+const KEYS: [&str; 14] = [
     "format",
     "quarantine",
     "maxErrors",
@@ -20,6 +20,7 @@ const KEYS: [&str; 13] = [
     "decimalSeparator",
     "quote",
     "escape",
+    "ignoreLeadingWhiteSpace",
 ];
 
 /// The value of the FORMAT option.
@@ -66,7 +67,7 @@ impl CopyFormat {
     pub fn of(options: &Options, zone: Zone) -> Result<Self> {
         let name = OptionList::new(options, &KEYS, "COPY")?.text("format").map_or("text".to_owned(), fold);
         let (kind, keys) = match name.as_str() {
-            "text" => (Kind::Text, &KEYS[..KEYS.len() - 2]),
+            "text" => (Kind::Text, &KEYS[..KEYS.len() - 3]),
             "csv" => (Kind::Csv, &KEYS[..]),
             "binary" => (Kind::Binary, &KEYS[..3]),
             other => refuse!(IllegalOption, "COPY's format is text, csv or binary, not {other}."),
@@ -85,8 +86,12 @@ impl CopyFormat {
         }
         let quotes = Quoting::Quotes { quote, escape: character(given, "escape")?.unwrap_or(quote) };
         let null = given.text("null").unwrap_or(if is_csv { "" } else { "\\N" }).to_owned();
-        let dialect =
-            Dialect { delimiter, quoting: if is_csv { quotes } else { Quoting::Backslash }, nulls: vec![null] };
+        let dialect = Dialect {
+            delimiter,
+            quoting: if is_csv { quotes } else { Quoting::Backslash },
+            nulls: vec![null],
+            is_padded: false,
+        };
         let mut spelling = ValueFormat::new(given, zone)?;
         spelling.truncates_to_days = true;
         let tracing = given.text("quarantine").or(given.text("maxErrors")).map_or(Tracing::Places, |_| Tracing::Faults);

@@ -39,9 +39,21 @@ impl CopyFormat {
             let (findings, chunks) =
                 survey_dates(text.records(dialect.clone()), dialect.clone(), &columns, &self.spelling).await?;
             notices.extend(findings.notices(&self.layout.dialect));
-            Result::Ok(in_parallel(chunks, move |chunk| {
+            let batches = in_parallel(chunks, move |chunk| {
                 let lines = Lines { columns: &columns, header: self.header, dialect: &dialect };
-                self.batch(lines.parse(chunk)?, &columns, &findings)
+                let (cells, empty_line) = lines.parse(chunk)?;
+                Ok((self.batch(cells, &columns, &findings)?, empty_line))
+            });
+            let mut untold = Some(notices);
+            Result::Ok(batches.map_ok(move |(batch, empty_line)| {
+                if let Some(line) = empty_line
+                    && let Some(notices) = untold.take()
+                {
+                    notices.push(Notice::new(format!(
+                        "Line {line} has nothing but delimiters. Each such line is loaded as a row of NULLs."
+                    )));
+                }
+                batch
             }))
         };
         stream::once(rows).try_flatten().boxed()
