@@ -124,3 +124,86 @@ def test_others_read_an_export(levee, folder):
     assert [table.rename_columns(list(wanted[0])).to_pylist() for table in tables] == [wanted] * 2
     lines = (folder / "a.json").read_text().splitlines()
     assert [list(json.loads(line).values()) for line in lines] == [list(row.values()) for row in wanted]
+
+
+def told(levee, sql):
+    notices = []
+    levee.add_notice_handler(lambda notice: notices.append(notice.message_primary))
+    levee.execute(sql)
+    return notices
+
+
+@pytest.mark.parametrize("ending", ["csv", "parquet"])
+def test_a_whole_number_that_a_float_changes_is_told_of(levee, folder, ending):
+    rows = pa.table({"f": [2**24, 2**24 + 1], "d": [2**53 + 2, -(2**53) - 1]})
+    (pyarrow.csv.write_csv if ending == "csv" else pq.write_table)(rows, folder / f"a.{ending}")
+    levee.execute("CREATE TABLE t (f FLOAT, d DOUBLE)")
+    options = "FORMAT_OPTIONS (header 'true')" if ending == "csv" else ""
+    notices = told(levee, f"COPY INTO t FROM 'external/in' FILEFORMAT = {ending} {options}")
+    assert notices == [f"The column `{name}` has rounded 1 value to what its type holds." for name in "df"]
+
+
+def test_an_offset_that_a_wall_clock_drops_is_told_of(levee, folder):
+    (folder / "a.csv").write_text("2026-01-01 12:00:00+05:00\n2026-01-01 12:00:00Z\n2026-01-01 12:00:00\n")
+    levee.execute("CREATE TABLE t (at TIMESTAMP_NTZ)")
+    notices = told(levee, "COPY INTO t BY POSITION FROM 'external/in' FILEFORMAT = CSV")
+    assert notices == ["The column `at` has rounded 1 value to what its type holds."]
+    assert levee.execute("SELECT DISTINCT at::text FROM t").fetchall() == [("2026-01-01 12:00:00",)]
+
+
+def test_a_time_keeps_its_nanoseconds(levee, folder):
+    pq.write_table(pa.table({"at": pa.array([1_234_567_890, 10**9, None], pa.time64("ns"))}), folder / "a.parquet")
+    times = levee.execute("SELECT * FROM read_files('external/in')").fetchall()
+    assert times == [("00:00:01.23456789",), ("00:00:01",), (None,)]
+
+
+def test_a_map_with_a_key_twice_is_refused(levee, folder):
+    maps = pa.array([[("a", 1), ("a", 2)]], pa.map_(pa.string(), pa.int32()))
+    pq.write_table(pa.table({"m": maps}), folder / "a.parquet")
+    with pytest.raises(psycopg.Error, match="DUPLICATED_MAP_KEY"):
+        levee.execute("SELECT * FROM read_files('external/in')")
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "codec", "cause"),
+    [
+        ("int", 1, "bzip2", "deflate, snappy or zstandard"),
+        (["null", "Row"], None, "null", "cannot read the Avro schema"),
+        (["int", "string"], 1, "null", "union of several types"),
+    ],
+)
+def test_sound_avro_that_levee_cannot_read_is_not_skipped_as_corrupt(levee, folder, field, value, codec, cause):
+    with (folder / "a.avro").open("wb") as file:
+        schema = {"type": "record", "name": "Row", "fields": [{"name": "x", "type": field}]}
+        fastavro.writer(file, schema, [{"x": value}], codec=codec)
+    levee.execute("CREATE TABLE t")
+    options = "COPY_OPTIONS (mergeSchema 'true', ignoreCorruptFiles 'true')"
+    with pytest.raises(psycopg.errors.FeatureNotSupported, match=cause):
+        levee.execute(f"COPY INTO t FROM 'external/in' FILEFORMAT = AVRO {options}")
+
+
+def test_a_folder_fills_each_row_that_has_no_value_of_its_own(levee, folder):
+    (folder / "k=9").mkdir()
+    (folder / "k=9/a.csv").write_text("id,k\n1,1\n2,\n")
+    assert levee.execute("SELECT id, k::int FROM read_files('external/in') ORDER BY id").fetchall() == [(1, 1), (2, 9)]
+
+
+def test_a_rescued_array_is_null_and_the_path_hides_no_value(levee, folder):
+    (folder / "a.json").write_text('{"a": [1, 1.5], "_file_path": "own"}')
+    rows = "read_files('external/in', schema => 'a ARRAY<INT>', rescuedDataColumn => 'r')"
+    query = f"SELECT a, r, (from_json(r, '_file_path STRING'))._file_path FROM {rows}"
+    assert levee.execute(query).fetchall() == [(None, '{"a":[1, 1.5],"_file_path":"own"}', "own")]
+
+
+def test_a_header_that_is_said_to_be_one_settles_the_delimiter(levee, folder):
+    (folder / "a.csv").write_text("name\nSmith; John\nDoe; Jane\nRoe; X\n")
+    assert levee.execute("SELECT max(name) FROM read_files('external/in', skipRows => 0)").fetchone() == (
+        "Smith; John",
+    )
+
+
+def test_an_export_is_what_its_name_says(levee, folder):
+    levee.execute("COPY (SELECT 1 AS a, 2 AS b) TO 'external/in/a.tsv'")
+    assert (folder / "a.tsv").read_text() == "1\t2\n"
+    with pytest.raises(psycopg.Error, match="compressed inside"):
+        levee.execute("COPY (SELECT 1 AS a) TO 'external/in/a.parquet.gz'")

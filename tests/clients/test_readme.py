@@ -35,7 +35,7 @@ def test_the_tour(tmp_path):
     with server(tmp_path) as psql, contextlib.ExitStack() as stack:
         shells = {
             name: stack.enter_context(subprocess.Popen(psql, cwd=REPOSITORY, text=True, bufsize=1, **pipes))
-            for name in ("main", "other")
+            for name in {name for name, _, _ in exchanges()}
         }
         for name, typed, answer in exchanges():
             shells[name].stdin.write(f"{typed}\\echo {END}\n")
@@ -47,9 +47,9 @@ def test_the_tour(tmp_path):
         def query(sql):
             return subprocess.check_output([*psql, "-At", "-c", sql], text=True).strip()
 
-        assert query("SELECT count(*), count(dwarf), count(moons) FROM planets") == "10|1|1"
+        assert query("SELECT count(*), count(dwarf) FROM planets") == "9|1"
         location = query("DESCRIBE DETAIL planets").split("|")[2]
 
     rows = DeltaTable(location).to_pyarrow_table(engine="datafusion").to_pylist()
-    assert len(rows) == 10
-    assert {"name": "Pluto", "diameter_km": 2377, "dwarf": True, "moons": None} in rows
+    assert len(rows) == 9
+    assert {"name": "Pluto", "diameter_km": 2377, "dwarf": True} in rows

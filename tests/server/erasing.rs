@@ -1,8 +1,8 @@
 //! `REORG … APPLY (ERASE)` leaves no byte of what a table no longer has, and breaks no other server or reader.
 
-use std::fs::File;
 use std::path::Path;
 
+use bytes::Bytes;
 use parquet::arrow::arrow_reader::ParquetRecordBatchReaderBuilder;
 
 use crate::harness::{Server, eventually, files_under};
@@ -14,14 +14,11 @@ fn everything_in(folder: &Path) -> String {
     for entry in std::fs::read_dir(folder).unwrap() {
         let path = entry.unwrap().path();
         text += &path.to_string_lossy();
-        text += &if path.is_dir() {
-            everything_in(&path)
-        } else {
-            String::from_utf8_lossy(&std::fs::read(&path).unwrap()).into()
-        };
-        if path.extension().is_some_and(|extension| extension == "parquet") {
-            let batches =
-                ParquetRecordBatchReaderBuilder::try_new(File::open(&path).unwrap()).unwrap().build().unwrap();
+        // A checkpoint may be under way, whose temporary file goes, and a folder has no bytes.
+        let bytes = Bytes::from(std::fs::read(&path).unwrap_or_default());
+        text += &if path.is_dir() { everything_in(&path) } else { String::from_utf8_lossy(&bytes).into() };
+        if bytes.ends_with(b"PAR1") {
+            let batches = ParquetRecordBatchReaderBuilder::try_new(bytes).unwrap().build().unwrap();
             let batches: Vec<_> = batches.map(Result::unwrap).collect();
             text += &arrow::util::pretty::pretty_format_batches(&batches).unwrap().to_string();
         }

@@ -8,6 +8,7 @@ use std::io::Cursor;
 
 use arrow::array::RecordBatch;
 use arrow::datatypes::SchemaRef;
+use arrow_avro::compression::CompressionCodec;
 use arrow_avro::reader::{AsyncAvroFileReader, read_header_info};
 use bytes::{Bytes, BytesMut};
 use futures::stream::{self, BoxStream};
@@ -50,7 +51,8 @@ fn count(bytes: &mut &[u8]) -> Option<u64> {
 
 async fn reader(file: Bytes, rows: usize) -> Result<AsyncAvroFileReader<Cursor<Bytes>>> {
     let size = file.len() as u64;
-    AsyncAvroFileReader::builder(Cursor::new(file), size, rows.max(1)).try_build().await.map_err(damaged)
+    let reader = AsyncAvroFileReader::builder(Cursor::new(file), size, rows.max(1)).try_build().await;
+    reader.map_err(|cause| error!(Unsupported, "Levee cannot read the Avro schema: {cause}."))
 }
 
 impl AvroFile {
@@ -59,6 +61,9 @@ impl AvroFile {
             Self { bytes: Some(bytes), pending: BytesMut::new(), header: Bytes::new(), marker: [0; 16], rows: 0 };
         file.fill(HEADER_BYTES).await?;
         let header = read_header_info(&file.pending[..]).map_err(damaged)?;
+        if matches!(header.compression(), Err(_) | Ok(Some(CompressionCodec::Bzip2 | CompressionCodec::Xz))) {
+            refuse!(Unsupported, "Levee reads compressed Avro only if its codec is deflate, snappy or zstandard.");
+        }
         (file.header, file.marker) = (file.pending.split_to(header.header_len() as usize).freeze(), header.sync());
         Ok(file)
     }

@@ -19,7 +19,7 @@ pub struct Converted {
     /// Of the wanted type.
     pub values: ArrayRef,
     pub(crate) misfits: Vec<Misfit>,
-    /// The rows whose value had more decimal places than the type, in order.
+    /// The rows whose value was more exact than the type, in order.
     pub rounded: Vec<usize>,
 }
 
@@ -86,7 +86,7 @@ impl Converted {
         Ok(Self { values, misfits, rounded: Vec::from_iter(rounded) })
     }
 
-    /// `json` gives a row's whole array.
+    /// An array with an element that does not fit is NULL. `json` gives a row's whole array.
     pub(crate) fn of_arrays(
         item: FieldRef,
         (offsets, nulls): (OffsetBuffer<i32>, Option<NullBuffer>),
@@ -97,11 +97,15 @@ impl Converted {
         let mut rounded: Vec<_> = items.rounded.iter().copied().map(row_of).collect();
         rounded.dedup();
         let misfits = as_wholes(items.misfits, row_of, json)?;
-        Ok(Self {
-            values: Arc::new(ListArray::try_new(item, offsets, items.values, nulls).or_internal()?),
-            misfits,
-            rounded,
-        })
+        let values = Arc::new(ListArray::try_new(item, offsets, items.values, nulls).or_internal()?);
+        Self { values, misfits, rounded }.without_refused()
+    }
+
+    fn without_refused(self) -> Result<Self> {
+        let mut is_refused = vec![false; self.values.len()];
+        self.refusals().for_each(|(row, _)| is_refused[row] = true);
+        let rounded = self.rounded.into_iter().filter(|row| !is_refused[*row]).collect();
+        Ok(Self { values: nullif(&self.values, &BooleanArray::from(is_refused)).or_internal()?, rounded, ..self })
     }
 
     /// A map with a key that does not fit, or that it has twice, is NULL. `json` gives a row's whole map.
@@ -128,15 +132,13 @@ impl Converted {
         let item = Arc::new(ArrowField::new_struct("pair", loose.clone(), true));
         let mut maps =
             Self::of_arrays(item, (offsets, nulls), Self::of_structs(loose, vec![keys, values], None)?, &json)?;
-        let mut is_refused = vec![false; maps.values.len()];
         for (row, cause) in refusals {
-            is_refused[row] = true;
             maps.misfits.push(Misfit::unfit(row, json(row)?, cause));
         }
-        let lists = nullif(&maps.values, &BooleanArray::from(is_refused)).or_internal()?;
-        let (offsets, pairs) = entries(&lists)?;
+        let maps = maps.without_refused()?;
+        let (offsets, pairs) = entries(&maps.values)?;
         let pairs = StructArray::try_new(pair.clone(), pairs.as_struct().columns().to_vec(), None).or_internal()?;
-        let values = MapArray::try_new(entry, offsets, pairs, lists.nulls().cloned(), false).or_internal()?;
+        let values = MapArray::try_new(entry, offsets, pairs, maps.values.nulls().cloned(), false).or_internal()?;
         Ok(Self { values: Arc::new(values), ..maps })
     }
 }

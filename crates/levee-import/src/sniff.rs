@@ -49,10 +49,15 @@ pub fn sniff(head: &str, layout: &Layout, clues: Clues<'_>) -> Result<Dialect> {
         return Ok(own.dialect);
     }
     let rivals: Vec<_> = layout.dialect.lookalikes().filter(occurs).map(reading).collect();
-    Ok(likeliest(&own, &rivals, start, clues)?.dialect.clone())
+    Ok(likeliest((&own, &rivals), start, layout, clues)?.dialect.clone())
 }
 
-fn likeliest<'r>(own: &'r Reading, rivals: &'r [Reading], start: &str, clues: Clues<'_>) -> Result<&'r Reading> {
+fn likeliest<'r>(
+    (own, rivals): (&'r Reading, &'r [Reading]),
+    start: &str,
+    layout: &Layout,
+    clues: Clues<'_>,
+) -> Result<&'r Reading> {
     let named = |reading: &&Reading| if clues.has_header { reading.sample.named_in_first(clues.columns) } else { 0 };
     // Of those that name equally many, the last is taken.
     if let Some(best) = rivals.iter().chain([own]).max_by_key(named).filter(|best| named(best) > 0) {
@@ -73,7 +78,7 @@ fn likeliest<'r>(own: &'r Reading, rivals: &'r [Reading], start: &str, clues: Cl
             let is_sniffed = |rival: &&Reading| {
                 sniffed.as_ref().is_ok_and(|found| found.dialect.delimiter == rival.dialect.delimiter)
             };
-            Ok(rivals.iter().find(is_sniffed).filter(|rival| rival.is_a_table(clues)).unwrap_or(own))
+            Ok(rivals.iter().find(is_sniffed).filter(|rival| rival.is_a_table(layout, clues)).unwrap_or(own))
         }
     }
 }
@@ -86,11 +91,12 @@ impl Reading {
     }
 
     /// Whether it makes more of the file than a single column in which the delimiter happens to occur.
-    fn is_a_table(&self, clues: Clues<'_>) -> bool {
+    fn is_a_table(&self, layout: &Layout, clues: Clues<'_>) -> bool {
         let is_cut = |width: usize| width > 1;
         match clues.has_header {
             true => {
-                self.sample.widths().next().is_some_and(is_cut) || title_lines(&self.sample, clues.columns).is_some()
+                let has_title = || layout.skip_rows.is_none() && title_lines(&self.sample, clues.columns).is_some();
+                self.sample.widths().next().is_some_and(is_cut) || has_title()
             }
             false => is_cut(self.sample.usual_width()),
         }

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, StringArray, UInt32Array};
+use arrow::array::{Array, BooleanArray, Scalar, StringArray};
+use arrow::compute::kernels::zip::zip;
 use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
@@ -201,7 +202,7 @@ impl Order {
         decoded.settle(&self.wanted, handling)
     }
 
-    /// Gives a column that the file itself leaves empty the value in the name of a folder that it lies in.
+    /// Gives the rows that leave a column empty the value in the name of a folder that the file lies in.
     fn add_folder(&self, decoded: &mut Decoded, name: &str, text: &str) -> Result<()> {
         let (rows, json) = (decoded.lines.len(), Value::from(text).to_string());
         let Some(position) = find_by_any_name(&self.wanted, name) else {
@@ -210,17 +211,15 @@ impl Order {
             return Ok(());
         };
         let (column, to) = (&mut decoded.columns[position], &self.wanted[position].data_type);
-        if column.values.null_count() == rows && column.misfits.is_empty() {
-            let value = self
-                .converter()
-                .parse(&StringArray::from(vec![text]), to, &ColumnPath::of(name), |_| Ok(String::new()))?;
-            let repeated: ArrayRef =
-                arrow::compute::take(&value.values, &UInt32Array::from_value(0, rows), None).or_internal()?;
-            column.values = repeated;
-            if let Some((_, cause)) = value.refusals().next() {
-                column.misfits.extend((0..rows).map(|row| Misfit::unfit(row, json.clone(), cause.clone())));
-            }
+        let mut is_empty: Vec<_> = (0..rows).map(|row| column.values.is_null(row)).collect();
+        column.misfits.iter().for_each(|misfit| is_empty[misfit.row] = false);
+        let (is_empty, text) = (BooleanArray::from(is_empty), StringArray::from(vec![text]));
+        let value = self.converter().parse(&text, to, &ColumnPath::of(name), |_| Ok(String::new()))?;
+        if let Some((_, cause)) = value.refusals().next() {
+            let misfit = |row| Misfit::unfit(row, json.clone(), cause.clone());
+            column.misfits.extend(is_empty.values().set_indices().map(misfit));
         }
+        column.values = zip(&is_empty, &Scalar::new(value.values), &column.values).or_internal()?;
         Ok(())
     }
 }

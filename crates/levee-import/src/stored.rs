@@ -7,7 +7,10 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use arrow::array::{ArrayRef, AsArray, RecordBatch, StringArray};
-use arrow::datatypes::{DataType as ArrowType, Decimal256Type, Field as ArrowField, Fields, TimestampNanosecondType};
+use arrow::datatypes::{
+    DataType as ArrowType, Decimal256Type, Field as ArrowField, Fields, Time64NanosecondType, TimeUnit,
+    TimestampNanosecondType,
+};
 use levee_data::is_uuid;
 use levee_error::{Result, refuse};
 use levee_schema::{ColumnPath, DataType, Field, Shape, find_by_any_name, repeated};
@@ -82,6 +85,7 @@ fn own_field(stored: &ArrowField) -> Result<Field> {
     let data_type = match stored.data_type() {
         _ if is_uuid(stored) => DataType::String,
         Time32(_) | Time64(_) | Interval(_) | Duration(_) => DataType::String,
+        Union(..) => refuse!(Unsupported, "No type of Levee's holds a union of several types."),
         UInt64 => DataType::Decimal(20, 0),
         Decimal256(precision, scale) if *precision > DataType::MAX_PRECISION => {
             DataType::Decimal(*precision, scale.max(&0).unsigned_abs())
@@ -114,10 +118,18 @@ fn read_leaf(values: &ArrayRef, to: &ArrowType) -> Result<ArrayRef> {
         (ArrowType::FixedSizeBinary(16), ArrowType::Utf8) => {
             values.as_fixed_size_binary().iter().map(|bytes| Some(Uuid::from_slice(bytes?).ok()?.to_string())).collect()
         }
+        (ArrowType::Time64(TimeUnit::Nanosecond), ArrowType::Utf8) => {
+            let times = values.as_primitive::<Time64NanosecondType>();
+            let text = |row: usize| {
+                let digits = times.value_as_time(row).map(|time| time.format("%T%.9f").to_string());
+                digits.map_or_else(|| times.value(row).to_string(), |digits| without_last_zeros(&digits))
+            };
+            times.iter().enumerate().map(|(row, value)| value.map(|_| text(row))).collect()
+        }
         (ArrowType::Decimal256(_, scale), ArrowType::Utf8) => {
             let wide = values.as_primitive::<Decimal256Type>();
             let text = |row: usize| match wide.value_as_string(row) {
-                digits if *scale > 0 => digits.trim_end_matches('0').trim_end_matches('.').to_owned(),
+                digits if *scale > 0 => without_last_zeros(&digits),
                 digits => digits,
             };
             wide.iter().enumerate().map(|(row, value)| value.map(|_| text(row))).collect()
@@ -125,4 +137,9 @@ fn read_leaf(values: &ArrayRef, to: &ArrowType) -> Result<ArrayRef> {
         _ => return read_as(values, to),
     };
     Ok(Arc::new(texts))
+}
+
+/// For a number that has a point.
+fn without_last_zeros(digits: &str) -> String {
+    digits.trim_end_matches('0').trim_end_matches('.').to_owned()
 }

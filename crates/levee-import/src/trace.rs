@@ -6,7 +6,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, BooleanArray, Int64Array, StringArray, StructArray, new_null_array};
+use arrow::array::{
+    Array, ArrayRef, AsArray, BooleanArray, BooleanBufferBuilder, Int64Array, StringArray, StructArray, new_null_array,
+};
 use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Int64Type};
 use levee_error::{Class, Error, Result, error};
 use levee_schema::{DataType, Field};
@@ -44,7 +46,9 @@ pub struct Trace<'a>(&'a StructArray);
 type Sent = (String, String, Option<String>, Option<String>, Option<String>);
 
 fn may_round(column: &Field) -> bool {
-    column.data_type.contains(&|inner| inner.is_temporal() || matches!(inner, DataType::Decimal(..)))
+    column
+        .data_type
+        .contains(&|inner| inner.is_temporal() || inner.is_float() || matches!(inner, DataType::Decimal(..)))
 }
 
 impl<'a> Trace<'a> {
@@ -76,9 +80,10 @@ impl<'a> Trace<'a> {
             ("original".into(), original.unwrap_or(no_text)),
         ];
         for (column, rounded) in columns.iter().filter(|(column, _)| may_round(column)) {
-            let mut flags = vec![false; rows];
-            rounded.iter().for_each(|row| flags[*row] = true);
-            fields.push((format!("{ROUNDED}{}", column.name), Arc::new(BooleanArray::from(flags))));
+            let mut flags = BooleanBufferBuilder::new(rows);
+            flags.append_n(rows, false);
+            rounded.iter().for_each(|row| flags.set_bit(*row, true));
+            fields.push((format!("{ROUNDED}{}", column.name), Arc::new(BooleanArray::from(flags.finish()))));
         }
         struct_of(fields, rows)
     }

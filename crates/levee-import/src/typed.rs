@@ -39,7 +39,8 @@ impl Converter<'_> {
         path: &ColumnPath,
     ) -> Result<Converted> {
         let (arrow, json) = (arrow_type(to, &self.spelling.zone), |row| render(values, row, Style::Json));
-        if *values.data_type() == arrow {
+        // A file's map may have a key twice.
+        if *values.data_type() == arrow && !to.contains(&|inner| matches!(inner, DataType::Map(_))) {
             return Ok(Converted::fitting(values.clone()));
         } else if values.logical_null_count() == values.len() {
             return Ok(Converted::fitting(new_null_array(&arrow, values.len())));
@@ -107,6 +108,7 @@ impl Converter<'_> {
             (DataType::String, DataType::Binary) => !self.is_text,
             (_, DataType::String) => !from.is_nested(),
             _ if from.is_temporal() => to.is_temporal(),
+            (DataType::Int, DataType::Float) | (DataType::Long, DataType::Float | DataType::Double) => false,
             _ => from.integer_digits().is_some() && to.is_number(),
         };
         if is_as_cast && let Ok(values) = cast(values, &arrow_type(to, &self.spelling.zone)) {

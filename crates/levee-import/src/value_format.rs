@@ -1,8 +1,9 @@
 //! How a file writes its values, and the one rule by which a text becomes a value of a scalar type.
 //!
 //! The rule is stricter than a cast in that it drops nothing: `1.9` is no INT, and a time other than midnight no DATE.
-//! It is wider in what it reads: `1.0` is an INT, and `31-Jan-2026` a DATE. Only decimal places that a DECIMAL or a
-//! TIMESTAMP lacks are given up, and each such row is noted.
+//! It is wider in what it reads: `1.0` is an INT, and `31-Jan-2026` a DATE. It gives up only the decimal places that a
+//! DECIMAL or a TIMESTAMP lacks, the digits that a float lacks, and a TIMESTAMP_NTZ's offset. Each such row is noted,
+//! but for a fraction in a float, which is seldom exact.
 
 use std::borrow::Cow;
 use std::str::FromStr;
@@ -24,6 +25,8 @@ use crate::numbers::Literal;
 
 /// What R, MySQL and spreadsheets write for a missing value.
 const MISSING: [&str; 5] = ["NA", "N/A", "#N/A", "\\N", "NULL"];
+/// Each whole number below this is a FLOAT.
+const EXACT_IN_FLOAT: f64 = (1 << f32::MANTISSA_DIGITS) as f64;
 
 /// The date patterns, decimal separator and time zone by which text becomes values.
 #[derive(Clone, Debug)]
@@ -153,11 +156,13 @@ impl ValueFormat {
                 (!has_time || self.truncates_to_days).then(|| (moment.date().to_epoch_days(), has_time))
             }),
             DataType::Timestamp | DataType::TimestampNtz => {
-                let (clock, is_instant) = (Clock::of(&column.to)?, *to == DataType::Timestamp);
+                let (session, is_instant) = (Clock::at(&self.zone)?, *to == DataType::Timestamp);
                 column.each::<TimestampMicrosecondType>(|text| {
                     let (moment, named) = self.moment(text, to, order)?;
-                    let micros = named.filter(|_| is_instant).unwrap_or(clock).micros(moment)?;
-                    Some((micros, moment.nanosecond() % 1000 != 0))
+                    let clock = if is_instant { named.unwrap_or(session) } else { Clock::default() };
+                    let is_moved =
+                        !is_instant && named.is_some_and(|named| named.micros(moment) != session.micros(moment));
+                    Some((clock.micros(moment)?, is_moved || moment.nanosecond() % 1000 != 0))
                 })
             }
             DataType::Boolean => {
@@ -187,7 +192,8 @@ impl ValueFormat {
             0.0 => Literal::of(&text).is_none_or(|number| !number.is_zero()),
             wide => wide.is_infinite() && text.contains(|sign: char| sign.is_ascii_digit()),
         };
-        (!is_lost).then_some((value, false))
+        let is_rounded = || text.parse::<i128>().is_ok_and(|whole| whole != value.into() as i128);
+        (!is_lost).then(|| (value, value.into().abs() >= EXACT_IN_FLOAT && is_rounded()))
     }
 
     fn moment(&self, text: &str, to: &DataType, order: Option<Order>) -> Option<Moment> {

@@ -8,11 +8,12 @@ use bytes::Bytes;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use levee_error::{Error, Result, error, refuse};
+use levee_schema::fold;
 use levee_values::{Style, render_all};
 use parquet::arrow::ArrowWriter;
 use parquet::errors::ParquetError;
 
-use crate::compression::compressed;
+use crate::compression::{compressed, without_ending};
 use crate::dialect::write_quoted;
 use crate::{Dialect, Format, Quoting, ReadOptions};
 
@@ -57,6 +58,9 @@ pub fn encode<'a>(
     let encoder = match reading.format {
         Format::Avro => refuse!(Unsupported, "Levee writes parquet, csv and json, and only reads avro."),
         Format::Json => Encoder::Json,
+        Format::Parquet if without_ending(name) != fold(name) => {
+            refuse!(InvalidValue, "A Parquet file is compressed inside, so its name cannot end in .gz or .zst.")
+        }
         Format::Parquet => {
             let options = levee_delta::parquet_options(levee_delta::parquet_properties(&Default::default()));
             Encoder::Parquet(
@@ -64,7 +68,10 @@ pub fn encode<'a>(
             )
         }
         Format::Csv => {
-            let dialect = reading.layout.dialect.clone();
+            let mut dialect = reading.layout.dialect.clone();
+            if reading.layout.guesses_delimiter && without_ending(name).ends_with(".tsv") {
+                dialect.delimiter = b'\t';
+            }
             let non_text = schema.fields().iter().position(|field| *field.data_type() != DataType::Utf8);
             let writer = CsvWriter {
                 lookalikes: dialect.lookalikes().map(|(other, _)| other.delimiter).collect(),

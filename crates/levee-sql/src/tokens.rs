@@ -21,17 +21,37 @@ pub fn position(span: Span) -> Option<usize> {
 }
 
 /// Every token's location is given as a column of line 1, so that it is the position that Postgres reports.
+///
+/// sqlparser stops at a field whose name starts with `_`, as in `(row)._id`, and is started again after the period.
+fn read(dialect: &Levee, mut text: &str) -> Result<Vec<TokenWithSpan>> {
+    let (mut tokens, mut before) = (Vec::new(), 0);
+    loop {
+        let first = tokens.len();
+        let outcome = Tokenizer::new(dialect, text).tokenize_with_location_into_buf(&mut tokens);
+        let breaks =
+            outcome.as_ref().map_or_else(|cause| cause.location.line.saturating_sub(1) as usize, |()| usize::MAX);
+        let ends = text.chars().zip(before + 1..).filter(|(letter, _)| *letter == '\n').map(|(_, end)| end);
+        let starts: Vec<_> = std::iter::once(before).chain(ends.take(breaks)).collect();
+        let flat =
+            |at: Location| Location::new(1, starts.get(at.line.saturating_sub(1) as usize).unwrap_or(&0) + at.column);
+        tokens[first..]
+            .iter_mut()
+            .for_each(|token| token.span = Span::new(flat(token.span.start), flat(token.span.end)));
+        let Err(cause) = outcome else { return Ok(tokens) };
+        let at = flat(cause.location);
+        let stop = text.char_indices().nth(at.column.saturating_sub(before + 1) as usize);
+        let Some((period, _)) = stop.filter(|(stop, _)| text[*stop..].starts_with("._")) else {
+            return Err(error!(Syntax, "{}.", cause.message).at(usize::try_from(at.column).ok()));
+        };
+        tokens.push(TokenWithSpan::new(Token::Period, Span::new(at, Location::new(1, at.column + 1))));
+        (text, before) = (&text[period + 1..], at.column);
+    }
+}
+
 pub(crate) fn tokenize(dialect: &Levee, text: &str) -> Result<Vec<TokenWithSpan>> {
-    let lengths = text.split('\n').map(|line| line.chars().count() as u64 + 1);
-    let starts: Vec<_> = lengths.scan(0, |start, length| Some(std::mem::replace(start, *start + length))).collect();
-    let flat =
-        |at: Location| Location::new(1, starts.get(at.line.saturating_sub(1) as usize).unwrap_or(&0) + at.column);
-    let read = Tokenizer::new(dialect, text)
-        .tokenize_with_location()
-        .map_err(|cause| error!(Syntax, "{}.", cause.message).at(usize::try_from(flat(cause.location).column).ok()))?;
+    let read = read(dialect, text)?;
     let mut tokens: Vec<TokenWithSpan> = Vec::with_capacity(read.len());
-    for TokenWithSpan { token, span } in read {
-        let token = TokenWithSpan::new(token, Span::new(flat(span.start), flat(span.end)));
+    for token in read {
         match (tokens.last().map(|last| &last.token), &token.token) {
             (Some(Token::Number(..)), Token::Word(suffix)) if let Some(name) = suffix_type(&suffix.to_string()) => {
                 tokens.extend(

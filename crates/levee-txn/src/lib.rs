@@ -37,7 +37,7 @@ pub use catalog_snapshot::CatalogSnapshot;
 pub use change::{Arrivals, DataChange, Swap, TableChange};
 pub use draft::Draft;
 pub use follow::{Follower, OpenStream, StreamBatch};
-pub use loads::{file_record, stream_record};
+pub use loads::{file_record, source_record, stream_record};
 pub use participant::Participant;
 pub use rehearsal::{OpenWrites, Rehearsal};
 pub use row_step::{Conversion, RowStep, RuleBinder};

@@ -14,6 +14,7 @@ use crate::Draft;
 
 const FILE: &str = "levee-copy:";
 const STREAM: &str = "levee-stream:";
+const SOURCE: &str = "levee-source:";
 const FORGOTTEN: i64 = -1;
 
 /// The id of the record that a file has been loaded.
@@ -30,6 +31,12 @@ pub fn stream_record(name: &str) -> String {
     format!("{STREAM}{name}")
 }
 
+/// The id and the version of the record that a stream's `checkpoint` belongs to the table with this id.
+pub fn source_record(checkpoint: &str, table: &str) -> (String, i64) {
+    let mark = Sha256::digest(table).iter().take(7).fold(0, |mark, byte| mark << 8 | i64::from(*byte));
+    (format!("{SOURCE}{checkpoint}"), mark)
+}
+
 impl Draft {
     /// The version in a record, unless there is none or it is forgotten.
     pub fn load_record(&self, id: &str) -> Option<i64> {
@@ -41,7 +48,8 @@ impl Draft {
         let present = self.snapshot.applications().chain(self.txns.keys().map(String::as_str));
         let ids = present.chain(earlier.into_iter().flat_map(Snapshot::applications));
         let wanted = |id| (id, earlier.and_then(|earlier| earlier.app_version(id)).unwrap_or(FORGOTTEN));
-        let all: BTreeMap<_, _> = ids.filter(|id| id.starts_with(FILE) || id.starts_with(STREAM)).map(wanted).collect();
+        let is_record = |id: &&str| [FILE, STREAM, SOURCE].iter().any(|kind| id.starts_with(kind));
+        let all: BTreeMap<_, _> = ids.filter(is_record).map(wanted).collect();
         let differs = |(id, version): &(&str, i64)| self.app_version(id).unwrap_or(FORGOTTEN) != *version;
         all.into_iter().filter(differs).map(|(id, version)| (id.to_owned(), version)).collect()
     }

@@ -12,7 +12,7 @@ use levee_error::{Class, Error, Result, error, refuse};
 use levee_query::{Source, Stream, StreamScan, Subquery};
 use levee_schema::{OptionList, hide_unused, same_name};
 use levee_sql::tree::{BinaryOperator, Expr as Sql, Ident, Query, TableFactor, Value, VisitMut, VisitorMut};
-use levee_txn::{Follower, stream_record};
+use levee_txn::{Follower, source_record, stream_record};
 
 use super::options::option_pair;
 use super::reference::finished;
@@ -57,7 +57,14 @@ impl Binder<'_> {
     fn increment(&mut self, entry: &TableEntry, given: OptionList<'_>, target: &TableName) -> Result<Relation> {
         let (_, latest) = self.committed(&entry.name)?;
         let record = stream_record(given.text("checkpoint").unwrap_or(latest.id()));
-        let reached = self.participant(target)?.draft.load_record(&record);
+        let source = given.text("checkpoint").map(|name| source_record(name, latest.id()));
+        let draft = &self.participant(target)?.draft;
+        if source.as_ref().is_some_and(|(id, mark)| draft.load_record(id).is_some_and(|known| known != *mark)) {
+            let cause =
+                error!(StreamOtherTable, "The `checkpoint` has the position in another table than {}.", entry.name);
+            return Err(cause.with_hint("To load all its rows, give the stream another `checkpoint`."));
+        }
+        let reached = draft.load_record(&record);
         let first = first_version(given, reached, latest.version)?;
         let mut stream = self.open_stream(entry, &latest, given, first)?;
         let mut files = std::mem::take(&mut stream.snapshot);
@@ -76,6 +83,8 @@ impl Binder<'_> {
                 refuse!(IllegalOption, "The streams of two tables cannot share a `checkpoint`.");
             }
             position.reached = position.reached.or(has_moved.then_some(latest.version.0.cast_signed()));
+            let owned = |(id, mark)| (id, Position { table: latest.id().to_owned(), reached: Some(mark) });
+            positions.extend(source.filter(|_| has_moved).map(owned));
         }
         Ok(self.stream_scan(&stream, &latest, files)?.0)
     }
