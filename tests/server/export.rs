@@ -126,6 +126,15 @@ async fn any_table_loads_back_equal_from_each_format() {
 }
 
 #[tokio::test]
+async fn an_export_replaces_no_folder_on_a_disk() {
+    let server = Server::start();
+    let client = server.connect().await;
+    server.put("out/a.csv", b"1\n");
+    let refusal = client.refused("COPY (SELECT 1 AS n) TO 'external/out' (FORMAT csv, OVERWRITE)").await;
+    assert_eq!(refusal.code().code(), "58P02");
+}
+
+#[tokio::test]
 async fn a_large_export_appears_whole_or_not_at_all() {
     let server = Server::start();
     let (client, folder) = (server.connect().await, server.warehouse.path().join("external"));
