@@ -152,9 +152,10 @@ def test_an_offset_that_a_wall_clock_drops_is_told_of(levee, folder):
 
 
 def test_a_time_keeps_its_nanoseconds(levee, folder):
-    pq.write_table(pa.table({"at": pa.array([1_234_567_890, 10**9, None], pa.time64("ns"))}), folder / "a.parquet")
+    nanos = [1_234_567_890, 10**9, None, 86_400 * 10**9]
+    pq.write_table(pa.table({"at": pa.array(nanos, pa.time64("ns"))}), folder / "a.parquet")
     times = levee.execute("SELECT * FROM read_files('external/in')").fetchall()
-    assert times == [("00:00:01.23456789",), ("00:00:01",), (None,)]
+    assert times == [("00:00:01.23456789",), ("00:00:01",), (None,), ("24:00:00",)]
 
 
 def test_a_map_with_a_key_twice_is_refused(levee, folder):

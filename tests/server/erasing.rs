@@ -14,9 +14,16 @@ fn everything_in(folder: &Path) -> String {
     for entry in std::fs::read_dir(folder).unwrap() {
         let path = entry.unwrap().path();
         text += &path.to_string_lossy();
-        // A checkpoint may be under way, whose temporary file goes, and a folder has no bytes.
-        let bytes = Bytes::from(std::fs::read(&path).unwrap_or_default());
-        text += &if path.is_dir() { everything_in(&path) } else { String::from_utf8_lossy(&bytes).into() };
+        if path.is_dir() {
+            text += &everything_in(&path);
+            continue;
+        }
+        let bytes = match std::fs::read(&path) {
+            // A checkpoint may be under way, whose temporary file goes.
+            Err(cause) if cause.kind() == std::io::ErrorKind::NotFound => continue,
+            read => Bytes::from(read.unwrap()),
+        };
+        text += &String::from_utf8_lossy(&bytes);
         if bytes.ends_with(b"PAR1") {
             let batches = ParquetRecordBatchReaderBuilder::try_new(bytes).unwrap().build().unwrap();
             let batches: Vec<_> = batches.map(Result::unwrap).collect();

@@ -102,6 +102,9 @@ impl Converted {
     }
 
     fn without_refused(self) -> Result<Self> {
+        if self.misfits.is_empty() {
+            return Ok(self);
+        }
         let mut is_refused = vec![false; self.values.len()];
         self.refusals().for_each(|(row, _)| is_refused[row] = true);
         let rounded = self.rounded.into_iter().filter(|row| !is_refused[*row]).collect();

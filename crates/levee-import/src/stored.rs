@@ -14,7 +14,7 @@ use arrow::datatypes::{
 use levee_data::is_uuid;
 use levee_error::{Result, refuse};
 use levee_schema::{ColumnPath, DataType, Field, Shape, find_by_any_name, repeated};
-use levee_values::{Leaf, arrow_type, column_type, read_as, reshape};
+use levee_values::{Leaf, arrow_type, column_type, read_as, reshape, time_text};
 use uuid::Uuid;
 
 use crate::Decoded;
@@ -119,12 +119,15 @@ fn read_leaf(values: &ArrayRef, to: &ArrowType) -> Result<ArrayRef> {
             values.as_fixed_size_binary().iter().map(|bytes| Some(Uuid::from_slice(bytes?).ok()?.to_string())).collect()
         }
         (ArrowType::Time64(TimeUnit::Nanosecond), ArrowType::Utf8) => {
-            let times = values.as_primitive::<Time64NanosecondType>();
-            let text = |row: usize| {
-                let digits = times.value_as_time(row).map(|time| time.format("%T%.9f").to_string());
-                digits.map_or_else(|| times.value(row).to_string(), |digits| without_last_zeros(&digits))
+            let text = |nanos: u64| {
+                let (seconds, fraction) = (nanos / 1_000_000_000, nanos % 1_000_000_000);
+                without_last_zeros(&format!("{}.{fraction:09}", time_text(seconds * 1_000_000)))
             };
-            times.iter().enumerate().map(|(row, value)| value.map(|_| text(row))).collect()
+            values
+                .as_primitive::<Time64NanosecondType>()
+                .iter()
+                .map(|nanos| Some(text(nanos?.unsigned_abs())))
+                .collect()
         }
         (ArrowType::Decimal256(_, scale), ArrowType::Utf8) => {
             let wide = values.as_primitive::<Decimal256Type>();
