@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import growth
+import keys
 import landing
 import memory
 import online
@@ -18,6 +19,7 @@ PARTS = {
     "peers": peers.run,
     "online": online.run,
     "landing": landing.run,
+    "keys": keys.run,
     "tpch": tpch.run,
     "statements": statements.run,
     "growth": growth.versions_and_files,

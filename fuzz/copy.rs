@@ -27,7 +27,7 @@ static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Builder::new_current_thread
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [format, types, ref data @ ..] = *input else { return };
     let statement = format!("COPY t FROM STDIN ({})", OPTIONS[usize::from(format) % OPTIONS.len()]);
-    let Statement::CopyFrom { options, .. } = &levee_sql::parse(&statement).unwrap()[0].statement else { return };
+    let Statement::CopyFrom { options, .. } = &levee_sql::parse(&statement, &levee_sql::Dialect::MIXED).unwrap()[0].statement else { return };
     let column =
         |name, kind: u8| Field::new(name, levee_sql::parse_type(TYPES.split('|').nth(kind.into()).unwrap()).unwrap());
     let mut columns = vec![column("a", types % 16)];

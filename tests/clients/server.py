@@ -8,6 +8,7 @@ import psycopg
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 LEVEE = os.environ.get("LEVEE_BIN", REPOSITORY / "target/debug/levee")
+POSTGRES_PROGRAMS = max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent
 
 
 class Server:

@@ -4,11 +4,7 @@ LEVEE_ORACLE_SEEDS=first:last runs other seeds than the usual ones.
 """
 
 import os
-import shutil
-import subprocess
-import tempfile
 from decimal import Decimal
-from pathlib import Path
 
 import psycopg
 import pytest
@@ -17,27 +13,6 @@ from statements import TABLES, Generator
 
 SEEDS = range(*map(int, os.environ.get("LEVEE_ORACLE_SEEDS", "0:6").split(":")))
 STATEMENTS = 100
-
-
-@pytest.fixture(scope="module")
-def postgres():
-    """Debian's server, on a socket in a scratch folder. It does not run as root."""
-    programs = max(Path("/usr/lib/postgresql").glob("*/bin/initdb")).parent
-    user = "postgres" if os.geteuid() == 0 else None
-    with tempfile.TemporaryDirectory() as folder:
-        if user:
-            shutil.chown(folder, user)
-
-        def run(program, *words):
-            subprocess.run([programs / program, "-D", "data", *words], user=user, cwd=folder, check=True)
-
-        run("initdb", "--no-sync", "--auth=trust", "--username=ada", "--locale=C", "--encoding=UTF8")
-        run("pg_ctl", "start", "--log=log", f"--options=-h '' -k {folder} -c fsync=off -c jit=off")
-        try:
-            with psycopg.connect(host=folder, dbname="postgres", user="ada", autocommit=True) as connection:
-                yield connection
-        finally:
-            run("pg_ctl", "stop", "--mode=immediate")
 
 
 @pytest.fixture(scope="module")

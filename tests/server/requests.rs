@@ -110,7 +110,7 @@ impl Rig {
 
     /// How many rows the statement returns.
     async fn run(&mut self, sql: &str) -> levee_error::Result<usize> {
-        let parsed = &levee_sql::parse(sql)?[0];
+        let parsed = &levee_sql::parse(sql, &levee_sql::Dialect::MIXED)?[0];
         match self.1.execute(Request { parsed, parameters: &[], described: None, sequence: Sequence::Last }).await? {
             Outcome::Rows(rows) => rows.stream.try_fold(0, async |count, batch| Ok(count + batch.num_rows())).await,
             _ => Ok(0),

@@ -1,13 +1,16 @@
-//! What the catalog knows of a table or a view.
+//! What the catalog knows of a table, a view or a sequence.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use levee_schema::{Definition, Field, KeyKind, fold, quote_name};
+use levee_error::{Error, error};
+use levee_schema::{DataType, Definition, Field, fold, quote_name};
 use levee_store::new_id;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
+
+use crate::Sequence;
 
 /// The number by which Postgres's clients know a catalog, a schema, a table or a view.
 pub type Oid = u32;
@@ -49,7 +52,8 @@ impl SchemaName {
         self.catalog.is_empty()
     }
 
-    pub(crate) fn key(&self) -> (String, String) {
+    /// The form in which names are compared and sorted.
+    pub fn key(&self) -> (String, String) {
         (fold(&self.catalog), fold(&self.name))
     }
 }
@@ -76,7 +80,7 @@ impl fmt::Display for TableName {
     }
 }
 
-/// A table or a view in the catalog.
+/// A table, a view or a sequence in the catalog.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TableEntry {
     /// Stays the same through a rename, and is never used again. A managed table's folder is named by it.
@@ -98,15 +102,23 @@ pub struct TableEntry {
 pub struct Summary {
     /// The table's comment.
     pub comment: Option<String>,
-    /// The names of the primary and unique keys, which Postgres's clients look for among the indexes.
+    /// The names of the indexes, and of the primary and unique keys, which Postgres's clients look for among those.
     pub indexes: Vec<String>,
+    /// The method of each index that names another than `btree`.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub methods: BTreeMap<String, String>,
 }
 
 impl Summary {
     /// The summary of a table with this definition.
     pub fn of(definition: &Definition) -> Self {
-        let unique = definition.properties.keys().filter(|key| !matches!(key.kind, KeyKind::Foreign(_)));
-        Self { comment: definition.comment.clone(), indexes: unique.map(|key| key.name).collect() }
+        let indexes: Vec<_> = definition.properties.keys().filter(|key| key.reference().is_none()).collect();
+        let methods = indexes.iter().filter_map(|key| Some((key.name.clone(), key.index.as_ref()?.method.clone())));
+        Self {
+            comment: definition.comment.clone(),
+            methods: methods.filter(|(_, method)| method != "btree").collect(),
+            indexes: indexes.into_iter().map(|key| key.name).collect(),
+        }
     }
 
     fn is_empty(&self) -> bool {
@@ -128,6 +140,8 @@ pub enum Kind {
     View(Arc<View>),
     /// A folder of files without a Delta log.
     Files(Arc<FileTable>),
+    /// A source of numbers.
+    Sequence(Arc<Sequence>),
 }
 
 /// A table that is whatever CSV, JSON or Parquet files lie at a URL.
@@ -173,8 +187,32 @@ pub enum ViewDialect {
     /// That of a view which names none. It has some of DataFusion's ways, such as `a[-1]` for the last element.
     #[default]
     Lenient,
-    /// What clients speak.
+    /// What clients speak, unless they ask for one of the next two.
     Mixed,
+    /// `levee.dialect = postgres`
+    Postgres,
+    /// `levee.dialect = databricks`
+    Databricks,
+}
+
+impl ViewDialect {
+    /// The value of `levee.dialect` that it stands for. The lenient one has none.
+    pub fn name(self) -> Option<&'static str> {
+        match self {
+            Self::Lenient => None,
+            Self::Mixed => Some("mixed"),
+            Self::Postgres => Some("postgres"),
+            Self::Databricks => Some("databricks"),
+        }
+    }
+
+    /// The one that has this name.
+    pub fn named(name: &str) -> Self {
+        [Self::Postgres, Self::Databricks]
+            .into_iter()
+            .find(|dialect| dialect.name() == Some(name))
+            .unwrap_or(Self::Mixed)
+    }
 }
 
 impl TableEntry {
@@ -193,14 +231,36 @@ impl TableEntry {
         if let Kind::Files(files) = &self.kind { Some(files) } else { None }
     }
 
-    /// The definition of a view or a table of files. Nothing for a Delta table, whose log has it.
+    /// How it counts, if it is a sequence.
+    pub fn sequence(&self) -> Option<&Arc<Sequence>> {
+        if let Kind::Sequence(sequence) = &self.kind { Some(sequence) } else { None }
+    }
+
+    /// The table that it belongs to, if it is such a sequence.
+    pub fn owner(&self) -> Option<Oid> {
+        Some(self.sequence()?.owner.as_ref()?.table)
+    }
+
+    /// The refusal to drop it while a table relies on it.
+    pub fn relied_on_by(&self, table: &TableName) -> Error {
+        let what = if self.sequence().is_some() { "default" } else { "foreign key" };
+        error!(DependentObjects, "{} cannot be dropped, since a {what} of {table} refers to it.", self.name)
+            .with_hint(format!("Add CASCADE to drop that {what} too."))
+    }
+
+    /// The columns of a view, a sequence or a table of files. Nothing for a Delta table, whose log has them.
     pub fn declared_definition(&self) -> Option<Arc<Definition>> {
         let (columns, comment) = match &self.kind {
-            Kind::View(view) => (&view.columns, &view.comment),
-            Kind::Files(files) => (&files.columns, &files.comment),
+            Kind::View(view) => (view.columns.clone(), view.comment.clone()),
+            Kind::Files(files) => (files.columns.clone(), files.comment.clone()),
+            Kind::Sequence(_) => {
+                let columns =
+                    [("last_value", DataType::Long), ("log_cnt", DataType::Long), ("is_called", DataType::Boolean)];
+                (columns.map(|(name, data_type)| Field::new(name, data_type)).into(), None)
+            }
             Kind::Managed | Kind::External(_) | Kind::Temporary => return None,
         };
-        Some(Arc::new(Definition { columns: columns.clone(), comment: comment.clone(), ..Definition::default() }))
+        Some(Arc::new(Definition { columns, comment, ..Definition::default() }))
     }
 
     /// The tables and views that a view reads.

@@ -23,8 +23,8 @@ use uuid::Uuid;
 use crate::names::FIRST_OID;
 use crate::{Edit, Names, OID_STRIDE, SchemaName};
 
-/// The version of the warehouse's layout and of these entries.
-const FORMAT: u64 = 1;
+/// The latest version of the warehouse's layout and of these entries. A warehouse has the lowest that serves it.
+const FORMAT: u64 = 2;
 const CHECKPOINT_INTERVAL: u64 = 100;
 const PARALLEL_READS: usize = 16;
 const ENTRY: &str = "json";
@@ -89,7 +89,7 @@ impl Journal {
                 Edit::CreateCatalog(schema.catalog.clone(), FIRST_OID),
                 Edit::CreateSchema(schema, FIRST_OID + OID_STRIDE),
             ];
-            journal.folder.create(&journal.path(0, ENTRY), encode(&first, None)?.into()).await?;
+            journal.folder.create(&journal.path(0, ENTRY), encode(&first, None, 1)?.into()).await?;
             journal.refresh().await?;
         }
         Ok(journal)
@@ -157,7 +157,8 @@ impl Journal {
 
     fn advance(&self, mut state: State, entry: &[u8]) -> Result<State> {
         let number = state.names.position;
-        let Entry { edits, decides, .. } = decode(number, entry)?;
+        let Entry { format, edits, decides, .. } = decode(number, entry)?;
+        state.names.format = state.names.format.max(format);
         edits.iter().try_for_each(|edit| state.names.apply_in_place(edit)).map_err(|cause| damaged(number, &cause))?;
         let name_changes =
             edits.iter().filter(|edit| matches!(edit, Edit::Create(_) | Edit::Drop(..) | Edit::Rename(..)));
@@ -211,7 +212,7 @@ impl Journal {
     }
 
     async fn append(&self, edits: &[Edit], decides: Option<(Ticket, bool)>) -> Result<Decision> {
-        let bytes = encode(edits, decides.map(|(ticket, commits)| (ticket.id, commits)))?;
+        let bytes = encode(edits, decides.map(|(ticket, commits)| (ticket.id, commits)), self.cached().format)?;
         let write_lock = self.writing.lock().await;
         let mut state = self.refresh().await?;
         loop {
@@ -234,8 +235,10 @@ impl Journal {
         let names = self.advance(state, &bytes)?.names;
         drop(write_lock);
         if number.is_multiple_of(CHECKPOINT_INTERVAL)
-            && let Err(cause) =
-                self.folder.put(&self.path(number, CHECKPOINT), encode(&names.to_edits(), None)?.into()).await
+            && let Err(cause) = self
+                .folder
+                .put(&self.path(number, CHECKPOINT), encode(&names.to_edits(), None, names.format)?.into())
+                .await
         {
             tracing::warn!(%cause, "no catalog checkpoint was written");
         }
@@ -244,8 +247,9 @@ impl Journal {
 }
 
 /// An entry that could not be read back would close the warehouse for good, so it is never written.
-fn encode(edits: &[Edit], decides: Option<(Uuid, bool)>) -> Result<Vec<u8>> {
-    serde_json::to_vec(&Entry { format: FORMAT, id: new_id(), edits: edits.to_vec(), decides })
+fn encode(edits: &[Edit], decides: Option<(Uuid, bool)>, least_format: u64) -> Result<Vec<u8>> {
+    let format = edits.iter().map(Edit::format).fold(least_format, u64::max);
+    serde_json::to_vec(&Entry { format, id: new_id(), edits: edits.to_vec(), decides })
         .and_then(|bytes| serde_json::from_slice::<Entry>(&bytes).map(|_| bytes))
         .map_err(|cause| error!(Unsupported, "The catalog cannot hold this definition: {cause}."))
 }

@@ -8,51 +8,21 @@
 //! - Names are unique whatever their case, and no OID is in use twice.
 //! - Every table lies in a schema that exists, and every schema in a catalog that exists.
 //! - All that a lasting view reads exists, and no view reads itself.
+//! - Both ends of a link exist.
 
 use imbl::{OrdMap, OrdSet};
 use levee_error::{Error, Result, error, refuse, suggestion};
 use levee_schema::fold;
 use levee_store::new_id;
-use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::entry::NameKey;
-use crate::{Kind, Oid, SchemaName, Summary, TableEntry, TableName};
+use crate::{Edit, Kind, Oid, SchemaName, TableEntry, TableName};
 
 /// OIDs are this far apart, which leaves the numbers after a table's for its columns' defaults and its constraints.
 pub const OID_STRIDE: Oid = 1024;
 /// Lower ones are Postgres's own.
 pub(crate) const FIRST_OID: Oid = 16 * OID_STRIDE;
-
-/// One change of the catalog. These are stored in its log, so a variant's name and fields are part of the format.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum Edit {
-    /// Adds an empty catalog.
-    CreateCatalog(String, Oid),
-    /// Removes a catalog, which must be empty.
-    DropCatalog(String),
-    /// Adds an empty schema.
-    CreateSchema(SchemaName, Oid),
-    /// Removes a schema, which must be empty.
-    DropSchema(SchemaName),
-    /// Adds a table or a view.
-    Create(TableEntry),
-    /// Removes a table or a view that no view reads. The id guards against another that has taken the name.
-    Drop(TableName, Uuid),
-    /// Gives the table that has the first name and this id the second name.
-    Rename(TableName, Uuid, TableName),
-    /// Gives a view or a table of files another definition.
-    Redefine(TableEntry),
-    /// Replaces a table's summary, if the table is still there.
-    Summarize(Oid, Summary),
-    /// Changes nothing, but fails unless the table still has this name.
-    Expect(TableName, Uuid),
-    /// A managed table's files may be deleted some time after this moment, in milliseconds.
-    Retire(Uuid, i64),
-    /// A retired table's files are gone, or it has a name again.
-    Forget(Uuid),
-}
 
 /// The catalog at one moment. Lookups ignore case, and a clone is cheap.
 #[derive(Clone, Debug, Default)]
@@ -61,6 +31,10 @@ pub struct Names {
     pub(crate) position: u64,
     /// The last of those that changed several tables or names at once.
     pub(crate) last_compound: u64,
+    /// The last of them that gave a sequence another value.
+    pub(crate) last_recount: u64,
+    /// The highest format among them.
+    pub(crate) format: u64,
     catalogs: OrdMap<String, (String, Oid)>,
     schemas: OrdMap<(String, String), (SchemaName, Oid)>,
     tables: OrdMap<NameKey, TableEntry>,
@@ -68,8 +42,13 @@ pub struct Names {
     oids: OrdMap<Oid, Option<NameKey>>,
     /// Each table or view, with a view that reads it.
     readers: OrdSet<(Oid, Oid)>,
+    /// Each table or sequence, with a table that relies on it, and the last entry that has said so.
+    links: OrdMap<(Oid, Oid), u64>,
+    /// Each table, with a sequence that belongs to it.
+    owners: OrdSet<(Oid, Oid)>,
     retired: OrdMap<Uuid, i64>,
-    /// The last entry of each managed table that was dropped, until its files are gone or it is back.
+    /// The last entry of each managed table that was dropped, and of its sequences, until its files are gone or it is
+    /// back.
     dropped: OrdMap<Uuid, TableEntry>,
 }
 
@@ -94,6 +73,16 @@ impl Names {
         self.last_compound
     }
 
+    /// The number of the last entry that gave a sequence another value.
+    pub fn last_recount(&self) -> u64 {
+        self.last_recount
+    }
+
+    /// The version of the warehouse's format.
+    pub fn format(&self) -> u64 {
+        self.format
+    }
+
     /// Each dropped managed table whose files are still there, with when it was dropped, in milliseconds.
     pub fn retired(&self) -> impl Iterator<Item = (Uuid, i64)> + use<'_> {
         self.retired.iter().map(|(id, at)| (*id, *at))
@@ -104,6 +93,11 @@ impl Names {
         let mut dropped: Vec<_> = self.retired().filter_map(|(id, at)| Some((self.dropped.get(&id)?, at))).collect();
         dropped.sort_by_key(|(_, at)| std::cmp::Reverse(*at));
         dropped
+    }
+
+    /// The sequences that were dropped with their tables, and come back with them.
+    pub fn dropped_sequences(&self) -> impl Iterator<Item = &TableEntry> {
+        self.dropped.values().filter(|entry| entry.sequence().is_some())
     }
 
     /// Each catalog's name and OID, in order of name.
@@ -166,6 +160,18 @@ impl Names {
         self.readers.range((oid, 0)..=(oid, Oid::MAX)).filter_map(|(_, view)| self.by_oid(*view))
     }
 
+    /// The other tables that rely on a table or a sequence, each with the number of the entry that last said so.
+    pub fn linked_to(&self, oid: Oid) -> impl Iterator<Item = (&TableEntry, u64)> {
+        self.links
+            .range((oid, 0)..=(oid, Oid::MAX))
+            .filter_map(|((_, table), since)| Some((self.by_oid(*table)?, *since)))
+    }
+
+    /// The sequences that belong to a table.
+    pub fn sequences_of(&self, table: Oid) -> impl Iterator<Item = &TableEntry> {
+        self.owners.range((table, 0)..=(table, Oid::MAX)).filter_map(|(_, sequence)| self.by_oid(*sequence))
+    }
+
     /// An OID that is not in use. It is drawn at random, so that a transaction knows it before it commits, and it
     /// stays below 2^31, where drivers keep it in a signed integer.
     pub fn free_oid(&self) -> Oid {
@@ -206,7 +212,8 @@ impl Names {
                 }
                 self.catalogs.remove(&fold(name)).and_then(|(_, oid)| self.oids.remove(&oid));
             }
-            Edit::CreateSchema(schema, oid) => {
+            Edit::EnsureSchema(schema, _) if self.schema_oid(schema).is_some() => {}
+            Edit::CreateSchema(schema, oid) | Edit::EnsureSchema(schema, oid) => {
                 let name = SchemaName { catalog: self.catalog(&schema.catalog)?.clone(), name: schema.name.clone() };
                 if self.schemas.insert(schema.key(), (name, *oid)).is_some() {
                     refuse!(SchemaExists, "The schema {schema} already exists.");
@@ -221,17 +228,7 @@ impl Names {
                 self.schemas.remove(&schema.key()).and_then(|(_, oid)| self.oids.remove(&oid));
             }
             Edit::Create(entry) => self.insert(entry.clone())?,
-            Edit::Drop(name, id) => {
-                let dropped = self.remove(name, *id)?;
-                if let Some(view) = self.dependent_views(dropped.oid).next() {
-                    return Err(error!(
-                        DependentViews,
-                        "{name} cannot be dropped, since the view {} reads it.", view.name
-                    )
-                    .with_hint("Add CASCADE to drop such views too."));
-                }
-                self.dropped.extend((dropped.kind == Kind::Managed).then_some((*id, dropped)));
-            }
+            Edit::Drop(name, id) => self.drop(name, *id)?,
             Edit::Rename(name, id, new) => {
                 let entry = self.remove(name, *id)?;
                 self.insert(TableEntry { name: new.clone(), ..entry })?;
@@ -253,9 +250,41 @@ impl Names {
             }
             Edit::Expect(..) => {}
             Edit::Retire(id, at) => drop(self.retired.insert(*id, *at)),
-            Edit::Forget(id) => drop((self.retired.remove(id), self.dropped.remove(id))),
+            Edit::Forget(id) => self.forget(*id),
+            Edit::Link(table, relied) if [table, relied].iter().any(|oid| self.by_oid(**oid).is_none()) => {
+                refuse!(TableNotFound, "A table or a sequence that this transaction refers to was dropped.")
+            }
+            Edit::Link(table, relied) => drop(self.links.insert((*relied, *table), self.position)),
+            Edit::Unlink(table, relied) => drop(self.links.remove(&(*relied, *table))),
+            Edit::Recount => self.last_recount = self.position,
+            Edit::Upgrade => {}
         }
         Ok(())
+    }
+
+    fn drop(&mut self, name: &TableName, id: Uuid) -> Result<()> {
+        let dropped = self.remove(name, id)?;
+        if let Some(view) = self.dependent_views(dropped.oid).next() {
+            return Err(error!(DependentViews, "{name} cannot be dropped, since the view {} reads it.", view.name)
+                .with_hint("Add CASCADE to drop such views too."));
+        } else if let Some((table, _)) = self.linked_to(dropped.oid).next() {
+            return Err(dropped.relied_on_by(&table.name));
+        }
+        for link in self.links.keys().filter(|(_, table)| *table == dropped.oid).copied().collect::<Vec<_>>() {
+            self.links.remove(&link);
+        }
+        let follows_table = dropped.owner().is_some_and(|table| self.by_oid(table).is_none());
+        self.dropped.extend((dropped.kind == Kind::Managed || follows_table).then_some((id, dropped)));
+        Ok(())
+    }
+
+    fn forget(&mut self, id: Uuid) {
+        self.retired.remove(&id);
+        let Some(table) = self.dropped.remove(&id) else { return };
+        let own = self.dropped_sequences().filter(|sequence| sequence.owner() == Some(table.oid));
+        for id in own.map(|sequence| sequence.id).collect::<Vec<_>>() {
+            self.dropped.remove(&id);
+        }
     }
 
     fn claim(&mut self, oid: Oid, table: Option<NameKey>) -> Result<()> {
@@ -276,6 +305,7 @@ impl Names {
         }
         self.claim(entry.oid, Some(name.key()))?;
         self.readers.extend(entry.sources().map(|source| (source, entry.oid)));
+        self.owners.extend(entry.owner().map(|table| (table, entry.oid)));
         self.tables.insert(name.key(), TableEntry { name, ..entry });
         Ok(())
     }
@@ -287,6 +317,7 @@ impl Names {
         for source in entry.sources() {
             self.readers.remove(&(source, entry.oid));
         }
+        entry.owner().and_then(|table| self.owners.remove(&(table, entry.oid)));
         Ok(entry)
     }
 
@@ -332,15 +363,8 @@ impl Names {
             .chain(self.schemas.values().map(|(name, oid)| Edit::CreateSchema(name.clone(), *oid)))
             .chain(self.tables.values().map(unbound).map(Edit::Create))
             .chain(self.tables.values().filter(|entry| entry.view().is_some()).cloned().map(Edit::Redefine))
+            .chain(self.links.keys().map(|(relied, table)| Edit::Link(*table, *relied)))
             .chain(self.retired.iter().map(|(id, at)| Edit::Retire(*id, *at)))
             .collect()
-    }
-}
-
-impl TableEntry {
-    /// The edit that brings the summary up to date, if it needs one.
-    pub fn summary_update(&self, definition: &levee_schema::Definition) -> Option<Edit> {
-        let summary = Summary::of(definition);
-        (summary != self.summary).then_some(Edit::Summarize(self.oid, summary))
     }
 }

@@ -62,6 +62,8 @@ pub fn bounds(files: &[Arc<DataFile>], path: &[Field], side: Side, zone: &Zone) 
             read_as(&(Arc::new(loose) as ArrayRef), &to).ok()
         }
         DataType::Binary | DataType::Void => None,
+        // Their texts order otherwise than they do.
+        DataType::Time | DataType::Interval | DataType::Json | DataType::Jsonb => None,
         nested if nested.is_nested() => None,
         _ => parse(texts.collect(), data_type),
     }

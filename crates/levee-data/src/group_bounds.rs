@@ -31,8 +31,8 @@ pub(crate) fn row_groups(
 
 /// Nothing where a footer's bounds can mislead: they leave NaN out, and old writers ordered bytes as if signed.
 fn sections(footer: &ArrowReaderMetadata, column: &Field, stored: usize) -> Option<[(&'static str, ArrayRef); 3]> {
-    if column.data_type.is_nested() || matches!(column.data_type, DataType::Float | DataType::Double | DataType::Binary)
-    {
+    use DataType::{Binary, Double, Float, Interval, Time};
+    if column.data_type.is_nested() || matches!(column.data_type, Float | Double | Binary | Time | Interval) {
         return None;
     }
     let groups = footer.metadata().row_groups();

@@ -41,7 +41,7 @@ pub(crate) fn stored_fields<'a>(fields: impl Iterator<Item = (usize, &'a Field)>
 
 fn stored_type(data_type: &DataType) -> (ArrowType, Shape) {
     if !data_type.is_nested() {
-        return (arrow_type(data_type, &Zone::utc()), Shape::Cast);
+        return (arrow_type(&data_type.nearest_in_delta(), &Zone::utc()), Shape::Cast);
     }
     let (parts, sources) = stored_fields(data_type.parts().iter().enumerate());
     let stored = match (data_type, &parts[..]) {

@@ -3,6 +3,8 @@
 //! A [`FileWriter`] turns rows into files and describes each for the log. The files belong to a [`Scratch`] until a
 //! commit claims them. A [`FileReader`] turns a file back into rows of the table's present schema, without those that
 //! are deleted. A data file is never changed once it is written, not even by a schema change.
+//!
+//! [`KeyedRows`] says whether some files hold a key, which is all that enforcing one asks of them.
 
 mod bounds;
 mod calendar;
@@ -12,6 +14,7 @@ mod deletion;
 mod footers;
 mod group_bounds;
 mod groups;
+mod keys;
 mod layout;
 mod loose;
 mod partition;
@@ -27,6 +30,7 @@ pub use change_type::{CHANGE_TYPE, ChangeType, change_type_field};
 pub use changes::{ChangeFile, ChangeWriter, change_files, check_feed_is_on, commit_changes};
 pub use deletion::{deleted_rows, write_deletion_vectors};
 pub use groups::Rows;
+pub use keys::{Fingerprint, KeyedRows, Keys, RowSet, fingerprints, remember_keys};
 pub use loose::{LooseFile, is_uuid};
 pub use partition::{Partition, partition_texts, partition_values, partitions, respelled_files};
 pub use presence::holds_value;

@@ -9,7 +9,7 @@ use arrow::row::{RowConverter, SortField};
 use bytes::Bytes;
 use levee_delta::{Statistics, parquet_options, parquet_properties};
 use levee_error::{Error, Result, error};
-use levee_schema::{Definition, Source};
+use levee_schema::{Definition, KeyKind, Source};
 use levee_values::{Arrow, batch_of, read_as, reshape};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowWriterOptions, compute_leaves};
@@ -21,7 +21,7 @@ use crate::statistics::StatisticsCollector;
 
 /// How many of a column's values tell whether a dictionary pays.
 const DICTIONARY_SAMPLE_ROWS: usize = 1024;
-/// Fewer rows than this never get one.
+/// Fewer rows than this never get one, nor a Bloom filter.
 const MIN_DICTIONARY_ROWS: usize = 64;
 /// What the Parquet writer may hold back.
 const WRITER_BUFFER_BYTES: usize = 8 << 10;
@@ -30,6 +30,8 @@ pub(crate) struct GroupEncoder {
     definition: Arc<Definition>,
     stored: SchemaRef,
     sources: Vec<Source>,
+    /// The physical names of the columns that get Bloom filters.
+    indexed: Vec<String>,
 }
 
 pub(crate) struct RowGroup {
@@ -60,7 +62,10 @@ impl GroupEncoder {
         let columns = definition.columns.iter().enumerate();
         let (fields, sources) =
             stored_fields(columns.filter(|(_, column)| !definition.is_partition_column(&column.name)));
-        Self { stored: Arc::new(Schema::new(fields)), sources, definition }
+        let indexes = definition.properties.keys().filter(|key| key.kind == KeyKind::Index);
+        let indexed =
+            indexes.flat_map(|key| definition.columns_of(&key)).map(|column| column.physical_name().to_owned());
+        Self { stored: Arc::new(Schema::new(fields)), sources, indexed: indexed.collect(), definition }
     }
 
     pub(crate) fn open_file(&self) -> Result<OpenFile> {
@@ -117,6 +122,9 @@ impl GroupEncoder {
             if !field.data_type().is_nested() && is_mostly_distinct(values)? {
                 properties = properties.set_column_dictionary_enabled(vec![field.name().clone()].into(), false);
             }
+        }
+        for column in self.indexed.iter().filter(|_| rows >= MIN_DICTIONARY_ROWS) {
+            properties = properties.set_column_bloom_filter_max_ndv(vec![column.clone()].into(), rows as u64);
         }
         Ok(parquet_options(properties))
     }

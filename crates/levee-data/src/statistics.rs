@@ -78,7 +78,8 @@ impl StatisticsCollector {
         let (Some(Statistics::ByteArray(bounds)), [name]) = (chunk.statistics(), chunk.column_path().parts()) else {
             return Ok(());
         };
-        let node = self.columns.iter_mut().find(|node| node.name == *name && node.data_type.is_text());
+        let is_ordered = |node: &Node| node.data_type.is_text() || node.data_type == Type::Uuid;
+        let node = self.columns.iter_mut().find(|node| node.name == *name && is_ordered(node));
         if let (Some(node), Some(low), Some(high)) = (node, bounds.min_opt(), bounds.max_opt()) {
             let text = |bound: &ByteArray| {
                 bound.as_utf8().map(|text| Bound::Text(text.to_owned())).map_err(|cause| error!(Internal, "{cause}"))

@@ -94,6 +94,22 @@ impl Snapshot {
         files
     }
 
+    /// The live files in any order.
+    pub fn unordered_files(&self) -> impl Iterator<Item = &Arc<DataFile>> {
+        self.files.values()
+    }
+
+    /// The live files that another snapshot of the table lacks, or has with other rows deleted.
+    pub fn files_not_in(&self, other: &Self) -> Vec<Arc<DataFile>> {
+        if self.files.ptr_eq(&other.files) {
+            return Vec::new();
+        }
+        let is_there = |key, file: &DataFile| {
+            other.files.get(key).is_some_and(|theirs| theirs.add.deletion_vector == file.add.deletion_vector)
+        };
+        self.files.iter().filter(|(key, file)| !is_there(*key, file)).map(|(_, file)| file.clone()).collect()
+    }
+
     /// Whether this very file is live, with the same rows deleted.
     pub fn contains(&self, file: &DataFile) -> bool {
         self.files.get(&file.key()).is_some_and(|live| live.is_same(file))

@@ -1,7 +1,7 @@
 //! One run of a statement within a transaction: bind it, authorize it, and execute it. The commit is the session's.
 
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
@@ -10,26 +10,25 @@ use levee_error::{Notice, Result, error};
 use levee_pgcatalog::Backend;
 use levee_plan::{Access, Bound, Environment, Parameters, Privilege, appends_literals, expected_tables};
 use levee_query::{Executor, Interrupt, RowStream};
-use levee_sql::Parsed;
+use levee_sql::{Dialect, Parsed};
 use levee_txn::Transaction;
 
-use crate::connection::{Assignments, Client};
+use crate::connection::Client;
 use crate::engine::Engine;
 use crate::execute::execute;
+use crate::holdings::Holdings;
 use crate::outcome::Outcome;
 use crate::settings::{Assignment, Settings};
+use crate::write::Writer;
 
 /// Up to this length, a text is parsed, and an INSERT of literals bound, in about the time that it takes to hand a
 /// thread's sockets to another.
 const MAX_QUICK_BYTES: usize = 4096;
 
 /// Parses a client's text. A long one holds up no other connection.
-pub fn parse(text: &str) -> Result<Vec<Parsed>> {
-    if text.len() <= MAX_QUICK_BYTES {
-        levee_sql::parse(text)
-    } else {
-        tokio::task::block_in_place(|| levee_sql::parse(text))
-    }
+pub(crate) fn parse(text: &str, dialect: &Dialect) -> Result<Vec<Parsed>> {
+    let parse = || levee_sql::parse(text, dialect);
+    if text.len() <= MAX_QUICK_BYTES { parse() } else { tokio::task::block_in_place(parse) }
 }
 
 pub(crate) struct Attempt<'a> {
@@ -38,12 +37,15 @@ pub(crate) struct Attempt<'a> {
     pub settings: &'a Settings,
     pub notices: &'a mut Vec<Notice>,
     pub backend: &'a Backend,
+    pub holdings: &'a Arc<Holdings>,
 }
 
-impl Attempt<'_> {
+impl<'a> Attempt<'a> {
     /// Binds a statement that the user may run.
     pub(crate) async fn bind(mut self, parsed: &Parsed, parameters: Parameters) -> Result<Bound> {
-        shielded(&self.backend.interrupt, async { Ok(self.prepare(parsed, parameters).await?.0) }.boxed()).await
+        let connection = self.connection(parsed);
+        shielded(&self.backend.interrupt, async { Ok(self.prepare(parsed, parameters, &connection).await?.0) }.boxed())
+            .await
     }
 
     /// Runs a statement up to its commit. `client` has the rows of a COPY. Returns what it asks of the settings too.
@@ -55,45 +57,45 @@ impl Attempt<'_> {
     ) -> Result<(Outcome, Vec<Assignment>)> {
         let interrupt = &self.backend.interrupt;
         let work = async {
-            let (bound, executor, assignments) = self.prepare(parsed, parameters).await?;
-            let outcome = match execute(
-                bound,
-                self.transaction,
-                &executor,
-                (self.engine, self.settings, self.backend),
-                self.notices,
-                client,
-            )
-            .await?
-            {
+            let connection = self.connection(parsed);
+            let (bound, executor) = self.prepare(parsed, parameters, &connection).await?;
+            let assignments = connection.assignments.get().cloned();
+            let writer = Writer {
+                transaction: self.transaction,
+                executor: &executor,
+                connection: &connection,
+                notices: self.notices,
+            };
+            let outcome = match execute(bound, writer, self.backend, client).await? {
                 // What `set_config` asks for is known only once every row is.
                 Outcome::Rows(rows) if assignments.is_some() => Outcome::Rows(rows.collected(&executor.memory).await?),
                 other => other,
             };
+            self.transaction.check_keys().await?;
             self.transaction.check_committable()?;
             Ok((outcome, assignments.map(|asked| asked.lock().clone()).unwrap_or_default()))
         };
         shielded(interrupt, work.boxed()).await
     }
 
+    fn connection(&self, parsed: &Parsed) -> Client<'a> {
+        Client::new(self.engine, self.settings, self.holdings, parsed.dialect)
+    }
+
     async fn prepare(
         &mut self,
         parsed: &Parsed,
         parameters: Parameters,
-    ) -> Result<(Bound, Executor, Option<Assignments>)> {
-        let connection = Client {
-            engine: self.engine,
-            settings: self.settings,
-            pid: self.backend.pid,
-            assignments: OnceLock::new(),
-        };
-        let expected = expected_tables(&parsed.statement, &connection, self.transaction);
+        connection: &Client<'_>,
+    ) -> Result<(Bound, Executor)> {
+        self.transaction.implicit_schema = self.settings.implicit_schema();
+        let expected = expected_tables(&parsed.statement, connection, self.transaction);
         self.transaction.refresh_names(&expected).await?;
 
         let (executor, earlier_notices) =
             (self.engine.runtime.executor(self.settings.zone(), self.backend.interrupt.clone()), self.notices.len());
         let environment = Environment {
-            connection: &connection,
+            connection,
             warehouse: &self.engine.warehouse,
             transaction: self.transaction,
             executor: &executor,
@@ -105,7 +107,7 @@ impl Attempt<'_> {
 
         let allowed = bound.accesses.iter().try_for_each(|access| authorize(&self.settings.user, access));
         allowed.inspect_err(|_| self.notices.truncate(earlier_notices))?;
-        Ok((bound, executor, connection.assignments.into_inner()))
+        Ok((bound, executor))
     }
 }
 

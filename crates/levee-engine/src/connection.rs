@@ -5,28 +5,56 @@ use std::sync::{Arc, OnceLock};
 use arrow::array::{Array, AsArray, StringArray};
 use arrow::datatypes::DataType;
 use datafusion::logical_expr::{ScalarUDF, Volatility};
+use levee_catalog::TableEntry;
 use levee_error::{Result, refuse};
 use levee_pgcatalog::Viewer;
 use levee_plan::Connection;
 use levee_query::functions::{Call, closure};
-use levee_schema::{Evolution, Properties};
+use levee_schema::{Evolution, Properties, fold};
+use levee_sql::Dialect;
+use levee_txn::Transaction;
 use parking_lot::Mutex;
 
 use crate::engine::Engine;
+use crate::holdings::Holdings;
+use crate::lock_functions::lock_function;
+use crate::sequence_functions::Sequences;
 use crate::settings::{Assignment, Settings};
 
 /// What calls of `set_config` have asked for.
 pub(crate) type Assignments = Arc<Mutex<Vec<Assignment>>>;
 
 pub(crate) struct Client<'a> {
-    pub engine: &'a Engine,
+    pub engine: &'a Arc<Engine>,
     pub settings: &'a Settings,
-    pub pid: i32,
+    pub holdings: &'a Arc<Holdings>,
+    /// That of the statement.
+    pub dialect: Dialect,
     /// Set if the statement calls `set_config`.
     pub assignments: OnceLock<Assignments>,
 }
 
+impl<'a> Client<'a> {
+    pub(crate) fn new(
+        engine: &'a Arc<Engine>,
+        settings: &'a Settings,
+        holdings: &'a Arc<Holdings>,
+        dialect: Dialect,
+    ) -> Self {
+        Self { engine, settings, holdings, dialect, assignments: OnceLock::new() }
+    }
+
+    fn sequences(&self) -> Sequences {
+        let (warehouse, user) = (self.engine.warehouse.clone(), self.settings.user.clone());
+        Sequences { warehouse, holdings: self.holdings.clone(), user, is_read_only: self.settings.is_read_only() }
+    }
+}
+
 impl Connection for Client<'_> {
+    fn dialect(&self) -> Dialect {
+        self.dialect
+    }
+
     fn user(&self) -> &str {
         &self.settings.user.name
     }
@@ -51,9 +79,11 @@ impl Connection for Client<'_> {
         self.settings.schema_as_of()
     }
 
-    /// The server's, and over those the connection's.
+    /// The dialect's, over those the server's, and over those the connection's.
     fn table_defaults(&self) -> Result<Properties> {
-        let mut properties = self.engine.table_defaults.clone();
+        let mut properties = Properties::default();
+        self.dialect.table_properties.iter().try_for_each(|(key, value)| properties.set(key, value))?;
+        properties.0.extend(self.engine.table_defaults.0.clone());
         self.settings.table_defaults().try_for_each(|(key, value)| properties.set(&key, value)).map(|()| properties)
     }
 
@@ -69,17 +99,23 @@ impl Connection for Client<'_> {
                 .into_iter()
                 .map(|(name, value)| (name.to_owned(), value.to_owned()))
                 .collect(),
-            pid: self.pid,
+            dialect: self.dialect,
+            pid: self.holdings.pid,
             backends: self.engine.backends.clone(),
         }
     }
 
-    fn function(&self, name: &str) -> Option<Arc<ScalarUDF>> {
+    fn function(&self, name: &str, transaction: &Transaction) -> Option<Arc<ScalarUDF>> {
         match name {
             "current_setting" => Some(current_setting(self.settings.clone())),
             "set_config" => Some(set_config(self.settings.clone(), self.assignments.get_or_init(Arc::default).clone())),
-            _ => None,
+            _ => lock_function(name, self.holdings.clone(), fold(&self.settings.catalog), self.settings.lock_timeout())
+                .or_else(|| self.sequences().function(name, transaction)),
         }
+    }
+
+    fn numbers_of(&self, sequence: TableEntry) -> Arc<ScalarUDF> {
+        self.sequences().numbers_of(sequence)
     }
 }
 

@@ -5,6 +5,7 @@ use levee_error::{Notice, Result, error, refuse};
 use levee_plan::{cell, schema_name};
 use levee_schema::{DataType, Field, Isolation};
 use levee_sql::{Control, Level, Modes, Name};
+use levee_txn::LockScope;
 
 use crate::block::{Block, Savepoint};
 use crate::settings::{Assignment, DEFAULT_ISOLATION, DEFAULT_READ_ONLY, SEARCH_PATH};
@@ -53,6 +54,9 @@ impl Session {
                 }
                 "SET"
             }
+            Control::SetConstraints { names, is_deferred } => {
+                self.set_constraints(names, *is_deferred).await.map(|()| "SET CONSTRAINTS")?
+            }
             Control::Commit | Control::Rollback => self.end(matches!(control, Control::Commit)).await?,
             Control::Savepoint(name) => {
                 let (settings, block) = (self.settings.clone(), self.explicit_block()?);
@@ -95,11 +99,17 @@ impl Session {
             Control::DiscardAll => {
                 self.open_block().transaction.temporary = Default::default();
                 (self.settings, self.cursors) = (self.initial.clone(), Default::default());
+                *self.holdings.numbers.lock() = Default::default();
+                self.holdings.locks.give_up(LockScope::Connection);
                 "DISCARD ALL"
             }
             Control::DiscardTemporary => {
                 self.open_block().transaction.temporary = Default::default();
                 "DISCARD TEMP"
+            }
+            Control::DiscardSequences => {
+                *self.holdings.numbers.lock() = Default::default();
+                "DISCARD SEQUENCES"
             }
             Control::Undo(tag) => tag,
             Control::Show(name) => return self.show(name.as_deref()),
@@ -122,6 +132,25 @@ impl Session {
         }
         self.roll_back_block();
         Ok("ROLLBACK")
+    }
+
+    /// A name may be that of a key of any table on the search path.
+    async fn set_constraints(&mut self, names: &[String], is_deferred: bool) -> Result<()> {
+        let path: Vec<_> = self
+            .settings
+            .search_path()
+            .into_iter()
+            .map(|name| SchemaName { catalog: self.settings.catalog.clone(), name })
+            .collect();
+        let (interrupt, transaction) = (self.interrupt(), &mut self.open_block().transaction);
+        let work = async {
+            transaction.refresh_names(&[]).await?;
+            for name in names {
+                transaction.check_deferrable(name, &path).await?;
+            }
+            transaction.defer_keys(names, is_deferred).await
+        };
+        interrupt.guard(Box::pin(work)).await
     }
 
     fn set_modes(&mut self, modes: &Modes) {
@@ -157,9 +186,10 @@ impl Session {
     async fn use_name(&mut self, level: Level, name: &Name) -> Result<()> {
         let names = self.names().await?;
         let schema = match (level, &name.0[..]) {
-            (Level::Catalog, [catalog]) => {
-                SchemaName { catalog: names.catalog(catalog)?.clone(), ..SchemaName::initial() }
-            }
+            (Level::Catalog, [catalog]) => SchemaName {
+                catalog: names.catalog(catalog)?.clone(),
+                name: self.settings.dialect().home_schema.to_owned(),
+            },
             _ => names.schema(&schema_name(&self.settings.catalog, name)?)?.clone(),
         };
         self.settings.catalog = schema.catalog;

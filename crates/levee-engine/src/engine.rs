@@ -8,6 +8,7 @@ use levee_memory::BUDGET;
 use levee_pgcatalog::{Backends, NarrowByJoins};
 use levee_query::Runtime;
 use levee_schema::Properties;
+use levee_sql::Dialect;
 use levee_store::{Folder, remove_abandoned_temporary_folders};
 use levee_txn::Warehouse;
 use levee_write::Compactor;
@@ -28,11 +29,18 @@ pub struct Config {
     pub table_defaults: Vec<(String, String)>,
     /// The bytes that caches and statements may hold between them. It is the limit of the whole process.
     pub memory_limit: usize,
+    /// That of a connection which asks for none.
+    pub dialect: Dialect,
 }
 
 impl Default for Config {
     fn default() -> Self {
-        Self { allowed_locations: Vec::new(), table_defaults: Vec::new(), memory_limit: 2 << 30 }
+        Self {
+            allowed_locations: Vec::new(),
+            table_defaults: Vec::new(),
+            memory_limit: 2 << 30,
+            dialect: Dialect::MIXED,
+        }
     }
 }
 
@@ -42,6 +50,7 @@ pub struct Engine {
     pub(crate) warehouse: Arc<Warehouse>,
     pub(crate) runtime: Runtime,
     pub(crate) table_defaults: Properties,
+    pub(crate) dialect: Dialect,
     pub(crate) compactor: Arc<Compactor>,
     /// Its connections.
     pub backends: Arc<Backends>,
@@ -60,7 +69,14 @@ impl Engine {
         tokio::spawn(sweep(Arc::downgrade(&warehouse), Some(in_first_round.clone())));
         tokio::spawn(publish(Arc::downgrade(&warehouse), Some(in_first_round)));
         tokio::time::timeout(START_PATIENCE, first_rounds.recv()).await.ok();
-        Ok(Arc::new(Self { warehouse, runtime, backends: Backends::new(), table_defaults, compactor: Arc::default() }))
+        Ok(Arc::new(Self {
+            warehouse,
+            runtime,
+            backends: Backends::new(),
+            table_defaults,
+            dialect: config.dialect,
+            compactor: Arc::default(),
+        }))
     }
 
     /// Whether the store answers.

@@ -1,40 +1,35 @@
 //! What each [`Action`] does.
 
-use std::sync::Arc;
-
 use arrow::array::RecordBatch;
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, TryStreamExt};
 use levee_catalog::Role;
-use levee_error::{Notice, Result, refuse};
+use levee_error::{Result, refuse};
 use levee_pgcatalog::Backend;
-use levee_plan::{Action, Bound, NewTable, Report, Returning, Tag, Write, cell};
+use levee_plan::{Action, Bound, Report, Returning, Tag, Write, cell};
 use levee_query::{Executor, RowStream, Source};
 use levee_schema::Field;
-use levee_txn::{Participant, Transaction, TransactionScope};
+use levee_txn::TransactionScope;
 use levee_values::{arrow_schema, batch_of};
 use levee_write::{Ends, Product};
-use tokio::sync::mpsc;
 
-use crate::engine::Engine;
+use crate::connection::Client;
 use crate::impact::impact_rows;
 use crate::inspect::inspect;
 use crate::naming::change_catalog;
 use crate::outcome::{Outcome, Rows};
 use crate::rules::Rules;
-use crate::settings::Settings;
-use crate::spool::spooled;
+use crate::write::Writer;
 
 const VALIDATED_ROWS_SHOWN: usize = 50;
 
 /// Stages what a statement changes in its transaction, and gives its result. A query runs as far as its first rows.
 pub(crate) async fn execute(
     Bound { action, columns, tag, accesses: _, parameters: _ }: Bound,
-    transaction: &mut Transaction,
-    executor: &Executor,
-    (engine, settings, backend): (&Arc<Engine>, &Settings, &Backend),
-    notices: &mut Vec<Notice>,
+    Writer { transaction, executor, connection, notices }: Writer<'_>,
+    backend: &Backend,
     client: Option<RowStream<'_>>,
 ) -> Result<Outcome> {
+    let Client { engine, settings, holdings, .. } = *connection;
     let (columns, zone) = (columns.unwrap_or_default(), &executor.zone);
     let rows = match action {
         Action::Nothing => return Ok(Outcome::Done(words(&tag, 0))),
@@ -45,7 +40,7 @@ pub(crate) async fn execute(
             query(source, columns, executor).await?
         }
         Action::Impact(impact) => {
-            let asker = Rules { engine: engine.clone(), settings: settings.clone(), pid: backend.pid };
+            let asker = Rules { engine: engine.clone(), settings: settings.clone(), holdings: holdings.clone() };
             Rows::of_cells(columns, &Box::pin(impact_rows(impact, transaction, &asker)).await?, zone)?
         }
         Action::Explain(plan, analyze) => {
@@ -60,11 +55,16 @@ pub(crate) async fn execute(
             if !transaction.skips_probe {
                 *backend.writes.lock() = transaction.show_writing(&change.target.table);
             }
-            let outcome = write(*change, (report, columns, tag), transaction, executor, (client, notices)).await;
-            if transaction.scope() == TransactionScope::Block {
-                transaction.show_writes();
+            let writer = Writer { transaction, executor, connection, notices };
+            return write(*change, (report, columns, tag), writer, client).await;
+        }
+        Action::Writes(writes) => {
+            let mut writer = Writer { transaction, executor, connection, notices };
+            for change in writes {
+                *backend.writes.lock() = writer.transaction.show_writing(&change.target.table);
+                Box::pin(writer.write(change, Ends::default())).await?;
             }
-            return outcome;
+            return Ok(Outcome::Done(words(&tag, 0)));
         }
         Action::AddFile(_) if transaction.scope() == TransactionScope::Block => {
             refuse!(
@@ -84,14 +84,17 @@ pub(crate) async fn execute(
             settings.user.require(Role::Write, "writing a file")?;
             return Ok(Outcome::Done(words(&tag, Box::pin(levee_write::export(*export, executor)).await?)));
         }
-        Action::Vacuum { table, retain_hours, dry_run } => {
-            let paths = Box::pin(levee_write::vacuum(
-                transaction.table(&table).await?,
-                retain_hours,
-                settings.checks_retention(),
-                dry_run,
-            ))
-            .await?;
+        Action::Vacuum { tables, retain_hours, dry_run } => {
+            let mut paths = Vec::new();
+            for table in &tables {
+                let table = transaction.table(table).await?;
+                paths.extend(
+                    Box::pin(levee_write::vacuum(table, retain_hours, settings.checks_retention(), dry_run)).await?,
+                );
+            }
+            if columns.is_empty() {
+                return Ok(Outcome::Done(words(&tag, 0)));
+            }
             Rows::of_texts(columns, paths, zone)?
         }
         Action::Erase(table) => {
@@ -123,18 +126,14 @@ async fn query(source: Source, columns: Vec<Field>, executor: &Executor) -> Resu
 }
 
 async fn write(
-    mut write: Write,
+    write: Write,
     (report, columns, tag): (Report, Vec<Field>, Tag),
-    transaction: &mut Transaction,
-    executor: &Executor,
-    (client, notices): (Option<RowStream<'_>>, &mut Vec<Notice>),
+    mut writer: Writer<'_>,
+    client: Option<RowStream<'_>>,
 ) -> Result<Outcome> {
-    let ends = Ends { client, rejected: None, keeps_rows: matches!(report, Report::Returning(_)) };
-    let Product { counts, rows, notices: mut told, .. } = match write.quarantine.take() {
-        Some(second) => Box::pin(with_quarantine([write, *second], ends, transaction, executor)).await?,
-        None => stage(write, ends, transaction, executor).await?,
-    };
-    notices.append(&mut told);
+    let (ends, executor) =
+        (Ends { client, keeps_rows: matches!(report, Report::Returning(_)), ..Ends::default() }, writer.executor);
+    let Product { counts, rows, .. } = writer.write(write, ends).await?;
     let cells = match report {
         Report::Nothing => return Ok(Outcome::Done(words(&tag, counts.rows()))),
         Report::LoadedRows { skipped } => [counts.rows(), counts.rows(), skipped, counts.quarantined].map(cell).into(),
@@ -146,38 +145,6 @@ async fn write(
     Ok(Rows::of_cells(columns, &[cells], &executor.zone)?.tagged(&words(&tag, counts.rows())))
 }
 
-/// Runs a write, and stages its change. The product no longer has that.
-async fn stage(
-    mut write: Write,
-    ends: Ends<'_>,
-    transaction: &mut Transaction,
-    executor: &Executor,
-) -> Result<Product> {
-    let table = match write.creates.take() {
-        Some(new) => Box::pin(create(new, transaction)).await?,
-        None => transaction.table(&write.target.table).await?,
-    };
-    let mut product = levee_write::run(write, table, executor, ends).await?;
-    table.draft.stage(std::mem::take(&mut product.change)).await.map(|()| product)
-}
-
-/// A load's bad rows are spooled while it runs, and then written to their table as if a client had sent them.
-async fn with_quarantine(
-    [load, second]: [Write; 2],
-    ends: Ends<'_>,
-    transaction: &mut Transaction,
-    executor: &Executor,
-) -> Result<Product> {
-    let (sender, mut receiver) = mpsc::channel(1);
-    let rejected = stream::poll_fn(move |context| receiver.poll_recv(context)).map(Ok).boxed();
-    let loading = stage(load, Ends { rejected: Some(sender), ..ends }, transaction, executor);
-    let (product, rejected) = futures::try_join!(loading, spooled(rejected, &executor.memory))?;
-    if product.counts.quarantined > 0 || second.creates.is_some() {
-        stage(second, Ends { client: Some(rejected), ..Ends::default() }, transaction, executor).await?;
-    }
-    Ok(product)
-}
-
 /// The result of a query over the rows of a write. It is finished before the commit, which a fault in it refuses.
 async fn returned(
     returning: Returning,
@@ -187,16 +154,4 @@ async fn returned(
 ) -> Result<Rows> {
     returning.rows.send(rows).ok();
     query(Source::Query(returning.plan), columns, executor).await?.collected(&executor.memory).await
-}
-
-async fn create(
-    NewTable { entry, on_commit_drop }: NewTable,
-    transaction: &mut Transaction,
-) -> Result<&mut Participant> {
-    transaction.temporary.on_commit_drop.extend(on_commit_drop.then_some(entry.oid));
-    let table = transaction.create_table(entry).await?;
-    if table.draft.base().is_some() {
-        refuse!(ProtocolChanged, "Another writer created a table at that location first.");
-    }
-    Ok(table)
 }

@@ -88,7 +88,7 @@ impl Trial<'_> {
             // Whether a change of rows alone conflicts depends on the rows.
             let can_tell = !matches!(self.prospect, Prospect::Written { definition: None, .. });
             let draft = backend.writes.lock().draft_of(self.entry.id);
-            if let Some(draft) = draft.filter(|_| can_tell && backend.pid != self.asker.pid) {
+            if let Some(draft) = draft.filter(|_| can_tell && backend.pid != self.asker.holdings.pid) {
                 findings.push((Dependant::Transaction(backend.pid), stops_if(self.refusal_of(draft).await?)));
             }
         }

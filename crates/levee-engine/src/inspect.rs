@@ -5,6 +5,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, ListBuilder, MapBuilder, RecordBatch, StringArray, StringBuilder};
 use levee_delta::CommitInfo;
 use levee_error::Result;
+use levee_pgtypes::types::postgres_name;
 use levee_plan::{Cell, Inspection, batch_of_cells, batch_of_texts, cell, change_cells, moment_text};
 use levee_schema::{Definition, Field, Properties, diff};
 use levee_txn::{Participant, Transaction};
@@ -18,10 +19,17 @@ pub(crate) async fn inspect(
     zone: &Zone,
 ) -> Result<RecordBatch> {
     let rows = match inspection {
-        Inspection::Columns(described) => described
-            .iter()
-            .map(|column| vec![cell(&column.name), cell(&column.data_type), column.comment().map(str::to_owned)])
-            .collect(),
+        Inspection::Columns(described, as_postgres) => {
+            let row = |column: &Field| {
+                let postgres = as_postgres.then(|| postgres_name(&column.data_type)).flatten();
+                vec![
+                    cell(&column.name),
+                    postgres.or_else(|| cell(&column.data_type)),
+                    column.comment().map(str::to_owned),
+                ]
+            };
+            described.iter().map(row).collect()
+        }
         Inspection::Properties(properties, key) => {
             let wanted = key.as_deref().map(Properties::standard_key);
             let shown = properties.0.iter().filter(|(key, _)| wanted.as_ref().is_none_or(|wanted| wanted == *key));

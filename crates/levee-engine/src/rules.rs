@@ -1,6 +1,6 @@
 //! Binding a table's constraints and defaults at the commit, for a write that is carried across a change of them.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use levee_error::Result;
 use levee_plan::{Environment, bind_rules};
@@ -10,6 +10,7 @@ use levee_txn::{Authorship, RowStep, RuleBinder, TemporaryTables, Transaction, T
 
 use crate::connection::Client;
 use crate::engine::Engine;
+use crate::holdings::Holdings;
 use crate::settings::Settings;
 
 /// Binds them as the connection's next statement would.
@@ -17,7 +18,7 @@ use crate::settings::Settings;
 pub(crate) struct Rules {
     pub engine: Arc<Engine>,
     pub settings: Settings,
-    pub pid: i32,
+    pub holdings: Arc<Holdings>,
 }
 
 impl RuleBinder for Rules {
@@ -27,10 +28,10 @@ impl RuleBinder for Rules {
         defaults: &[usize],
         authorship: Option<Authorship>,
     ) -> Result<RowStep> {
-        let Self { engine, settings, pid } = self;
+        let Self { engine, settings, holdings } = self;
         let (warehouse, user) = (&engine.warehouse, settings.user.clone());
         let environment = Environment {
-            connection: &Client { engine, settings, pid: *pid, assignments: OnceLock::new() },
+            connection: &Client::new(engine, settings, holdings, settings.dialect()),
             warehouse,
             transaction: &mut Transaction::new(
                 warehouse.clone(),

@@ -7,14 +7,16 @@ use levee_error::{Error, Notice, Result, error};
 use levee_pgcatalog::{Backend, Peer, Registration};
 use levee_query::Interrupt;
 use levee_schema::Field;
-use levee_sql::Parsed;
-use levee_txn::TemporaryTables;
+use levee_sql::{Dialect, Parsed};
+use levee_txn::{LockScope, TemporaryTables};
 use levee_values::Zone;
 
+use crate::attempt::parse;
 use crate::block::Block;
 use crate::cursor::Cursors;
 use crate::engine::Engine;
-use crate::settings::{REPORTED, Settings};
+use crate::holdings::Holdings;
+use crate::settings::{DIALECT, REPORTED, Settings};
 
 /// Where a connection stands between statements.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,6 +41,7 @@ pub struct Session {
     pub(crate) temporary: TemporaryTables,
     pub(crate) cursors: Cursors,
     pub(crate) notices: Vec<Notice>,
+    pub(crate) holdings: Arc<Holdings>,
     pub(crate) registration: Registration,
 }
 
@@ -57,9 +60,20 @@ impl Session {
             _ => Err(missing.with_hint("Connect to the database `main`.")),
         })?;
         let mut settings = Settings::new(user, catalog);
+        if engine.dialect != settings.dialect() {
+            settings.set(DIALECT, engine.dialect.name)?;
+        }
         options.iter().try_for_each(|(name, value)| settings.set(name, value))?;
+        let registration = engine.backends.register(&settings.user.name, peer);
+        let (pid, interrupt) = (registration.backend.pid, registration.backend.interrupt.clone());
         Ok(Self {
-            registration: engine.backends.register(&settings.user.name, peer),
+            holdings: Arc::new(Holdings {
+                pid,
+                interrupt,
+                locks: engine.warehouse.locks()?,
+                numbers: Default::default(),
+            }),
+            registration,
             engine,
             initial: settings.clone(),
             reported: None,
@@ -69,6 +83,16 @@ impl Session {
             cursors: Cursors::default(),
             notices: Vec::new(),
         })
+    }
+
+    /// The dialect that its next statement is read in.
+    pub fn dialect(&self) -> Dialect {
+        self.settings.dialect()
+    }
+
+    /// Parses a client's message.
+    pub fn parse(&self, text: &str) -> Result<Vec<Parsed>> {
+        parse(text, &self.dialect())
     }
 
     /// The connection as `pg_stat_activity` lists it.
@@ -154,12 +178,19 @@ impl Session {
         }
     }
 
-    /// Commits the implicit transaction, if there is one.
+    /// Commits the implicit transaction, if there is one, and releases the locks of any that has ended.
     pub async fn sync(&mut self) -> Result<()> {
-        match &self.block {
+        let committed = match &self.block {
             Some(block) if !block.explicit => self.commit_block().await,
             _ => Ok(()),
+        };
+        if self.block.is_none() {
+            self.holdings.locks.give_up(LockScope::Transaction);
         }
+        if let Err(cause) = self.holdings.locks.release_unwanted().await {
+            tracing::warn!(%cause, "an advisory lock is held until its lease runs out");
+        }
+        committed
     }
 
     pub(crate) async fn names(&mut self) -> Result<levee_catalog::Names> {

@@ -6,10 +6,10 @@ use std::time::Duration;
 
 use arrow::array::{ArrayRef, AsArray, StringArray};
 use arrow::datatypes::TimestampMicrosecondType;
-use levee_catalog::User;
+use levee_catalog::{SchemaName, User};
 use levee_error::{Error, Result, error, refuse, suggestion};
 use levee_schema::{DataType, Evolution, Isolation, Properties, fold};
-use levee_sql::Modes;
+use levee_sql::{Dialect, Modes};
 use levee_values::{Style, Zone, arrow_type, cast, render};
 
 const SERVER_VERSION: &str = concat!("15.0 (Levee ", env!("CARGO_PKG_VERSION"), ")");
@@ -20,6 +20,7 @@ const AUTO_MERGE: &str = "spark.databricks.delta.schema.autoMerge.enabled";
 const OVERWRITE_MODE: &str = "spark.sql.sources.partitionOverwriteMode";
 const RETENTION_CHECK: &str = "spark.databricks.delta.retentionDurationCheck.enabled";
 const RETRY: &str = "levee.retry_on_schema_change";
+pub(crate) const DIALECT: &str = "levee.dialect";
 const SCHEMA_AS_OF: &str = "levee.schema_as_of";
 const TABLE_DEFAULTS: &str = "spark.databricks.delta.properties.defaults.";
 
@@ -42,10 +43,14 @@ enum Legal {
 const KNOWN: &[(&str, &str, Legal)] = &[
     ("application_name", "", Legal::Any),
     ("bytea_output", "hex", Legal::Fixed(&[])),
+    // There are no function bodies, nor XML values, nor tablespaces to choose from. A dump sets these at its head.
+    ("check_function_bodies", "on", Legal::Boolean),
+    ("default_tablespace", "", Legal::Fixed(&["pg_default"])),
+    ("xmloption", "content", Legal::OneOf(&["content", "document"])),
     // SQL_ASCII asks for no conversion, and psql sends it under the C locale.
     ("client_encoding", "UTF8", Legal::Fixed(&["utf-8", "'utf-8'", "unicode", "sql_ascii"])),
     ("client_min_messages", "notice", Legal::OneOf(&["debug", "log", "notice", "warning", "error"])),
-    ("default_table_access_method", "delta", Legal::Fixed(&[])),
+    ("default_table_access_method", "delta", Legal::Fixed(&["heap"])),
     // Every transaction reads a snapshot, which is at least what the first three ask for.
     (
         DEFAULT_ISOLATION,
@@ -65,7 +70,8 @@ const KNOWN: &[(&str, &str, Legal)] = &[
     ("jit", "off", Legal::Boolean),
     ("lc_collate", "C", Legal::Shown),
     ("lc_ctype", "C", Legal::Shown),
-    // No statement waits for a lock, so any limit is met.
+    (DIALECT, "mixed", Legal::OneOf(&["mixed", "postgres", "databricks"])),
+    // Only an advisory lock is ever waited for.
     ("lock_timeout", "0", Legal::Duration),
     ("max_identifier_length", "255", Legal::Shown),
     ("max_index_keys", "32", Legal::Shown),
@@ -82,10 +88,13 @@ const KNOWN: &[(&str, &str, Legal)] = &[
     (OVERWRITE_MODE, "static", Legal::OneOf(&["static", "dynamic"])),
     ("standard_conforming_strings", "on", Legal::Fixed(&["true"])),
     ("statement_timeout", "0", Legal::Duration),
+    // This permits a scan to start in the middle, and no more.
+    ("synchronize_seqscans", "on", Legal::Boolean),
     ("synchronous_commit", "on", Legal::Fixed(&["true"])),
     ("TimeZone", "UTC", Legal::TimeZone),
     ("transaction_isolation", "", Legal::Shown),
     ("transaction_read_only", "", Legal::Shown),
+    ("transaction_timeout", "0", Legal::Fixed(&[])),
 ];
 
 /// The settings whose values a client is told of, at the start and after each change.
@@ -148,6 +157,9 @@ impl Settings {
             "transaction_read_only" => return Ok(if self.is_read_only() { "on" } else { "off" }),
             "transaction_isolation" if self.isolation() == Isolation::Serializable => return Ok("serializable"),
             "transaction_isolation" => return Ok("repeatable read"),
+            SEARCH_PATH if !self.values.contains_key(&key) && self.implicit_schema().is_some() => {
+                return Ok(self.dialect().home_schema);
+            }
             _ => {}
         }
         self.values
@@ -198,13 +210,30 @@ impl Settings {
     /// Every statement asks for several, so this is quick for a name as [`KNOWN`] spells it.
     pub(crate) fn value(&self, name: &str) -> &str {
         let own = self.values.iter().find(|(key, _)| key.eq_ignore_ascii_case(name)).map(|(_, value)| value.as_str());
-        let is_derived = name.starts_with("transaction_") || name == "session_authorization";
+        let is_derived = name.starts_with("transaction_")
+            || name == "session_authorization"
+            || (name == SEARCH_PATH && own.is_none() && self.implicit_schema().is_some());
         let default = || KNOWN.iter().find(|(known, ..)| *known == name).map(|(_, default, _)| *default);
         own.or_else(default).filter(|_| !is_derived).unwrap_or_else(|| self.get(name).unwrap_or_default())
     }
 
     fn is_on(&self, name: &str) -> bool {
         parse_boolean(self.value(name)) == Some(true)
+    }
+
+    pub(crate) fn dialect(&self) -> Dialect {
+        self.values.get(DIALECT).and_then(|name| Dialect::named(name)).unwrap_or(Dialect::MIXED)
+    }
+
+    /// The dialect's home schema, unless that is the one which each catalog starts with.
+    pub(crate) fn implicit_schema(&self) -> Option<SchemaName> {
+        let home = self.dialect().home_schema;
+        (home != Dialect::MIXED.home_schema)
+            .then(|| SchemaName { catalog: self.catalog.clone(), name: home.to_owned() })
+    }
+
+    pub(crate) fn lock_timeout(&self) -> Option<Duration> {
+        parse_duration(self.value("lock_timeout")).filter(|timeout| !timeout.is_zero())
     }
 
     pub(crate) fn zone(&self) -> Zone {

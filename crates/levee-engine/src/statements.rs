@@ -61,7 +61,7 @@ impl Session {
             Statement::Declare { .. } => {}
             _ if alone => return self.execute_alone(request).await,
             // These cannot be undone.
-            Statement::Maintain { task, .. } if task.is_administrative() => {
+            _ if statement.is_administrative() => {
                 if self.block.is_some() || request.sequence == Sequence::More {
                     refuse!(ActiveTransaction, "VACUUM, RESTORE and erasing cannot run inside a transaction.");
                 }
@@ -137,7 +137,7 @@ impl Session {
             .map_or_else(|| self.begin(TransactionScope::Statement), |block| block.transaction.clone());
         let (engine, settings, notices, backend) =
             (&self.engine, &self.settings, &mut Vec::new(), &*self.registration.backend);
-        Attempt { engine, transaction: &mut transaction, settings, notices, backend }
+        Attempt { engine, transaction: &mut transaction, settings, notices, backend, holdings: &self.holdings }
             .bind(parsed, Parameters::Types(declared))
             .await
     }
@@ -191,15 +191,21 @@ impl Session {
         transaction.skips_probe = skips_probe;
         let (engine, settings, notices, backend) =
             (&self.engine, &self.settings, &mut self.notices, &*self.registration.backend);
-        let (outcome, assignments) =
-            attempt(Attempt { engine, transaction: &mut transaction, settings, notices, backend }, request).await?;
+        let (outcome, assignments) = attempt(
+            Attempt { engine, transaction: &mut transaction, settings, notices, backend, holdings: &self.holdings },
+            request,
+        )
+        .await?;
         self.commit(transaction).await?;
         assignments.into_iter().try_for_each(|assignment| self.assign(assignment)).map(|()| outcome)
     }
 
     fn may_retry(&self, statement: &Statement, lost: &Error) -> bool {
         match lost.class {
-            Class::ConcurrentAppend | Class::ConcurrentDeleteRead | Class::ConcurrentDeleteDelete => true,
+            Class::ConcurrentAppend
+            | Class::ConcurrentDeleteRead
+            | Class::ConcurrentDeleteDelete
+            | Class::ConcurrentKey => true,
             // Run again, these see the name that the winner made or dropped.
             Class::ProtocolChanged if matches!(statement, Statement::CreateTable(_) | Statement::CreateView(_)) => true,
             Class::ProtocolChanged if statement.has_quarantine() => true,
@@ -220,6 +226,7 @@ impl Session {
             settings: &self.settings,
             notices: &mut self.notices,
             backend: &self.registration.backend,
+            holdings: &self.holdings,
         })
     }
 }
@@ -247,6 +254,7 @@ fn writes(statement: &Statement) -> bool {
             | CopyTo { .. }
             | Export { .. }
             | Inspect(_)
+            | Lock { excludes_writers: false, .. }
             | Control(_)
     )
 }

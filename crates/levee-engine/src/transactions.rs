@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use levee_error::Result;
 use levee_sql::Modes;
-use levee_txn::{Transaction, TransactionScope};
+use levee_txn::{LockScope, Transaction, TransactionScope};
 
 use crate::block::Block;
 use crate::rules::Rules;
@@ -48,6 +48,7 @@ impl Session {
     fn undo(&mut self, settings: Settings) {
         self.settings = settings;
         self.cursors.roll_back();
+        self.holdings.locks.give_up(LockScope::Transaction);
     }
 
     pub(crate) async fn commit_block(&mut self) -> Result<()> {
@@ -65,13 +66,16 @@ impl Session {
         }
         self.settings.modes = Modes::default();
         self.cursors.commit();
+        self.holdings.locks.give_up(LockScope::Transaction);
         Ok(())
     }
 
     pub(crate) async fn commit(&mut self, mut transaction: Transaction) -> Result<()> {
+        self.holdings.locks.check()?;
         transaction.raise_isolation(self.settings.isolation());
         let temporary = transaction.temporary.clone();
-        let rules = Rules { engine: self.engine.clone(), settings: self.settings.clone(), pid: self.backend().pid };
+        let rules =
+            Rules { engine: self.engine.clone(), settings: self.settings.clone(), holdings: self.holdings.clone() };
         transaction.commit(Arc::new(rules)).await?.into_iter().for_each(|table| self.engine.compactor.consider(table));
         self.temporary = temporary.committed();
         Ok(())

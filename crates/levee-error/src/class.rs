@@ -45,6 +45,7 @@ classes! {
     DependentViews "2BP01" "LEVEE_DEPENDENT_VIEWS",
     RecursiveView "42K0H" "RECURSIVE_VIEW",
     TemporaryReference "42K0F" "INVALID_TEMP_OBJ_REFERENCE",
+    DependentObjects "2BP01" "LEVEE_DEPENDENT_OBJECTS",
     InvalidForeignKey "42830" "LEVEE_INVALID_FOREIGN_KEY",
     UndefinedObject "42704" "LEVEE_UNDEFINED_OBJECT",
     SchemaNotFound "42704" "SCHEMA_NOT_FOUND",
@@ -67,6 +68,7 @@ classes! {
     CastOverflowInWrite "22003" "DELTA_CAST_OVERFLOW_IN_TABLE_WRITE",
     ArithmeticOverflow "22003" "ARITHMETIC_OVERFLOW",
     DivideByZero "22012" "DIVIDE_BY_ZERO",
+    InvalidArrayIndex "22003" "INVALID_ARRAY_INDEX",
     NullMapKey "2200E" "NULL_MAP_KEY",
     DuplicateMapKey "23505" "DUPLICATED_MAP_KEY",
     SubqueryTooManyRows "21000" "SCALAR_SUBQUERY_TOO_MANY_ROWS",
@@ -108,6 +110,19 @@ classes! {
     ConstraintDependsOnColumn "42K09" "DELTA_CONSTRAINT_DEPENDENT_COLUMN_CHANGE",
     ConstraintTypeMismatch "42K09" "DELTA_CONSTRAINT_DATA_TYPE_MISMATCH",
     InvalidDefault "42623" "INVALID_DEFAULT_VALUE",
+
+    // Keys, sequences and locks
+    UniqueViolated "23505" "LEVEE_UNIQUE_VIOLATION",
+    ForeignKeyViolated "23503" "LEVEE_FOREIGN_KEY_VIOLATION",
+    ForeignKeyTypes "42804" "LEVEE_FOREIGN_KEY_TYPE_MISMATCH",
+    NoConflictKey "42P10" "LEVEE_NO_KEY_FOR_ON_CONFLICT",
+    RowAffectedTwice "21000" "LEVEE_ROW_AFFECTED_TWICE",
+    GeneratedAlways "428C9" "DELTA_IDENTITY_COLUMNS_EXPLICIT_INSERT_NOT_SUPPORTED",
+    InvalidSequence "22023" "LEVEE_INVALID_SEQUENCE",
+    SequenceExhausted "2200H" "LEVEE_SEQUENCE_EXHAUSTED",
+    SequenceOutOfRange "22003" "LEVEE_SEQUENCE_VALUE_OUT_OF_RANGE",
+    WrongState "55000" "LEVEE_OBJECT_NOT_IN_PREREQUISITE_STATE",
+    LockNotAvailable "55P03" "LEVEE_LOCK_NOT_AVAILABLE",
 
     // ALTER TABLE
     FieldExists "42710" "FIELD_ALREADY_EXISTS",
@@ -163,6 +178,7 @@ classes! {
     ConcurrentAppend "40001" "DELTA_CONCURRENT_APPEND",
     ConcurrentDeleteRead "40001" "DELTA_CONCURRENT_DELETE_READ",
     ConcurrentDeleteDelete "40001" "DELTA_CONCURRENT_DELETE_DELETE",
+    ConcurrentKey "40001" "LEVEE_CONCURRENT_KEY",
     FailedTransaction "25P02" "IN_FAILED_SQL_TRANSACTION",
     ActiveTransaction "25001" "ACTIVE_SQL_TRANSACTION",
     NoActiveTransaction "25P01" "NO_ACTIVE_SQL_TRANSACTION",

@@ -25,6 +25,17 @@ pub struct Report {
     pub hint: Option<String>,
     /// Where in the statement's text the fault lies, in characters from 1.
     pub position: Option<usize>,
+    /// The constraint that a row breaks, for programs that map it to a message of their own.
+    pub violated: Option<Violated>,
+}
+
+/// A constraint, with where it is declared.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[expect(missing_docs, reason = "each is a bare name")]
+pub struct Violated {
+    pub schema: String,
+    pub table: String,
+    pub constraint: String,
 }
 
 /// Builds an [`Error`] of a class from a format string.
@@ -42,7 +53,14 @@ macro_rules! refuse {
 impl Error {
     /// An error with no detail, hint or position.
     pub fn new(class: Class, message: impl Into<String>) -> Self {
-        Self(Box::new(Report { class, message: message.into(), detail: None, hint: None, position: None }))
+        Self(Box::new(Report {
+            class,
+            message: message.into(),
+            detail: None,
+            hint: None,
+            position: None,
+            violated: None,
+        }))
     }
 
     /// Replaces the class, and keeps the words.
@@ -76,6 +94,12 @@ impl Error {
     /// Sets the HINT, in place of any earlier one.
     pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.0.hint = Some(hint.into());
+        self
+    }
+
+    /// Names the constraint that a row breaks.
+    pub fn violating(mut self, constraint: Violated) -> Self {
+        self.0.violated = Some(constraint);
         self
     }
 

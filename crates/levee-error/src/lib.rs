@@ -15,6 +15,6 @@ mod notice;
 mod suggestion;
 
 pub use class::Class;
-pub use error::{Error, Report, Result};
+pub use error::{Error, Report, Result, Violated};
 pub use notice::{Notice, Severity};
 pub use suggestion::suggestion;

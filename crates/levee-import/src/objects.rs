@@ -8,7 +8,7 @@ use std::borrow::Cow;
 use std::sync::LazyLock;
 
 use levee_error::{Error, Result, error};
-use memchr::{memchr2, memchr3, memmem, memrchr2};
+use memchr::{memchr, memchr2, memchr3, memmem, memrchr2};
 use regex::{Captures, Regex};
 use serde::Deserialize;
 use serde::de::{Deserializer, MapAccess, Visitor};
@@ -64,9 +64,12 @@ pub(crate) fn elements(value: &str) -> Option<impl Iterator<Item = Value<'_>>> {
 }
 
 /// A string's characters, or any other value's JSON. Nothing for a string with half of a surrogate pair.
+#[inline]
 pub(crate) fn unquoted(value: &str) -> Option<Cow<'_, str>> {
     match value.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
-        Some(inside) if inside.contains('\\') => serde_json::from_str(value).ok().map(|Text(text)| text),
+        Some(inside) if memchr(b'\\', inside.as_bytes()).is_some() => {
+            serde_json::from_str(value).ok().map(|Text(text)| text)
+        }
         inside => Some(inside.unwrap_or(value).into()),
     }
 }

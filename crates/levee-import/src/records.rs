@@ -14,8 +14,8 @@ use crate::{Dialect, Quoting};
 /// A position among the records of a chunk.
 pub struct Records<'a> {
     dialect: &'a Dialect,
-    /// The bytes at which the scan of a field stops.
-    special: [bool; 256],
+    /// The bytes at which the scan of a field stops, each repeated to fill a word.
+    special: [u64; 4],
     text: &'a str,
     at: usize,
     next_line: u64,
@@ -37,7 +37,7 @@ impl<'a> Records<'a> {
             Quoting::Backslash => b'\\',
             Quoting::Quotes { quote, .. } => quote,
         };
-        let special = std::array::from_fn(|byte| [dialect.delimiter, b'\n', b'\r', marker].contains(&(byte as u8)));
+        let special = [dialect.delimiter, b'\n', b'\r', marker].map(|byte| u64::from_le_bytes([byte; 8]));
         Self { dialect, special, text, at: 0, next_line: line, line: 0, written: "", fields: Vec::new(), fault: None }
     }
 
@@ -52,8 +52,15 @@ impl<'a> Records<'a> {
         self.fields.clear();
         self.fault = None;
         loop {
-            let field = self.field();
-            self.fields.push(field);
+            let end = self.next_special();
+            if !self.dialect.is_padded && bytes.get(end).is_some_and(|byte| self.dialect.ends_field(*byte)) {
+                let plain = &self.text[std::mem::replace(&mut self.at, end)..end];
+                let is_null = self.dialect.nulls.iter().any(|null| null == plain);
+                self.fields.extend([(!is_null).then_some(Cow::Borrowed(plain))]);
+            } else {
+                let field = self.field();
+                self.fields.push(field);
+            }
             if bytes.get(self.at) != Some(&self.dialect.delimiter) {
                 break;
             }
@@ -119,6 +126,24 @@ impl<'a> Records<'a> {
         .with_hint(hint)
     }
 
+    /// Looks at eight bytes at a time. Most fields are too short for `memchr` to pay.
+    #[inline]
+    fn next_special(&self) -> usize {
+        const ONES: u64 = u64::from_le_bytes([1; 8]);
+        let zero_bytes = |word: u64| word.wrapping_sub(ONES) & !word & (ONES << 7);
+        let (words, tail) = self.text.as_bytes()[self.at..].as_chunks::<8>();
+        for (number, word) in words.iter().map(|word| u64::from_le_bytes(*word)).enumerate() {
+            let found = self.special.iter().fold(0, |found, special| found | zero_bytes(word ^ special));
+            if found != 0 {
+                return self.at + number * 8 + found.trailing_zeros() as usize / 8;
+            }
+        }
+        let is_special = |byte: &u8| self.special.iter().any(|special| *special as u8 == *byte);
+        self.text.len() - tail.len() + tail.iter().position(is_special).unwrap_or(tail.len())
+    }
+
+    /// Takes a field of any kind.
+    #[inline(never)]
     fn field(&mut self) -> Option<Cow<'a, str>> {
         let bytes = self.text.as_bytes();
         while self.dialect.is_padded && self.dialect.delimiter != b' ' && bytes.get(self.at) == Some(&b' ') {
@@ -127,8 +152,7 @@ impl<'a> Records<'a> {
         let start = self.at;
         let mut escaped = false;
         loop {
-            let rest = &bytes[self.at..];
-            self.at += rest.iter().position(|byte| self.special[usize::from(*byte)]).unwrap_or(rest.len());
+            self.at = self.next_special();
             match (bytes.get(self.at), self.dialect.quoting) {
                 (Some(b'\\'), Quoting::Backslash) => (escaped, self.at) = (true, bytes.len().min(self.at + 2)),
                 (Some(byte), Quoting::Quotes { quote, escape }) if *byte == quote => {

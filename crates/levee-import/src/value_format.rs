@@ -176,6 +176,7 @@ impl ValueFormat {
         })
     }
 
+    #[inline]
     fn whole<T: FromStr + TryFrom<i128>>(&self, text: &str) -> Option<(T, bool)> {
         let with_point = || match decimal(&self.pointed(text)?, DataType::MAX_PRECISION, 0)? {
             (value, false) => value.try_into().ok(),
@@ -259,9 +260,19 @@ impl ValueFormat {
 }
 
 /// The unscaled value, and whether it is rounded.
+#[inline]
 fn decimal(text: &str, precision: u8, scale: u8) -> Option<(i128, bool)> {
     let any = || Some((parse_decimal(text, precision, scale.cast_signed())?, !Literal::of(text)?.fits_scale(scale)));
     short_decimal(text, precision, scale.cast_signed()).map(|exact| (exact, false)).or_else(any)
+}
+
+/// As `trim`, but quick for the many values that have no space.
+#[inline]
+fn trimmed(text: &str) -> &str {
+    match text.as_bytes() {
+        [b'!'..=b'~', .., b'!'..=b'~'] | [b'!'..=b'~'] => text,
+        _ => text.trim(),
+    }
 }
 
 struct Column<'a> {
@@ -274,7 +285,7 @@ impl Column<'_> {
     fn each<T: ArrowPrimitiveType>(&self, parse: impl Fn(&str) -> Option<(T::Native, bool)>) -> Converted {
         let mut rounded = Vec::new();
         let value = |(row, text): (usize, Option<&str>)| {
-            let (value, is_rounded) = parse(text?.trim())?;
+            let (value, is_rounded) = parse(trimmed(text?))?;
             rounded.extend(is_rounded.then_some(row));
             Some(value)
         };

@@ -9,13 +9,17 @@ use std::sync::Arc;
 use levee_catalog::{OID_STRIDE, Oid, Role, SchemaName, Summary, TableEntry, TableName};
 use levee_error::Result;
 use levee_query::Evaluator;
-use levee_schema::{Definition, Field, quote_identifier, same_name};
+use levee_schema::{DataType, Definition, Field, quote_identifier, same_name};
+use levee_sql::{Dialect, Name, qualify_tables};
 use levee_txn::CatalogSnapshot;
 
+use crate::index_parts::{Part, parts};
 use crate::layout::{PG_CATALOG, TABLES};
 use crate::{Backends, SYSTEM_SCHEMAS, SystemTable};
 
 pub(crate) const TEMPORARY_SCHEMA: (&str, Oid) = ("pg_temp", 13_001);
+/// That of a dialect's home schema until it is created. It is Postgres's for `public`.
+const IMPLICIT_SCHEMA: Oid = 2200;
 /// Levee has no owners, so whoever asks is shown as the owner of everything.
 pub(crate) const VIEWER: Oid = 10;
 
@@ -32,6 +36,8 @@ pub struct Viewer {
     pub search_path: Vec<String>,
     /// Each setting's name and value.
     pub settings: Vec<(String, String)>,
+    /// The dialect in which it is shown definitions.
+    pub dialect: Dialect,
     /// Its process id, as `pg_backend_pid()` gives it.
     pub pid: i32,
     /// All connections to this server.
@@ -68,7 +74,7 @@ pub(crate) struct Relation {
 pub(crate) enum Body {
     System(&'static SystemTable),
     Own(TableEntry),
-    /// A primary or unique key of this table. No index is stored; clients find keys by way of one.
+    /// An index or a unique key of this table. None is stored, and clients find a key by way of one.
     Index(TableEntry),
 }
 
@@ -99,12 +105,18 @@ impl Relation {
             Body::System(table) => table.kind,
             Body::Index(_) => "i",
             Body::Own(_) if self.view().is_some() => "v",
+            Body::Own(entry) if entry.sequence().is_some() => "S",
             Body::Own(_) => "r",
         }
     }
 
     pub(crate) fn is_own_table(&self) -> bool {
-        self.entry().is_some() && self.view().is_none()
+        self.entry().is_some() && self.kind() == "r"
+    }
+
+    /// Whether it is a table or a view, and so has a place in `information_schema`.
+    pub(crate) fn has_rows(&self) -> bool {
+        !matches!(self.kind(), "i" | "S")
     }
 
     pub(crate) fn is_temporary(&self) -> bool {
@@ -120,7 +132,7 @@ impl Relation {
                 schema,
                 schema_oid: self.schema_oid,
                 name: name.clone(),
-                summary: Summary::default(),
+                summary: Summary { methods: self.summary.methods.clone(), ..Summary::default() },
                 body,
             })
         })
@@ -148,7 +160,15 @@ impl Catalog {
     /// The schemas of the connection's catalog.
     pub(crate) fn schemas(&self) -> Vec<(&str, Oid)> {
         let own = self.snapshot.names.schemas(&self.viewer.catalog).map(|(schema, oid)| (schema.name.as_str(), *oid));
-        SYSTEM_SCHEMAS.into_iter().chain(own).chain(self.has_temporary_schema().then_some(TEMPORARY_SCHEMA)).collect()
+        let home = self.viewer.dialect.home_schema;
+        let lacks_home =
+            home != Dialect::MIXED.home_schema && self.snapshot.names.schema_oid(&self.schema_name(home)).is_none();
+        SYSTEM_SCHEMAS
+            .into_iter()
+            .chain(own)
+            .chain(lacks_home.then_some((home, IMPLICIT_SCHEMA)))
+            .chain(self.has_temporary_schema().then_some(TEMPORARY_SCHEMA))
+            .collect()
     }
 
     /// The schemas that a bare name is looked up in, with or without those that always are.
@@ -156,6 +176,7 @@ impl Catalog {
         let listed = self.viewer.search_path.iter().map(String::as_str);
         let exists = |name: &&str| {
             SYSTEM_SCHEMAS.iter().any(|(system, _)| system == name)
+                || (*name == self.viewer.dialect.home_schema && *name != Dialect::MIXED.home_schema)
                 || self.snapshot.names.schema_oid(&self.schema_name(name)).is_some()
         };
         let always = self.has_temporary_schema().then_some(TEMPORARY_SCHEMA.0).into_iter().chain([PG_CATALOG.0]);
@@ -237,6 +258,28 @@ impl Catalog {
         schema + &quote_identifier(&relation.name)
     }
 
+    /// A view's query, with names that mean its tables here and now.
+    pub(crate) fn view_text(&self, view: &levee_catalog::View) -> String {
+        let renamed = |written: &Name| {
+            let oid = *view.sources.get(&written.folded())?;
+            let TableName { schema, name } = self.snapshot.by_oid(oid)?.name.clone();
+            let catalog =
+                (!schema.is_temporary() && !same_name(&schema.catalog, &self.viewer.catalog)).then_some(schema.catalog);
+            let means_it = self.find_table(&written.0).is_some_and(|found| found.oid == oid);
+            (!means_it).then(|| Name(catalog.into_iter().chain([schema.name, name]).collect()))
+        };
+        qualify_tables(&view.query, &view.dialect.name().and_then(Dialect::named).unwrap_or(Dialect::LENIENT), renamed)
+    }
+
+    /// A column's default as the viewer would write it. An identity column has none.
+    pub(crate) fn default_text(&self, column: &Field) -> Option<String> {
+        let Some(numbering) = column.numbering() else {
+            return Some(levee_sql::shown_expression(column.default()?, &self.viewer.dialect));
+        };
+        let sequence = self.relation(numbering.sequence).filter(|_| numbering.identity.is_none())?;
+        Some(format!("nextval('{}'::regclass)", self.spelled(&sequence).replace('\'', "''")))
+    }
+
     /// This may open a table.
     pub(crate) async fn definition(&self, relation: &Relation) -> Result<Arc<Definition>> {
         match &relation.body {
@@ -244,14 +287,27 @@ impl Catalog {
             Body::Own(entry) => self.snapshot.definition(entry).await,
             Body::Index(entry) => {
                 let table = self.snapshot.definition(entry).await?;
-                let names = table.properties.keys().filter(|key| key.name == relation.name).flat_map(|key| key.columns);
-                let columns = names.filter_map(|name| Field::at(&table.columns, &[name]).map(Field::plain)).collect();
+                let column = |part: Part<'_>| match part
+                    .column
+                    .and_then(|name| Field::at(&table.columns, std::slice::from_ref(name)))
+                {
+                    Some(column) => Field::new(&column.name, column.data_type.clone()),
+                    None => Field::new("expr", DataType::String),
+                };
+                let columns = table.properties.key(&relation.name).iter().flat_map(parts).map(column).collect();
                 Ok(Arc::new(Definition { columns, ..Definition::default() }))
             }
         }
     }
 
-    /// The same inside a SQL function, or while rows are being made.
+    /// A value that a sequence has not counted past. Nothing if it has given none.
+    pub(crate) fn last_value(&self, sequence: &Relation) -> Result<Option<i64>> {
+        let Some(entry) = sequence.entry() else { return Ok(None) };
+        let position = self.evaluator.interrupt.wait_for(self.snapshot.position(entry))?;
+        Ok(position.is_taken.then_some(position.value))
+    }
+
+    /// [`Self::definition`] inside a SQL function, or while rows are being made.
     pub(crate) fn open(&self, relation: &Relation) -> Result<Arc<Definition>> {
         self.evaluator.interrupt.wait_for(self.definition(relation))
     }

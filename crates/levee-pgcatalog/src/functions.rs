@@ -11,12 +11,13 @@ use levee_catalog::{OID_STRIDE, Oid, Role};
 use levee_error::{Result, error, refuse};
 use levee_pgtypes::types::{by_oid, format_type, io_functions};
 use levee_query::functions::closure;
-use levee_schema::{DataType, Object, quote_identifier};
+use levee_schema::{DataType, Object, find_field, no_column, quote_identifier};
 use levee_values::{arrow_type, from_text};
 
 use crate::Catalog;
 use crate::catalog::{Relation, TEMPORARY_SCHEMA, VIEWER};
 use crate::constraints::Constraint;
+use crate::index_parts::parts;
 
 /// One row's arguments. The first is not NULL.
 struct Call<'a> {
@@ -39,13 +40,22 @@ fn find(name: &str) -> Option<Body> {
         "format_type" => |call| some(format_type(call.oid(), call.number(1).unwrap_or(-1)).unwrap_or("???".to_owned())),
         // Expressions are kept as their text.
         "pg_get_expr" => |call| maybe(call.text(0)),
-        "pg_get_viewdef" => {
-            |call| maybe(call.relation().as_ref().and_then(Relation::view).map(|view| format!(" {};", view.query)))
-        }
+        "pg_get_viewdef" => |call| {
+            maybe(
+                call.relation()
+                    .as_ref()
+                    .and_then(Relation::view)
+                    .map(|view| format!(" {};", call.catalog.view_text(view))),
+            )
+        },
         "pg_get_constraintdef" => {
             |call| maybe(call.constraint()?.map(|(_, found)| call.catalog.constraint_text(&found)))
         }
         "pg_get_indexdef" => index_text,
+        "pg_get_serial_sequence" => serial_sequence,
+        "pg_sequence_last_value" => {
+            |call| maybe(call.relation().map(|found| call.catalog.last_value(&found)).transpose()?.flatten())
+        }
         "obj_description" => |call| {
             maybe(
                 call.relation()
@@ -59,7 +69,6 @@ fn find(name: &str) -> Option<Body> {
         },
         // Levee has no object of these kinds, and Postgres gives NULL for one that is not there.
         "shobj_description"
-        | "pg_get_serial_sequence"
         | "pg_get_triggerdef"
         | "pg_get_ruledef"
         | "pg_get_partkeydef"
@@ -120,8 +129,6 @@ fn find(name: &str) -> Option<Body> {
             })
         },
         "parse_ident" => |call| some(serde_json::json!(levee_sql::parse_name(call.text(0).unwrap_or_default())?.0)),
-        // Pools send this to clean a connection, and none can hold such a lock.
-        "pg_advisory_unlock_all" => |_| some(""),
         "pg_client_encoding" | "getdatabaseencoding" => |_| some("UTF8"),
         "pg_is_in_recovery" => |_| some(false),
         "pg_backend_pid" => |call| some(call.catalog.viewer.pid),
@@ -184,7 +191,7 @@ impl Call<'_> {
     fn constraint(&self) -> Result<Option<(Relation, Constraint)>> {
         let oid = self.catalog.lookup(Object::Class, self.text(0).unwrap_or_default()).unwrap_or(0);
         let Some(table) = self.catalog.owner(oid).filter(|_| !oid.is_multiple_of(OID_STRIDE)) else { return Ok(None) };
-        let all = self.catalog.constraints(&table, &*self.catalog.open(&table)?);
+        let all = self.catalog.constraints_and_indexes(&table, &*self.catalog.open(&table)?);
         Ok(all.into_iter().find(|constraint| constraint.oid == oid).map(|found| (table, found)))
     }
 
@@ -220,13 +227,30 @@ impl Call<'_> {
 }
 
 fn index_text(call: &Call<'_>) -> Result<Option<String>> {
-    let Some((table, key)) = call.constraint()?.filter(|(_, key)| key.has_index()) else { return Ok(None) };
-    match call.number::<usize>(1) {
+    let Some((table, constraint)) = call.constraint()? else { return Ok(None) };
+    maybe(constraint.indexed().map(|key| match call.number::<usize>(1) {
         Some(position @ 1..) => {
-            some(key.columns.get(position - 1).map(|name| quote_identifier(name)).unwrap_or_default())
+            parts(key).get(position - 1).map(|part| call.catalog.part_text(part)).unwrap_or_default()
         }
-        _ => some(key.index_text(&table)),
-    }
+        _ => call.catalog.index_text(key, &table),
+    }))
+}
+
+fn serial_sequence(call: &Call<'_>) -> Result<Option<String>> {
+    let table = call
+        .relation()
+        .ok_or_else(|| error!(TableNotFound, "There is no table {}.", call.text(0).unwrap_or_default()))?;
+    let (Some(entry), Some(name)) = (table.entry(), call.text(1)) else { return Ok(None) };
+    let columns = &call.catalog.open(&table)?.columns;
+    let column =
+        &columns[find_field(columns, name).ok_or_else(|| no_column(name, columns, &entry.name.to_string()))?];
+    let mut own = call.catalog.snapshot.names_of(&entry.name.schema).sequences_of(entry.oid);
+    let own = own.find(|own| {
+        own.sequence()
+            .and_then(|sequence| sequence.owner.as_ref())
+            .is_some_and(|owner| owner.column == column.physical_name())
+    });
+    maybe(own.map(|own| format!("{}.{}", quote_identifier(&own.name.schema.name), quote_identifier(&own.name.name))))
 }
 
 fn database_size(call: &Call<'_>) -> Result<Option<String>> {

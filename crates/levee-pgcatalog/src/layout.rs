@@ -66,7 +66,8 @@ impl SystemTable {
         TABLES.iter().find(|table| table.name.eq_ignore_ascii_case(name) && same_name(table.schema.0, schema))
     }
 
-    /// The columns as a query works with them: a `regproc` or a vector is text only to the client.
+    /// The columns as a query works with them: a `regproc` or a vector is text only to the client. After them comes
+    /// `tableoid`, which `*` leaves out.
     pub fn query_columns(&self) -> Vec<Field> {
         let column = |(column, written): (&Field, &&str)| {
             let data_type = match *written {
@@ -77,12 +78,18 @@ impl SystemTable {
             };
             Field { data_type, ..column.clone() }
         };
-        self.definition.columns.iter().zip(&self.types).map(column).collect()
+        self.definition
+            .columns
+            .iter()
+            .zip(&self.types)
+            .map(column)
+            .chain([Field::new("tableoid", DataType::Oid)])
+            .collect()
     }
 
     /// What a column holds where a row gives no value.
     pub(crate) fn blank(&self, index: usize) -> Value {
-        let column = &self.definition.columns[index];
+        let Some(column) = self.definition.columns.get(index) else { return json!(self.oid) };
         match &column.data_type {
             _ if column.nullable => Value::Null,
             _ if self.types[index] == "regproc" => procedure_value(0, "-"),

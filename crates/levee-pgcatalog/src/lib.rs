@@ -12,6 +12,7 @@ mod catalog;
 mod constraints;
 mod contents;
 mod functions;
+mod index_parts;
 mod layout;
 mod narrow;
 mod objects;

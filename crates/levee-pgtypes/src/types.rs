@@ -100,6 +100,7 @@ pub fn type_oid(data_type: &DataType) -> Oid {
         DataType::Interval => 1186,
         DataType::Json => JSON,
         DataType::Jsonb => JSONB,
+        DataType::Uuid => UUID,
         DataType::Reg(_) => 25,
         DataType::Vector(element) if **element == DataType::Oid => OID_VECTOR,
         DataType::Vector(_) => INT2_VECTOR,
@@ -160,6 +161,14 @@ pub fn format_type(oid: Oid, modifier: i32) -> Option<String> {
         _ => String::new(),
     };
     Some(format!("{}{digits}{}", scalar.sql, if is_array { "[]" } else { "" }))
+}
+
+/// A type as Postgres spells it, unless Postgres has none like it.
+pub fn postgres_name(data_type: &DataType) -> Option<String> {
+    let is_lacked = |inner: &DataType| {
+        matches!(inner, DataType::Byte | DataType::Void) || (inner.is_nested() && type_oid(inner) == JSON)
+    };
+    format_type(type_oid(data_type), type_modifier(data_type)).filter(|_| !data_type.contains(&is_lacked))
 }
 
 /// What a client is told of a result's column besides its name and type modifier. It travels in the column's metadata.

@@ -50,7 +50,7 @@ impl Connection<'_> {
         } else if self.statements.contains_key(&name) {
             refuse!(StatementExists, "The prepared statement `{name}` already exists.");
         }
-        let mut statements = levee_engine::parse(&parse.query)?;
+        let mut statements = self.session.parse(&parse.query)?;
         if statements.len() > 1 {
             refuse!(Syntax, "A prepared statement is one statement, and this is {}.", statements.len());
         }

@@ -1,10 +1,12 @@
 //! The simple query protocol, and running one statement for either protocol.
 
+use std::collections::VecDeque;
+
 use levee_engine::{Outcome, Request, Rows, Sequence};
 use levee_error::{Result, refuse};
 use levee_metrics::METRICS;
 use levee_pgtypes::Format;
-use levee_sql::{Control, Statement};
+use levee_sql::{Control, Statement, parse_again};
 use pgwire::messages::PgWireBackendMessage as Backend;
 use pgwire::messages::response::EmptyQueryResponse;
 
@@ -14,12 +16,16 @@ use crate::results::row_description;
 
 impl Connection<'_> {
     pub(crate) async fn simple_query(&mut self, text: &str) -> Result<()> {
-        let statements = levee_engine::parse(text)?;
+        let mut statements = VecDeque::from(self.session.parse(text)?);
         if statements.is_empty() {
             return self.socket.send(Backend::EmptyQueryResponse(EmptyQueryResponse::new()));
         }
-        for (index, parsed) in statements.iter().enumerate() {
-            let sequence = if index + 1 == statements.len() { Sequence::Last } else { Sequence::More };
+        while let Some(parsed) = &statements.pop_front() {
+            if parsed.dialect.name != self.session.dialect().name {
+                statements = parse_again(parsed, &self.session.dialect())?.into();
+                continue;
+            }
+            let sequence = if statements.is_empty() { Sequence::Last } else { Sequence::More };
             if let Some(rows) = self.execute(Request { parsed, parameters: &[], described: None, sequence }).await? {
                 let formats = vec![Format::Text; rows.columns.len()];
                 self.socket.send(row_description(&rows.columns, &formats))?;

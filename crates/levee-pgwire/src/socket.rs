@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::BytesMut;
 use levee_engine::Sequence;
-use levee_error::{Class, Error, Notice, Result, Severity, error, refuse};
+use levee_error::{Class, Error, Notice, Result, Severity, Violated, error, refuse};
 use levee_metrics::METRICS;
 use pgwire::messages::response::{ErrorResponse, NoticeResponse};
 use pgwire::messages::{
@@ -183,7 +183,16 @@ impl Socket {
         // Drivers go by this routine's name to prepare a statement again.
         let routine = (error.class == Class::StalePlan).then(|| "RevalidateCachedQuery".to_owned());
         let position = error.position.map(|position| position.to_string());
-        let extra = [(b'D', error.detail.clone()), (b'H', error.hint.clone()), (b'P', position), (b'R', routine)];
+        let violated = |part: fn(&Violated) -> &String| error.violated.as_ref().map(|violated| part(violated).clone());
+        let extra = [
+            (b'D', error.detail.clone()),
+            (b'H', error.hint.clone()),
+            (b'P', position),
+            (b'R', routine),
+            (b's', violated(|violated| &violated.schema)),
+            (b't', violated(|violated| &violated.table)),
+            (b'n', violated(|violated| &violated.constraint)),
+        ];
         self.send(Backend::ErrorResponse(ErrorResponse::new(fields(
             severity,
             error.class.sqlstate(),

@@ -8,19 +8,18 @@ use std::sync::Arc;
 use arrow::datatypes::DataType as ArrowType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, TableSource, lit};
-use levee_catalog::{Oid, TableName, View};
+use levee_catalog::{Edit, Oid, TableName, View};
 use levee_error::{Notice, Result, error};
 use levee_pgcatalog::Catalog;
 use levee_query::functions::Operation;
 use levee_query::{Executor, HIDDEN, Planned, Stream};
 use levee_schema::{AliasUse, DataType, fold};
-use levee_sql::{Name, Span};
+use levee_sql::{Dialect, Name, Span};
 use levee_txn::{Authorship, Participant, Transaction, Warehouse};
 use levee_values::arrow_type;
 
 use crate::bound::{Access, Privilege};
 use crate::connection::{Connection, Environment};
-use crate::dialect::Dialect;
 use crate::parameters::Parameters;
 use crate::plans::Output;
 use crate::scope::{Clause, Namespace, Scope, WithQuery};
@@ -43,6 +42,8 @@ pub(crate) struct Binder<'a> {
     pub schema_as_of: Option<i64>,
     has_used_alias: bool,
     pub accesses: Vec<Access>,
+    /// What the statement's write does to sequences besides.
+    pub edits: Vec<Edit>,
     /// The table or view that each name has meant, which a view keeps.
     pub sources: BTreeMap<Vec<String>, Oid>,
     /// What was last noted of a view that casts a column back to the type that it declares.
@@ -124,11 +125,12 @@ impl<'a> Binder<'a> {
             schema_as_of: connection.schema_as_of(),
             has_used_alias: false,
             accesses: Vec::new(),
+            edits: Vec::new(),
             sources: BTreeMap::new(),
             recast: None,
             stream: StreamUse::Refused,
             authorship: None,
-            lexical: Lexical::new(Dialect::MIXED, None),
+            lexical: Lexical::new(connection.dialect(), None),
             known: HashMap::new(),
             mentions: HashMap::new(),
             system_catalog: None,

@@ -77,16 +77,18 @@ pub enum Action {
     Impact(Impact),
     /// Changes one Delta table.
     Write(Box<Write>, Report),
+    /// Changes several, and gives no rows. Their keys are checked once all are changed.
+    Writes(Vec<Write>),
     /// Adds a file to a table that has no log.
     AddFile(Box<FileInsert>),
     /// Checks a load's rows, and gives the first of them to this query.
     Validate(Box<Load>, Returning),
     /// Stores rows as a file.
     Export(Box<Export>),
-    /// Deletes the files that a table no longer needs.
+    /// Deletes the files that some tables no longer need, and lists them if the statement has columns.
     Vacuum {
-        /// The table whose folder is cleaned.
-        table: TableName,
+        /// The tables whose folders are cleaned.
+        tables: Vec<TableName>,
         /// How long an unused file is kept, unless the table's properties decide.
         retain_hours: Option<f64>,
         /// Whether the files are only listed.
@@ -159,7 +161,8 @@ pub enum Prospect {
 /// A DESCRIBE or a SHOW.
 #[expect(missing_docs, reason = "each is named for its statement")]
 pub enum Inspection {
-    Columns(Vec<Field>),
+    /// With true, in the names that Postgres has for their types.
+    Columns(Vec<Field>, bool),
     Properties(levee_schema::Properties, Option<String>),
     History(TableName, Option<u64>),
     SchemaHistory(TableName),
@@ -204,5 +207,6 @@ pub enum CatalogChange {
 pub enum Dropped {
     Catalog(String),
     Schema(SchemaName),
-    TableOrView(TableName),
+    /// A table, a view or a sequence.
+    Relation(TableName),
 }

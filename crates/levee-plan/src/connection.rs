@@ -3,16 +3,21 @@
 use std::sync::Arc;
 
 use datafusion::logical_expr::ScalarUDF;
+use levee_catalog::TableEntry;
 use levee_error::{Notice, Result};
 use levee_pgcatalog::Viewer;
 use levee_query::Executor;
 use levee_schema::{Evolution, Properties};
+use levee_sql::Dialect;
 use levee_txn::{Transaction, Warehouse};
 
 /// The connection that sent a statement.
 pub trait Connection {
     /// The name that it logged in with.
     fn user(&self) -> &str;
+
+    /// The dialect that the statement was read in.
+    fn dialect(&self) -> Dialect;
 
     /// The catalog of a name that gives none.
     fn catalog(&self) -> &str;
@@ -35,8 +40,12 @@ pub trait Connection {
     /// How it appears in `pg_catalog`.
     fn viewer(&self) -> Viewer;
 
-    /// The implementation of a function that the registry leaves to the connection, such as `set_config`.
-    fn function(&self, name: &str) -> Option<Arc<ScalarUDF>>;
+    /// The implementation of a function that the registry leaves to the connection, such as `set_config`. It gets a
+    /// `regclass` as an OID.
+    fn function(&self, name: &str, transaction: &Transaction) -> Option<Arc<ScalarUDF>>;
+
+    /// `nextval` of one sequence, as a function without arguments.
+    fn numbers_of(&self, sequence: TableEntry) -> Arc<ScalarUDF>;
 }
 
 /// Everything that a statement is bound against.

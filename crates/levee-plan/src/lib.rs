@@ -24,7 +24,6 @@
 mod binder;
 mod bound;
 mod connection;
-mod dialect;
 mod expression;
 mod function;
 mod names;
@@ -50,8 +49,8 @@ pub use names::{expected_tables, schema_name};
 pub use parameters::Parameters;
 pub use report::{Cell, batch_of_cells, batch_of_texts, cell, change_cells, fixed_columns, moment_text};
 pub use rows::{Assignment, Check, Origins, Placement, Quarantine, Reading, RowRecipe, RowRules, Supply, Unsupplied};
-pub use statement::{appends_literals, bind, bind_rules};
+pub use statement::{Departed, appends_literals, bind, bind_reaction, bind_rules};
 pub use writes::{
-    Change, Count, Effect, Export, FileInsert, Input, Load, NewTable, Redefinition, Repeats, Replaced, Rule, Undo,
-    Validation, Work, Write,
+    Change, Count, Effect, Export, FileInsert, Input, Load, NewTable, OnConflict, Redefinition, Repeats, Replaced,
+    Rule, Undo, Upsert, Validation, Work, Write,
 };

@@ -30,6 +30,11 @@ pub fn expected_tables(
     statement.tables().iter().filter_map(|name| path.existing(name).ok()).collect()
 }
 
+/// A name that means this table whatever the search path.
+pub(crate) fn full_name(table: &TableName) -> Name {
+    Name(vec![table.schema.catalog.clone(), table.schema.name.clone(), table.name.clone()])
+}
+
 pub(crate) fn system_table(name: &TableName) -> Option<&'static SystemTable> {
     SystemTable::find(&name.schema.name, &name.name)
 }
@@ -74,7 +79,10 @@ impl SearchPath<'_> {
     pub(crate) fn current_schema(&self) -> Result<SchemaName> {
         let listed = self.connection.search_path().into_iter().map(|schema| self.schema(&Name(vec![schema])));
         let listed = listed.collect::<Result<Vec<_>>>()?;
-        let exists = |schema: &&SchemaName| self.transaction.names_of(schema).schema_oid(schema).is_some();
+        let exists = |schema: &&SchemaName| {
+            self.transaction.names_of(schema).schema_oid(schema).is_some()
+                || self.transaction.lacks_implicit_schema(schema)
+        };
         Ok(listed.iter().find(exists).unwrap_or(&listed[0]).clone())
     }
 }

@@ -74,7 +74,7 @@ fn heading_of(inspect: &Inspect) -> Vec<(&'static str, DataType)> {
         ],
         Inspect::List { level: Level::Catalog, .. } => vec![("catalog", Text)],
         Inspect::List { level: Level::Schema, .. } => vec![("databaseName", Text)],
-        Inspect::List { level: Level::Table, .. } => {
+        Inspect::List { level: Level::Table | Level::Sequence | Level::Index, .. } => {
             vec![("database", Text), ("tableName", Text), ("isTemporary", Boolean)]
         }
         Inspect::List { level: Level::View, .. } => {

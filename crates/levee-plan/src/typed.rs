@@ -103,7 +103,7 @@ impl Column {
     pub(crate) fn of_table(field: &Field, id: ColumnId) -> Self {
         // What a table's definition says within a nested type is not a matter of its values.
         let is_computed = |inner: &DataType| {
-            matches!(inner, DataType::Oid | DataType::Reg(_)) || inner.is_record() || inner.is_json()
+            matches!(inner, DataType::Oid | DataType::Reg(_)) || inner.is_record() || inner.is_formatted_text()
         };
         let is_declared = field.data_type.is_nested() && !field.data_type.contains(&is_computed);
         let data_type = if is_declared { field.data_type.plain_with_aliases() } else { field.data_type.clone() };

@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
 use datafusion::logical_expr::{Expr, LogicalPlan};
-use levee_catalog::{FileTable, TableEntry, TableName};
+use levee_catalog::{Edit, FileTable, TableEntry, TableName};
 use levee_delta::{Continuity, Departure, Operation, Snapshot};
 use levee_error::{Error, Result, error};
 use levee_import::ReadOptions;
@@ -11,7 +12,9 @@ use levee_query::{DeltaTable, Pruner, Source};
 use levee_schema::{Definition, Field};
 use levee_sql::When;
 use levee_store::Folder;
+use levee_txn::Touched;
 use serde::{Deserialize, Serialize};
+use tokio::sync::oneshot;
 
 use crate::rows::{Assignment, Origins, Quarantine, Reading, RowRecipe, RowRules};
 
@@ -76,9 +79,25 @@ pub struct Write {
     pub metrics: &'static [(&'static str, Count)],
     /// The write of a load's bad rows to their table. It takes them as a client's.
     pub quarantine: Option<Box<Write>>,
+    /// What becomes of a load's rows whose keys are there.
+    pub on_conflict: Option<Box<OnConflict>>,
+    /// The names of the keys that all the table's rows are checked against.
+    pub validated_keys: Vec<String>,
+    /// Whether the foreign keys go that can no longer refer to the table.
+    pub cascade: bool,
+    /// What it does to sequences.
+    pub edits: Vec<Edit>,
 }
 
 impl Write {
+    /// Its UPDATE, DELETE, MERGE or DO UPDATE.
+    pub fn change(&self) -> Option<&Change> {
+        match &self.work {
+            Work::Change(change) => Some(change),
+            _ => Some(&self.on_conflict.as_ref()?.update.as_ref()?.change),
+        }
+    }
+
     pub(crate) fn new(
         target: Redefinition,
         work: Work,
@@ -97,8 +116,28 @@ impl Write {
             operation,
             metrics,
             quarantine: None,
+            on_conflict: None,
+            validated_keys: Vec::new(),
+            cascade: false,
+            edits: Vec::new(),
         }
     }
+}
+
+/// An ON CONFLICT.
+pub struct OnConflict {
+    /// The names of the unique keys that it is about.
+    pub arbiters: Vec<String>,
+    /// Nothing for DO NOTHING.
+    pub update: Option<Upsert>,
+}
+
+/// A DO UPDATE.
+pub struct Upsert {
+    /// Joins the table with the rows that were not inserted.
+    pub change: Change,
+    /// Takes those rows, each with its position in the load as a last column.
+    pub rows: oneshot::Sender<Vec<RecordBatch>>,
 }
 
 /// A table that a write creates.
@@ -238,6 +277,10 @@ pub struct Change {
     pub reads: Arc<Pruner>,
     /// Whether it deletes all the rows of exactly those files, so that none needs to be opened.
     pub deletes_whole_files: bool,
+    /// Whether the ON DELETE and ON UPDATE of other tables' foreign keys follow it. They do not follow a TRUNCATE.
+    pub sets_off_reactions: bool,
+    /// Whether the query's last column says where each row comes among those that are returned.
+    pub has_ordinals: bool,
 }
 
 impl Change {
@@ -247,6 +290,23 @@ impl Change {
     pub const FILE: usize = 1;
     /// The column with that row's position in its file.
     pub const ROW: usize = 2;
+
+    /// What its rules may do to the table's rows.
+    pub fn touched(&self) -> Touched {
+        let (columns, mut touched) = (&self.row_rules.definition.columns, Touched::default());
+        for Rule { when, effect } in &self.rules {
+            match effect {
+                Effect::Nothing => {}
+                Effect::Delete => touched.deletes = true,
+                Effect::Write(_) if *when == When::NotMatched => touched.inserts = true,
+                Effect::Write(assignments) => {
+                    let assigned = assignments.iter().filter_map(|assignment| assignment.path.first());
+                    touched.updates.extend(assigned.map(|position| columns[*position].physical_name().to_owned()));
+                }
+            }
+        }
+        touched
+    }
 }
 
 /// What happens to the rows of one kind.

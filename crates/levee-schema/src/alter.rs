@@ -3,15 +3,18 @@
 //! No alteration touches a data file, so each is allowed only if the old files can still be read afterwards. A new
 //! column must be nullable, since old rows have no value for it. A rename or a drop needs column mapping, and a type
 //! can only be widened. The one exception is [`Alteration::Convert`], whose caller writes every row again.
+//!
+//! The binder takes `ADD COLUMN … DEFAULT … NOT NULL` apart into several of these, and fills the column.
 
-use levee_error::{Class, Error, Notice, Result, error, refuse, suggestion};
+use levee_error::{Class, Error, Notice, Result, error, refuse};
 
 use crate::alias::{check_not_alias, keep_old_names};
+use crate::constraints::unenforced;
 use crate::definition::enable_mapping;
 use crate::replace::replace_columns;
 use crate::widen::{check_type_change, conversion};
 use crate::{
-    ColumnPath, DataType, Definition, Dependency, Field, Key, Mapping, Properties, find_by_any_name, find_field,
+    ColumnPath, DataType, Definition, Dependency, Field, Key, Mapping, Numbering, find_by_any_name, find_field,
     no_column, same_name,
 };
 
@@ -94,9 +97,15 @@ pub enum Alteration {
         /// The condition, as SQL.
         expression: String,
     },
-    /// Records a primary, unique or foreign key.
+    /// Adds a key or an index.
     AddKey(Key),
-    /// Removes a CHECK constraint or a key.
+    /// Gives the constraint or index of the first name the second.
+    RenameConstraint(String, String),
+    /// VALIDATE CONSTRAINT.
+    ValidateConstraint(String),
+    /// Has a sequence fill a column, in place of any default, or no longer.
+    Number(ColumnPath, Option<Numbering>),
+    /// Removes a CHECK constraint, a key or an index.
     DropConstraint {
         /// The constraint's name, in any case.
         name: String,
@@ -172,12 +181,19 @@ impl Editor<'_> {
                 self.field(path, Class::CommentOnCollectionPart, "have a comment")?.set_comment(comment.as_deref());
             }
             Alteration::SetNotNull(path) => self.field(path, Class::NestedNotNull, "be NOT NULL")?.nullable = false,
-            Alteration::DropNotNull(path) => self.field(path, Class::InvalidFieldName, "change")?.nullable = true,
+            Alteration::DropNotNull(path) => self.allow_null(path)?,
             Alteration::Default(path, expression) => {
-                self.field(path, Class::InvalidDefault, "have a default")?.set_default(expression.as_deref());
-                if path.0.len() > 1 {
-                    refuse!(InvalidDefault, "Only a column can have a default, and {path} is a field.");
+                let column = self.column(path, "a default")?;
+                if column.identity().is_some() {
+                    return Err(error!(Syntax, "{path} is an identity column.").with_hint("Use DROP IDENTITY first."));
                 }
+                column.set_default(expression.as_deref());
+                column.set_numbering(None);
+            }
+            Alteration::Number(path, numbering) => {
+                let column = self.column(path, "a sequence")?;
+                column.set_default(None);
+                column.set_numbering(*numbering);
             }
             Alteration::Replace(columns) => {
                 self.root = DataType::Struct(replace_columns(&mut self.new, columns, self.table, self.notices)?);
@@ -185,22 +201,15 @@ impl Editor<'_> {
             Alteration::TableComment(comment) => self.new.comment.clone_from(comment),
             Alteration::SetProperties(pairs) => pairs.iter().try_for_each(|(k, v)| self.new.properties.set(k, v))?,
             Alteration::UnsetProperties(keys) => keys.iter().try_for_each(|key| self.new.properties.unset(key))?,
-            Alteration::AddCheck { name, expression } => {
-                self.check_unused(name)?;
-                self.new.properties.0.insert(Properties::check_key(name), expression.clone());
-            }
+            Alteration::AddCheck { name, expression } => self.new.add_check(name, expression, self.table)?,
             Alteration::AddKey(key) => {
-                self.check_unused(&key.name)?;
-                self.notices.push(Notice::warning(
-                    format!("The {} `{}` is recorded, and not enforced.", key.kind.keywords(), key.name),
-                    Some("Levee enforces NOT NULL and CHECK. To keep a key unique, write with MERGE.".to_owned()),
-                ));
+                self.new.check_unused(&key.name, self.table)?;
+                self.notices.extend(unenforced(key));
             }
+            Alteration::RenameConstraint(old, new) => self.new.rename_constraint(old, new, self.table)?,
+            Alteration::ValidateConstraint(name) => self.new.mark_valid(name, self.table)?,
             Alteration::DropConstraint { name, if_exists } => {
-                let properties = &mut self.new.properties;
-                if properties.0.remove(&Properties::check_key(name)).is_none() && !properties.remove_key(name) {
-                    let nearest = suggestion(name, properties.constraint_names());
-                    let missing = error!(ConstraintNotFound, "{} has no constraint `{name}`.{nearest}", self.table);
+                if let Err(missing) = self.new.drop_constraint(name, self.table) {
                     self.skip_if(*if_exists, missing)?;
                 }
             }
@@ -208,10 +217,26 @@ impl Editor<'_> {
         Ok(())
     }
 
-    fn check_unused(&self, constraint: &str) -> Result<()> {
-        if self.new.properties.constraint_names().any(|name| same_name(&name, constraint)) {
-            refuse!(ConstraintExists, "{} already has the constraint `{constraint}`.", self.table);
+    /// A column, which is to have something that a field cannot.
+    fn column(&mut self, path: &ColumnPath, what: &str) -> Result<&mut Field> {
+        let field = self.field(path, Class::InvalidDefault, &format!("have {what}"))?;
+        if path.0.len() > 1 {
+            refuse!(InvalidDefault, "Only a column can have {what}, and {path} is a field.");
         }
+        Ok(field)
+    }
+
+    fn allow_null(&mut self, path: &ColumnPath) -> Result<()> {
+        let primary = self.new.properties.primary_key().filter(|key| key.enforced && path.0.len() == 1);
+        let field = self.field(path, Class::InvalidFieldName, "change")?;
+        if let Some(key) = primary.filter(|key| key.columns.contains(&field.name)) {
+            refuse!(
+                ConstraintDependsOnColumn,
+                "{path} cannot hold NULL, since it is in the primary key `{}`.",
+                key.name
+            );
+        }
+        field.nullable = true;
         Ok(())
     }
 
@@ -283,16 +308,10 @@ impl Editor<'_> {
                 OperationNotAllowed,
                 "{path} cannot be added as NOT NULL: older rows read NULL for it."
             )
-            .with_hint("Add it without NOT NULL, fill it with UPDATE, then use ALTER COLUMN … SET NOT NULL."));
+            .with_hint("Give it a DEFAULT. Or add it without NOT NULL, fill it with UPDATE, then SET NOT NULL."));
         }
-        if let Some(default) = field.default() {
-            let data_type = &field.data_type;
-            let alter = format!("ALTER TABLE {table}");
-            return Err(error!(
-                OperationNotAllowed,
-                "{path} cannot be added with a DEFAULT: older rows read NULL for it."
-            )
-            .with_hint(format!("{alter} ADD COLUMN {path} {data_type:#}, ALTER COLUMN {path} SET DEFAULT {default}")));
+        if field.default().is_some() {
+            refuse!(InvalidDefault, "Only a column can have a default, and {path} is a field.");
         }
         let index =
             insertion_index(fields, position, table).map_err(|unknown| unknown.with_class(Class::FieldNotFound))?;

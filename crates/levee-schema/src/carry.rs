@@ -94,7 +94,7 @@ impl Definition {
             false => merged(base, &ours, theirs, columns, mentions)?,
         };
         let is_unseen = pair_columns(&ours.columns, &definition.columns).into_iter().map(|source| source.is_none());
-        let defaults = definition.columns.iter().zip(is_unseen).map(|(new, unseen)| unseen && new.default().is_some());
+        let defaults = definition.columns.iter().zip(is_unseen).map(|(new, unseen)| unseen && new.has_default());
         let (known, last_known) = (Field::ids(&base.columns), base.properties.max_column_id());
         Ok(Carry {
             rewrites_files: rebase.rewrites_files,

@@ -22,6 +22,18 @@ pub fn can_cast(from: &DataType, to: &DataType) -> bool {
     }
 }
 
+/// Whether Postgres would cast on assignment, and so change a column's type without being told how.
+pub fn casts_on_assignment(from: &DataType, to: &DataType) -> bool {
+    match (from, to) {
+        (DataType::Array(from), DataType::Array(to)) => casts_on_assignment(&from.data_type, &to.data_type),
+        (_, DataType::Time) | (DataType::Time, DataType::Interval) => !from.is_text() && can_cast(from, to),
+        _ => {
+            let kinds = [DataType::is_number, DataType::is_temporal, DataType::is_json];
+            from == to || to.is_text() || kinds.iter().any(|is_of_kind| is_of_kind(from) && is_of_kind(to))
+        }
+    }
+}
+
 /// The narrowest type that holds values of both.
 ///
 /// This one table serves comparisons, CASE, COALESCE, USING, UNION, VALUES and arrays. No value is changed on its way
@@ -33,6 +45,7 @@ pub fn common_type(a: &DataType, b: &DataType) -> Option<DataType> {
         (Void, other) | (other, Void) => other.clone(),
         _ if a.is_text() && b.is_text() => String,
         (Json, Jsonb) | (Jsonb, Json) => Jsonb,
+        (Uuid, other) | (other, Uuid) if other.is_text() => Uuid,
         (Reg(_), other) | (other, Reg(_)) => {
             common_type(&Oid, other).filter(|common| common.integer_digits().is_some())?
         }

@@ -215,6 +215,7 @@ impl Definition {
             self.validate_name(path, table)?;
             validate_type(path, &field.data_type)?;
         }
+        self.validate_keys()?;
         self.validate_partitioning()
     }
 
@@ -240,7 +241,7 @@ impl Definition {
             refuse!(DuplicateColumns, "The partition column `{name}` is listed twice.");
         }
         for Field { name, data_type, .. } in self.partition_indices().into_iter().map(|index| &self.columns[index]) {
-            if data_type.is_nested() || *data_type == DataType::Void {
+            if data_type.is_nested() || data_type.is_stored_as_text() || *data_type == DataType::Void {
                 refuse!(
                     InvalidPartitionType,
                     "`{name}` cannot be a partition column, since it is of type {data_type}."

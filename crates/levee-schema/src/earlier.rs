@@ -100,6 +100,7 @@ fn restored(then: &[Field], all: &[Field], parent: &ColumnPath, notices: &mut Ve
         let mut field = Field { name: old.name.clone(), data_type, nullable: old.nullable, ..last.clone() };
         field.set_comment(old.comment());
         field.set_default(old.default());
+        field.set_numbering(old.numbering());
         Ok(field)
     };
     then.iter().map(restore).collect()

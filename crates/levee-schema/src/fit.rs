@@ -90,8 +90,7 @@ pub fn fit_insert(
         return Err(mismatch(&table.columns, &columns, given, name));
     }
     let unsupplied = columns.iter().zip(&sources).filter(|(_, source)| source.is_none());
-    if let Some((column, _)) = unsupplied.into_iter().find(|(column, _)| !column.nullable && column.default().is_none())
-    {
+    if let Some((column, _)) = unsupplied.into_iter().find(|(column, _)| !column.nullable && !column.has_default()) {
         refuse!(InsertColumnMissing, "The NOT NULL column `{}` of {name} gets no value.", column.name);
     }
     let warn = evolution == Evolution::On && *matching == Matching::Position;

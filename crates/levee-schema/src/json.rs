@@ -1,7 +1,8 @@
 //! Schemas in the JSON form of Delta's `schemaString`.
 //!
 //! Delta has no VARCHAR or CHAR. As Spark does, such a column is stored as `string`, and its declared type as text
-//! in the column's metadata.
+//! in the column's metadata. A time, an interval, a `json`, a `jsonb` or a `uuid` is stored likewise, under a key of
+//! Levee's own, since Spark parses what it finds under the first.
 
 use levee_error::{Result, error, refuse};
 use serde_json::{Value, json};
@@ -9,13 +10,17 @@ use serde_json::{Value, json};
 use crate::{DataType, Field};
 
 const DECLARED_TYPE: &str = "__CHAR_VARCHAR_TYPE_STRING";
+const LEVEE_TYPE: &str = "levee.type";
 
 /// The `schemaString` of these columns.
 pub fn schema_to_json(columns: &[Field]) -> String {
     let declare = |column: &Field| {
         let mut column = column.clone();
         if column.data_type.contains(&|leaf| matches!(leaf, DataType::Varchar(_) | DataType::Char(_))) {
-            column.set_text(DECLARED_TYPE, Some(&column.data_type.to_string()));
+            column.set_text(DECLARED_TYPE, Some(&column.data_type.nearest_in_delta().to_string()));
+        }
+        if column.data_type.contains(&DataType::is_stored_as_text) {
+            column.set_text(LEVEE_TYPE, Some(&column.data_type.to_string()));
         }
         column
     };
@@ -27,7 +32,7 @@ impl DataType {
     pub fn nearest_in_delta(&self) -> Self {
         let mut nearest = match self {
             Self::Oid => Self::Long,
-            Self::Time | Self::Interval | Self::Json | Self::Jsonb | Self::Reg(_) => Self::String,
+            Self::Time | Self::Interval | Self::Json | Self::Jsonb | Self::Uuid | Self::Reg(_) => Self::String,
             Self::Vector(element) => Self::array((**element).clone()),
             other => other.clone(),
         };
@@ -42,7 +47,7 @@ pub(crate) fn type_to_json(data_type: &DataType) -> Value {
         DataType::Short => "short".into(),
         DataType::Int => "integer".into(),
         DataType::Long | DataType::Oid => "long".into(),
-        DataType::Varchar(_) | DataType::Char(_) => "string".into(),
+        text if text.is_text() || text.is_stored_as_text() => "string".into(),
         DataType::Struct(fields) => {
             let field = |f: &Field| json!({"name": f.name, "type": type_to_json(&f.data_type), "nullable": f.nullable, "metadata": f.metadata});
             json!({"type": "struct", "fields": fields.iter().map(field).collect::<Vec<_>>()})
@@ -77,8 +82,9 @@ fn field_from_json(value: &Value) -> Result<Field> {
     let Some(name) = value["name"].as_str() else { refuse!(Corrupt, "A field in the schema has no name.") };
     let mut field = part(name, &value["type"], &value["nullable"])?;
     field.metadata = value["metadata"].as_object().cloned().unwrap_or_default();
-    if let Some(Value::String(declared)) = field.metadata.shift_remove(DECLARED_TYPE) {
-        restore_lengths(&mut field.data_type, &declared);
+    let [sparks, levees] = [DECLARED_TYPE, LEVEE_TYPE].map(|key| field.metadata.shift_remove(key));
+    if let Some(Value::String(declared)) = levees.or(sparks) {
+        restore_declared(&mut field.data_type, &declared);
     }
     Ok(field)
 }
@@ -123,7 +129,7 @@ fn decimal(name: &str) -> Option<DataType> {
 }
 
 /// Reads the declared type in step with the stored one, so that no field name has to be parsed. Returns the rest.
-fn restore_lengths<'a>(stored: &mut DataType, declared: &'a str) -> Option<&'a str> {
+fn restore_declared<'a>(stored: &mut DataType, declared: &'a str) -> Option<&'a str> {
     let sized = |prefix: &str| {
         let (length, rest) = declared.strip_prefix(prefix)?.split_once(')')?;
         Some((length.parse::<u32>().ok()?, rest))
@@ -135,7 +141,7 @@ fn restore_lengths<'a>(stored: &mut DataType, declared: &'a str) -> Option<&'a s
             if named {
                 rest = rest.strip_prefix(part.name.as_str()).unwrap_or(rest).split_once(':')?.1;
             }
-            rest = restore_lengths(&mut part.data_type, rest)?.strip_prefix([',', '>'])?;
+            rest = restore_declared(&mut part.data_type, rest)?.strip_prefix([',', '>'])?;
         }
         Some(rest)
     } else if let Some((length, rest)) = sized("varchar(").filter(|_| stored.is_text()) {
@@ -145,6 +151,11 @@ fn restore_lengths<'a>(stored: &mut DataType, declared: &'a str) -> Option<&'a s
         *stored = DataType::Char(length);
         Some(rest)
     } else {
+        let name = declared.split([',', '>']).next()?;
+        let own = [DataType::Time, DataType::Interval, DataType::Json, DataType::Jsonb, DataType::Uuid];
+        if let Some(own) = own.into_iter().find(|own| stored.is_text() && own.to_string() == name) {
+            *stored = own;
+        }
         declared.strip_prefix(stored.to_string().as_str())
     }
 }
@@ -154,8 +165,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn lengths_survive_at_any_depth_under_any_name() {
-        let inner = vec![Field::new("a:b,>", DataType::Decimal(5, 2)), Field::new("char(9)", DataType::Varchar(3))];
+    fn declared_types_survive_at_any_depth_under_any_name() {
+        let inner = vec![
+            Field::new("a:b,>", DataType::Decimal(5, 2)),
+            Field::new("char(9)", DataType::Varchar(3)),
+            Field::new("json", DataType::Jsonb),
+            Field::new("t", DataType::Time),
+        ];
         let columns = vec![Field::new("m", DataType::map(DataType::Char(2), DataType::array(DataType::Struct(inner))))];
         let stored = schema_to_json(&columns);
         assert!(stored.contains(r#""keyType":"string""#));

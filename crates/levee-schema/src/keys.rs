@@ -1,68 +1,24 @@
-//! PRIMARY KEY, UNIQUE and FOREIGN KEY. They are recorded for tools to read, as table properties, and not enforced.
+//! A table's keys and indexes: where they are stored, how they follow its columns, and what an enforced one needs.
+
+use std::collections::BTreeSet;
 
 use levee_error::{Result, error, refuse};
-use serde::{Deserialize, Serialize};
 
 use crate::pairing::counterpart;
-use crate::{Definition, Properties, find_by_any_name, find_field, fold, no_column, same_name};
+use crate::{
+    DataType, Definition, Field, Key, KeyKind, Properties, Reference, Timing, find_by_any_name, find_field, fold,
+    no_column, same_name,
+};
 
 pub(crate) const KEYS: &str = "levee.keys.";
 
-/// A key constraint. Levee does not check that rows obey it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Key {
-    /// Empty until [`Key::named_after`] gives it one.
-    pub name: String,
-    /// Whether it is primary, unique or foreign.
-    pub kind: KeyKind,
-    /// Its columns in this table, in order.
-    pub columns: Vec<String>,
-}
-
-/// What a key declares about its columns.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub enum KeyKind {
-    /// They identify a row. They are made NOT NULL, and a table has at most one such key.
-    Primary,
-    /// No two rows have the same values in them.
-    Unique,
-    /// Their values are found in another table.
-    Foreign(Reference),
-}
-
-/// The target of a foreign key.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reference {
-    /// The name as it was written. Once the key is recorded only `oid` counts, since that survives a rename.
-    pub table: Vec<String>,
-    /// The target table's OID in the catalog.
-    pub oid: u32,
-    /// The target's columns, in the order of the key's own.
-    pub columns: Vec<String>,
-}
-
-impl KeyKind {
-    /// The SQL that declares such a key, such as `PRIMARY KEY`.
-    pub fn keywords(&self) -> &'static str {
-        match self {
-            Self::Primary => "PRIMARY KEY",
-            Self::Unique => "UNIQUE",
-            Self::Foreign(_) => "FOREIGN KEY",
-        }
-    }
-}
-
-impl Key {
-    /// Gives a key without a name the one that Postgres would.
-    pub fn named_after(self, table: &str) -> Self {
-        let name = match self.kind {
-            _ if !self.name.is_empty() => self.name,
-            KeyKind::Primary => format!("{table}_pkey"),
-            KeyKind::Unique => format!("{table}_{}_key", self.columns.join("_")),
-            KeyKind::Foreign(_) => format!("{table}_{}_fkey", self.columns.join("_")),
-        };
-        Self { name, ..self }
+/// The type as which a key's values are compared. Those of two columns can be if this is the same for both.
+pub fn compared_type(data_type: &DataType) -> DataType {
+    match data_type {
+        DataType::Decimal(_, scale) => DataType::Decimal(DataType::MAX_PRECISION, *scale),
+        DataType::Float => DataType::Double,
+        integer if integer.integer_digits().is_some() => DataType::Long,
+        other => other.plain(),
     }
 }
 
@@ -71,10 +27,20 @@ fn is_constraint(property: &str) -> bool {
 }
 
 impl Properties {
-    /// The table's keys, in order of name. A property that does not parse as one is passed over.
+    /// The table's keys and indexes, in order of name. A property that does not parse as one is passed over.
     pub fn keys(&self) -> impl Iterator<Item = Key> {
         let recorded = self.0.iter().filter(|(property, _)| property.starts_with(KEYS));
         recorded.filter_map(|(_, json)| serde_json::from_str(json).ok())
+    }
+
+    /// Those of them that every write is held to.
+    pub fn enforced_keys(&self) -> impl Iterator<Item = Key> {
+        self.keys().filter(|key| key.enforced)
+    }
+
+    /// The key or index of this name, in any case.
+    pub fn key(&self, name: &str) -> Option<Key> {
+        self.keys().find(|key| same_name(&key.name, name))
     }
 
     /// The table's primary key, if it has one.
@@ -82,12 +48,13 @@ impl Properties {
         self.keys().find(|key| key.kind == KeyKind::Primary)
     }
 
-    pub(crate) fn put_key(&mut self, key: &Key) {
+    /// Stores a key as it is, in place of any of its name.
+    pub fn put_key(&mut self, key: &Key) {
         self.0.insert(format!("{KEYS}{}", fold(&key.name)), serde_json::json!(key).to_string());
     }
 
-    /// Returns whether there was one.
-    pub(crate) fn remove_key(&mut self, name: &str) -> bool {
+    /// Removes the key of this name, and returns whether there was one.
+    pub fn remove_key(&mut self, name: &str) -> bool {
         self.0.remove(&format!("{KEYS}{}", fold(name))).is_some()
     }
 
@@ -102,7 +69,8 @@ impl Properties {
         self.0.extend(other.0.clone().into_iter().filter(|(property, _)| is_constraint(property)));
     }
 
-    pub(crate) fn constraint_names(&self) -> impl Iterator<Item = String> {
+    /// The names of the CHECK constraints, the keys and the indexes.
+    pub fn constraint_names(&self) -> impl Iterator<Item = String> {
         self.checks().map(|(name, _)| name.to_owned()).chain(self.keys().map(|key| key.name))
     }
 
@@ -131,7 +99,7 @@ impl Definition {
         }
     }
 
-    /// Records a key. The columns of a primary key become NOT NULL, which is enforced.
+    /// Adds a key. The columns of a primary key become NOT NULL, even if it is only recorded.
     pub(crate) fn add_key(&mut self, key: &Key, table: &str) -> Result<()> {
         if let Some(present) = self.properties.primary_key().filter(|_| key.kind == KeyKind::Primary) {
             return Err(error!(ConstraintExists, "{table} already has the primary key `{}`.", present.name));
@@ -142,11 +110,117 @@ impl Definition {
             name.clone_from(&self.columns[index].name);
             self.columns[index].nullable &= key.kind != KeyKind::Primary;
         }
-        if let Some(name) = crate::types::repeated(key.columns.iter().map(String::as_str)) {
+        if let Some(name) =
+            crate::types::repeated(key.columns.iter().map(String::as_str)).filter(|_| key.kind != KeyKind::Index)
+        {
             refuse!(DuplicateColumns, "The key `{}` lists `{name}` twice.", key.name);
         }
         self.properties.put_key(&key);
         Ok(())
+    }
+
+    pub(crate) fn validate_keys(&self) -> Result<()> {
+        for key in self.properties.enforced_keys() {
+            for Field { name, data_type, .. } in self.columns_of(&key) {
+                if data_type.is_nested()
+                    || data_type.is_json()
+                    || matches!(data_type, DataType::Void | DataType::Interval)
+                {
+                    refuse!(
+                        UnsupportedType,
+                        "The key `{}` cannot be enforced, since `{name}` is {data_type}.",
+                        key.name
+                    );
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The columns of one of its keys.
+    pub fn columns_of(&self, key: &Key) -> Vec<Field> {
+        key.columns.iter().filter_map(|name| Some(self.columns[find_field(&self.columns, name)?].clone())).collect()
+    }
+
+    /// The column that has this name in the files.
+    pub fn physical_column(&self, physical: &str) -> Option<&Field> {
+        self.columns.iter().find(|column| same_name(column.physical_name(), physical))
+    }
+
+    /// The columns that another table's foreign key refers to, if they are all still there.
+    pub fn referenced_columns(&self, reference: &Reference) -> Option<Vec<Field>> {
+        if reference.physical.is_empty() {
+            return reference
+                .columns
+                .iter()
+                .map(|name| Field::at(&self.columns, std::slice::from_ref(name)).cloned())
+                .collect();
+        }
+        reference.physical.iter().map(|physical| self.physical_column(physical).cloned()).collect()
+    }
+
+    /// The same for an enforced foreign key of `child`. `parent` is this table's name for messages.
+    ///
+    /// Fails with `InvalidForeignKey` unless an enforced key that cannot be deferred has those columns, and with
+    /// `ForeignKeyTypes` unless their values can be compared with the child's.
+    pub fn parent_columns(&self, parent: &str, child: &Self, key: &Key) -> Result<Vec<Field>> {
+        let is_keyed = |columns: &Vec<Field>| {
+            let mut keys = self.properties.enforced_keys();
+            keys.any(|own| own.is_unique() && own.timing == Timing::Immediate && own.has_columns(Field::names(columns)))
+        };
+        let Some(columns) = key.reference().and_then(|reference| self.referenced_columns(reference)).filter(is_keyed)
+        else {
+            return Err(error!(
+                InvalidForeignKey,
+                "{parent} has no enforced key on the columns that `{}` refers to.", key.name
+            )
+            .with_hint("An enforced foreign key needs a PRIMARY KEY or UNIQUE that is enforced and not deferrable."));
+        };
+        for (own, theirs) in columns.iter().zip(child.columns_of(key)) {
+            if compared_type(&own.data_type) != compared_type(&theirs.data_type) {
+                refuse!(
+                    ForeignKeyTypes,
+                    "The foreign key `{}` cannot compare `{}`, which is {}, with `{}` of {parent}, which is {}.",
+                    key.name,
+                    theirs.name,
+                    theirs.data_type,
+                    own.name,
+                    own.data_type
+                );
+            }
+        }
+        Ok(columns)
+    }
+
+    /// Whether the rows that `older` has accepted are sure to meet one of this definition's keys.
+    pub fn inherits_key(&self, key: &Key, older: &Self) -> bool {
+        let meaning = |table: &Self, key: &Key| {
+            let column = |column: Field| (fold(column.physical_name()), compared_type(&column.data_type));
+            let target = key.reference().map(|reference| (reference.oid, reference.physical.clone()));
+            (table.columns_of(key).into_iter().map(column).collect::<Vec<_>>(), target)
+        };
+        let own = meaning(self, key);
+        older
+            .properties
+            .enforced_keys()
+            .any(|known| (key.not_valid || !known.not_valid) && meaning(older, &known) == own)
+    }
+
+    /// The OIDs of the tables that its enforced foreign keys refer to, and of the sequences that fill its columns.
+    pub fn relied_on(&self) -> BTreeSet<u32> {
+        let parents = self.properties.enforced_keys().filter_map(|key| Some(key.reference()?.oid));
+        parents.chain(self.columns.iter().filter_map(|column| Some(column.numbering()?.sequence))).collect()
+    }
+
+    /// Drops whatever makes it [rely on](Self::relied_on) the table or the sequence with an OID.
+    pub fn forget_relation(&mut self, oid: u32) {
+        let refers = |key: &Key| key.reference().is_some_and(|reference| reference.oid == oid);
+        for key in self.properties.enforced_keys().filter(refers).collect::<Vec<_>>() {
+            self.properties.remove_key(&key.name);
+        }
+        for column in &mut self.columns {
+            column.set_numbering(column.numbering().filter(|numbering| numbering.sequence != oid));
+        }
     }
 
     /// A key goes with any of its columns, as in Postgres.

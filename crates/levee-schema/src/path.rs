@@ -73,3 +73,9 @@ impl fmt::Display for ColumnPath {
         f.write_str(&self.0.iter().map(|name| quote_name(name)).collect::<Vec<_>>().join("."))
     }
 }
+
+/// This name, or if it is taken, the first that is not among it with 1, 2, … after it.
+pub fn free_name(plain: &str, is_taken: impl Fn(&str) -> bool) -> String {
+    let numbered = (1_u64..).map(|number| format!("{plain}{number}"));
+    [plain.to_owned()].into_iter().chain(numbered).find(|name| !is_taken(name)).unwrap_or_default()
+}

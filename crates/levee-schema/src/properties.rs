@@ -112,11 +112,16 @@ impl Properties {
         Ok(())
     }
 
-    /// Removes a property, if it is there. Fails for the one that counts column ids, which Levee keeps itself.
+    /// Removes a property, if it is there. Fails for the one that counts column ids, and for an enforced key.
     pub fn unset(&mut self, key: &str) -> Result<()> {
         let key = Self::standard_key(key);
         if key == MAX_COLUMN_ID {
             refuse!(InvalidProperty, "Levee keeps `{key}` itself.");
+        } else if self
+            .enforced_keys()
+            .any(|enforced| key.strip_prefix(crate::keys::KEYS) == Some(&fold(&enforced.name)))
+        {
+            return Err(error!(InvalidProperty, "`{key}` holds an enforced key.").with_hint("Use DROP CONSTRAINT."));
         }
         self.0.remove(&key);
         Ok(())

@@ -1,7 +1,7 @@
 //! Types and fields. A schema is a list of [`Field`]s.
 //!
-//! One enum serves tables and queries. A query can hold a few types that Delta lacks, such as an interval or a
-//! `regclass`; [`DataType::plain`] says what a table gets for them.
+//! One enum serves tables and queries. Both can hold a few types that Delta lacks. A table stores an interval or a
+//! `jsonb` as a string, and has no column for a `regclass`; [`DataType::plain`] says what it gets for that.
 
 use std::fmt;
 
@@ -44,12 +44,13 @@ pub enum DataType {
     Array(Box<Field>),
     /// Its parts are named `key` and `value`.
     Map(Box<[Field; 2]>),
-    /// A time of day. Only a query holds this type, and those below.
+    /// A time of day. Files hold this type and the next four as strings.
     Time,
     Interval,
     Json,
     Jsonb,
-    /// An OID that shows as its object's name, such as a `regclass`.
+    Uuid,
+    /// An OID that shows as its object's name, such as a `regclass`. Only a query holds this type and the next.
     Reg(Object),
     /// An array in Postgres's catalog whose first subscript is 0: an `int2vector` or an `oidvector`.
     Vector(Box<DataType>),
@@ -185,6 +186,16 @@ impl DataType {
         matches!(self, Self::Json | Self::Jsonb)
     }
 
+    /// Whether it is one of Postgres's types that is held as text, but is none: `json`, `jsonb` or `uuid`.
+    pub fn is_formatted_text(&self) -> bool {
+        self.is_json() || *self == Self::Uuid
+    }
+
+    /// Whether Delta knows it only as a string, although it is none.
+    pub fn is_stored_as_text(&self) -> bool {
+        self.is_formatted_text() || matches!(self, Self::Time | Self::Interval)
+    }
+
     /// Whether it is STRING, VARCHAR or CHAR.
     pub fn is_text(&self) -> bool {
         matches!(self, Self::String | Self::Varchar(_) | Self::Char(_))
@@ -230,12 +241,10 @@ impl DataType {
     }
 
     /// The type as a write brings it into a table: no length limits, NOT NULLs or metadata at any depth.
-    /// A time or an interval stays as it is, and no table takes it.
     pub fn plain(&self) -> Self {
         match self {
-            Self::Varchar(_) | Self::Char(_) | Self::Json | Self::Jsonb | Self::Reg(_) | Self::Vector(_) => {
-                Self::String
-            }
+            Self::Varchar(_) | Self::Char(_) | Self::Reg(_) | Self::Vector(_) => Self::String,
+            Self::Json | Self::Jsonb | Self::Uuid => Self::String,
             Self::Oid => Self::Long,
             Self::Struct(fields) => Self::Struct(fields.iter().map(Field::plain).collect()),
             Self::Array(element) => Self::array(element.data_type.plain()),
@@ -267,6 +276,7 @@ impl fmt::Display for DataType {
             Self::Interval => "interval",
             Self::Json => "json",
             Self::Jsonb => "jsonb",
+            Self::Uuid => "uuid",
             Self::Reg(Object::Class) => "regclass",
             Self::Reg(Object::Type) => "regtype",
             Self::Reg(Object::Procedure) => "regproc",

@@ -7,11 +7,11 @@ use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
 use crate::Name;
-use crate::dialect::{Levee, shape_clause};
+use crate::grammar::{Levee, shape_clause};
 use crate::tokens::Syntax;
 
 fn query(tokens: Vec<Token>) -> Result<Box<Query>> {
-    Parser::new(&Levee::Statement).with_tokens(tokens).parse_query().syntax()
+    Parser::new(&Levee::Postgres).with_tokens(tokens).parse_query().syntax()
 }
 
 /// `SELECT columns FROM table [SCHEMA AS OF shape]`, where no columns means all.

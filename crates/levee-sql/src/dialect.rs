@@ -1,144 +1,162 @@
-//! This dialect tells sqlparser which queries and expressions Levee accepts.
+//! The points at which one text has different meanings.
 //!
-//! It is Postgres's syntax with some of Databricks's added: names in backticks, nested types, `array(…)`, `* EXCEPT`
-//! and time travel. A second variant reads the expressions that are stored in a table's metadata.
+//! The parser and the binder ask their [`Dialect`] at each of them, and nowhere else test which SQL they read.
 
-use std::any::TypeId;
-
-use sqlparser::ast::{Array, BinaryOperator, Expr, Ident, TableVersion};
-use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
-use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
-use sqlparser::parser::{Parser, ParserError};
-use sqlparser::tokenizer::Token;
-
-const POSTGRES: PostgreSqlDialect = PostgreSqlDialect {};
-
-/// Stands before the value of a `SCHEMA AS OF`. No client can send it.
-pub(crate) const SHAPE_MARK: Token = Token::Char('\0');
-
-pub(crate) fn shape_clause(value: Expr) -> Expr {
-    Expr::Prefixed { prefix: Ident::new("SCHEMA"), value: Box::new(value) }
-}
-
-/// The version or the time, if what follows a table's name is a `SCHEMA AS OF`.
-pub fn schema_as_of(clause: &TableVersion) -> Option<&Expr> {
-    if let TableVersion::TimestampAsOf(Expr::Prefixed { value, .. }) = clause { Some(value) } else { None }
-}
-
+/// One meaning for each such point.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Levee {
-    /// What clients send.
-    Statement,
-    /// An expression in a table's metadata. That is Spark's SQL: `"x"` is a string, and a backslash escapes.
-    Stored,
+pub struct Dialect {
+    /// The value of `levee.dialect` that asks for it.
+    pub name: &'static str,
+
+    /// Whether `"x"` is a string, and a backslash in a string escapes.
+    pub has_spark_strings: bool,
+    /// Whether a name without quotes is put in lower case. Otherwise a column keeps the case that it was given.
+    pub folds_names: bool,
+    /// Whether DATABASE means a schema. Otherwise it means a catalog.
+    pub database_is_schema: bool,
+    /// The search path at the start. Unless it is `default`, that schema is created when it is first written to.
+    pub home_schema: &'static str,
+
+    /// Whether FLOAT alone has 8 bytes.
+    pub float_is_double: bool,
+    /// Whether TIMESTAMP alone is a wall clock. Otherwise it is an instant.
+    pub timestamp_is_wall_clock: bool,
+    /// The precision and scale of DECIMAL alone.
+    pub decimal: (u8, u8),
+    /// And of NUMERIC alone.
+    pub numeric: (u8, u8),
+    /// Whether a NOTICE says that FLOAT or DECIMAL alone has fewer digits than in Postgres.
+    pub warns_of_digits: bool,
+    /// Whether `json`, `jsonb` and `uuid` are types of columns. Otherwise they stand for STRING there.
+    pub has_postgres_types: bool,
+    /// Whether DESCRIBE spells types, and a select list names its casts and constants, as Postgres does.
+    pub has_postgres_names: bool,
+
+    /// The subscript of an array's first element.
+    pub first_subscript: i64,
+    /// Whether a subscript outside its array is an error. Otherwise it gives NULL.
+    pub checks_subscripts: bool,
+    /// Whether a negative subscript counts from the end, and a slice may have a step.
+    pub counts_backwards: bool,
+    /// Whether NULL sorts as less than any value, unless ORDER BY says where it goes.
+    pub null_is_least: bool,
+    /// Whether a CHAR keeps its padding when it is used as a string, as in Spark. Postgres takes it off.
+    pub keeps_padding: bool,
+    /// Whether a subquery's second `id` is `id:1`, and one without an alias answers to the names of its tables.
+    pub has_loose_names: bool,
+    /// Whether `7 / 2` is 3.5.
+    pub divides_exactly: bool,
+    /// Whether a function that both systems have is Databricks's.
+    pub has_databricks_functions: bool,
+
+    /// Whether a key that says neither ENFORCED nor NOT ENFORCED is enforced.
+    pub enforces_keys: bool,
+    /// Whether an INSERT without a list of columns may give values for only the first ones.
+    pub pads_inserts: bool,
+    /// Whether a CHECK lets a row pass for which it is NULL.
+    pub null_passes_check: bool,
+    /// Whether ALTER TABLE goes as far as Postgres's: it rewrites the rows for a new type, adds a NOT NULL column to an
+    /// empty table, and takes a CHECK along with its column.
+    pub alters_freely: bool,
+    /// Whether VACUUM gives a row for each file that it deletes.
+    pub vacuum_lists_files: bool,
+    /// The properties that a new table starts with.
+    pub table_properties: &'static [(&'static str, &'static str)],
 }
 
-/// Whether the operator DIV comes next, and not an alias of that name.
-fn sees_div(parser: &Parser) -> bool {
-    matches!(&parser.peek_token_ref().token, Token::Word(word) if word.keyword == Keyword::DIV)
-        && match &parser.peek_nth_token_ref(1).token {
-            Token::Word(next) => !RESERVED_FOR_COLUMN_ALIAS.contains(&next.keyword),
-            next => !matches!(next, Token::Comma | Token::RParen | Token::SemiColon | Token::EOF),
-        }
-}
+impl Dialect {
+    /// What clients speak by default: Postgres's meaning for a query, and Databricks's for a table.
+    pub const MIXED: Self = Self {
+        name: "mixed",
+        has_spark_strings: false,
+        folds_names: false,
+        database_is_schema: false,
+        home_schema: "default",
+        float_is_double: false,
+        timestamp_is_wall_clock: false,
+        decimal: (10, 0),
+        numeric: (38, 18),
+        warns_of_digits: true,
+        has_postgres_types: false,
+        has_postgres_names: false,
+        first_subscript: 1,
+        checks_subscripts: false,
+        counts_backwards: false,
+        null_is_least: false,
+        keeps_padding: false,
+        has_loose_names: false,
+        divides_exactly: false,
+        has_databricks_functions: false,
+        enforces_keys: false,
+        pads_inserts: false,
+        null_passes_check: false,
+        alters_freely: false,
+        vacuum_lists_files: true,
+        table_properties: &[],
+    };
 
-macro_rules! switched_on {
-    ($($switch:ident)*) => { $(fn $switch(&self) -> bool { true })* };
-}
+    /// Postgres's meaning throughout.
+    pub const POSTGRES: Self = Self {
+        name: "postgres",
+        folds_names: true,
+        home_schema: "public",
+        float_is_double: true,
+        timestamp_is_wall_clock: true,
+        decimal: (38, 18),
+        warns_of_digits: false,
+        has_postgres_types: true,
+        has_postgres_names: true,
+        enforces_keys: true,
+        pads_inserts: true,
+        null_passes_check: true,
+        alters_freely: true,
+        vacuum_lists_files: false,
+        table_properties: &[
+            ("delta.columnMapping.mode", "name"),
+            ("delta.enableTypeWidening", "true"),
+            ("delta.enableDeletionVectors", "true"),
+        ],
+        ..Self::MIXED
+    };
 
-impl Dialect for Levee {
-    /// sqlparser asks for Postgres by type in many places.
-    fn dialect(&self) -> TypeId {
-        TypeId::of::<PostgreSqlDialect>()
+    /// Databricks's throughout, in its ANSI mode.
+    pub const DATABRICKS: Self = Self {
+        name: "databricks",
+        has_spark_strings: true,
+        database_is_schema: true,
+        numeric: (10, 0),
+        checks_subscripts: true,
+        ..Self::SPARK
+    };
+
+    /// Those that a connection may ask for.
+    pub const OFFERED: [Self; 3] = [Self::MIXED, Self::POSTGRES, Self::DATABRICKS];
+
+    /// A view that names no dialect.
+    pub const LENIENT: Self = Self { counts_backwards: true, has_loose_names: true, ..Self::MIXED };
+
+    /// A CHECK or a default that Levee has put in a table's log.
+    pub const STORED: Self =
+        Self { keeps_padding: true, counts_backwards: true, warns_of_digits: false, ..Self::MIXED };
+
+    /// One that another program has.
+    pub const SPARK: Self = Self {
+        first_subscript: 0,
+        null_is_least: true,
+        keeps_padding: true,
+        divides_exactly: true,
+        has_databricks_functions: true,
+        warns_of_digits: false,
+        ..Self::MIXED
+    };
+
+    /// The offered dialect of a name, in any case.
+    pub fn named(name: &str) -> Option<Self> {
+        Self::OFFERED.into_iter().find(|dialect| dialect.name.eq_ignore_ascii_case(name))
     }
 
-    fn is_delimited_identifier_start(&self, c: char) -> bool {
-        c == '`' || (c == '"' && *self == Self::Statement)
-    }
-
-    fn supports_string_literal_backslash_escape(&self) -> bool {
-        *self == Self::Stored
-    }
-
-    fn is_identifier_start(&self, c: char) -> bool {
-        POSTGRES.is_identifier_start(c)
-    }
-
-    fn is_identifier_part(&self, c: char) -> bool {
-        POSTGRES.is_identifier_part(c)
-    }
-
-    fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
-        POSTGRES.is_reserved_for_identifier(keyword)
-    }
-
-    fn prec_value(&self, precedence: Precedence) -> u8 {
-        POSTGRES.prec_value(precedence)
-    }
-
-    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
-        if sees_div(parser) {
-            Some(Ok(self.prec_value(Precedence::MulDivModOp)))
-        } else {
-            POSTGRES.get_next_precedence(parser)
-        }
-    }
-
-    /// `current_user()` with its parentheses, and `array(1, 2)`. Postgres's `ARRAY(subquery)` is left to sqlparser.
-    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
-        if parser.consume_token(&SHAPE_MARK) {
-            return Some(parser.parse_expr().map(shape_clause));
-        }
-        let is =
-            |ahead, keyword| matches!(&parser.peek_nth_token_ref(ahead).token, Token::Word(w) if w.keyword == keyword);
-        let bare = [Keyword::CURRENT_USER, Keyword::SESSION_USER, Keyword::USER, Keyword::CURRENT_CATALOG];
-        if bare.iter().any(|keyword| is(0, *keyword)) && parser.peek_nth_token_ref(1).token == Token::LParen {
-            return Some(parser.parse_object_name(false).and_then(|name| parser.parse_function(name)));
-        }
-        let call = is(0, Keyword::ARRAY) && parser.peek_nth_token_ref(1).token == Token::LParen;
-        if !call || is(2, Keyword::SELECT) || is(2, Keyword::WITH) {
-            return None;
-        }
-        parser.advance_token();
-        parser.advance_token();
-        let elements = parser.parse_comma_separated0(Parser::parse_expr, Token::RParen);
-        Some(
-            elements
-                .and_then(|elem| parser.expect_token(&Token::RParen).map(|_| Expr::Array(Array { elem, named: true }))),
-        )
-    }
-
-    /// `a DIV b`. And sqlparser would read `a IS DISTINCT FROM b AND c` as `a IS DISTINCT FROM (b AND c)`.
-    fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
-        let node: fn(Box<Expr>, Box<Expr>) -> Expr = if parser.parse_keyword(Keyword::DIV) {
-            |left, right| Expr::BinaryOp { left, op: BinaryOperator::MyIntegerDivide, right }
-        } else if parser.parse_keywords(&[Keyword::IS, Keyword::DISTINCT, Keyword::FROM]) {
-            Expr::IsDistinctFrom
-        } else if parser.parse_keywords(&[Keyword::IS, Keyword::NOT, Keyword::DISTINCT, Keyword::FROM]) {
-            Expr::IsNotDistinctFrom
-        } else {
-            return None;
-        };
-        Some(parser.parse_subexpr(precedence).map(|right| node(Box::new(left.clone()), Box::new(right))))
-    }
-
-    switched_on! {
-        supports_struct_literal
-        supports_map_literal_with_angle_brackets
-        supports_table_versioning
-        supports_select_wildcard_except
-        supports_unicode_string_literal
-        supports_filter_during_aggregation
-        supports_group_by_expr
-        allow_extract_custom
-        allow_extract_single_quotes
-        supports_bitwise_shift_operators
-        supports_nested_comments
-        supports_string_escape_constant
-        supports_numeric_literal_underscores
-        supports_array_typedef_with_brackets
-        supports_comma_separated_trim
-        supports_window_function_null_treatment_arg
-        supports_values_as_table_factor
+    /// What the SQL that defines a function means, where the function is called in this dialect.
+    pub fn of_definitions(self) -> Self {
+        Self { keeps_padding: self.keeps_padding, warns_of_digits: false, ..Self::MIXED }
     }
 }

@@ -1,12 +1,13 @@
 //! This crate turns SQL text into [`Statement`]s. Start at [`parse`].
 //!
-//! Queries and expressions are parsed by sqlparser, under a dialect that joins Postgres's syntax with Databricks's. No
+//! Queries and expressions are parsed by sqlparser, under a grammar that joins Postgres's syntax with Databricks's. No
 //! dialect of sqlparser knows the statements around them in full, so those have a recursive-descent parser here.
 //! Nothing in this crate looks at the catalog.
 
 mod ast;
 mod build;
 mod dialect;
+mod grammar;
 mod parser;
 mod stored;
 mod tables;
@@ -14,10 +15,14 @@ mod tokens;
 mod types;
 
 pub use ast::*;
-pub use dialect::schema_as_of;
-pub use parser::{parse, parse_columns, parse_hints, parse_name, parse_query, parse_type};
+pub use dialect::Dialect;
+pub use grammar::schema_as_of;
+pub use parser::{parse, parse_again, parse_columns, parse_hints, parse_name, parse_query, parse_type, qualify_tables};
 pub use sqlparser::ast as tree;
 pub use sqlparser::tokenizer::Span;
-pub use stored::{mentioned_paths, parse_stored, stored_paths, to_stored};
+pub use stored::{
+    SPARKS, is_marked_as_sparks, mentioned_paths, parse_stored, shown_check, shown_expression, stored_paths, to_stored,
+    with_column_renamed,
+};
 pub use tokens::position;
-pub use types::cast_type;
+pub use types::{cast_type, fewer_digits};

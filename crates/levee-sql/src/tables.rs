@@ -21,6 +21,12 @@ impl Statement {
         OptionList::among_others(options).text("quarantine").is_some()
     }
 
+    /// Whether it goes back to an old version, or deletes those. Such a statement runs only on its own.
+    pub fn is_administrative(&self) -> bool {
+        matches!(self, Self::Tidy { vacuums: true, .. })
+            || matches!(self, Self::Maintain { task, .. } if task.is_administrative())
+    }
+
     /// The table that an INSERT, MERGE, UPDATE, DELETE, TRUNCATE or ALTER TABLE changes, or those that a query reads.
     ///
     /// Other statements give none. A name may turn out to be no table's, as that of a WITH query is.
@@ -38,7 +44,8 @@ impl Statement {
             Self::Insert(insert) => vec![insert.table.clone()],
             Self::Merge(merge) => vec![merge.target.table.clone()],
             Self::Modify(modify) => vec![modify.target.table.clone()],
-            Self::AlterTable { table, .. } => vec![table.clone()],
+            Self::AlterTable(alter) => vec![alter.table.clone()],
+            Self::Truncate { tables, .. } => tables.clone(),
             Self::Returning { write, .. } => write.tables(),
             _ => Vec::new(),
         }

@@ -6,9 +6,10 @@
 use levee_error::{Error, Result, error, refuse};
 use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use sqlparser::parser::ParserError;
-use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Whitespace};
 
-use crate::dialect::{Levee, SHAPE_MARK};
+use crate::dialect::Dialect;
+use crate::grammar::{Levee, SHAPE_MARK};
 
 /// `a + b + c + …` nests as deep as it is long, with no parenthesis to count.
 const MAX_CHAIN: usize = 2000;
@@ -23,8 +24,8 @@ pub fn position(span: Span) -> Option<usize> {
 /// Every token's location is given as a column of line 1, so that it is the position that Postgres reports.
 ///
 /// sqlparser stops at a field whose name starts with `_`, as in `(row)._id`, and is started again after the period.
-fn read(dialect: &Levee, mut text: &str) -> Result<Vec<TokenWithSpan>> {
-    let (mut tokens, mut before) = (Vec::new(), 0);
+fn read(dialect: &Levee, mut text: &str, mut before: u64) -> Result<Vec<TokenWithSpan>> {
+    let mut tokens = Vec::new();
     loop {
         let first = tokens.len();
         let outcome = Tokenizer::new(dialect, text).tokenize_with_location_into_buf(&mut tokens);
@@ -48,23 +49,54 @@ fn read(dialect: &Levee, mut text: &str) -> Result<Vec<TokenWithSpan>> {
     }
 }
 
-pub(crate) fn tokenize(dialect: &Levee, text: &str) -> Result<Vec<TokenWithSpan>> {
-    let read = read(dialect, text)?;
+/// `before` is the number of characters that come before this text in the client's.
+pub(crate) fn tokenize(dialect: &Dialect, text: &str, before: u64) -> Result<Vec<TokenWithSpan>> {
+    let read = read(Levee::of(dialect), text, before)?;
     let mut tokens: Vec<TokenWithSpan> = Vec::with_capacity(read.len());
-    for token in read {
-        match (tokens.last().map(|last| &last.token), &token.token) {
+    for mut token in read {
+        match (tokens.last().map(|last| &last.token), &mut token.token) {
             (Some(Token::Number(..)), Token::Word(suffix)) if let Some(name) = suffix_type(&suffix.to_string()) => {
                 tokens.extend(
                     [Token::DoubleColon, Token::make_keyword(name)].map(|new| TokenWithSpan::new(new, token.span)),
                 );
+                continue;
             }
-            _ => tokens.push(token),
+            (_, Token::Word(word)) if dialect.folds_names && word.quote_style.is_none() => {
+                word.value.make_ascii_lowercase()
+            }
+            _ => {}
         }
+        tokens.push(token);
     }
     check_depth(&tokens)?;
     put_aliases_before_options(&mut tokens);
     mark_shapes(&mut tokens);
+    drop_distinctions(&mut tokens);
     Ok(tokens)
+}
+
+/// sqlparser lacks `FROM ONLY s.t`, `FOR NO KEY UPDATE` and `FOR KEY SHARE`. No table has children and no row has a
+/// lock, so each means the same without its middle words.
+fn drop_distinctions(tokens: &mut [TokenWithSpan]) {
+    for at in 0..tokens.len() {
+        if !matches!(&tokens[at].token, Token::Word(word) if matches!(word.keyword, Keyword::FROM | Keyword::FOR)) {
+            continue;
+        }
+        let solid =
+            tokens.iter().enumerate().skip(at).filter(|(_, token)| !matches!(token.token, Token::Whitespace(_)));
+        let next: Vec<_> = solid.take(4).map(|(at, token)| (at, &token.token)).collect();
+        let reads = |words: &[&str]| {
+            next.len() >= words.len() && words.iter().zip(&next).all(|(word, (_, token))| is(token, word))
+        };
+        let is_qualified = next.get(3).is_some_and(|(_, token)| **token == Token::Period);
+        let count = match () {
+            () if reads(&["FOR", "NO", "KEY", "UPDATE"]) => 2,
+            () => usize::from(reads(&["FOR", "KEY", "SHARE"]) || (reads(&["FROM", "ONLY"]) && is_qualified)),
+        };
+        for dropped in next[1..].iter().take(count).map(|(at, _)| *at).collect::<Vec<_>>() {
+            tokens[dropped].token = Token::Whitespace(Whitespace::Space);
+        }
+    }
 }
 
 fn is(token: &Token, word: &str) -> bool {
@@ -128,7 +160,7 @@ fn suffix_type(suffix: &str) -> Option<&'static str> {
     match suffix.to_ascii_uppercase().as_str() {
         "Y" => Some("TINYINT"),
         "S" => Some("SMALLINT"),
-        "F" => Some("FLOAT"),
+        "F" => Some("REAL"),
         "D" => Some("DOUBLE"),
         _ => None,
     }
@@ -152,7 +184,11 @@ fn check_depth(tokens: &[TokenWithSpan]) -> Result<()> {
                 queries += 1;
             }
             Token::Word(word) if word.keyword == Keyword::NoKeyword => {}
-            Token::Whitespace(_) | Token::Number(..) | Token::SingleQuotedString(_) | Token::Period => {}
+            Token::Whitespace(_)
+            | Token::Number(..)
+            | Token::SingleQuotedString(_)
+            | Token::DoubleQuotedString(_)
+            | Token::Period => {}
             _ => {
                 chains.last_mut().into_iter().for_each(|chain| *chain += 1);
                 depth += 1;

@@ -9,7 +9,7 @@ use levee_error::{Class, Result};
 use levee_schema::Definition;
 use parking_lot::Mutex;
 
-use crate::Warehouse;
+use crate::{Position, Warehouse};
 
 /// Names and definitions for one statement. A table's log is read only when it is asked about.
 #[derive(Debug)]
@@ -58,6 +58,11 @@ impl CatalogSnapshot {
         let shape = shape.or_else(|cause| if cause.class == Class::ShapeReplaced { Ok(None) } else { Err(cause) })?;
         let definition = shape.map_or_else(|| snapshot.definition.clone(), Arc::new);
         Ok(self.seen.lock().entry(entry.oid).or_insert(definition).clone())
+    }
+
+    /// How far a sequence has counted.
+    pub async fn position(&self, sequence: &TableEntry) -> Result<Position> {
+        self.warehouse.counter(sequence)?.position(sequence).await
     }
 
     /// The bytes in a table's live files, and its rows if the log counts them.

@@ -37,9 +37,58 @@ pub struct TableChange {
     pub arrivals: Option<Arrivals>,
     /// The statement, as the history will show it.
     pub operation: Option<Operation>,
+    /// What it does to rows, if that is less than its files suggest.
+    pub touched: Option<Touched>,
+    /// The names of the keys that all the table's rows are checked against, whoever wrote them.
+    pub validated_keys: Vec<String>,
+    /// Whether it would deal with a repeated key if it ran again. Losing a race for one is then SQLSTATE 40001.
+    pub expects_repeats: bool,
+}
+
+/// What some changes may have done to a table's rows. A key that they have left alone needs no check.
+#[derive(Clone, Debug, Default)]
+pub struct Touched {
+    /// Whether rows were added.
+    pub inserts: bool,
+    /// Whether rows were taken away.
+    pub deletes: bool,
+    /// The physical names of the columns that were assigned in rows that stay.
+    pub updates: BTreeSet<String>,
+}
+
+impl Touched {
+    pub(crate) fn include(&mut self, other: &Self) {
+        self.inserts |= other.inserts;
+        self.deletes |= other.deletes;
+        self.updates.extend(other.updates.iter().cloned());
+    }
+
+    pub(crate) fn updates_any(&self, columns: &[Field]) -> bool {
+        columns.iter().any(|column| self.updates.contains(column.physical_name()))
+    }
+
+    /// Whether a table of this definition may have lost a key that a foreign key could refer to.
+    pub fn may_lose_keys(&self, table: &Definition) -> bool {
+        let mut keys = table.properties.enforced_keys().filter(|key| key.is_unique());
+        keys.any(|key| self.deletes || self.updates_any(&table.columns_of(&key)))
+    }
+
+    /// Whether the table may have new values in these columns.
+    pub(crate) fn gains(&self, columns: &[Field]) -> bool {
+        self.inserts || self.updates_any(columns)
+    }
 }
 
 impl TableChange {
+    pub(crate) fn touches(&self) -> Touched {
+        let changing = || self.swaps.iter().filter(|swap| !matches!(swap.rows, DataChange::None));
+        self.touched.clone().unwrap_or_else(|| Touched {
+            inserts: self.rows.is_some() || changing().any(|swap| !swap.added.is_empty()),
+            deletes: self.replaces_all || changing().any(|swap| !swap.removed.is_empty()),
+            updates: BTreeSet::new(),
+        })
+    }
+
     /// Whether rows are few enough to be staged without a file.
     pub fn can_hold(rows: &RecordBatch) -> bool {
         rows.get_array_memory_size() <= MAX_BUFFERED_BYTES

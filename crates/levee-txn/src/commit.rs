@@ -28,9 +28,10 @@ use futures::future::join_all;
 use levee_catalog::{Decision, Edit, Kind};
 use levee_delta::{Ticket, Version};
 use levee_error::{Class, Result, error, refuse};
-use levee_schema::Isolation;
+use levee_schema::{Definition, Field, Isolation};
 use levee_store::{millis_ago, new_id};
 
+use crate::keys::Relatives;
 use crate::sweep::MAX_UNNAMED_AGE;
 use crate::{Participant, RuleBinder, Table, Transaction, TransactionScope, Warehouse};
 
@@ -50,16 +51,21 @@ impl Transaction {
     /// Commits, and returns the existing managed tables that got new versions. `rules` serves those that are online,
     /// if their constraints or defaults have changed meanwhile.
     ///
+    /// Deferred keys are checked now, and all keys against what was committed meanwhile.
+    ///
     /// SQLSTATE 40001 means that it lost a race, and can be run again. After `CommitUnknown` it may have committed, or
     /// may yet. After any other error it has not.
-    pub async fn commit(self, rules: Arc<dyn RuleBinder>) -> Result<Vec<Arc<Table>>> {
+    pub async fn commit(mut self, rules: Arc<dyn RuleBinder>) -> Result<Vec<Arc<Table>>> {
+        if !self.checks.postponed.is_empty() {
+            Box::pin(self.defer_keys(&[], false)).await?;
+        }
         self.check_committable()?;
         let scope = self.scope;
         let mut plan = CommitPlan::of(self, rules);
         let managed = plan.changed.iter().filter(|changed| changed.entry.kind == Kind::Managed);
         let managed = managed.map(|changed| changed.table.clone()).collect();
         if plan.changed.is_empty() && plan.edits.is_empty() {
-            return Ok(managed);
+            return Box::pin(plan.check_reads()).await.map(|()| managed);
         }
         Box::pin(plan.check_early()).await?;
         let committed = match &plan.changed[..] {
@@ -76,9 +82,31 @@ impl Transaction {
     }
 }
 
+/// Tells each changed table's draft of the others, which the checks of its foreign keys need.
+fn introduce(changed: &mut [Participant], new: &[Participant], warehouse: &Arc<Warehouse>, horizon: u64) {
+    let staged = |table: &Participant| {
+        (table.entry.oid, (table.entry.clone(), table.draft.staged(), table.draft.base().is_none()))
+    };
+    let is_alone = changed.len() + new.len() == 1;
+    let tables = Arc::new(changed.iter().chain(new).filter(|_| !is_alone).map(staged).collect());
+    for Participant { entry, draft, .. } in changed {
+        let relatives =
+            Relatives { warehouse: warehouse.clone(), entry: entry.clone(), horizon, tables: Arc::clone(&tables) };
+        draft.keys.rivals = Some(Arc::new(relatives));
+    }
+}
+
+/// Whether a release of the warehouse's first format would write the table rightly.
+fn is_in_first_format(table: &Definition) -> bool {
+    table.properties.enforced_keys().next().is_none()
+        && table.columns.iter().all(Field::is_in_first_format)
+        && !table.expressions().any(levee_sql::is_marked_as_sparks)
+}
+
 impl CommitPlan {
     fn of(transaction: Transaction, rules: Arc<dyn RuleBinder>) -> Self {
-        let Transaction { warehouse, edits, participants, dropped_tables, isolation, .. } = transaction;
+        let horizon = transaction.horizon();
+        let Transaction { warehouse, edits, participants, dropped_tables, isolation, scope, .. } = transaction;
         let is_named = |table: &Participant| {
             edits.iter().any(|edit| matches!(edit, Edit::Create(entry) if entry.id == table.entry.id))
         };
@@ -94,9 +122,16 @@ impl CommitPlan {
         // One that only adds names may count as having run when it read.
         let changes_something =
             !changed.is_empty() || edits.iter().any(|edit| matches!(edit, Edit::Drop(..) | Edit::Rename(..)));
-        read.retain(|table| isolation == Isolation::Serializable && changes_something && table.draft.has_read());
+        let must_stay = |table: &Participant| match table.is_locked {
+            true => changes_something || scope == TransactionScope::Block,
+            false => changes_something && isolation == Isolation::Serializable,
+        };
+        read.retain(|table| must_stay(table) && table.draft.has_read());
         changed.sort_by_key(|table| table.entry.id);
-        changed.iter_mut().chain(&mut read).for_each(|table| table.draft.raise_isolation(isolation));
+        for table in changed.iter_mut().chain(&mut read) {
+            table.draft.raise_isolation(if table.is_locked { Isolation::Serializable } else { isolation });
+        }
+        introduce(&mut changed, &new, &warehouse, horizon);
         edits.extend(new.iter().filter_map(Participant::summary_update));
         // An external log cannot be taken back, so those go last.
         new.sort_by_key(|table| table.entry.kind != Kind::Managed);
@@ -121,6 +156,13 @@ impl CommitPlan {
             }
         }
         self.warehouse.check_undrop(&self.edits)?;
+        let mut redefined = self.new.iter().chain(&self.changed).filter(|table| table.draft.changes_metadata());
+        if self.warehouse.journal.cached().format() < 2
+            && redefined.any(|table| !is_in_first_format(&table.draft.definition()))
+        {
+            let upgraded = self.warehouse.journal.commit(&[Edit::Upgrade]).await;
+            upgraded.map_err(|cause| cause.reclassify(Class::CommitUnknown, Class::Storage))?;
+        }
         for read in &self.read {
             read.table.resolved_snapshot().await?;
         }

@@ -7,7 +7,8 @@
 //! ```
 //!
 //! Invariants:
-//! - A draft becomes version N+1 only if it was judged against every commit from its snapshot up to N.
+//! - A draft becomes version N+1 only if it was judged against every commit from its snapshot up to N, and its
+//!   [keys](crate::keys) against their rows.
 //! - Every file that an entry names is durable before the entry is put.
 //! - Entry N+1 is not started before N is known, so the log has no holes.
 //! - Nothing follows a pending prepare but its resolution.
@@ -55,7 +56,8 @@ impl Table {
         let (mut insists, mut rounds) = (None, 0);
         loop {
             let (reply, verdict) = oneshot::channel();
-            let was_idle = self.queue.lock().push(Job { draft: draft.clone(), ticket, insists, replies: vec![reply] });
+            let job = Job { draft: draft.clone(), ticket, insists, claims: draft.claims()?, replies: vec![reply] };
+            let was_idle = self.queue.lock().push(job);
             if was_idle {
                 tokio::spawn(self.clone().run());
             }
@@ -87,7 +89,12 @@ impl Table {
         rules: Option<&dyn RuleBinder>,
     ) -> Result<bool> {
         let arrived = self.judge(draft, &mut draft.footprint(), latest).await?;
-        CatchUp { table: self, latest, arrived, rules }.bring(draft).await
+        let seen = draft.caught_up().cloned();
+        let is_brought = CatchUp { table: self, latest, arrived, rules }.bring(draft).await?;
+        if let Some(seen) = seen.filter(|_| is_brought) {
+            draft.check_keys(&seen, latest).await?;
+        }
+        Ok(is_brought)
     }
 
     /// Sorts files into groups, each of which can be merged without making a transaction block on this server fail.

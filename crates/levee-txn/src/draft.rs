@@ -15,8 +15,9 @@
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
+use arrow::compute::concat_batches;
 use imbl::{OrdMap, Vector};
-use levee_data::{ChangeType, FileWriter, Scratch, partition_texts, respelled_files};
+use levee_data::{ChangeType, FileWriter, Scratch, partition_texts, remember_keys, respelled_files};
 use levee_delta::{Continuity, DataFile, Log, Operation, Reads, Snapshot, Txn, Version};
 use levee_error::{Result, refuse};
 use levee_memory::Share;
@@ -25,8 +26,12 @@ use levee_store::Folder;
 use levee_values::Arrow;
 
 use crate::change::{Arrivals, DataChange, MAX_BUFFERED_BYTES, Swap, TableChange};
+use crate::keys::KeyState;
 use crate::online::Online;
 use crate::pins::Merge;
+
+/// More batches than this are joined, since each check of a key goes through them all.
+const MAX_BUFFERED_BATCHES: usize = 64;
 
 /// One transaction's uncommitted changes to one table. A clone shares its reads and its uncommitted files.
 #[derive(Clone, Debug)]
@@ -56,6 +61,7 @@ pub struct Draft {
     pub(crate) replaces_all_rows: bool,
     pub(crate) continuity: Continuity,
     pub(crate) online: Online,
+    pub(crate) keys: KeyState,
     pub(crate) operations: Vector<Operation>,
     pub(crate) isolation: Isolation,
     pub(crate) user: String,
@@ -80,6 +86,7 @@ impl Draft {
             adopted: Vec::new(),
             continuity: Continuity::Kept,
             online: Online::of(base.as_deref()),
+            keys: KeyState::default(),
             base,
             snapshot,
             adds: OrdMap::new(),
@@ -158,6 +165,7 @@ impl Draft {
             && self.removes.is_empty()
             && self.buffered.is_empty()
             && self.txns.is_empty()
+            && !self.keys.is_guard
     }
 
     /// How far an application has written to the table, in its own count, including what is staged.
@@ -206,6 +214,8 @@ impl Draft {
     /// `UnwritableFeature` if Levee could not write the table that results. The draft must then not be committed.
     pub async fn stage(&mut self, change: TableChange) -> Result<()> {
         self.note_for_carrying(&change);
+        self.keys.touched.include(&change.touches());
+        self.keys.expects_repeats |= change.expects_repeats;
         let TableChange { replaces_all, swaps, definition, rows, app_versions, operation, .. } = change;
         if replaces_all {
             let removed = self.snapshot().await?.files();
@@ -259,7 +269,9 @@ impl Draft {
             Continuity::Broken => definition.forget_dropped(),
             _ => definition.remember_dropped(&self.snapshot.definition, levee_store::now_millis()),
         }
-        self.online.is_on &= definition.properties.is_online();
+        // The catalog gets what it relies on as the transaction has it, so nothing may be merged into that.
+        self.online.is_on &=
+            definition.properties.is_online() && definition.relied_on() == self.snapshot.definition.relied_on();
         let old_protocol = self.snapshot.protocol.clone();
         self.snapshot.set_definition(definition)?;
         self.sets_protocol |= self.snapshot.protocol != old_protocol;
@@ -309,7 +321,17 @@ impl Draft {
         }
         self.buffered_bytes += bytes;
         self.buffered.extend((rows.num_rows() > 0).then_some(rows));
+        if self.buffered.len() > MAX_BUFFERED_BATCHES {
+            self.buffered = self.joined_buffers()?.into();
+        }
         Ok(())
+    }
+
+    /// The buffered rows in as few batches as their time zones allow.
+    fn joined_buffers(&self) -> Result<Vec<RecordBatch>> {
+        let batches = Vec::from_iter(&self.buffered);
+        let runs = batches.chunk_by(|a, b| a.schema() == b.schema());
+        runs.map(|run| concat_batches(&run[0].schema(), run.iter().copied()).or_internal()).collect()
     }
 
     /// Writes the buffered rows to files, and stages those. If this fails, the rows stay buffered.
@@ -318,10 +340,14 @@ impl Draft {
             return Ok(());
         }
         let mut writer = FileWriter::new(self.scratch.clone(), self.definition(), &Share::unqueued());
-        for run in Vec::from_iter(&self.buffered).chunk_by(|a, b| a.schema() == b.schema()) {
-            writer.write(&arrow::compute::concat_batches(&run[0].schema(), run.iter().copied()).or_internal()?).await?;
+        let batches = self.joined_buffers()?;
+        for rows in &batches {
+            writer.write(rows).await?;
         }
         let files = writer.finish().await?;
+        if let ([file], [rows]) = (&files[..], &batches[..]) {
+            remember_keys(self.scratch.table(), &self.snapshot.definition, file, rows)?;
+        }
         (self.buffered, self.buffered_bytes) = (Vector::new(), 0);
         self.swap(Swap::of_rows(Vec::new(), files))
     }
@@ -378,7 +404,7 @@ impl Draft {
     }
 
     /// Whether this is a blind append that has written no file yet.
-    fn is_buffered_append(&self) -> bool {
+    pub(crate) fn is_buffered_append(&self) -> bool {
         self.is_blind_append()
             && !self.sets_metadata
             && self.adds.is_empty()
@@ -395,6 +421,11 @@ impl Draft {
             && Arc::ptr_eq(&self.snapshot.metadata, &other.snapshot.metadata);
         if shares {
             self.online.filled.extend(&other.online.filled);
+            // Each has checked its keys against its own snapshot.
+            let seen = [self.caught_up(), other.caught_up()].into_iter().flatten().min_by_key(|seen| seen.version);
+            if self.snapshot.definition.properties.enforced_keys().next().is_some() {
+                self.online.caught_up = seen.cloned();
+            }
             self.buffered.extend(other.buffered.iter().cloned());
             self.operations.extend(other.operations.iter().cloned());
         }

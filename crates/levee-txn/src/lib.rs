@@ -3,8 +3,8 @@
 //! A [`Warehouse`] holds only caches; the store is the truth. A [`Transaction`] pins snapshots and stages a [`Draft`]
 //! for each table that it uses. Each [`Table`] has one committer, the only writer of its log.
 //!
-//! Concurrency is optimistic. A transaction takes no lock that another server could see, and learns at its commit
-//! whether it has lost a race. The files to read first are `transaction.rs`, `commit.rs` and `committer.rs`.
+//! Concurrency is optimistic. A transaction takes no lock on a table, and learns at its commit whether it has lost a
+//! race. The files to read first are `transaction.rs`, `commit.rs` and `committer.rs`.
 
 mod authorship;
 mod carry;
@@ -12,12 +12,17 @@ mod catalog_snapshot;
 mod change;
 mod commit;
 mod committer;
+mod counter;
+mod dependents;
 mod draft;
 mod draft_commit;
+mod draft_keys;
 mod earlier;
 mod erase;
 mod follow;
+mod keys;
 mod loads;
+mod locks;
 mod online;
 mod participant;
 mod pending;
@@ -34,10 +39,14 @@ mod warehouse;
 
 pub use authorship::Authorship;
 pub use catalog_snapshot::CatalogSnapshot;
-pub use change::{Arrivals, DataChange, Swap, TableChange};
+pub use change::{Arrivals, DataChange, Swap, TableChange, Touched};
+pub use counter::{Counter, Position};
+pub use dependents::Referrer;
 pub use draft::Draft;
 pub use follow::{Follower, OpenStream, StreamBatch};
+pub use keys::{Clash, Screen, Screening};
 pub use loads::{file_record, source_record, stream_record};
+pub use locks::{LockKey, LockMode, LockScope, Locks};
 pub use participant::Participant;
 pub use rehearsal::{OpenWrites, Rehearsal};
 pub use row_step::{Conversion, RowStep, RuleBinder};

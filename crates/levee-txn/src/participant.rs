@@ -5,6 +5,7 @@ use std::sync::Arc;
 use levee_catalog::{Edit, Kind, TableEntry};
 use levee_delta::{Log, Operation, Snapshot};
 use levee_error::{Result, error};
+use levee_schema::Key;
 use levee_store::now_millis;
 use tempfile::TempDir;
 use tokio::sync::OwnedRwLockReadGuard;
@@ -25,13 +26,24 @@ pub struct Participant {
     pub(crate) since: i64,
     /// Only in a transaction block.
     pub(crate) pin: Option<Arc<Pin>>,
+    /// By FOR UPDATE or LOCK TABLE.
+    pub(crate) is_locked: bool,
     pub(crate) no_vacuum: Option<Arc<OwnedRwLockReadGuard<()>>>,
     pub(crate) _temporary_folder: Option<Arc<TempDir>>,
 }
 
 impl Participant {
     pub(crate) fn new(entry: TableEntry, table: Arc<Table>, draft: Draft) -> Self {
-        Self { entry, table, draft, since: now_millis(), pin: None, no_vacuum: None, _temporary_folder: None }
+        Self {
+            entry,
+            table,
+            draft,
+            since: now_millis(),
+            pin: None,
+            is_locked: false,
+            no_vacuum: None,
+            _temporary_folder: None,
+        }
     }
 
     /// The table's log, and the version that the transaction has pinned. Fails if the table has no version yet.
@@ -54,6 +66,25 @@ impl Participant {
     /// Keeps this server's VACUUM off the table until the transaction ends.
     pub async fn block_vacuum(&mut self) {
         self.no_vacuum = Some(Arc::new(self.table.vacuum_lock.clone().read_owned().await));
+    }
+
+    /// The keys that its rows are held to. A foreign key of an external table is not, since that takes no guard.
+    pub fn enforced_keys(&self) -> Vec<Key> {
+        let holds = |key: &Key| key.is_unique() || !matches!(self.entry.kind, Kind::External(_));
+        self.draft.snapshot.definition.properties.enforced_keys().filter(holds).collect()
+    }
+
+    /// Gives the table a part in the commit even if it does not change, so that its rows are checked there.
+    pub(crate) fn guard(&mut self) {
+        if self.draft.is_empty() {
+            self.draft.operations.push_back(Operation::new("CHECK FOREIGN KEY"));
+        }
+        self.draft.keys.is_guard = true;
+    }
+
+    /// Has the commit fail if another has changed what the transaction reads of this table, whatever its isolation.
+    pub fn lock(&mut self) {
+        self.is_locked = true;
     }
 
     /// Whoever reads a table and then takes its name away means to replace it. A write that came between would be lost.

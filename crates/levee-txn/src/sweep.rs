@@ -11,6 +11,7 @@ use levee_store::millis_ago;
 use uuid::Uuid;
 
 use crate::Warehouse;
+use crate::warehouse::{COUNTERS, delete_folder};
 
 const DAY: Duration = Duration::from_secs(24 * 60 * 60);
 /// How long the files of a table without a name stay, for the queries that still read them or write them.
@@ -45,7 +46,7 @@ impl Warehouse {
     }
 
     /// Deletes the files of managed tables that have been without a name for a week: those that were dropped, and
-    /// those whose creation never committed.
+    /// those whose creation never committed. The same goes for sequences.
     pub async fn delete_unnamed_tables(&self) -> Result<()> {
         let folders = self.folder.child("tables")?.subfolders().await?;
         let names = self.names().await?;
@@ -61,6 +62,23 @@ impl Warehouse {
         for id in unknown {
             if self.is_abandoned(id).await? {
                 self.delete_managed(id).await?;
+            }
+        }
+        self.delete_unnamed_counters().await
+    }
+
+    /// Deletes the counts that no sequence has, once they have not moved for a week.
+    async fn delete_unnamed_counters(&self) -> Result<()> {
+        let counters = self.folder.child(COUNTERS)?;
+        let (folders, names) = (counters.subfolders().await?, self.names().await?);
+        let sequences = names.all_tables().chain(names.dropped_sequences()).filter_map(|entry| entry.sequence());
+        let known: HashSet<_> = sequences.map(|sequence| sequence.counter).collect();
+        for id in folders.iter().filter_map(|name| name.parse::<Uuid>().ok()).filter(|id| !known.contains(id)) {
+            let folder = counters.child(&id.to_string())?;
+            let files = folder.list().await?;
+            if !files.is_empty() && files.iter().all(|file| is_expired(file.last_modified.timestamp_millis())) {
+                delete_folder(&folder).await?;
+                self.counters.lock().remove(&id);
             }
         }
         Ok(())

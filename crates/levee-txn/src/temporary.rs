@@ -32,7 +32,8 @@ impl TemporaryTables {
     /// What is left after a commit.
     pub fn committed(mut self) -> Self {
         for oid in std::mem::take(&mut self.on_commit_drop) {
-            for entry in self.names.with_dependent_views(oid).into_iter().cloned().collect::<Vec<_>>() {
+            let gone = self.names.with_dependent_views(oid).into_iter().chain(self.names.sequences_of(oid));
+            for entry in gone.cloned().collect::<Vec<_>>() {
                 self.tables.remove(&entry.name.key());
                 self.names.apply(&Edit::Drop(entry.name, entry.id)).ok();
             }

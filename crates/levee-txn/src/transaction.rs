@@ -19,6 +19,7 @@ use levee_store::now_millis;
 use parking_lot::Mutex;
 use uuid::Uuid;
 
+use crate::keys::Checks;
 use crate::pins::Pin;
 use crate::{CatalogSnapshot, Draft, Participant, Table, TemporaryTables, Warehouse};
 
@@ -46,6 +47,9 @@ pub struct Transaction {
     pub(crate) participants: BTreeMap<NameKey, Participant>,
     /// Tables that it has read and then dropped.
     pub(crate) dropped_tables: Vec<Participant>,
+    pub(crate) checks: Checks,
+    /// A schema that is created when something is first put in it.
+    pub implicit_schema: Option<SchemaName>,
     pub(crate) shown: Arc<Mutex<Vec<(Uuid, Draft)>>>,
     /// The connection's temporary tables, which the session takes back after a commit.
     pub temporary: TemporaryTables,
@@ -73,6 +77,8 @@ impl Transaction {
             edits: Vec::new(),
             participants: BTreeMap::new(),
             dropped_tables: Vec::new(),
+            checks: Checks::default(),
+            implicit_schema: None,
             shown: Arc::default(),
             temporary,
             skips_probe: false,
@@ -87,6 +93,11 @@ impl Transaction {
     /// Whether this is one statement or a block.
     pub fn scope(&self) -> TransactionScope {
         self.scope
+    }
+
+    /// It sees the transactions over several tables that so many entries of the catalog's log decide.
+    pub(crate) fn horizon(&self) -> u64 {
+        self.horizon.unwrap_or(self.names.position())
     }
 
     /// Whether it has pinned a table or changed a name.
@@ -160,7 +171,7 @@ impl Transaction {
             names: self.names.clone(),
             temporary: self.temporary.names.clone(),
             own: own.collect(),
-            horizon: self.horizon.unwrap_or(self.names.position()),
+            horizon: self.horizon(),
             seen: Default::default(),
             schema_as_of,
         }
@@ -197,9 +208,20 @@ impl Transaction {
             return self.temporary.names.apply(&edit);
         }
         self.user.require(Role::Schema, "creating, dropping, renaming or redefining")?;
+        if let Edit::Create(TableEntry { name, .. }) | Edit::Rename(_, _, name) = &edit
+            && self.lacks_implicit_schema(&name.schema)
+        {
+            self.edit(Edit::EnsureSchema(name.schema.clone(), self.names.free_oid()))?;
+        }
         self.names.apply(&edit)?;
         self.edits.push(edit);
         Ok(())
+    }
+
+    /// Whether a schema is the [implicit](Self::implicit_schema) one, and has not been created yet.
+    pub fn lacks_implicit_schema(&self, schema: &SchemaName) -> bool {
+        self.implicit_schema.as_ref().is_some_and(|implicit| implicit.key() == schema.key())
+            && self.names.schema_oid(schema).is_none()
     }
 
     /// Names a new table. Its draft has no base, unless its location already holds a Delta table.
@@ -226,12 +248,18 @@ impl Transaction {
         Ok(self.participants_of(&name).entry(name.key()).insert_entry(created).into_mut())
     }
 
-    /// Drops a table or a view.
+    /// Drops a table, a view or a sequence. A table takes its own sequences with it.
     ///
     /// Fails as [`Self::edit`] does, or if the transaction has also changed this external table.
     pub fn drop_table(&mut self, name: &TableName) -> Result<()> {
         let entry = self.entry(name)?.clone();
         self.edit(Edit::Drop(entry.name, entry.id))?;
+        for sequence in self.names_of(&name.schema).sequences_of(entry.oid).cloned().collect::<Vec<_>>() {
+            self.edit(Edit::Drop(sequence.name, sequence.id))?;
+            if let Kind::External(_) = entry.kind {
+                self.edit(Edit::Forget(sequence.id))?;
+            }
+        }
         let dropped = self.participants_of(name).remove(&name.key());
         match entry.kind {
             Kind::External(_) if dropped.as_ref().is_some_and(|dropped| dropped.changes_existing_table()) => {

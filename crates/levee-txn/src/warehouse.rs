@@ -3,10 +3,13 @@
 //! ```text
 //! _catalog/      the log of names
 //! tables/<id>/   managed tables, so that a rename moves nothing and a new table is private until it is named
+//! _counters/     how far each sequence has counted
+//! _locks/        advisory locks
 //! external/      open to LOCATION
 //! ```
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use levee_catalog::{Edit, Journal, Kind, Names, TableEntry};
@@ -17,7 +20,10 @@ use levee_store::{Folder, LocationPolicy, parse_location};
 use parking_lot::Mutex;
 use uuid::Uuid;
 
-use crate::Table;
+use crate::{Counter, Locks, Table};
+
+pub(crate) const COUNTERS: &str = "_counters";
+const LOCKS: &str = "_locks";
 
 /// One server's view of a warehouse: the catalog, and a handle for each table that it has used lately.
 #[derive(Debug)]
@@ -27,6 +33,7 @@ pub struct Warehouse {
     policy: Arc<LocationPolicy>,
     pub(crate) journal: Arc<Journal>,
     tables: Mutex<Handles>,
+    pub(crate) counters: Mutex<HashMap<Uuid, Arc<Counter>>>,
 }
 
 #[derive(Debug, Default)]
@@ -67,10 +74,11 @@ impl Warehouse {
         for location in allowed_locations {
             allowed.push(parse_location(location)?);
         }
-        let denied = vec![folder.child("tables")?.url().clone(), folder.child("_catalog")?.url().clone()];
+        let own = ["tables", "_catalog", COUNTERS, LOCKS].map(|name| Ok(folder.child(name)?.url().clone()));
+        let denied = own.into_iter().collect::<Result<_>>()?;
         let policy = Arc::new(LocationPolicy { allowed, denied });
         let journal = Arc::new(Journal::open(folder.child("_catalog")?).await?);
-        Ok(Arc::new(Self { folder, policy, journal, tables: Mutex::default() }))
+        Ok(Arc::new(Self { folder, policy, journal, tables: Mutex::default(), counters: Mutex::default() }))
     }
 
     /// The names with every edit that was acknowledged before this call, by any server.
@@ -97,6 +105,7 @@ impl Warehouse {
             Kind::Managed => self.managed_folder(entry.id)?,
             Kind::External(url) => self.external_folder(url)?,
             Kind::View(_) => refuse!(WrongObjectType, "{} is a view, and this takes a table.", entry.name),
+            Kind::Sequence(_) => refuse!(WrongObjectType, "{} is a sequence, and this takes a table.", entry.name),
             Kind::Files(files) => {
                 refuse!(DeltaOnly, "{} is a table of {} files, and this takes a Delta table.", entry.name, files.format)
             }
@@ -120,6 +129,23 @@ impl Warehouse {
         Ok(table)
     }
 
+    /// This server's one handle on a sequence's count. This makes no request, and fails for anything but a sequence.
+    pub fn counter(&self, entry: &TableEntry) -> Result<Arc<Counter>> {
+        let Some(sequence) = entry.sequence() else { refuse!(WrongObjectType, "{} is not a sequence.", entry.name) };
+        Ok(match self.counters.lock().entry(sequence.counter) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(free) => {
+                let folder = self.folder.child(&format!("{COUNTERS}/{}", sequence.counter))?;
+                free.insert(Arc::new(Counter::new(folder, self.journal.clone()))).clone()
+            }
+        })
+    }
+
+    /// The advisory locks of a new connection, which holds none yet.
+    pub fn locks(&self) -> Result<Locks> {
+        self.folder.child(LOCKS).map(Locks::new)
+    }
+
     pub(crate) fn forget_dropped(&self, edits: &[Edit]) {
         for edit in edits {
             if let Edit::Drop(_, id) = edit {
@@ -129,8 +155,11 @@ impl Warehouse {
     }
 
     pub(crate) async fn delete_managed(&self, id: Uuid) -> Result<()> {
-        let folder = self.managed_folder(id)?;
-        folder.delete(folder.list().await?.into_iter().map(|file| file.location).collect()).await?;
-        folder.remove_unlisted(std::time::SystemTime::now()).await
+        delete_folder(&self.managed_folder(id)?).await
     }
+}
+
+pub(crate) async fn delete_folder(folder: &Folder) -> Result<()> {
+    folder.delete(folder.list().await?.into_iter().map(|file| file.location).collect()).await?;
+    folder.remove_unlisted(std::time::SystemTime::now()).await
 }

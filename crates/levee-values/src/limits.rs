@@ -1,4 +1,5 @@
-//! What a column's own declaration demands of its values: NOT NULL, and the lengths of VARCHAR and CHAR.
+//! What a column's own declaration demands of its values: NOT NULL, the lengths of VARCHAR and CHAR, and the form of a
+//! `json`, a `jsonb` or a `uuid`.
 
 use std::sync::Arc;
 
@@ -8,15 +9,17 @@ use arrow::datatypes::DataType as ArrowType;
 use levee_error::{Result, error, refuse};
 use levee_schema::{ColumnPath, DataType, Field};
 
-use crate::{Arrow, entries, field_of};
+use crate::{Arrow, entries, field_of, jsonb_text, parse_json, uuid_text};
 
-/// Checks values that already have the field's type, and returns them with CHAR values padded.
+/// Checks values that already have the field's type, and returns them as they are stored: a CHAR is padded.
 pub fn enforce_limits(array: &ArrayRef, field: &Field, path: &ColumnPath) -> Result<ArrayRef> {
     if !field.nullable && array.logical_null_count() > 0 {
         refuse!(NotNullViolated, "{path} is NOT NULL, and a row has NULL there.");
     }
     let limited = |inner: &DataType| {
-        matches!(inner, DataType::Varchar(_) | DataType::Char(_)) || inner.parts().iter().any(|part| !part.nullable)
+        matches!(inner, DataType::Varchar(_) | DataType::Char(_))
+            || inner.is_formatted_text()
+            || inner.parts().iter().any(|part| !part.nullable)
     };
     if !field.data_type.contains(&limited) {
         return Ok(array.clone());
@@ -39,8 +42,20 @@ pub fn enforce_limits(array: &ArrayRef, field: &Field, path: &ColumnPath) -> Res
             let (offsets, pairs) = entries(array)?;
             Arc::new(MapArray::try_new(entry.clone(), offsets, check_fields(&pairs)?, nulls, false).or_internal()?)
         }
+        _ if field.data_type.is_formatted_text() => {
+            Arc::new(formatted(array.as_string(), &field.data_type).map_err(|bad| bad.in_column(path.name()))?)
+        }
         _ => Arc::new(fit_length(array.as_string(), &field.data_type, path)?),
     })
+}
+
+fn formatted(strings: &StringArray, data_type: &DataType) -> Result<StringArray> {
+    let format = |text: &str| match data_type {
+        DataType::Jsonb => jsonb_text(text),
+        DataType::Uuid => uuid_text(text),
+        _ => parse_json(text).map(|_| text.to_owned()),
+    };
+    strings.iter().map(|text| text.map(format).transpose()).collect()
 }
 
 /// As SQL has it, spaces past the limit are cut and are no error.

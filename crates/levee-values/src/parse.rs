@@ -120,6 +120,7 @@ pub fn parse_decimal(text: &str, precision: u8, scale: i8) -> Option<i128> {
 }
 
 /// The same for the usual number, which has few digits and no exponent, and needs no rounding. Nothing for any other.
+#[inline]
 pub fn short_decimal(text: &str, precision: u8, scale: i8) -> Option<i128> {
     const MAX_DIGITS: usize = 18;
     let digits = text.strip_prefix('-').unwrap_or(text).as_bytes();
@@ -136,6 +137,13 @@ pub fn short_decimal(text: &str, precision: u8, scale: i8) -> Option<i128> {
     let fits = (1..=MAX_DIGITS).contains(&digits.len()) && whole > 0 && whole + places + missing <= precision.into();
     let unscaled = i128::from(value) * i128::from(10_u64.checked_pow(missing as u32).filter(|_| fits)?);
     Some(if text.starts_with('-') { -unscaled } else { unscaled })
+}
+
+/// A UUID in any of its spellings, as it is stored and printed.
+pub fn uuid_text(text: &str) -> Result<String> {
+    let parsed =
+        uuid::Uuid::try_parse(text).map_err(|_| error!(CastInvalidInput, "'{text}' is not a value of type uuid."));
+    Ok(parsed?.to_string())
 }
 
 #[cfg(test)]

@@ -42,7 +42,7 @@ pub fn arrow_type(data_type: &DataType, zone: &Zone) -> ArrowType {
         DataType::TimestampNtz => ArrowType::Timestamp(TimeUnit::Microsecond, None),
         DataType::Time => ArrowType::Time64(TimeUnit::Microsecond),
         DataType::Interval => ArrowType::Interval(IntervalUnit::MonthDayNano),
-        DataType::Json | DataType::Jsonb => ArrowType::Utf8,
+        DataType::Json | DataType::Jsonb | DataType::Uuid => ArrowType::Utf8,
         DataType::Reg(_) => {
             let faces =
                 [ArrowField::new("oid", ArrowType::UInt32, true), ArrowField::new("name", ArrowType::Utf8, true)];

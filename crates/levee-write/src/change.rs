@@ -28,7 +28,9 @@ use levee_values::{Arrow, Zone};
 use roaring::RoaringTreemap;
 use serde::{Deserialize, Serialize};
 
+use crate::conflicts::with_positions;
 use crate::cursor::Cursor;
+use crate::departures::Departures;
 use crate::job::Job;
 use crate::pipeline::{make_rows, visible};
 use crate::returned::Returned;
@@ -49,6 +51,10 @@ pub(crate) struct Changer {
     zone: Zone,
     #[serde(skip)]
     returned: Option<Returned>,
+    /// Whether the changes' last column goes with each row that is returned.
+    has_ordinals: bool,
+    #[serde(skip)]
+    departures: Option<Departures>,
     #[serde(skip)]
     interrupt: Interrupt,
 }
@@ -81,7 +87,7 @@ struct Applier<'a> {
 
 impl Changer {
     pub(crate) fn new(
-        Change { name, table, rules, row_rules, repeats, .. }: Change,
+        Change { name, table, rules, row_rules, repeats, has_ordinals, .. }: Change,
         apart: Option<BTreeSet<String>>,
         job: &Job<'_>,
     ) -> Self {
@@ -95,6 +101,8 @@ impl Changer {
             apart,
             zone,
             returned: job.returned.clone(),
+            has_ordinals,
+            departures: job.departures.clone(),
             interrupt,
         }
     }
@@ -174,9 +182,11 @@ impl Applier<'_> {
         writer: usize,
     ) -> Result<()> {
         let (count, rules) = (changes.num_rows() as u64, &self.changer.row_rules);
+        let departures = self.changer.departures.as_ref().zip(old);
         let Effect::Write(assignments) = effect else {
             self.written.deleted += count;
-            old.into_iter().try_for_each(|old| self.keep(old))?;
+            old.into_iter().try_for_each(|old| self.keep(old, changes))?;
+            departures.map_or(Ok(()), |(departures, old)| departures.note_deleted(old, &rules.definition))?;
             return self.feed(old, ChangeType::Delete, writer).await;
         };
         let new = make_rows(
@@ -190,19 +200,26 @@ impl Applier<'_> {
         )?;
         self.writers[writer].write(&new).await?;
         self.changer.interrupt.count_written(&new);
-        self.keep(&new)?;
+        self.keep(&new, changes)?;
         if *when == When::NotMatched {
             self.written.inserted += count;
             return self.feed(Some(&new), ChangeType::Insert, writer).await;
         }
         self.written.updated += count;
+        departures
+            .map_or(Ok(()), |(departures, old)| departures.note_updated([old, &new], assignments, &rules.definition))?;
         self.feed(old, ChangeType::BeforeUpdate, writer).await?;
         self.feed(Some(&new), ChangeType::AfterUpdate, writer).await
     }
 
     /// Keeps rows for RETURNING, if there is one.
-    fn keep(&self, rows: &RecordBatch) -> Result<()> {
-        self.changer.returned.iter().try_for_each(|returned| returned.keep(&visible(&self.changer.row_rules, rows)?))
+    fn keep(&self, rows: &RecordBatch, changes: &RecordBatch) -> Result<()> {
+        let Some(returned) = &self.changer.returned else { return Ok(()) };
+        let rows = visible(&self.changer.row_rules, rows)?;
+        match changes.columns().last().filter(|_| self.changer.has_ordinals) {
+            Some(ordinals) => returned.keep(&with_positions(&rows, ordinals.clone())?),
+            None => returned.keep(&rows),
+        }
     }
 
     /// The files that are kept apart tell their own change: each row in them is inserted.
@@ -237,6 +254,7 @@ impl Applier<'_> {
         let reads = self.rewrites
             || self.feed.is_some()
             || self.changer.returned.is_some()
+            || self.changer.departures.is_some()
             || self.changer.rules.iter().any(|rule| needs_old_row(&rule.effect, width));
         let file = &self.changer.files[number];
         let cursor = if reads { Some(Cursor::new(self.reader.read(file).await?)) } else { None };

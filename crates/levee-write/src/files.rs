@@ -22,7 +22,7 @@ pub async fn add_file(FileInsert { table, folder, options, load }: FileInsert, e
     let (loader, input) = Loader::of(load);
     let schema = loader.rules.schema.clone();
     let mut rows =
-        loader.rows(input, (None, None), executor).await?.try_filter(|rows| future::ready(rows.num_rows() > 0));
+        loader.rows(input, Default::default(), executor).await?.try_filter(|rows| future::ready(rows.num_rows() > 0));
     let Some(first) = rows.try_next().await? else { return Ok(0) };
     let name = format!("part-{}-{}.{}", levee_store::now_millis(), uuid::Uuid::new_v4(), table.format);
     let rows = stream::iter([Ok(first)]).chain(rows).boxed();

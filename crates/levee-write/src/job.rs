@@ -4,6 +4,7 @@ use levee_data::Scratch;
 use levee_plan::Count;
 use levee_query::Executor;
 
+use crate::departures::Departures;
 use crate::returned::Returned;
 
 pub(crate) struct Job<'a> {
@@ -12,6 +13,15 @@ pub(crate) struct Job<'a> {
     pub scratch: Scratch,
     /// Where the rows are kept for RETURNING, if they are.
     pub returned: Option<Returned>,
+    /// And the keys that depart, if a foreign key follows those.
+    pub departures: Option<Departures>,
+}
+
+impl Job<'_> {
+    /// Whether it keeps some of the rows, and so has to see them all on this server.
+    pub(crate) fn keeps_rows(&self) -> bool {
+        self.returned.is_some() || self.departures.is_some()
+    }
 }
 
 /// How much a write has done.

@@ -6,12 +6,17 @@
 //! UPDATE, DELETE, MERGE ──────change──┘                        └──▶ a load's bad rows, for its quarantine
 //! ```
 //!
+//! Keys are checked by the transaction, once a statement's changes are staged. Only a load that has a use for the rows
+//! which they would refuse looks for those itself, in `conflicts`.
+//!
 //! Every new row passes the `pipeline`, on this server or on a worker. OPTIMIZE moves rows that have passed it already,
 //! so it takes only the last step. Start at [`run()`].
 
 mod change;
 mod compactor;
+mod conflicts;
 mod cursor;
+mod departures;
 mod files;
 mod job;
 mod load;

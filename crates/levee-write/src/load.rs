@@ -9,7 +9,7 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, BooleanArray, RecordBatch, StructArray};
 use arrow::compute::filter_record_batch;
 use futures::{StreamExt, TryStreamExt};
-use levee_error::{Class, Notice, Result, error};
+use levee_error::{Class, Error, Notice, Result, error};
 use levee_import::{BadRow, Trace, convert};
 use levee_plan::{Assignment, Cell, Input, Load, Origins, Quarantine, Reading, RowRules, Supply, batch_of_cells, cell};
 use levee_query::{Executor, RowStream, Written};
@@ -18,6 +18,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use tokio::sync::mpsc;
 
+use crate::conflicts::Conflicts;
 use crate::pipeline::{make_rows, seen_name};
 use crate::sieve::Sieve;
 
@@ -47,6 +48,29 @@ struct Tally {
     quarantined: u64,
 }
 
+/// Where a load's rows come from and go, besides its table.
+#[derive(Default)]
+pub(crate) struct LoadEnds<'a> {
+    /// The rows, if the client sends them.
+    pub client: Option<RowStream<'a>>,
+    pub rejected: Option<Rejected>,
+    pub conflicts: Option<Conflicts>,
+}
+
+/// One batch after the pipeline, with its bad rows still in it.
+struct Shaped {
+    rows: RecordBatch,
+    /// The rows that could not be read.
+    unread: BTreeMap<usize, BadRow>,
+    /// Those that a later step has refused.
+    refusals: BTreeMap<usize, Error>,
+    /// Those that ON CONFLICT has taken.
+    taken: BTreeSet<usize>,
+    filled: BTreeSet<i64>,
+    /// For some columns, the rows whose values were rounded.
+    rounded: Vec<(String, Vec<usize>)>,
+}
+
 /// The rows of one batch.
 pub(crate) struct Made {
     /// For the table.
@@ -60,11 +84,11 @@ impl Loader {
         (Arc::new(Self { assignments, rules, origins, readings, quarantine, tally: Mutex::default() }), input)
     }
 
-    /// The input's rows as the table's. `client` has them if the client sends them.
+    /// The input's rows as the table's.
     pub(crate) async fn rows<'r>(
         self: Arc<Self>,
         input: Input,
-        (client, quarantine): (Option<RowStream<'r>>, Option<Rejected>),
+        LoadEnds { client, rejected: quarantine, conflicts }: LoadEnds<'r>,
         executor: &Executor,
     ) -> Result<RowStream<'r>> {
         let (reads, writes) = (executor.interrupt.clone(), executor.interrupt.clone());
@@ -75,10 +99,17 @@ impl Loader {
                 .inspect_ok(move |rows| reads.count_read(rows))
                 .boxed(),
         };
+        let conflicts = conflicts.map(|conflicts| Arc::new(tokio::sync::Mutex::new(conflicts)));
         let pass_on = move |batch: RecordBatch| {
-            let (made, quarantine, writes) = (self.make(&batch), quarantine.clone(), writes.clone());
+            let (loader, conflicts, quarantine, writes) =
+                (self.clone(), conflicts.clone(), quarantine.clone(), writes.clone());
             async move {
-                let Made { rows, rejected } = made?;
+                let mut shaped = loader.shape(&batch)?;
+                if let Some(conflicts) = conflicts {
+                    let (mut conflicts, is_unread) = (conflicts.lock().await, |row| shaped.unread.contains_key(&row));
+                    shaped.taken = Box::pin(conflicts.take_out(&shaped.rows, is_unread, &mut shaped.refusals)).await?;
+                }
+                let Made { rows, rejected } = loader.sort_out(&batch, shaped)?;
                 writes.count_written(&rows);
                 if let Some((quarantine, rejected)) = quarantine.zip(rejected) {
                     writes.count_excluded(rejected.num_rows());
@@ -91,7 +122,15 @@ impl Loader {
     }
 
     pub(crate) fn make(&self, input: &RecordBatch) -> Result<Made> {
-        let trace = self.origins.as_ref().and(input.columns().last()).map(Trace::of);
+        self.sort_out(input, self.shape(input)?)
+    }
+
+    fn trace<'a>(&self, input: &'a RecordBatch) -> Option<Trace<'a>> {
+        self.origins.as_ref().and(input.columns().last()).map(Trace::of)
+    }
+
+    fn shape(&self, input: &RecordBatch) -> Result<Shaped> {
+        let trace = self.trace(input);
         let tells_rows = trace.is_some() || self.quarantine.is_some();
         let mut sieve = if tells_rows { Sieve::Noting(BTreeMap::new()) } else { Sieve::Strict };
         let (mut filled, mut rounded) = (BTreeSet::new(), Vec::new());
@@ -105,9 +144,15 @@ impl Loader {
             &mut filled,
             &mut sieve,
         )?;
+        let unread = trace.as_ref().map_or(Ok(BTreeMap::new()), Trace::bad_rows)?;
+        Ok(Shaped { rows, unread, refusals: sieve.into_refusals(), taken: BTreeSet::new(), filled, rounded })
+    }
 
-        let mut bad_rows = trace.as_ref().map_or(Ok(BTreeMap::new()), Trace::bad_rows)?;
-        for (row, mut cause) in sieve.into_refusals() {
+    /// Takes the bad rows out of a batch, or fails at the first.
+    fn sort_out(&self, input: &RecordBatch, shaped: Shaped) -> Result<Made> {
+        let (Shaped { rows, unread: mut bad_rows, refusals, taken, mut filled, rounded }, trace) =
+            (shaped, self.trace(input));
+        for (row, mut cause) in refusals {
             if let Some((unit, trace)) = self.origins.as_ref().and_then(Origins::unit).zip(trace.as_ref()) {
                 cause = cause.adding(format_args!("It is on {unit} {}.", trace.place(row).1));
             }
@@ -118,15 +163,24 @@ impl Loader {
                 bad.cause = bad.cause.clone().adding(format_args!("The file is {}.", locations[trace.place(*row).0]));
             }
         }
-        let flagged =
-            trace.iter().flat_map(Trace::rounded).map(|(name, flags)| (name, flags.values().set_indices().collect()));
+        let flagged = trace
+            .iter()
+            .flat_map(Trace::rounded)
+            .map(|(name, flags)| (name.to_owned(), flags.values().set_indices().collect()));
         let mut tally = self.tally.lock();
         tally.filled.append(&mut filled);
         for (name, rows) in rounded.into_iter().chain(flagged) {
             let count = Vec::into_iter(rows).filter(|row| !bad_rows.contains_key(row)).count() as u64;
-            (count > 0).then(|| *tally.rounded.entry(name.to_owned()).or_default() += count);
+            (count > 0).then(|| *tally.rounded.entry(name).or_default() += count);
         }
         tally.quarantined += bad_rows.len() as u64;
+        let is_good = |row| Some(!bad_rows.contains_key(&row) && !taken.contains(&row));
+        let rows = match bad_rows.is_empty() && taken.is_empty() {
+            true => rows,
+            false => {
+                filter_record_batch(&rows, &BooleanArray::from_iter((0..rows.num_rows()).map(is_good))).or_internal()?
+            }
+        };
         let Some((_, BadRow { cause: first, .. })) = bad_rows.first_key_value() else {
             return Ok(Made { rows, rejected: None });
         };
@@ -138,18 +192,17 @@ impl Loader {
             )
             .with_detail(format_args!("One of them: {first}")));
         }
-        let is_good = BooleanArray::from_iter((0..rows.num_rows()).map(|row| Some(!bad_rows.contains_key(&row))));
         let cells = bad_rows.into_iter().map(|(row, bad)| self.cells(quarantine, (input, row), trace.as_ref(), bad));
         let rejected = batch_of_cells(&Quarantine::columns(), &cells.collect::<Result<Vec<_>>>()?, &quarantine.zone)?;
-        Ok(Made { rows: filter_record_batch(&rows, &is_good).or_internal()?, rejected: Some(rejected) })
+        Ok(Made { rows, rejected: Some(rejected) })
     }
 
     /// Brings the values that a select list takes straight from a file to their columns' types, as the reader would.
-    fn read<'a>(
-        &'a self,
+    fn read(
+        &self,
         input: &RecordBatch,
         sieve: &mut Sieve,
-        rounded: &mut Vec<(&'a str, Vec<usize>)>,
+        rounded: &mut Vec<(String, Vec<usize>)>,
     ) -> Result<RecordBatch> {
         if self.readings.is_empty() {
             return Ok(input.clone());
@@ -160,7 +213,7 @@ impl Loader {
             for (row, cause) in converted.refusals() {
                 sieve.refuse(row, || Ok(cause.in_column(&to.name)))?;
             }
-            rounded.push((&to.name, converted.rounded));
+            rounded.push((to.name.clone(), converted.rounded));
             columns[*position] = converted.values;
         }
         RecordBatch::try_from_iter(columns.into_iter().map(|column| ("", column))).or_internal()
@@ -227,7 +280,7 @@ pub(crate) fn notices(written: &Written, quarantine: Option<&Quarantine>, is_rea
 /// Makes all of a load's rows and stores none. Returns the first `most` of them, and what the client is told.
 pub async fn rehearse(load: Load, most: usize, executor: &Executor) -> Result<(Vec<RecordBatch>, Vec<Notice>)> {
     let ((loader, input), mut first, mut room) = (Loader::of(load), Vec::new(), most);
-    let mut rows = loader.clone().rows(input, (None, None), executor).await?;
+    let mut rows = loader.clone().rows(input, LoadEnds::default(), executor).await?;
     while let Some(batch) = rows.try_next().await? {
         let kept = batch.num_rows().min(room);
         first.extend((kept > 0).then(|| batch.slice(0, kept)));

@@ -1,4 +1,4 @@
-//! The rows that a write keeps for its RETURNING clause.
+//! The rows that a write keeps in memory, such as those for its RETURNING clause.
 
 use std::sync::Arc;
 
@@ -7,19 +7,19 @@ use levee_error::Result;
 use levee_memory::{Reservation, Share};
 use parking_lot::Mutex;
 
-/// The rows so far, and the memory that they take.
+/// The rows so far, the memory that they take, and what they are.
 #[derive(Clone)]
-pub(crate) struct Returned(Arc<Mutex<(Vec<RecordBatch>, Reservation)>>);
+pub(crate) struct Returned(Arc<Mutex<(Vec<RecordBatch>, Reservation)>>, &'static str);
 
 impl Returned {
-    pub(crate) fn new(memory: &Share) -> Self {
-        Self(Arc::new(Mutex::new((Vec::new(), memory.reservation()))))
+    pub(crate) fn new(memory: &Share, what: &'static str) -> Self {
+        Self(Arc::new(Mutex::new((Vec::new(), memory.reservation()))), what)
     }
 
     pub(crate) fn keep(&self, rows: &RecordBatch) -> Result<()> {
         let (batches, memory) = &mut *self.0.lock();
-        let kept = memory.try_grow(rows.get_array_memory_size(), "rows for RETURNING");
-        kept.map_err(|full| full.with_hint("Write fewer rows at a time, or read them afterwards."))?;
+        let kept = memory.try_grow(rows.get_array_memory_size(), self.1);
+        kept.map_err(|full| full.with_hint("Write fewer rows at a time."))?;
         batches.push(rows.clone());
         Ok(())
     }

@@ -10,12 +10,12 @@ use futures::{StreamExt, TryStreamExt, stream};
 use levee_data::FileReader;
 use levee_error::Result;
 use levee_plan::{Change, Input};
-use levee_query::{HIDDEN, Planned, RowStream, Source, Written};
+use levee_query::{HIDDEN, Planned, Source, Written};
 use levee_txn::TableChange;
 
 use crate::change::Changer;
 use crate::job::Job;
-use crate::load::{Loader, Rejected};
+use crate::load::{LoadEnds, Loader};
 use crate::pipeline::write_files;
 use crate::sink::{TableSink, Writer};
 
@@ -24,11 +24,12 @@ impl Job<'_> {
     pub(crate) async fn load(
         &self,
         (loader, input): (Arc<Loader>, Input),
-        ends: (Option<RowStream<'_>>, Option<Rejected>),
+        ends: LoadEnds<'_>,
         may_wait: bool,
     ) -> Result<(Written, Option<RecordBatch>)> {
         if let Input::Source(Source::Query(plan)) = &input
             && loader.quarantine.is_none()
+            && ends.conflicts.is_none()
             && let Some(written) = self.on_workers(plan, Writer::Load(loader.clone())).await?
         {
             return Ok((written, None));
@@ -57,7 +58,7 @@ impl Job<'_> {
     ///
     /// `apart` has the keys of the files whose rows are to stay with the inserted ones, if those are kept apart.
     pub(crate) async fn change(&self, change: Change, apart: Option<BTreeSet<String>>) -> Result<Written> {
-        if change.deletes_whole_files && self.returned.is_none() {
+        if change.deletes_whole_files && !self.keeps_rows() {
             return self.delete_files(&change).await;
         }
         let rows = change.rows.clone();
@@ -84,9 +85,9 @@ impl Job<'_> {
         Ok(written)
     }
 
-    /// Nothing if the plan is to run on this server. So is one whose rows RETURNING needs here.
+    /// Nothing if the plan is to run on this server. So is one whose rows are kept.
     async fn on_workers(&self, plan: &LogicalPlan, writer: Writer) -> Result<Option<Written>> {
-        if !self.executor.has_peers() || self.returned.is_some() {
+        if !self.executor.has_peers() || self.keeps_rows() {
             return Ok(None);
         }
         self.executor

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use levee_catalog::Role;
+use levee_engine::Dialect;
 use levee_pgwire::{Account, Accounts, Tls, Verifier};
 use serde::Deserialize;
 
@@ -36,6 +37,10 @@ pub(crate) struct Flags {
     /// A prefix under which clients may name files and tables; repeatable
     #[arg(long, env = "LEVEE_ALLOW_LOCATION", value_name = "PREFIX", value_delimiter = ',')]
     allow_location: Vec<String>,
+
+    /// The SQL of a connection that asks for none: mixed, postgres or databricks [default: mixed]
+    #[arg(long, env = "LEVEE_DIALECT", value_name = "NAME")]
+    dialect: Option<String>,
 
     /// The memory that caches and statements may hold between them [default: 2048]
     #[arg(long, env = "LEVEE_MEMORY_LIMIT_MB", value_name = "MB")]
@@ -121,6 +126,12 @@ impl Settings {
         let file = flags.config.as_deref().map(read).transpose()?.unwrap_or_default();
         let seconds = |given: Option<u32>, default| Duration::from_secs(given.unwrap_or(default).into());
         let megabytes = flags.memory_limit_mb.or(file.memory_limit_mb);
+        let dialect = match flags.dialect.as_ref().or(file.dialect.as_ref()) {
+            Some(name) => {
+                Dialect::named(name).ok_or(format!("the dialect is mixed, postgres or databricks, not `{name}`"))?
+            }
+            None => Dialect::MIXED,
+        };
         Ok(Self {
             cluster: cluster(&flags, &file)?,
             warehouse: flags.warehouse.or(file.warehouse).unwrap_or("warehouse".to_owned()),
@@ -142,6 +153,7 @@ impl Settings {
                     flags.allow_location
                 },
                 table_defaults: dotted("", &file.table_defaults),
+                dialect,
                 memory_limit: megabytes
                     .map_or(levee_engine::Config::default().memory_limit, |limit| limit.saturating_mul(1 << 20)),
             },

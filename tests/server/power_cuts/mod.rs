@@ -51,7 +51,7 @@ impl Connection {
 
     /// The rows of the last statement, as text.
     async fn run(&mut self, sql: &str) -> Result<String> {
-        let statements = levee_sql::parse(sql)?;
+        let statements = levee_sql::parse(sql, &levee_sql::Dialect::MIXED)?;
         let mut text = String::new();
         for (index, parsed) in statements.iter().enumerate() {
             let sequence = if index + 1 == statements.len() { Sequence::Last } else { Sequence::More };

@@ -1,10 +1,11 @@
 //! This file fills the views of `information_schema`, which describe the warehouse in the SQL standard's terms.
 
 use levee_pgtypes::types::{Label, by_oid};
-use levee_schema::{DataType, Definition, Field};
+use levee_schema::{DataType, Definition, Field, Identity, Timing};
 use serde_json::{Value, json};
 
 use super::rows::{Contents, each, merged};
+use super::sequences::sequence_of;
 use crate::Catalog;
 use crate::catalog::Relation;
 use crate::constraints::{Constraint, Rule};
@@ -33,9 +34,7 @@ pub(super) fn contents(table: &str) -> Option<Contents> {
         "table_privileges" | "role_table_grants" => Contents::listing(|catalog| {
             catalog.relations().iter().flat_map(|table| privileges(catalog, table)).collect()
         }),
-        "columns" => {
-            Contents::opening("", |catalog, table| (table.kind() != "i").then(|| place(catalog, table)), columns)
-        }
+        "columns" => Contents::opening("", |catalog, table| table.has_rows().then(|| place(catalog, table)), columns),
         "table_constraints" => {
             of_tables(|catalog, table, definition| about(catalog, table, definition, constraint_row))
         }
@@ -69,7 +68,7 @@ fn constraint_place(catalog: &Catalog, table: &Relation) -> Option<Value> {
 
 fn table_row(catalog: &Catalog, table: &Relation) -> Option<Value> {
     let kind = match table.kind() {
-        "i" => return None,
+        _ if !table.has_rows() => return None,
         "v" => "VIEW",
         _ if table.is_temporary() => "LOCAL TEMPORARY",
         _ => "BASE TABLE",
@@ -79,7 +78,7 @@ fn table_row(catalog: &Catalog, table: &Relation) -> Option<Value> {
 }
 
 fn view_row(catalog: &Catalog, view: &Relation) -> Option<Value> {
-    let row = json!({"view_definition": view.view().map(|view| &view.query), "check_option": "NONE", "is_updatable": "NO",
+    let row = json!({"view_definition": view.view().map(|view| catalog.view_text(view)), "check_option": "NONE", "is_updatable": "NO",
         "is_insertable_into": "NO", "is_trigger_updatable": "NO", "is_trigger_deletable": "NO", "is_trigger_insertable_into": "NO"});
     (view.kind() == "v").then(|| merged(row, &place(catalog, view)))
 }
@@ -93,7 +92,7 @@ fn usage(catalog: &Catalog, view: &Relation) -> Vec<Value> {
 fn privileges(catalog: &Catalog, table: &Relation) -> Vec<Value> {
     let user = &catalog.viewer.user;
     let row = |privilege| json!({"grantor": user, "grantee": user, "privilege_type": privilege, "is_grantable": "NO", "with_hierarchy": "NO"});
-    let all = ["SELECT", "INSERT", "UPDATE", "DELETE", "TRUNCATE"].into_iter().filter(|_| table.kind() != "i");
+    let all = ["SELECT", "INSERT", "UPDATE", "DELETE", "TRUNCATE"].into_iter().filter(|_| table.has_rows());
     all.filter(|privilege| catalog.may(privilege, Some(table)))
         .map(|privilege| merged(row(privilege), &place(catalog, table)))
         .collect()
@@ -116,17 +115,30 @@ fn columns(catalog: &Catalog, relation: &Relation, table: &Definition) -> Vec<Va
         let fraction = column.data_type.is_temporal().then_some(if column.data_type == DataType::Date { 0 } else { 6 });
         Some(json!({
             "column_name": column.name, "ordinal_position": number, "dtd_identifier": number.to_string(),
-            "column_default": column.default(), "is_nullable": yes_or_no(column.nullable),
+            "column_default": catalog.default_text(column), "is_nullable": yes_or_no(column.nullable),
             "data_type": if is_array { "ARRAY" } else { scalar.sql },
             "udt_catalog": catalog.viewer.catalog, "udt_schema": "pg_catalog",
             "udt_name": format!("{}{}", if is_array { "_" } else { "" }, scalar.name),
             "character_maximum_length": length, "character_octet_length": length.map(|length| length * 4),
             "numeric_precision": precision, "numeric_precision_radix": radix, "numeric_scale": scale, "datetime_precision": fraction,
-            "is_self_referencing": "NO", "is_identity": "NO", "identity_cycle": "NO", "is_generated": "NEVER",
+            "is_self_referencing": "NO", "is_generated": "NEVER",
             "is_updatable": yes_or_no(relation.is_own_table()),
         }))
+        .map(|row| merged(row, &identity(catalog, column)))
     };
     table.columns.iter().zip(1..).filter_map(row).collect()
+}
+
+fn identity(catalog: &Catalog, column: &Field) -> Value {
+    let relation = column.numbering().and_then(|numbering| catalog.relation(numbering.sequence));
+    let Some((identity, sequence)) = column.identity().zip(relation.as_ref().and_then(sequence_of)) else {
+        return json!({"is_identity": "NO", "identity_cycle": "NO"});
+    };
+    let [start, increment, max, min] =
+        [sequence.start, sequence.increment, sequence.max, sequence.min].map(|number| number.to_string());
+    json!({"is_identity": "YES", "identity_generation": if identity == Identity::Always { "ALWAYS" } else { "BY DEFAULT" },
+        "identity_start": start, "identity_increment": increment, "identity_maximum": max, "identity_minimum": min,
+        "identity_cycle": yes_or_no(sequence.cycles)})
 }
 
 type ConstraintRows = fn(&Catalog, &Relation, &Constraint) -> Vec<Value>;
@@ -141,8 +153,11 @@ fn about(catalog: &Catalog, table: &Relation, definition: &Definition, rows: Con
 }
 
 fn constraint_row(_: &Catalog, _: &Relation, constraint: &Constraint) -> Vec<Value> {
-    vec![json!({"constraint_type": constraint.keywords(), "is_deferrable": "NO", "initially_deferred": "NO",
-        "enforced": yes_or_no(matches!(constraint.rule, Rule::Check(_)))})]
+    vec![
+        json!({"constraint_type": constraint.keywords(), "is_deferrable": yes_or_no(constraint.timing() != Timing::Immediate),
+        "initially_deferred": yes_or_no(constraint.timing() == Timing::Deferred),
+        "enforced": yes_or_no(constraint.key().is_none_or(|key| key.enforced))}),
+    ]
 }
 
 fn key_columns(_: &Catalog, _: &Relation, constraint: &Constraint) -> Vec<Value> {
@@ -159,7 +174,7 @@ fn reference_row(catalog: &Catalog, _: &Relation, constraint: &Constraint) -> Ve
     let Some(to) = constraint.referenced() else { return Vec::new() };
     vec![json!({"unique_constraint_catalog": catalog.viewer.catalog, "unique_constraint_schema": to.table.schema,
         "unique_constraint_name": to.key.as_ref().map(|(_, name)| name),
-        "match_option": "NONE", "update_rule": "NO ACTION", "delete_rule": "NO ACTION"})]
+        "match_option": "NONE", "update_rule": to.reference.on_update.keywords(), "delete_rule": to.reference.on_delete.keywords()})]
 }
 
 /// For a foreign key, the columns that it refers to.

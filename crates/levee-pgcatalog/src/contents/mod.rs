@@ -5,6 +5,7 @@ mod information;
 mod lookup;
 mod relations;
 mod rows;
+mod sequences;
 mod server;
 
 pub(crate) use lookup::contents_of;

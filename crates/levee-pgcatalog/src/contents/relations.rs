@@ -1,16 +1,17 @@
 //! This file fills the tables of `pg_catalog` that describe tables, views and their parts.
 
 use levee_pgtypes::types::{Label, by_oid, type_modifier, type_size};
-use levee_schema::{Definition, Field, KeyKind};
+use levee_schema::{Definition, Field, Identity, KeyKind, Reaction, Timing};
 use serde_json::{Value, json};
 
 use super::rows::{Contents, each};
-use super::server::{BTREE, DELTA, OPERATOR_CLASS, collation};
+use super::sequences;
+use super::server::{DELTA, PG_CLASS, collation, index_method, operator_class};
 use crate::Catalog;
 use crate::catalog::{Relation, VIEWER};
 use crate::constraints::{Constraint, Rule, numbers};
+use crate::index_parts::{Part, parts};
 
-const PG_CLASS: u32 = 1259;
 const PG_REWRITE: u32 = 2618;
 
 pub(super) fn contents(table: &str) -> Option<Contents> {
@@ -37,7 +38,7 @@ pub(super) fn contents(table: &str) -> Option<Contents> {
         "pg_views" => Contents::listing(|catalog| {
             let row = |view: &Relation| {
                 json!({"schemaname": view.schema, "viewname": view.name, "viewowner": catalog.viewer.user,
-                    "definition": view.view().map(|view| &view.query)})
+                    "definition": view.view().map(|view| catalog.view_text(view))})
             };
             each(catalog, |view| (view.kind() == "v").then(|| row(view)))
         }),
@@ -45,7 +46,11 @@ pub(super) fn contents(table: &str) -> Option<Contents> {
             Contents::opening("relid", statistics_of, statistics).only_for(&["n_live_tup"])
         }
         "pg_rewrite" => Contents::listing(|catalog| each(catalog, rule)),
-        "pg_depend" => Contents::listing(|catalog| catalog.relations().iter().flat_map(dependencies).collect()),
+        "pg_depend" => Contents::listing(|catalog| {
+            let of =
+                |relation: &Relation| [dependencies(relation), sequences::dependencies(catalog, relation)].concat();
+            catalog.relations().iter().flat_map(of).collect()
+        }),
         _ => return None,
     })
 }
@@ -62,27 +67,34 @@ fn table_row(table: &Relation) -> Value {
     json!({"schemaname": table.schema, "tablename": table.name})
 }
 
-fn class(_: &Catalog, relation: &Relation) -> Option<Value> {
+fn class(catalog: &Catalog, relation: &Relation) -> Option<Value> {
     let kind = relation.kind();
-    let method =
-        [("r", DELTA), ("i", BTREE)].into_iter().find(|(stored, _)| *stored == kind).map_or(0, |(_, method)| method);
+    let method = match kind {
+        "r" => DELTA,
+        "i" => index_method(relation.summary.methods.get(&relation.name).map_or("btree", String::as_str)),
+        _ => 0,
+    };
+    // A dump gives these to CREATE VIEW … WITH, so the view keeps its dialect.
+    let dialect = relation.view().map(|view| view.dialect.name().unwrap_or("mixed"));
+    let options = dialect.filter(|name| *name != catalog.viewer.dialect.name).map(|name| [format!("dialect={name}")]);
     Some(json!({
         "oid": relation.oid, "relname": relation.name, "relnamespace": relation.schema_oid, "relowner": VIEWER,
         "relkind": kind, "relam": method, "relpersistence": if relation.is_temporary() { "t" } else { "p" },
         "reltuples": -1, "relhasindex": keyed(relation), "relhasrules": kind == "v", "relispopulated": true,
-        "relreplident": if kind == "r" { "d" } else { "n" },
+        "relreplident": if kind == "r" { "d" } else { "n" }, "reloptions": options,
     }))
 }
 
-fn counts(_: &Catalog, _: &Relation, table: &Definition) -> Vec<Value> {
+fn counts(catalog: &Catalog, relation: &Relation, table: &Definition) -> Vec<Value> {
     // Postgres enforces a foreign key by triggers, so psql looks for one only where it sees this.
-    let refers = table.properties.keys().any(|key| matches!(key.kind, KeyKind::Foreign(_)));
+    let is_referred_to = relation.is_own_table() && catalog.snapshot.names.linked_to(relation.oid).next().is_some();
+    let refers = is_referred_to || table.properties.keys().any(|key| key.reference().is_some());
     vec![
         json!({"relnatts": table.columns.len(), "relchecks": table.properties.checks().count(), "relhastriggers": refers}),
     ]
 }
 
-fn attributes(_: &Catalog, _: &Relation, table: &Definition) -> Vec<Value> {
+fn attributes(catalog: &Catalog, _: &Relation, table: &Definition) -> Vec<Value> {
     let row = |(column, number): (&Field, usize)| {
         let oid = Label::of(column).type_oid;
         let (length, scalar) =
@@ -91,16 +103,18 @@ fn attributes(_: &Catalog, _: &Relation, table: &Definition) -> Vec<Value> {
             "attname": column.name, "attnum": number, "atttypid": oid, "atttypmod": type_modifier(&column.data_type),
             "attlen": length, "attbyval": (1..=8).contains(&length), "attndims": i32::from(scalar.is_none()),
             "attalign": scalar.map_or("i", |scalar| scalar.align), "attstorage": scalar.map_or("x", |scalar| scalar.storage),
-            "attnotnull": !column.nullable, "atthasdef": column.default().is_some(), "attcollation": collation(oid),
+            "attnotnull": !column.nullable, "atthasdef": catalog.default_text(column).is_some(),
+            "attidentity": column.identity().map_or("", |identity| if identity == Identity::Always { "a" } else { "d" }),
+            "attcollation": collation(oid),
             "attstattarget": -1, "attcacheoff": -1, "attislocal": true,
         })
     };
     table.columns.iter().zip(1..).map(row).collect()
 }
 
-fn defaults(_: &Catalog, relation: &Relation, table: &Definition) -> Vec<Value> {
+fn defaults(catalog: &Catalog, relation: &Relation, table: &Definition) -> Vec<Value> {
     let row = |(column, number): (&Field, u32)| {
-        Some(json!({"oid": relation.oid + number, "adnum": number, "adbin": column.default()?}))
+        Some(json!({"oid": relation.oid + number, "adnum": number, "adbin": catalog.default_text(column)?}))
     };
     table.columns.iter().zip(1..).filter_map(row).collect()
 }
@@ -108,14 +122,24 @@ fn defaults(_: &Catalog, relation: &Relation, table: &Definition) -> Vec<Value> 
 fn constraints(catalog: &Catalog, relation: &Relation, table: &Definition) -> Vec<Value> {
     let row = |constraint: &Constraint| {
         let (referenced, kind) = (constraint.referenced(), constraint.keywords()[..1].to_lowercase());
-        let own_index = constraint.has_index().then_some(constraint.oid);
-        let foreign = |letter| if referenced.is_some() { letter } else { " " };
+        let own_index = constraint.indexed().map(|_| constraint.oid);
+        let letter = |reaction| match reaction {
+            Reaction::NoAction => "a",
+            Reaction::Restrict => "r",
+            Reaction::Cascade => "c",
+            Reaction::SetNull => "n",
+            Reaction::SetDefault => "d",
+        };
         json!({
             "oid": constraint.oid, "conname": constraint.name, "connamespace": relation.schema_oid, "contype": kind,
             "conindid": own_index.or(referenced.and_then(|to| Some(to.key.as_ref()?.0))).unwrap_or(0),
             "conkey": numbers(&constraint.columns, table), "confkey": referenced.map(|to| &to.numbers),
-            "confrelid": referenced.map_or(0, |to| to.table.oid), "convalidated": true, "conislocal": true,
-            "confupdtype": foreign("a"), "confdeltype": foreign("a"), "confmatchtype": foreign("s"),
+            "confrelid": referenced.map_or(0, |to| to.table.oid), "conislocal": true,
+            "convalidated": constraint.key().is_none_or(|key| !key.not_valid),
+            "condeferrable": constraint.timing() != Timing::Immediate, "condeferred": constraint.timing() == Timing::Deferred,
+            "confupdtype": referenced.map_or(" ", |to| letter(to.reference.on_update)),
+            "confdeltype": referenced.map_or(" ", |to| letter(to.reference.on_delete)),
+            "confmatchtype": referenced.map_or(" ", |_| "s"),
             "conbin": if let Rule::Check(expression) = &constraint.rule { Some(expression) } else { None },
         })
     };
@@ -123,21 +147,28 @@ fn constraints(catalog: &Catalog, relation: &Relation, table: &Definition) -> Ve
 }
 
 fn indexes(catalog: &Catalog, relation: &Relation, table: &Definition) -> Vec<Value> {
-    let row = |key: Constraint| {
-        let (count, zeros) = (key.columns.len(), vec![0; key.columns.len()]);
-        json!({
-            "indexrelid": key.oid, "indnatts": count, "indnkeyatts": count, "indkey": numbers(&key.columns, table),
-            "indisunique": true, "indisprimary": matches!(key.rule, Rule::Primary), "indimmediate": true,
-            "indisvalid": true, "indisready": true, "indislive": true,
-            "indcollation": zeros, "indclass": vec![OPERATOR_CLASS; count], "indoption": zeros,
-        })
+    let row = |constraint: &Constraint| {
+        let key = constraint.indexed()?;
+        let parts = parts(key);
+        let each = |value: &dyn Fn(&Part<'_>) -> Value| parts.iter().map(value).collect::<Vec<_>>();
+        let expressions: Vec<_> =
+            parts.iter().filter(|part| part.column.is_none()).map(|part| catalog.part_text(part)).collect();
+        Some(json!({
+            "indexrelid": constraint.oid, "indnatts": parts.len(), "indnkeyatts": parts.len(),
+            "indkey": each(&|part| numbers(part.column.cloned().as_slice(), table).first().copied().unwrap_or(0).into()),
+            "indisunique": key.is_unique(), "indisprimary": key.kind == KeyKind::Primary,
+            "indimmediate": key.timing == Timing::Immediate, "indisvalid": true, "indisready": true, "indislive": true,
+            "indcollation": each(&|_| 0.into()), "indclass": each(&|part| operator_class(part.form.class.as_deref()).into()),
+            "indoption": each(&|part| (u8::from(part.form.descending) + 2 * u8::from(part.form.nulls_first)).into()),
+            "indexprs": (!expressions.is_empty()).then(|| expressions.join(", ")), "indpred": catalog.predicate_text(key),
+        }))
     };
-    catalog.constraints(relation, table).into_iter().filter(Constraint::has_index).map(row).collect()
+    catalog.constraints_and_indexes(relation, table).iter().filter_map(row).collect()
 }
 
 fn index_texts(catalog: &Catalog, relation: &Relation, table: &Definition) -> Vec<Value> {
-    let keys = catalog.constraints(relation, table).into_iter().filter(Constraint::has_index);
-    keys.map(|key| json!({"indexname": key.name, "indexdef": key.index_text(relation)})).collect()
+    let keys = table.properties.keys().filter(|key| key.reference().is_none());
+    keys.map(|key| json!({"indexname": key.name, "indexdef": catalog.index_text(&key, relation)})).collect()
 }
 
 fn comment_on(relation: &Relation) -> Value {

@@ -3,7 +3,7 @@
 
 use levee_catalog::Oid;
 use levee_pgtypes::types::{ARRAY_FUNCTIONS, INT2_VECTOR, OID_VECTOR, TYPES, Type, by_oid, io_functions, type_oid};
-use levee_schema::DataType;
+use levee_schema::{DataType, IndexForm};
 use serde_json::{Value, json};
 
 use super::rows::{Contents, merged};
@@ -13,9 +13,12 @@ use crate::{Backend, Catalog};
 
 /// The access method of every table, under the OID of Postgres's `heap`.
 pub(super) const DELTA: Oid = 2;
-pub(super) const BTREE: Oid = 403;
-/// The one way in which every key orders its values.
-pub(super) const OPERATOR_CLASS: Oid = 10_000;
+pub(super) const PG_CLASS: Oid = 1259;
+/// The OID of the first operator class, which is how every key orders its values.
+const FIRST_CLASS: Oid = 10_000;
+/// An index may name the others, and is only recorded with them.
+const CLASSES: [&str; 6] =
+    ["default_ops", "text_pattern_ops", "varchar_pattern_ops", "bpchar_pattern_ops", "jsonb_path_ops", "gin_trgm_ops"];
 pub(crate) const UTF8: i32 = 6;
 const DEFAULT_COLLATION: Oid = 100;
 const TABLESPACE: Oid = 1663;
@@ -33,16 +36,13 @@ pub(super) fn contents(table: &str) -> Option<Contents> {
         },
         "pg_database" => |catalog| catalog.snapshot.names.catalogs().map(database).collect(),
         "pg_am" => |_| {
-            vec![
-                json!({"oid": DELTA, "amname": "delta", "amtype": "t"}),
-                json!({"oid": BTREE, "amname": "btree", "amtype": "i"}),
-            ]
+            let of_indexes = IndexForm::METHODS.map(|(name, oid)| json!({"oid": oid, "amname": name, "amtype": "i"}));
+            [json!({"oid": DELTA, "amname": "delta", "amtype": "t"})].into_iter().chain(of_indexes).collect()
         },
         "pg_collation" => |_| [(DEFAULT_COLLATION, "default"), (950, "C"), (951, "POSIX")].map(collation_row).into(),
         "pg_opclass" => |_| {
-            vec![
-                json!({"oid": OPERATOR_CLASS, "opcname": "default_ops", "opcmethod": BTREE, "opcnamespace": PG_CATALOG.1, "opcdefault": true}),
-            ]
+            let row = |(name, oid)| json!({"oid": oid, "opcname": name, "opcmethod": index_method("btree"), "opcnamespace": PG_CATALOG.1, "opcdefault": oid == FIRST_CLASS});
+            CLASSES.into_iter().zip(FIRST_CLASS..).map(row).collect()
         },
         "pg_tablespace" => |_| vec![json!({"oid": TABLESPACE, "spcname": "pg_default", "spcowner": VIEWER})],
         "pg_roles" | "pg_authid" | "pg_user" => |catalog| vec![role(catalog)],
@@ -59,6 +59,14 @@ pub(super) fn contents(table: &str) -> Option<Contents> {
         },
         _ => return None,
     }))
+}
+
+pub(super) fn index_method(name: &str) -> Oid {
+    IndexForm::METHODS.into_iter().find(|(known, _)| *known == name).map_or(0, |(_, oid)| oid)
+}
+
+pub(super) fn operator_class(name: Option<&str>) -> Oid {
+    CLASSES.into_iter().zip(FIRST_CLASS..).find(|(known, _)| Some(*known) == name).map_or(FIRST_CLASS, |(_, oid)| oid)
 }
 
 pub(super) fn collation(type_oid: Oid) -> Oid {

@@ -6,8 +6,10 @@ use levee_schema::{OptionList, fold};
 use levee_sql::Options;
 use levee_values::Zone;
 
-const KEYS: [&str; 14] = [
+const KEYS: [&str; 15] = [
     "format",
+    // It spares Postgres a later pass over the rows, and Levee makes none.
+    "freeze",
     "quarantine",
     "maxErrors",
     "header",
@@ -69,7 +71,7 @@ impl CopyFormat {
         let (kind, keys) = match name.as_str() {
             "text" => (Kind::Text, &KEYS[..KEYS.len() - 3]),
             "csv" => (Kind::Csv, &KEYS[..]),
-            "binary" => (Kind::Binary, &KEYS[..3]),
+            "binary" => (Kind::Binary, &KEYS[..4]),
             other => refuse!(IllegalOption, "COPY's format is text, csv or binary, not {other}."),
         };
         let given = OptionList::new(options, keys, &format!("COPY's format {name}"))?;

@@ -145,6 +145,13 @@ fn binary(array: &ArrayRef, data_type: &Type) -> Result<Encoder> {
                 text(row, out);
             })
         }
+        _ if *data_type == Type::Uuid => {
+            let texts = array.as_string::<i32>().iter();
+            let parse = |text: Option<&str>| text.map_or(Ok(uuid::Uuid::nil()), uuid::Uuid::try_parse);
+            let ids = texts.map(parse).collect::<Result<Vec<_>, _>>();
+            let ids = ids.map_err(|cause| levee_error::error!(CastInvalidInput, "A value is no uuid: {cause}."))?;
+            Box::new(move |row, out| out.put_slice(ids[row].as_bytes()))
+        }
         // Text and JSON are the same in both formats.
         _ => text(array)?,
     })

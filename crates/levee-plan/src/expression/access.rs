@@ -79,6 +79,10 @@ impl Binder<'_> {
             DataType::Array(_) if self.lexical.dialect.counts_backwards => {
                 return self.call("array_element", vec![collection, index]);
             }
+            DataType::Array(element) if self.lexical.dialect.checks_subscripts => {
+                let (element, index) = (element.data_type.clone(), self.whole_subscript(index)?);
+                return Ok(self.apply(Operation::Subscript, [collection, index], element));
+            }
             other if let Some(element) = other.element() => (self.position(other, index)?, element.clone()),
             other => refuse!(TypeMismatch, "A value of type {other} takes no subscript."),
         };
@@ -95,13 +99,17 @@ impl Binder<'_> {
         Ok(self.apply(Operation::Element, [map, key], values.data_type.clone()))
     }
 
-    /// A subscript as a position from 1.
-    fn position(&mut self, array: &DataType, subscript: Typed) -> Result<Typed> {
+    fn whole_subscript(&mut self, subscript: Typed) -> Result<Typed> {
         if subscript.data_type.integer_digits().is_none() && !subscript.is_untyped() {
             refuse!(TypeMismatch, "An array's subscript is an integer, not {}.", subscript.data_type);
         }
         let subscript = if subscript.is_untyped() { self.cast(subscript, &DataType::Int)? } else { subscript };
-        let subscript = self.cast(subscript, &DataType::Long)?;
+        self.cast(subscript, &DataType::Long)
+    }
+
+    /// A subscript as a position from 1.
+    fn position(&mut self, array: &DataType, subscript: Typed) -> Result<Typed> {
+        let subscript = self.whole_subscript(subscript)?;
         match self.first_subscript(array) {
             1 => Ok(subscript),
             first => self.arithmetic(subscript, Arithmetic::Add, Typed::long(1 - first)),

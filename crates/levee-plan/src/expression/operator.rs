@@ -79,6 +79,9 @@ impl Binder<'_> {
             BitwiseXor | PGBitwiseXor => self.bitwise(left, Operator::BitwiseXor, right),
             PGBitwiseShiftLeft => self.bitwise(left, Operator::BitwiseShiftLeft, right),
             PGBitwiseShiftRight => self.bitwise(left, Operator::BitwiseShiftRight, right),
+            Arrow | LongArrow | HashArrow | HashLongArrow if left.data_type.is_json() || left.data_type.is_text() => {
+                self.json_part(left, operator, right)
+            }
             AtArrow | ArrowAt | PGOverlap if left.data_type.element().or(right.data_type.element()).is_some() => {
                 match operator {
                     AtArrow => self.call("array_has_all", vec![left, right]),
@@ -92,6 +95,25 @@ impl Binder<'_> {
                 left.data_type,
                 right.data_type
             ),
+        }
+    }
+
+    /// `->` and `#>`, or `->>` and `#>>`, which give text. A string is read as `json`.
+    fn json_part(&mut self, whole: Typed, operator: &BinaryOperator, step: Typed) -> Result<Typed> {
+        use BinaryOperator::*;
+        let whole = if whole.data_type.is_json() { whole } else { self.cast(whole, &DataType::Json)? };
+        let by = match operator {
+            HashArrow | HashLongArrow => DataType::array(DataType::String),
+            _ if step.data_type.integer_digits().is_some() => DataType::Long,
+            _ if step.data_type.is_text() || step.is_untyped() => DataType::String,
+            _ => refuse!(TypeMismatch, "The operator {operator} takes a name or a position, not {}.", step.data_type),
+        };
+        let (result, step) = (whole.data_type.clone(), self.cast(step, &by)?);
+        let part = self.apply_named("json_part", [whole, step], result)?;
+        if matches!(operator, Arrow | HashArrow) {
+            Ok(part)
+        } else {
+            self.apply_named("json_text", [part], DataType::String)
         }
     }
 

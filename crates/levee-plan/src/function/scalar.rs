@@ -41,7 +41,17 @@ impl Binder<'_> {
                 self.call_closure(name, function.as_deref(), texts, declared()?)?
             }
             Implementation::Session => {
-                self.call_closure(name, self.connection.function(name).as_deref(), arguments, declared()?)?
+                let by_number = |argument: Typed| match argument.data_type {
+                    DataType::Reg(_) => self.cast(argument, &DataType::Oid),
+                    _ => Ok(argument),
+                };
+                let arguments = arguments.into_iter().map(by_number).collect::<Result<_>>()?;
+                self.call_closure(
+                    name,
+                    self.connection.function(name, self.transaction).as_deref(),
+                    arguments,
+                    declared()?,
+                )?
             }
         };
         if matches!(value.expr, Expr::ScalarFunction(_)) && value.expr.is_volatile() {

@@ -97,6 +97,7 @@ fn named_type(name: &str) -> Option<DataType> {
         Interval,
         Json,
         Jsonb,
+        Uuid,
     ];
     Object::of_type(name).map(Reg).or_else(|| scalars.into_iter().find(|scalar| scalar.to_string() == name))
 }

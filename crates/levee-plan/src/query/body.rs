@@ -1,7 +1,7 @@
 //! A whole query: its WITH clause, its body, and the ORDER BY and LIMIT after that.
 
 use levee_error::{Result, refuse};
-use levee_sql::tree::{OrderBy, Query, SetExpr};
+use levee_sql::tree::{NonBlock, OrderBy, Query, SetExpr};
 
 use super::items::Item;
 use crate::binder::{Binder, refuse_any};
@@ -30,16 +30,24 @@ impl Binder<'_> {
         } = query;
         self.step()?;
         refuse_any([
-            (!locks.is_empty(), "FOR UPDATE or FOR SHARE: nothing is locked, and conflicts show at COMMIT"),
+            (
+                locks.iter().any(|lock| lock.nonblock == Some(NonBlock::SkipLocked)),
+                "SKIP LOCKED: no row is locked, and conflicts show at COMMIT",
+            ),
             (
                 for_clause.is_some() || settings.is_some() || format_clause.is_some() || !pipe_operators.is_empty(),
                 "that clause",
             ),
         ])?;
-        self.under_with(with.as_ref(), Some(query), |binder| {
+        let earlier = self.accesses.len();
+        let relation = self.under_with(with.as_ref(), Some(query), |binder| {
             let relation = binder.body(body, order_by.as_ref().or(outer))?;
             binder.limited(relation, limit_clause.as_ref(), fetch.as_ref())
-        })
+        })?;
+        // Every table that the query reads counts, whichever an OF names.
+        let locked: Vec<_> = self.accesses[earlier..].iter().filter(|_| !locks.is_empty()).cloned().collect();
+        locked.iter().try_for_each(|access| self.lock(&access.table).map(drop))?;
+        Ok(relation)
     }
 
     pub(super) fn body(&mut self, body: &SetExpr, order_by: Option<&OrderBy>) -> Result<Relation> {

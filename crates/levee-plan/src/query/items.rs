@@ -3,10 +3,11 @@
 use std::rc::Rc;
 
 use levee_error::{Result, error, refuse};
+use levee_pgtypes::types::{by_oid, type_oid};
 use levee_schema::{DataType, same_name};
 use levee_sql::tree::{
     AccessExpr, ExceptSelectItem, Expr as Sql, ObjectName, SelectItem, SelectItemQualifiedWildcardKind, SetExpr,
-    WildcardAdditionalOptions,
+    TrimWhereField, WildcardAdditionalOptions,
 };
 
 use crate::binder::{Binder, located, refuse_any};
@@ -83,6 +84,34 @@ fn default_name(written: &Sql) -> String {
     }
 }
 
+/// The same, with the names that Postgres takes from types and from special forms.
+fn postgres_name(written: &Sql, value: &Typed) -> String {
+    let of_type = || by_oid(type_oid(&value.data_type)).map_or(UNNAMED, |(scalar, _)| scalar.name).to_owned();
+    let form = match written {
+        Sql::Nested(inner) => return postgres_name(inner, value),
+        Sql::Cast { expr, .. } => {
+            let inner = postgres_name(expr, value);
+            let is_weak = inner == UNNAMED || matches!(**expr, Sql::Case { .. } | Sql::Value(_));
+            return if is_weak { of_type() } else { inner };
+        }
+        Sql::TypedString(_) | Sql::Interval(_) => return of_type(),
+        Sql::Value(_) if value.data_type == DataType::Boolean => "bool",
+        Sql::Tuple(_) => "row",
+        Sql::Substring { shorthand: true, .. } => "substr",
+        Sql::Substring { .. } => "substring",
+        Sql::Trim { trim_where: Some(TrimWhereField::Leading), .. } => "ltrim",
+        Sql::Trim { trim_where: Some(TrimWhereField::Trailing), .. } => "rtrim",
+        Sql::Trim { .. } => "btrim",
+        Sql::Position { .. } => "position",
+        Sql::Overlay { .. } => "overlay",
+        Sql::Ceil { .. } => "ceil",
+        Sql::Floor { .. } => "floor",
+        Sql::AtTimeZone { .. } => "timezone",
+        _ => return default_name(written),
+    };
+    form.to_owned()
+}
+
 impl Binder<'_> {
     pub(crate) fn items(&mut self, written: &[SelectItem]) -> Result<Vec<Item>> {
         let mut items = Vec::with_capacity(written.len());
@@ -90,6 +119,9 @@ impl Binder<'_> {
             match item {
                 SelectItem::UnnamedExpr(expr) => items.push(match self.expression(expr)? {
                     column @ Typed { origin: Origin::Column(_), .. } => Item::of(column),
+                    value if self.lexical.dialect.has_postgres_names => {
+                        Item { name: postgres_name(expr, &value), value }
+                    }
                     value => Item { name: default_name(expr), value },
                 }),
                 SelectItem::ExprWithAlias { expr, alias } => {

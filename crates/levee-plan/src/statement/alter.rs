@@ -1,19 +1,17 @@
-//! ALTER TABLE and COMMENT ON. The rules are `levee_schema`'s; only a new constraint or USING needs the rows.
-
-use std::sync::Arc;
+//! ALTER TABLE and COMMENT ON. The rules are `levee_schema`'s; only a new constraint, a new column
+//! with a default, or a conversion needs the rows.
 
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use levee_delta::{Continuity, Operation};
 use levee_error::{Error, Notice, Result, error, refuse};
 use levee_query::{DeltaTable, Extra};
-use levee_schema::{Alteration, ChangeKind, ColumnPath, DataType, Field, diff};
-use levee_sql::tree::{Expr as Sql, Ident};
-use levee_sql::{Name, stored_paths};
+use levee_schema::{Alteration, ChangeKind, ColumnPath, DataType, Field, Properties, diff};
+use levee_sql::tree::Ident;
+use levee_sql::{AlterTable, Name, stored_paths};
 
-use super::convert::fields_along;
-use super::target::dependencies;
+use super::alter_steps::Altered;
 use crate::binder::Binder;
-use crate::bound::{Action, Privilege, Report, Tag};
+use crate::bound::{Access, Action, Privilege, Report, Tag};
 use crate::function::aggregate_call;
 use crate::plans::{aggregate, filter};
 use crate::scope::Namespace;
@@ -21,13 +19,8 @@ use crate::typed::Typed;
 use crate::writes::{Redefinition, Validation, Work, Write};
 
 impl Binder<'_> {
-    pub(super) fn alter(
-        &mut self,
-        table: &Name,
-        if_exists: bool,
-        alterations: Vec<Alteration>,
-        conversions: &[Sql],
-    ) -> Result<(Action, Tag)> {
+    pub(super) fn alter(&mut self, alter: &AlterTable) -> Result<(Action, Tag)> {
+        let AlterTable { table, if_exists, alterations, numbered, .. } = alter;
         let tag = Tag::plain(if matches!(alterations[..], [Alteration::TableComment(_)]) {
             "COMMENT"
         } else {
@@ -35,19 +28,22 @@ impl Binder<'_> {
         });
         let name = self.table_name(table)?;
         let action = match &self.transaction.find(&name).cloned() {
-            None if if_exists => {
+            None if *if_exists => {
                 self.notices.push(Notice::new(format!("There is no table {name}. Skipped.")));
                 return Ok((Action::Nothing, tag));
             }
-            Some(entry) if let Some(view) = entry.view() => {
-                super::view::altered(entry, (**view).clone(), &alterations)?
+            Some(entry) if entry.declared_definition().is_some() && !numbered.is_empty() => {
+                refuse!(DeltaOnly, "{name} is no Delta table, and so has no serial or identity column.")
             }
+            Some(entry) if let Some(view) = entry.view() => super::view::altered(entry, (**view).clone(), alterations)?,
             Some(entry) if let Some(files) = entry.files() => {
-                self.alter_file_table(entry, (**files).clone(), &alterations)?
+                self.alter_file_table(entry, (**files).clone(), alterations)?
             }
-            _ => self.alter_delta_table(table, alterations, conversions)?,
+            _ => self
+                .alter_delta_table(alter)?
+                .map_or(Action::Nothing, |write| Action::Write(write.into(), Report::Nothing)),
         };
-        self.accesses.insert(0, crate::bound::Access { table: name, privilege: Privilege::Define });
+        self.accesses.insert(0, Access { table: name, privilege: Privilege::Define });
         Ok((action, tag))
     }
 
@@ -62,48 +58,46 @@ impl Binder<'_> {
             refuse!(Syntax, "COMMENT ON COLUMN takes table.column.");
         }
         let alteration = Alteration::Comment(ColumnPath(path.iter().map(|name| name.value.clone()).collect()), comment);
-        Ok((self.alter(&Name::of(table), false, vec![alteration], &[])?.0, Tag::plain("COMMENT")))
+        let alter = AlterTable { table: Name::of(table), alterations: vec![alteration], ..AlterTable::default() };
+        Ok((self.alter(&alter)?.0, Tag::plain("COMMENT")))
     }
 
-    fn alter_delta_table(
-        &mut self,
-        table: &Name,
-        mut alterations: Vec<Alteration>,
-        conversions: &[Sql],
-    ) -> Result<Action> {
-        let mut target = self.target(table, None)?;
-        target.require_present()?;
-        let mut converted = Vec::new();
-        let (name, oid) = (target.table.to_string(), self.transaction.entry(&target.table)?.oid);
-        for alteration in &mut alterations {
-            if let Alteration::AddKey(key) = alteration {
-                *key = self.resolved_key(key, (&target.table, oid), &target.new)?;
-            }
-            let altered = target.new.altered(alteration, &dependencies(&target.new)?, &name, self.notices)?;
-            target.new = Arc::new(self.respelled(altered, &target.new)?);
-            if let Alteration::Convert(path, _) = alteration {
-                converted.push(fields_along(&target.new.columns, path));
-            }
-        }
+    /// Nothing if it changes nothing.
+    pub(super) fn alter_delta_table(&mut self, alter: &AlterTable) -> Result<Option<Write>> {
+        let Altered { target, converted, filled, validated } = self.altered(alter)?;
         // A constraint that cannot be run must not stand in the way of dropping it.
-        if !alterations.iter().all(|alteration| matches!(alteration, Alteration::DropConstraint { .. })) {
+        if !alter.alterations.iter().all(|alteration| matches!(alteration, Alteration::DropConstraint { .. })) {
             self.validate_expressions(&target.new)?;
         }
-        if target.old == target.new && converted.is_empty() {
-            return Ok(Action::Nothing);
+        let (rewrites, edits) = (!converted.is_empty() || !filled.is_empty(), self.edits.clone());
+        let sets_definition = target.old != target.new || rewrites;
+        if !sets_definition && validated.is_empty() && edits.is_empty() {
+            return Ok(None);
         }
         let changes: Vec<_> = diff(&target.old.columns, &target.new.columns).iter().map(ToString::to_string).collect();
-        let operation = match &alterations[..] {
-            [only] => operation(only, &changes),
+        let operation = match &alter.alterations[..] {
+            [only] => operation(only, &changes, &target),
             _ => Operation::new("ALTER TABLE").with_parameter("changes", serde_json::json!(changes)),
         };
-        let (work, continuity) = match converted.is_empty() {
-            true => (Work::Validate(self.validations(&target)?), Continuity::Kept),
-            false => (self.conversion(&target, converted.into_iter().zip(conversions))?, Continuity::Broken),
+        let continuity = if converted.is_empty() { Continuity::Kept } else { Continuity::Broken };
+        let work = if rewrites {
+            self.conversion(&target, converted, &filled)?
+        } else {
+            // A CHECK that is validated is tested as if it were new.
+            let mut old = (*target.old).clone();
+            validated.iter().for_each(|name| drop(old.properties.0.remove(&Properties::check_key(name))));
+            Work::Validate(self.validations(&Redefinition { old: old.into(), ..target.clone() })?)
         };
         self.warn_of_broken_views(&target, continuity)?;
-        let write = Write { sets_definition: true, continuity, ..Write::new(target, work, operation, &[]) };
-        Ok(Action::Write(write.into(), Report::Nothing))
+        let write = Write::new(target, work, operation, &[]);
+        Ok(Some(Write {
+            sets_definition,
+            continuity,
+            validated_keys: validated,
+            cascade: alter.cascade,
+            edits,
+            ..write
+        }))
     }
 
     /// A test of the present rows for each CHECK and NOT NULL that is new, or has a new meaning.
@@ -181,7 +175,7 @@ fn required_paths(field: &Field, path: &ColumnPath, kind: ChangeKind) -> Vec<Col
         .collect()
 }
 
-fn operation(alteration: &Alteration, changes: &[String]) -> Operation {
+fn operation(alteration: &Alteration, changes: &[String], Redefinition { old, new, .. }: &Redefinition) -> Operation {
     let of_columns = |name| Operation::new(name).with_parameter("changes", serde_json::json!(changes));
     match alteration {
         Alteration::Add { .. } => of_columns("ADD COLUMNS"),
@@ -191,7 +185,13 @@ fn operation(alteration: &Alteration, changes: &[String]) -> Operation {
         Alteration::AddCheck { name, expression } => {
             Operation::new("ADD CONSTRAINT").with_parameter("name", name).with_parameter("expr", expression)
         }
-        Alteration::AddKey(key) => Operation::new("ADD CONSTRAINT").with_parameter("name", &key.name),
+        Alteration::AddKey(key) => {
+            let name = new.properties.constraint_names().find(|name| !old.has_constraint(name)).unwrap_or_default();
+            Operation::new(if key.index.is_some() { "CREATE INDEX" } else { "ADD CONSTRAINT" })
+                .with_parameter("name", name)
+        }
+        Alteration::RenameConstraint(_, name) => Operation::new("RENAME CONSTRAINT").with_parameter("name", name),
+        Alteration::ValidateConstraint(name) => Operation::new("VALIDATE CONSTRAINT").with_parameter("name", name),
         Alteration::DropConstraint { name, .. } => Operation::new("DROP CONSTRAINT").with_parameter("name", name),
         Alteration::SetProperties(pairs) => Operation::new("SET TBLPROPERTIES")
             .with_parameter("properties", pairs.iter().cloned().collect::<serde_json::Value>()),

@@ -2,10 +2,12 @@
 
 use levee_error::{Result, refuse, suggestion};
 use levee_schema::{
-    ColumnPath, Evolution, Field, Shape, alias_in_use, find_field, fit_assignment, no_column, same_name, supplied_twice,
+    ColumnPath, Evolution, Field, Identity, Shape, alias_in_use, find_field, fit_assignment, no_column, same_name,
+    supplied_twice,
 };
 
 use super::place::Places;
+use super::sequence::generated_always;
 use super::values::is_default;
 use crate::binder::{Binder, located};
 use crate::rows::{Assignment, Supply, Unsupplied};
@@ -110,6 +112,9 @@ impl<'a> Assigner<'a> {
         unsupplied: Unsupplied,
     ) -> Result<Assignment> {
         let (positions, field) = self.locate(path)?;
+        if field.identity() == Some(Identity::Always) {
+            return Err(generated_always(field));
+        }
         let value = binder.stored(value, Some(&field.data_type))?;
         let shape = fit_assignment(&field.data_type, &value.data_type, path, self.evolution)?;
         if let Shape::Parts(sources) = &shape {

@@ -1,4 +1,4 @@
-//! `ALTER COLUMN … TYPE … USING`: how each old row becomes a new one.
+//! `ALTER COLUMN … TYPE … USING` and `ADD COLUMN … DEFAULT`: how each old row becomes a new one.
 //!
 //! A statement may convert several columns, and do more besides. Each expression sees the row as it was before all
 //! that.
@@ -44,17 +44,19 @@ fn leave_out(sources: &mut [Source], positions: &[usize]) {
 }
 
 impl Binder<'_> {
-    /// Each conversion is the fields that lead to its place, and its expression.
-    pub(super) fn conversion<'s>(
+    /// Each conversion is the fields that lead to its place, and its expression. New columns that are to be `filled`
+    /// get the defaults that they have there.
+    pub(super) fn conversion(
         &mut self,
         target: &Redefinition,
-        conversions: impl Iterator<Item = (Vec<Field>, &'s Sql)>,
+        conversions: Vec<(Vec<Field>, Sql)>,
+        filled: &[Field],
     ) -> Result<Work> {
         let (mut sources, mut converted) =
             (pair_columns(&target.old.columns, &target.new.columns), Vec::<Assignment>::new());
-        for (along, written) in conversions {
+        for (along, written) in &conversions {
             let path = ColumnPath(along.iter().map(|field| field.name.clone()).collect());
-            let Some((positions, field)) = locate(&target.new.columns, &along) else {
+            let Some((positions, field)) = locate(&target.new.columns, along) else {
                 refuse!(ConflictingAssignments, "The statement both converts and drops {path}.")
             };
             if converted.iter().any(|other| other.path.iter().zip(&positions).all(|(a, b)| a == b)) {
@@ -69,11 +71,15 @@ impl Binder<'_> {
             converted.push(self.assignment(positions, field, supply, shape));
         }
         let kept = |(position, (column, source)): (usize, (&Field, Source))| {
-            let (supply, shape) =
-                source.map_or((Supply::Null, Shape::Cast), |(old, shape)| (Supply::Input(old), shape));
-            self.assignment(vec![position], column, supply, shape)
+            let (supply, shape) = match (source, filled.iter().find(|new| new.is_same_column(column))) {
+                (Some((old, shape)), _) => (Supply::Input(old), shape),
+                (None, Some(new)) => (self.default_supply(new)?, Shape::Cast),
+                (None, None) => (Supply::Null, Shape::Cast),
+            };
+            Ok(self.assignment(vec![position], column, supply, shape))
         };
-        let assignments = target.new.columns.iter().zip(sources).enumerate().map(kept).chain(converted).collect();
+        let kept = target.new.columns.iter().zip(sources).enumerate().map(kept);
+        let assignments = kept.chain(converted.into_iter().map(Ok)).collect::<Result<_>>()?;
         let recipe = RowRecipe { assignments, rules: self.row_rules(&target.new)? };
         Ok(Work::Convert(self.current(&target.table, Extra::None)?, recipe.into()))
     }

@@ -2,7 +2,7 @@
 
 use levee_delta::Operation;
 use levee_error::{Result, refuse};
-use levee_schema::{Evolution, Field, Matching, OptionList, find_by_any_name, fit_insert, no_column};
+use levee_schema::{DataType, Evolution, Field, Matching, OptionList, find_by_any_name, fit_insert, no_column};
 use levee_sql::tree::Expr as Sql;
 use levee_sql::{Name, Options};
 
@@ -10,6 +10,7 @@ use super::insert::OUTPUT_ROWS;
 use crate::binder::Binder;
 use crate::bound::{Action, Report};
 use crate::rows::Origins;
+use crate::types::as_sent;
 use crate::writes::{Input, Load, Redefinition, Work, Write};
 
 impl Binder<'_> {
@@ -38,10 +39,14 @@ impl Binder<'_> {
         let column = |listed: &String| {
             let column = &all[find_by_any_name(all, listed).ok_or_else(|| no_column(listed, all, &name))?];
             self.note_alias(column.alias_use(listed));
-            Ok(Field::new(if column.has_alias(listed) { listed } else { &column.name }, column.data_type.plain()))
+            Ok(Field::new(if column.has_alias(listed) { listed } else { &column.name }, as_sent(&column.data_type)))
         };
         let columns = if listed.is_empty() {
-            all.iter().map(Field::plain_with_aliases).collect()
+            let sent = |column: &Field| match column.data_type.contains(&DataType::is_formatted_text) {
+                true => Field { data_type: as_sent(&column.data_type), ..column.plain_with_aliases() },
+                false => column.plain_with_aliases(),
+            };
+            all.iter().map(sent).collect()
         } else {
             listed.iter().map(column).collect::<Result<Vec<_>>>()?
         };

@@ -8,7 +8,7 @@ use levee_error::{Class, Error, Notice, Result, error, refuse};
 use levee_import::{Expected, Format, Others, Purpose, ReadOptions, Selection, Survey, Tracing, split_pattern};
 use levee_query::Source;
 use levee_schema::{
-    Evolution, Field, Fit, Matching, OptionList, Shape, alias_in_use, find_by_any_name, fit_insert, same_name,
+    DataType, Evolution, Field, Fit, Matching, OptionList, Shape, alias_in_use, find_by_any_name, fit_insert, same_name,
 };
 use levee_sql::tree::SelectItem;
 use levee_sql::{CopyInto, Validation};
@@ -16,6 +16,7 @@ use levee_txn::file_record;
 
 use super::copy_list::{SelectList, Selected};
 use super::insert::OUTPUT_ROWS;
+use super::sequence::check_generated;
 use crate::binder::Binder;
 use crate::bound::{Action, Report, Tag};
 use crate::plans::limit;
@@ -128,6 +129,9 @@ impl Binder<'_> {
             Matching::Position if by_position => self.listed_columns(target, &[])?,
             _ => table.columns.clone(),
         };
+        for column in columns.iter_mut().filter(|column| column.data_type.contains(&DataType::is_stored_as_text)) {
+            column.data_type = column.data_type.nearest_in_delta();
+        }
         if let Some(position) = rescued.and_then(|name| find_by_any_name(&columns, name)) {
             let Field { name, data_type, .. } = columns.remove(position);
             if !data_type.is_text() {
@@ -186,6 +190,7 @@ impl Binder<'_> {
                 lacks_rescued.filter(|name| columns.iter().any(|column| same_name(&column.name, name))),
             )
         })?;
+        check_generated(&fit, |_| false)?;
         self.note_alias(alias_in_use(&fit.columns, &columns, &fit.sources));
         let readings = self.readings(&mut fit, &columns, &straight);
         // A validation changes nothing, so it tells of no change and needs no right to make one.

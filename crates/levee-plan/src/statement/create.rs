@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use levee_catalog::{Edit, Kind, Oid, TableEntry};
+use levee_catalog::{Edit, Kind, TableEntry};
 use levee_delta::{Continuity, Log, Operation};
 use levee_error::{Class, Notice, Result, error, refuse};
 use levee_query::Source;
@@ -27,7 +27,7 @@ impl Binder<'_> {
             None => Kind::Managed,
         };
         let entry = TableEntry::new(self.transaction.names().free_oid(), table.clone(), kind);
-        let action = match (self.transaction.find(&table).map(|present| present.oid), create.if_exists, folder) {
+        let action = match (self.transaction.find(&table).cloned(), create.if_exists, folder) {
             (Some(_), IfExists::Skip, _) => {
                 self.notices.push(Notice::new(format!("The table {table} already exists. Skipped.")));
                 Action::Nothing
@@ -40,7 +40,7 @@ impl Binder<'_> {
                     Edit::Create(TableEntry { kind: Kind::Files(Arc::new(files)), ..entry }).into(),
                 ))
             }
-            (Some(oid), IfExists::Replace, folder) => {
+            (Some(replaced), IfExists::Replace, folder) => {
                 let participant = self.participant(&table)?;
                 let present = &participant.table.log.table;
                 if folder.is_some_and(|folder| folder.url() != present.url()) {
@@ -49,7 +49,7 @@ impl Binder<'_> {
                 let old = participant.draft.check_writable().map(|()| participant.draft.definition())?;
                 let target = Redefinition { shape: self.shape_of(&table, None)?, ..Redefinition::of(table, old) };
                 target.require_present()?;
-                return self.defined(create, target, oid, None);
+                return self.defined(create, target, &replaced, None);
             }
             (None, _, Some(folder)) if let Some(found) = self.wait(Log::new(folder.clone())?.load())? => {
                 check_registration(create, &folder, &found.definition)?;
@@ -60,13 +60,9 @@ impl Binder<'_> {
                     .with_hint("To create one there, give its columns."));
             }
             (None, _, _) => {
-                let (oid, on_commit_drop) = (entry.oid, create.lifetime == Lifetime::Transaction);
-                return self.defined(
-                    create,
-                    Redefinition::of(table, Arc::default()),
-                    oid,
-                    Some(NewTable { entry, on_commit_drop }),
-                );
+                let creates =
+                    NewTable { entry: entry.clone(), on_commit_drop: create.lifetime == Lifetime::Transaction };
+                return self.defined(create, Redefinition::of(table, Arc::default()), &entry, Some(creates));
             }
         };
         Ok((action, Tag::plain("CREATE TABLE")))
@@ -77,7 +73,7 @@ impl Binder<'_> {
         &mut self,
         create: &CreateTable,
         mut target: Redefinition,
-        oid: Oid,
+        entry: &TableEntry,
         creates: Option<NewTable>,
     ) -> Result<(Action, Tag)> {
         let mut properties = self.connection.table_defaults()?;
@@ -104,9 +100,13 @@ impl Binder<'_> {
         let (foreign, unique): (Vec<_>, Vec<_>) =
             create.keys.iter().partition(|key| matches!(key.kind, KeyKind::Foreign(_)));
         for key in unique.into_iter().chain(foreign) {
-            let key = self.resolved_key(key, (&target.table, oid), &new)?;
+            let key = self.resolved_key(key, entry, &new)?;
             new = new.altered(&Alteration::AddKey(key), &[], &name, self.notices)?;
         }
+        for (column, counting) in &create.numbered {
+            new = self.with_numbering((&target.table, entry.oid), &new, column, counting)?;
+        }
+        let new = self.note_sequences(&target.table, new)?;
         target.new = Arc::new(self.respelled(new, &Definition::default())?);
         self.validate_expressions(&target.new)?;
 
@@ -136,6 +136,7 @@ impl Binder<'_> {
         let write = Write {
             sets_definition: true,
             app_versions,
+            edits: std::mem::take(&mut self.edits),
             creates,
             replaced,
             continuity,
@@ -169,6 +170,7 @@ fn check_registration(create: &CreateTable, folder: &Folder, found: &Definition)
             "constraints or defaults",
             !create.checks.is_empty()
                 || !create.keys.is_empty()
+                || !create.numbered.is_empty()
                 || create
                     .columns
                     .iter()

@@ -76,8 +76,11 @@ impl Binder<'_> {
             }
             Statement::Returning { write, items } => match self.statement(write, columns)? {
                 (Action::Write(bound, _), tag) => {
-                    let alias =
-                        if let Statement::Modify(modify) = &**write { modify.target.alias.as_deref() } else { None };
+                    let alias = match &**write {
+                        Statement::Modify(modify) => modify.target.alias.as_deref(),
+                        Statement::Insert(insert) => insert.alias.as_deref(),
+                        _ => None,
+                    };
                     let (returning, fields) = self.returning(alias, &bound.target, items)?;
                     *columns = Some(fields);
                     Ok((Action::Write(bound, Report::Returning(returning)), tag))
@@ -96,9 +99,18 @@ impl Binder<'_> {
             }
             Statement::CreateTable(create) => self.create_table(create),
             Statement::CreateView(create) => Ok((self.create_view(create)?, Tag::plain("CREATE VIEW"))),
-            Statement::AlterTable { table, if_exists, alterations, conversions } => {
-                self.alter(table, *if_exists, alterations.clone(), conversions)
+            Statement::AlterTable(alter) => self.alter(alter),
+            Statement::CreateIndex { table, key, if_not_exists } => {
+                Ok((self.create_index(table, key, *if_not_exists)?, Tag::plain("CREATE INDEX")))
             }
+            Statement::Sequence(sequence) => self.define_sequence(sequence),
+            Statement::Truncate { tables, restarts, cascade } => {
+                Ok((self.truncate(tables, *restarts, *cascade)?, Tag::plain("TRUNCATE TABLE")))
+            }
+            Statement::Lock { tables, excludes_writers } => {
+                self.lock_tables(tables, *excludes_writers).map(|()| (Action::Nothing, Tag::plain("LOCK TABLE")))
+            }
+            Statement::Tidy { tables, vacuums } => self.tidy(tables, *vacuums),
             Statement::CommentOnColumn { names, comment } => self.comment_on_column(names, comment.clone()),
             Statement::Naming(naming) => self.naming(naming),
             Statement::SyncMetadata(table) => Ok((self.sync_metadata(table)?, Tag::plain("REPAIR TABLE"))),

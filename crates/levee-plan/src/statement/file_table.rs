@@ -15,7 +15,7 @@ use crate::writes::{FileInsert, Redefinition};
 
 fn has_rules(column: &Field) -> bool {
     Field::walk(std::slice::from_ref(column)).iter().any(|(path, part)| !part.nullable && path.name() != "key")
-        || column.default().is_some()
+        || column.has_default()
 }
 
 fn check_names(columns: &[Field]) -> Result<()> {
@@ -38,7 +38,9 @@ impl Binder<'_> {
             comment,
         };
         self.reading_of(&table)?;
-        if !create.checks.is_empty() || !create.keys.is_empty() || create.columns.iter().any(has_rules) {
+        if create.columns.iter().any(|column| column.data_type.contains(&levee_schema::DataType::is_stored_as_text)) {
+            refuse!(DeltaOnly, "Only a Delta table has a column of time, interval, json, jsonb or uuid. Use STRING.");
+        } else if !create.checks.is_empty() || !create.keys.is_empty() || create.columns.iter().any(has_rules) {
             refuse!(
                 DeltaOnly,
                 "Only a Delta table has constraints and defaults: nothing checks the files of this one."
@@ -99,7 +101,12 @@ impl Binder<'_> {
         else {
             return Ok(None);
         };
-        if insert.evolve || insert.overwrite || insert.replace_where.is_some() || !insert.options.is_empty() {
+        if insert.evolve
+            || insert.overwrite
+            || insert.replace_where.is_some()
+            || insert.on_conflict.is_some()
+            || !insert.options.is_empty()
+        {
             refuse!(DeltaOnly, "{name} is a table of files, which takes only a plain INSERT INTO.");
         } else if insert.shape.is_some() {
             refuse!(DeltaOnly, "{name} is a table of files, and so has no earlier schema.");

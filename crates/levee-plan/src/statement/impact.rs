@@ -31,6 +31,11 @@ impl Binder<'_> {
                 }
                 impact.tables.push((entry, prospect));
             }
+            Action::Writes(writes) => {
+                for write in writes {
+                    impact.tables.push((self.transaction.entry(&write.target.table)?.clone(), prospect(write)));
+                }
+            }
             Action::Catalog(CatalogChange::Rename { from, if_exists, .. })
                 if !if_exists || self.transaction.exists(from) =>
             {
@@ -41,7 +46,7 @@ impl Binder<'_> {
             Action::Catalog(CatalogChange::Drop { objects, if_exists, cascade }) => {
                 let names = objects
                     .iter()
-                    .filter_map(|object| if let Dropped::TableOrView(name) = object { Some(name) } else { None });
+                    .filter_map(|object| if let Dropped::Relation(name) = object { Some(name) } else { None });
                 for name in names.filter(|name| !if_exists || self.transaction.exists(name)) {
                     let entry = self.transaction.entry(name)?.clone();
                     let fate = if *cascade { "CASCADE drops it too" } else { "without CASCADE, the DROP is refused" };
@@ -140,6 +145,7 @@ fn prospect(write: &Write) -> Prospect {
             (rules.any(|rule| !matches!(rule.effect, Effect::Nothing)), !change.deletes_whole_files)
         }
         Work::Restore(_) | Work::Convert(..) => (true, true),
+        _ if write.on_conflict.as_ref().is_some_and(|on_conflict| on_conflict.update.is_some()) => (true, true),
         work => (!matches!(write.replaced, Replaced::Nothing), matches!(work, Work::Load(_))),
     };
     Prospect::Written { definition, removes_rows, adds_files }

@@ -19,8 +19,9 @@ use levee_values::{cast, empty_as_null, enforce_limits};
 use super::options::WriteOptions;
 use super::place::Places;
 use super::rules::one_row_with_aliases;
+use super::sequence::check_generated;
 use super::target::dependencies;
-use super::values::bare_values;
+use super::values::{bare_values, is_default};
 use crate::binder::Binder;
 use crate::bound::{Action, Report};
 use crate::rows::{Check, Origins, Supply};
@@ -30,6 +31,8 @@ use crate::writes::{Count, Input, Load, Redefinition, Replaced, Work, Write};
 
 /// What the history calls the rows that a load adds.
 pub(super) const OUTPUT_ROWS: &[(&str, Count)] = &[("numOutputRows", Count::Inserted)];
+
+const UPSERTED_ROWS: &[(&str, Count)] = &[("numOutputRows", Count::Inserted), ("numUpdatedRows", Count::Updated)];
 
 /// A column and its value in `PARTITION (p = v, …)`.
 pub(super) type Preset = (Field, ScalarValue);
@@ -42,7 +45,9 @@ impl Binder<'_> {
         }
         let replaces = insert.overwrite || insert.replace_where.is_some();
         let (table, shape) = (&insert.table, insert.shape.as_ref());
-        let mut target = if replaces { self.target(table, shape) } else { self.append_target(table, shape) }?;
+        let updates = insert.on_conflict.as_ref().is_some_and(|on_conflict| !on_conflict.assignments.is_empty());
+        let mut target =
+            if replaces || updates { self.target(table, shape) } else { self.append_target(table, shape) }?;
         let presets = self.presets(insert, &target)?;
         if replaces && target.old.properties.append_only() {
             refuse!(AppendOnly, "The table is append-only (delta.appendOnly), so its rows cannot be replaced.");
@@ -54,7 +59,7 @@ impl Binder<'_> {
             Some(predicate) => {
                 load.rules.checks.push(self.replace_where_check(&target, predicate)?);
                 operation = operation.with_parameter("predicate", predicate);
-                Replaced::Where(self.delete_where(&target, predicate)?.into())
+                Replaced::Where(self.delete_where(&target, Some(predicate))?.into())
             }
             None if !insert.overwrite => Replaced::Nothing,
             None if options.dynamic && presets.len() < target.old.partition_columns.len() => Replaced::Written,
@@ -62,8 +67,17 @@ impl Binder<'_> {
             None => Replaced::Partitions(self.partitions_with(&target, &presets)?),
         };
         let continuity = if options.overwrite_schema { Continuity::Broken } else { Continuity::Kept };
-        let write = Write::new(target, Work::Load(load.into()), operation, OUTPUT_ROWS);
-        let write = Write { replaced, continuity, app_versions: self.stream_positions(), ..write };
+        let on_conflict =
+            insert.on_conflict.as_ref().map(|written| self.on_conflict(&target, insert.alias.as_deref(), written));
+        let write =
+            Write::new(target, Work::Load(load.into()), operation, if updates { UPSERTED_ROWS } else { OUTPUT_ROWS });
+        let write = Write {
+            replaced,
+            continuity,
+            on_conflict: on_conflict.transpose()?.map(Box::new),
+            app_versions: self.stream_positions(),
+            ..write
+        };
         Ok(Action::Write(
             self.with_quarantine(write, OptionList::among_others(&insert.options))?.into(),
             Report::Nothing,
@@ -131,18 +145,31 @@ impl Binder<'_> {
             return self.load_as_it_comes(target, source);
         }
         check_partitioning(options.partition_by.as_deref(), &table, &name)?;
-        let (width, matching) =
-            (columns.len(), if insert.query.is_some() { &insert.matching } else { &Matching::Name });
+        let (width, pads) = (columns.len(), self.lexical.dialect.pads_inserts);
+        let matching = &match &insert.matching {
+            _ if insert.query.is_none() => Matching::Name,
+            Matching::Position if pads && width < targets.len() => {
+                Matching::Columns(targets[..width].iter().map(|target| target.name.clone()).collect())
+            }
+            written => written.clone(),
+        };
         columns.extend(presets.iter().map(|(column, _)| column.clone()));
         let is_delta = self.transaction.find(&target.table).is_none_or(|entry| entry.files().is_none());
         let fit =
             fit_insert(&table, &name, &columns, presets.len(), matching, options.evolution).map_err(|refusal| {
                 if refusal.class == Class::MetadataMismatch && is_delta {
                     refusal.with_hint(way_out(insert, &table, &name))
+                } else if pads {
+                    refusal.reclassify(Class::InsertColumnMissing, Class::NotNullViolated)
                 } else {
                     refusal
                 }
             })?;
+        let values = insert.query.as_deref().and_then(bare_values);
+        let says_default = |input: usize| {
+            values.is_some_and(|values| values.rows.iter().all(|row| row.get(input).is_some_and(is_default)))
+        };
+        check_generated(&fit, |input| insert.overrides_identity || says_default(input))?;
         self.notices.extend(fit.warnings);
         self.note_alias(match matching {
             Matching::Columns(listed) => {

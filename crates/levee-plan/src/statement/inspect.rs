@@ -17,9 +17,10 @@ use crate::report::{Cell, cell, moment_text};
 impl Binder<'_> {
     pub(super) fn inspect(&mut self, inspect: &Inspect) -> Result<Inspection> {
         Ok(match inspect {
-            Inspect::Columns(table, shape) => {
-                Inspection::Columns(self.described(table, shape.as_deref())?.columns.clone())
-            }
+            Inspect::Columns(table, shape) => Inspection::Columns(
+                self.described(table, shape.as_deref())?.columns.clone(),
+                self.lexical.dialect.has_postgres_names,
+            ),
             Inspect::Aliases(table) => {
                 Inspection::List { rows: alias_rows(&self.described(table, None)?.columns), name: 0, like: None }
             }
@@ -85,15 +86,17 @@ impl Binder<'_> {
                     names.catalog(&within.map_or(self.connection.catalog().to_owned(), |name| name.0.join(".")))?;
                 names.schemas(catalog).map(|(schema, _)| vec![cell(&schema.name)]).collect()
             }
-            Level::Table | Level::View => {
+            _ => {
                 let schema = self.schema_or_current(within)?;
+                if transaction.lacks_implicit_schema(&schema) {
+                    return Ok(Vec::new());
+                }
                 let (schema, temporary) = (transaction.names_of(&schema).schema(&schema)?, SchemaName::temporary());
                 let own = transaction.names_of(&temporary).tables(&temporary).filter(|_| within.is_none());
-                let listed = transaction
-                    .names_of(schema)
-                    .tables(schema)
-                    .chain(own)
-                    .filter(|entry| level == Level::Table || entry.view().is_some());
+                let listed =
+                    transaction.names_of(schema).tables(schema).chain(own).filter(|entry| {
+                        entry.view().is_some() || (level == Level::Table && entry.sequence().is_none())
+                    });
                 let row = |TableName { schema, name }: &TableName| {
                     vec![cell(&schema.name), cell(name), cell(schema.is_temporary())]
                 };

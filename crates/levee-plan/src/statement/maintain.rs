@@ -1,9 +1,10 @@
-//! OPTIMIZE, REORG and VACUUM.
+//! OPTIMIZE, REORG, VACUUM and ANALYZE.
 
+use levee_catalog::Kind;
 use levee_delta::Operation;
 use levee_error::{Result, refuse, suggestion};
 use levee_query::{DeltaTable, Extra, Pruner};
-use levee_schema::{ColumnPath, Definition, Field};
+use levee_schema::{ColumnPath, Definition, Field, same_name};
 use levee_sql::tree::Expr as Sql;
 use levee_sql::{Maintenance, Name};
 
@@ -11,6 +12,7 @@ use super::place::Places;
 use super::rules::{one_row, one_row_with_aliases};
 use crate::binder::Binder;
 use crate::bound::{Action, Privilege, Report, Tag};
+use crate::names::full_name;
 use crate::scope::Clause;
 use crate::writes::{Redefinition, Work, Write};
 
@@ -25,7 +27,7 @@ impl Binder<'_> {
         let (work, operation, tag) = match task {
             Maintenance::Vacuum { retain_hours, dry_run } => {
                 return Ok((
-                    Action::Vacuum { table: target.table, retain_hours: *retain_hours, dry_run: *dry_run },
+                    Action::Vacuum { tables: vec![target.table], retain_hours: *retain_hours, dry_run: *dry_run },
                     Tag::plain("VACUUM"),
                 ));
             }
@@ -63,6 +65,25 @@ impl Binder<'_> {
             }
         };
         Ok((Action::Write(Write::new(target, work, operation, &[]).into(), Report::Files), Tag::plain(tag)))
+    }
+
+    /// Each file has had its statistics since it was written, so ANALYZE has nothing left to do but find its tables.
+    pub(super) fn tidy(&mut self, tables: &[Name], vacuums: bool) -> Result<(Action, Tag)> {
+        let mut names = tables.iter().map(|table| self.table_name(table)).collect::<Result<Vec<_>>>()?;
+        names.iter().try_for_each(|name| self.transaction.entry(name).map(drop))?;
+        if !vacuums {
+            return Ok((Action::Nothing, Tag::plain("ANALYZE")));
+        } else if tables.is_empty() {
+            let all = self.transaction.names().all_tables().filter(|entry| entry.kind == Kind::Managed);
+            let own = all.filter(|entry| same_name(&entry.name.schema.catalog, self.connection.catalog()));
+            names = own.map(|entry| entry.name.clone()).collect();
+        }
+        names.retain(|name| !name.schema.is_temporary());
+        for name in &names {
+            self.writable(&full_name(name))?;
+            self.access(name, Privilege::Administer);
+        }
+        Ok((Action::Vacuum { tables: names, retain_hours: None, dry_run: false }, Tag::plain("VACUUM")))
     }
 
     /// The table with only the files of the partitions that a condition on partition columns selects.

@@ -124,6 +124,8 @@ impl Binder<'_> {
             repeats,
             reads,
             deletes_whole_files: false,
+            sets_off_reactions: true,
+            has_ordinals: false,
         };
         let operation = Operation::new("MERGE").with_parameter("predicate", on);
         let write = Write::new(target, Work::Change(change.into()), operation, METRICS);
@@ -231,14 +233,7 @@ impl Sides<'_> {
 
 /// A source's column as the target could take it.
 fn offered(column: &Rc<Column>) -> Field {
-    Field::new(
-        &column.name,
-        if levee_values::check_storable(&column.data_type).is_ok() {
-            column.data_type.plain()
-        } else {
-            DataType::String
-        },
-    )
+    Field::new(&column.name, column.data_type.plain())
 }
 
 /// A clause with a plain target path on the left of each assignment, and with all the names of each column in EXCEPT.

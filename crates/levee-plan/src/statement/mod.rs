@@ -4,6 +4,7 @@
 //! `place`.
 
 mod alter;
+mod alter_steps;
 mod assign;
 mod change;
 mod convert;
@@ -15,6 +16,7 @@ mod dispatch;
 mod export;
 mod file_table;
 mod impact;
+mod index;
 mod insert;
 mod inspect;
 mod keys;
@@ -22,18 +24,23 @@ mod maintain;
 mod merge;
 mod modify;
 mod naming;
+mod on_conflict;
 mod options;
 mod place;
 mod quarantine;
+mod reaction;
 mod result;
 mod rules;
+mod sequence;
 mod spark;
 mod stored;
 mod target;
+mod truncate;
 mod undo;
 mod values;
 mod view;
 
 pub use dispatch::bind;
+pub use reaction::{Departed, bind_reaction};
 pub use rules::bind_rules;
 pub use values::appends_literals;

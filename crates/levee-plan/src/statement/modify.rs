@@ -1,10 +1,11 @@
-//! UPDATE, DELETE and TRUNCATE: one rule, for the rows that WHERE selects.
+//! UPDATE and DELETE: one rule, for the rows that WHERE selects.
 
 use datafusion::common::JoinType;
+use datafusion::logical_expr::LogicalPlan;
 use levee_delta::Operation;
 use levee_error::{Result, refuse};
 use levee_schema::Evolution;
-use levee_sql::tree::{Expr as Sql, TableWithJoins};
+use levee_sql::tree::{BinaryOperator, Expr as Sql, Ident, TableWithJoins};
 use levee_sql::{Assignment, Modify, Verb, When};
 
 use super::assign::{Assigner, unaliased};
@@ -12,9 +13,35 @@ use super::place::Places;
 use crate::binder::Binder;
 use crate::bound::{Action, Report, Tag};
 use crate::plans::join;
-use crate::scope::Clause;
+use crate::scope::{Clause, Namespace};
 use crate::typed::Typed;
 use crate::writes::{Change, Count, Effect, Redefinition, Repeats, Rule, Work, Write};
+
+/// What a statement pairs its target's rows with.
+pub(super) enum Joined<'a> {
+    /// The items of `UPDATE … FROM` or `DELETE … USING`, if it has any.
+    From(&'a [TableWithJoins]),
+    /// Rows that Levee supplies, and perhaps the value that orders them for RETURNING.
+    Rows(Box<LogicalPlan>, Namespace, Option<Box<Typed>>),
+}
+
+/// What the history calls such a statement, and its count.
+pub(super) fn history_of(verb: &Verb) -> (&'static str, &'static [(&'static str, Count)]) {
+    match verb {
+        Verb::Update(_) => ("UPDATE", &[("numUpdatedRows", Count::Updated)]),
+        Verb::Delete => ("DELETE", &[("numDeletedRows", Count::Deleted)]),
+    }
+}
+
+/// A column of a table in sight, whatever the two are called.
+pub(super) fn column_of(table: &str, column: &str) -> Sql {
+    Sql::CompoundIdentifier(vec![Ident::with_quote('"', table), Ident::with_quote('"', column)])
+}
+
+/// Joins conditions or values by an operator.
+pub(super) fn chained(operands: impl IntoIterator<Item = Sql>, op: BinaryOperator) -> Option<Sql> {
+    operands.into_iter().reduce(|left, right| Sql::BinaryOp { left: left.into(), op: op.clone(), right: right.into() })
+}
 
 impl Binder<'_> {
     pub(super) fn modify(
@@ -22,54 +49,57 @@ impl Binder<'_> {
         Modify { with: _, verb, target: written, joined, condition }: &Modify,
     ) -> Result<(Action, Tag)> {
         let target = self.target(&written.table, written.shape.as_ref())?;
-        if target.old.properties.append_only() {
-            refuse!(AppendOnly, "{} is append-only (delta.appendOnly), so its rows cannot be changed.", target.table);
-        }
-        let change = self.change_where(&target, written.alias.as_deref(), verb, joined, condition.as_ref())?;
-        let (name, metrics, tag): (_, &[_], _) = match verb {
-            Verb::Update(_) => ("UPDATE", &[("numUpdatedRows", Count::Updated)], Tag::Counted("UPDATE")),
-            Verb::Delete => ("DELETE", &[("numDeletedRows", Count::Deleted)], Tag::Counted("DELETE")),
-            Verb::Truncate => ("TRUNCATE", &[("numDeletedRows", Count::Deleted)], Tag::plain("TRUNCATE TABLE")),
-        };
+        let change =
+            self.change_where(&target, written.alias.as_deref(), verb, Joined::From(joined), condition.as_ref())?;
+        let (name, metrics) = history_of(verb);
         let operation = condition
             .iter()
             .fold(Operation::new(name), |operation, condition| operation.with_parameter("predicate", condition));
         Ok((
             Action::Write(Write::new(target, Work::Change(change.into()), operation, metrics).into(), Report::Nothing),
-            tag,
+            Tag::Counted(name),
         ))
     }
 
-    /// The first half of REPLACE WHERE.
-    pub(super) fn delete_where(&mut self, target: &Redefinition, condition: &Sql) -> Result<Change> {
-        self.change_where(target, None, &Verb::Delete, &[], Some(condition))
+    /// TRUNCATE, or the first half of REPLACE WHERE.
+    pub(super) fn delete_where(&mut self, target: &Redefinition, condition: Option<&Sql>) -> Result<Change> {
+        let change = self.change_where(target, None, &Verb::Delete, Joined::From(&[]), condition)?;
+        Ok(Change { sets_off_reactions: false, ..change })
     }
 
-    fn change_where(
+    pub(super) fn change_where(
         &mut self,
         target: &Redefinition,
         alias: Option<&str>,
         verb: &Verb,
-        joined: &[TableWithJoins],
+        joined: Joined<'_>,
         condition: Option<&Sql>,
     ) -> Result<Change> {
+        if target.old.properties.append_only() {
+            refuse!(AppendOnly, "{} is append-only (delta.appendOnly), so its rows cannot be changed.", target.table);
+        }
         let scan = self.scan_target(target, &target.new, alias)?;
         self.in_scope(Vec::new(), Clause::per_row("FROM"), |binder| {
-            let rows = if joined.is_empty() {
-                scan.plan.clone()
-            } else {
-                join(binder.from(joined)?.0, scan.plan.clone(), JoinType::Inner, None)?
+            let (others, ordinal) = match joined {
+                Joined::From([]) => (None, None),
+                Joined::From(items) => (Some(binder.from(items)?.0), None),
+                Joined::Rows(plan, namespace, ordinal) => {
+                    binder.scope()?.namespaces.push(namespace);
+                    (Some(*plan), ordinal)
+                }
             };
+            let is_alone = others.is_none();
+            let rows = others
+                .map_or(Ok(scan.plan.clone()), |others| join(others, scan.plan.clone(), JoinType::Inner, None))?;
             scan.check_distinct_from(&binder.scope()?.namespaces)?;
             binder.scope()?.namespaces.push(scan.namespace.clone());
             let condition = binder.clause(Clause::of_write("WHERE"), condition)?;
             let reads = binder.files_read(&scan, condition.as_ref());
             // An old shape's columns may be computed, and then no file's partition tells of them.
-            let is_by_partition =
-                reads.is_exact() && joined.is_empty() && (target.shape.is_none() || condition.is_none());
+            let is_by_partition = reads.is_exact() && is_alone && (target.shape.is_none() || condition.is_none());
             let mut assigner = Assigner::new(target, Places::rewriting(target, binder.now), Evolution::Off);
             let (effect, repeats) = match verb {
-                Verb::Delete | Verb::Truncate => (Effect::Delete, Repeats::Harmless),
+                Verb::Delete => (Effect::Delete, Repeats::Harmless),
                 Verb::Update(list) => {
                     let own = |set: &Assignment| Assignment {
                         path: unaliased(&set.path, &scan.alias, &target.seen().columns),
@@ -83,6 +113,8 @@ impl Binder<'_> {
                 }
             };
             let rows = binder.filtered(rows, condition)?;
+            let has_ordinals = ordinal.is_some();
+            assigner.values.extend(ordinal.map(|ordinal| (0, *ordinal)));
             Ok(Change {
                 name: target.table.clone(),
                 rows: binder.changes_query(rows, &scan, Typed::long(0), assigner.values)?,
@@ -92,6 +124,8 @@ impl Binder<'_> {
                 row_rules: binder.row_rules(&assigner.places.stored)?,
                 repeats,
                 reads,
+                sets_off_reactions: true,
+                has_ordinals,
             })
         })
     }

@@ -1,7 +1,8 @@
 //! Statements that change only the catalog's names.
 
-use levee_catalog::TableName;
-use levee_error::{Result, error, refuse};
+use levee_catalog::{Kind, TableName};
+use levee_error::{Notice, Result, error, refuse};
+use levee_schema::same_name;
 use levee_sql::{Level, Lifetime, Name, Naming};
 use levee_txn::Participant;
 
@@ -20,24 +21,32 @@ impl Binder<'_> {
         let (change, tag) = match naming {
             Naming::CreateCatalog { name, if_not_exists } => (
                 CatalogChange::CreateCatalog { name: catalog_name(name)?, if_not_exists: *if_not_exists },
-                "CREATE DATABASE",
+                "CREATE DATABASE".to_owned(),
             ),
             Naming::CreateSchema { name, if_not_exists } => (
                 CatalogChange::CreateSchema { name: self.search_path().schema(name)?, if_not_exists: *if_not_exists },
-                "CREATE SCHEMA",
+                "CREATE SCHEMA".to_owned(),
             ),
+            Naming::Rename { level: Level::Index, table, if_exists, new } => {
+                return Ok((self.rename_index(table, new, *if_exists)?, Tag::plain("ALTER INDEX")));
+            }
             Naming::Rename { level, table, if_exists, new } => {
-                // As in Postgres, ALTER TABLE renames a view too.
-                let (from, tag) = if *level == Level::View {
-                    (self.of_level(table, *level)?, "ALTER VIEW")
-                } else {
-                    (self.table_name(table)?, "ALTER TABLE")
-                };
+                // As in Postgres, ALTER TABLE renames a view or a sequence too.
+                let from = if *level == Level::Table { self.table_name(table)? } else { self.of_level(table, *level)? };
                 let to = match &new.0[..] {
                     [name] => TableName { schema: from.schema.clone(), name: name.clone() },
                     _ => self.search_path().new_table(new, Lifetime::Lasting)?,
                 };
-                (CatalogChange::Rename { from, to, if_exists: *if_exists }, tag)
+                (CatalogChange::Rename { from, to, if_exists: *if_exists }, format!("ALTER {}", level.keyword()))
+            }
+            Naming::Owner { level, name, if_exists, user } => {
+                return Ok((
+                    self.give_owner((*level, name), *if_exists, user.as_deref())?,
+                    Tag::Plain(format!("ALTER {}", level.keyword())),
+                ));
+            }
+            Naming::Drop { level: Level::Index, names, if_exists, cascade } => {
+                return Ok((self.drop_indexes(names, *if_exists, *cascade)?, Tag::plain("DROP INDEX")));
             }
             Naming::Undrop(table) => return Ok((self.undrop(table)?, Tag::plain("UNDROP TABLE"))),
             Naming::UndropById(id) => return Ok((self.undrop_by_id(id)?, Tag::plain("UNDROP TABLE"))),
@@ -45,13 +54,7 @@ impl Binder<'_> {
                 let object = |name| match level {
                     Level::Catalog => catalog_name(name).map(Dropped::Catalog),
                     Level::Schema => self.search_path().schema(name).map(Dropped::Schema),
-                    Level::Table | Level::View => self.of_level(name, *level).map(Dropped::TableOrView),
-                };
-                let tag = match level {
-                    Level::Catalog => "DROP DATABASE",
-                    Level::Schema => "DROP SCHEMA",
-                    Level::Table => "DROP TABLE",
-                    Level::View => "DROP VIEW",
+                    _ => self.of_level(name, *level).map(Dropped::Relation),
                 };
                 (
                     CatalogChange::Drop {
@@ -59,25 +62,48 @@ impl Binder<'_> {
                         if_exists: *if_exists,
                         cascade: *cascade,
                     },
-                    tag,
+                    format!("DROP {}", level.keyword()),
                 )
             }
         };
-        Ok((Action::Catalog(change), Tag::plain(tag)))
+        Ok((Action::Catalog(change), Tag::Plain(tag)))
     }
 
-    /// The full name of what the statement calls a table or a view. If it is there, it must be that.
+    /// The full name of what the statement calls a table, a view or a sequence. If it is there, it must be that.
     fn of_level(&self, written: &Name, level: Level) -> Result<TableName> {
         let name = self.table_name(written)?;
-        match (self.transaction.find(&name).map(|entry| entry.view().is_some()), level) {
-            (Some(true), Level::Table) => {
-                Err(error!(WrongObjectType, "{name} is a view.").with_hint("Write VIEW for TABLE."))
-            }
-            (Some(false), Level::View) => {
-                Err(error!(WrongObjectType, "{name} is a table.").with_hint("Write TABLE for VIEW."))
-            }
-            _ => Ok(name),
+        let actual = match self.transaction.find(&name).map(|entry| &entry.kind) {
+            None => level,
+            Some(Kind::View(_)) => Level::View,
+            Some(Kind::Sequence(_)) => Level::Sequence,
+            Some(_) => Level::Table,
+        };
+        if actual != level {
+            return Err(error!(WrongObjectType, "{name} is a {}.", actual.keyword().to_lowercase())
+                .with_hint(format!("Write {} for {}.", actual.keyword(), level.keyword())));
         }
+        Ok(name)
+    }
+
+    /// Nothing has an owner of its own: `pg_catalog` shows each user as the owner of everything.
+    fn give_owner(&mut self, (level, name): (Level, &Name), if_exists: bool, user: Option<&str>) -> Result<Action> {
+        let found = match level {
+            Level::Catalog => self.transaction.names().catalog(&catalog_name(name)?).map(drop),
+            Level::Schema => match self.search_path().schema(name)? {
+                implicit if self.transaction.lacks_implicit_schema(&implicit) => Ok(()),
+                schema => self.transaction.names().schema(&schema).map(drop),
+            },
+            Level::Index => self.index(name, false).map(drop),
+            _ => self.transaction.entry(&self.table_name(name)?).map(drop),
+        };
+        if let Err(missing) = found {
+            return self.skip_if(if_exists, missing);
+        } else if let Some(other) = user.filter(|user| !same_name(user, self.connection.user())) {
+            let message =
+                format!("`{other}` is not recorded as the owner. Whoever has the role schema may change any object.");
+            self.notices.push(Notice::warning(message, None));
+        }
+        Ok(Action::Nothing)
     }
 
     /// Brings what the catalog has copied of a table up to date with its log.

@@ -81,7 +81,7 @@ impl Binder<'_> {
             error!(WrongObjectType, "{table} cannot be a quarantine, since it {what}.")
                 .with_hint(format!("Name a table that does not exist yet, or one with {}.", Field::list(&wanted)))
         };
-        if matches!(self.transaction.entry(table)?.kind, Kind::View(_) | Kind::Files(_)) {
+        if self.transaction.entry(table)?.declared_definition().is_some() {
             return Err(unfit("is no Delta table"));
         }
         let second = self.writable(written)?;

@@ -104,7 +104,9 @@ impl Binder<'_> {
 
     /// A column's DEFAULT, if it has one. It is tried once, so that one that cannot be stored is refused by name.
     pub(super) fn default_value(&mut self, column: &Field) -> Result<Option<Typed>> {
-        let Some(text) = column.default() else { return Ok(None) };
+        let Some(text) = column.default() else {
+            return column.numbering().map(|numbering| self.next_number(column, numbering)).transpose();
+        };
         let unusable = |why: &str| error!(InvalidDefault, "`{}` cannot have the default {text}: {why}", column.name);
         let value = self
             .stored_expression(text, Namespace::default(), Clause::DEFAULT)
@@ -146,7 +148,8 @@ impl Binder<'_> {
 
     /// Refuses a definition whose constraints or defaults could not be run.
     pub(super) fn validate_expressions(&mut self, table: &Arc<Definition>) -> Result<()> {
-        table.columns.iter().try_for_each(|column| self.default_value(column).map(drop))?;
+        let mut with_expression = table.columns.iter().filter(|column| column.default().is_some());
+        with_expression.try_for_each(|column| self.default_value(column).map(drop))?;
         self.row_rules(table).map(drop)
     }
 }

@@ -3,23 +3,26 @@
 //! Other engines evaluate them as Spark does, where `7 / 2` is 3.5 and `a[1]` is the second element. So Levee stores
 //! only text that means the same to both, which `spark/` makes. Text that means two things has one of two
 //! authors: another program, or a Levee that stored what its client wrote. It keeps the meaning that it had for its
-//! author. A managed table's are Levee's, and for an external table the log tells.
+//! author. A managed table's are Levee's, and for an external table the log tells. The one exception is marked with a
+//! comment: text from a client of the `databricks` dialect, which is stored as it was written and has Spark's meaning.
 
 use std::ops::ControlFlow;
 
 use levee_error::{Result, error, refuse};
 use levee_schema::{DataType, Definition, Properties, fold};
 use levee_sql::tree::{AccessExpr, BinaryOperator, Expr as Sql, visit_expressions};
-use levee_sql::{parse_stored, to_stored};
+use levee_sql::{Dialect, SPARKS, is_marked_as_sparks, parse_stored, to_stored};
 
 use super::rules::one_row;
 use crate::binder::{Binder, Lexical};
-use crate::dialect::Dialect;
 use crate::function::find_databricks_function;
 use crate::scope::{Clause, Namespace};
 
 impl Binder<'_> {
     pub(super) fn dialect_of_stored(&self, text: &str, written: &Sql) -> Result<Dialect> {
+        if is_marked_as_sparks(text) {
+            return Ok(Dialect::DATABRICKS);
+        }
         let Some(authorship) = &self.authorship else { return Ok(Dialect::STORED) };
         if !has_part(written, may_differ) || self.wait(authorship.levee_stored(text))? {
             return Ok(Dialect::STORED);
@@ -34,7 +37,10 @@ impl Binder<'_> {
         let Some(authorship) = self.authorship.clone() else { return Ok(()) };
         let respelled = self.respelled(table.clone(), &Definition::default()).unwrap_or_default();
         for text in table.expressions().filter(|text| respelled.expressions().all(|plain| plain != *text)) {
-            if has_part(&parse_stored(text)?, may_differ) && self.wait(authorship.levee_stored(text))? {
+            if has_part(&parse_stored(text)?, may_differ)
+                && !is_marked_as_sparks(text)
+                && self.wait(authorship.levee_stored(text))?
+            {
                 return Err(error!(
                     Unsupported,
                     "Without the table's history, {text} would be read as Spark reads it."
@@ -71,13 +77,17 @@ impl Binder<'_> {
 
     fn respell(&mut self, text: &str, row: Namespace, clause: Clause, wanted: &DataType) -> Result<String> {
         let written = parse_stored(text)?;
-        let respelled = self.apart(Lexical::new(Dialect::STORED, None), |binder| {
+        let is_sparks = is_marked_as_sparks(text) && has_part(&written, may_differ);
+        let (dialect, mark) = if is_sparks { (Dialect::DATABRICKS, SPARKS) } else { (Dialect::STORED, "") };
+        let respelled = self.apart(Lexical::new(dialect, None), |binder| {
             binder.in_scope(vec![row], clause, |binder| match binder.expression(&written) {
-                Ok(_) => binder.spark_spelling(written.clone(), wanted),
+                Ok(_) => binder.spark_spelling(written.clone(), wanted, |part| {
+                    is_sparks && may_differ(part) && !parses_otherwise(part)
+                }),
                 Err(_) => Ok(written.clone()),
             })
         });
-        respelled.map(to_stored).map_err(|cause| {
+        respelled.map(|spelling| to_stored(spelling) + mark).map_err(|cause| {
             error!(Unsupported, "{text} cannot be stored with the table: {}", cause.message)
                 .with_detail("Other programs evaluate a table's constraints and defaults too, as Spark SQL.")
         })

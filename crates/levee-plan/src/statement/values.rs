@@ -37,8 +37,11 @@ pub(super) fn bare_values(query: &Query) -> Option<&Values> {
 /// puts an entry in the log.
 pub fn appends_literals(statement: &Statement) -> bool {
     let Statement::Insert(insert) = statement else { return false };
-    let appends =
-        !insert.overwrite && insert.replace_where.is_none() && insert.partition.is_empty() && insert.with.is_none();
+    let appends = !insert.overwrite
+        && insert.replace_where.is_none()
+        && insert.partition.is_empty()
+        && insert.with.is_none()
+        && insert.on_conflict.is_none();
     let values = insert.query.as_deref().filter(|_| appends && !statement.has_quarantine()).and_then(bare_values);
     values.is_some_and(|values| values.rows.iter().all(|row| row.iter().all(is_literal)))
 }

@@ -42,6 +42,7 @@ impl Binder<'_> {
     fn new_view(&mut self, create: &CreateView) -> Result<View> {
         // Other connections will read it too.
         self.schema_as_of = None;
+        self.lexical.dialect = create.dialect;
         let selected = self.query(&create.query).and_then(|relation| self.result(relation))?.1;
 
         if create.columns.len() > selected.len() {
@@ -58,7 +59,14 @@ impl Binder<'_> {
         }
         let selected = selected.into_iter().map(|column| column.name).collect();
         let (query, comment) = (create.text.clone(), create.comment.clone());
-        Ok(View { query, sources: self.sources.clone(), selected, columns, comment, dialect: ViewDialect::Mixed })
+        Ok(View {
+            query,
+            sources: self.sources.clone(),
+            selected,
+            columns,
+            comment,
+            dialect: ViewDialect::named(create.dialect.name),
+        })
     }
 }
 

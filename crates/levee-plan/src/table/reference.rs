@@ -8,7 +8,7 @@ use datafusion::logical_expr::{LogicalPlanBuilder, TableSource};
 use levee_catalog::{TableEntry, TableName};
 use levee_error::{Result, refuse};
 use levee_pgtypes::types::Label;
-use levee_query::{DeltaTable, Extra, Planned};
+use levee_query::{DeltaTable, Extra, Planned, buffered, folded_schema};
 use levee_schema::{Definition, Field, fold};
 use levee_sql::tree::{Expr as Sql, FunctionArg, ObjectName, ObjectNamePart, TableVersion};
 use levee_sql::{Moment, Name, schema_as_of};
@@ -18,6 +18,7 @@ use crate::binder::Binder;
 use crate::bound::Privilege;
 use crate::function::plain_arguments;
 use crate::names::system_table;
+use crate::report::{batch_of_cells, cell};
 use crate::typed::{Column, ColumnId, Relation};
 
 /// The functions in FROM that stand for a table.
@@ -103,15 +104,41 @@ impl Binder<'_> {
         let name = self.table_name(written)?;
         if let Some(system) = system_table(&name) {
             let source = self.system_catalog().source(system);
-            return Ok((self.scan(&name.name, source, &system.query_columns())?, qualifier(&name)));
+            let mut relation = self.scan(&name.name, source, &system.query_columns())?;
+            relation
+                .columns
+                .iter_mut()
+                .skip(system.definition.columns.len())
+                .for_each(|column| Rc::make_mut(column).hidden = true);
+            return Ok((relation, qualifier(&name)));
         }
         let entry = self.source(written)?;
         let relation = match (entry.view(), entry.files()) {
             (Some(view), _) => self.view(&entry, view)?,
             (_, Some(files)) => self.file_table(&entry, files)?,
+            _ if entry.sequence().is_some() => self.sequence_row(&entry)?,
             _ => self.todays_rows(&name, None, Some(&entry))?,
         };
         Ok((relation, qualifier(&name)))
+    }
+
+    /// How far a sequence has counted.
+    fn sequence_row(&mut self, entry: &TableEntry) -> Result<Relation> {
+        let (columns, zone) = (entry.declared_definition().unwrap_or_default().columns.clone(), &self.executor.zone);
+        let position = self.wait(self.warehouse.counter(entry)?.position(entry))?;
+        let row = batch_of_cells(&columns, &[vec![cell(position.value), cell(0), cell(position.is_taken)]], zone)?;
+        let source = buffered(folded_schema(&columns, zone), std::future::ready(Ok(vec![row])))?;
+        self.scan(&entry.name.name, source, &columns)
+    }
+
+    /// Has the commit fail if what the transaction reads of a table has changed. Gives the table if it has a log.
+    pub(crate) fn lock(&mut self, name: &TableName) -> Result<Option<&mut Participant>> {
+        if self.transaction.entry(name)?.declared_definition().is_some() {
+            return Ok(None);
+        }
+        let table = self.participant(name)?;
+        table.lock();
+        Ok(Some(table))
     }
 
     /// A Delta table's rows, in the shape that is asked for.

@@ -3,13 +3,13 @@
 use std::rc::Rc;
 use std::sync::Arc;
 
-use levee_catalog::{TableEntry, View, ViewDialect};
+use levee_catalog::{TableEntry, View};
 use levee_error::{Class, Error, Result, error};
 use levee_schema::same_name;
+use levee_sql::Dialect;
 
 use super::reference::finished;
 use crate::binder::{Binder, Lexical, StreamUse};
-use crate::dialect::Dialect;
 use crate::typed::{Column, Relation};
 
 impl Binder<'_> {
@@ -29,13 +29,10 @@ impl Binder<'_> {
     }
 
     fn view_query(&mut self, view: &Arc<View>) -> Result<Relation> {
-        let dialect = match view.dialect {
-            ViewDialect::Lenient => Dialect::LENIENT,
-            ViewDialect::Mixed => Dialect::MIXED,
-        };
+        let dialect = view.dialect.name().and_then(Dialect::named).unwrap_or(Dialect::LENIENT);
         let stream = std::mem::replace(&mut self.stream, StreamUse::Refused);
         let relation = self.apart(Lexical::new(dialect, Some(view.clone())), |binder| {
-            let relation = binder.query(&*levee_sql::parse_query(&view.query)?)?;
+            let relation = binder.query(&*levee_sql::parse_query(&view.query, &dialect)?)?;
             binder.declared_columns(relation, view)
         });
         self.stream = stream;

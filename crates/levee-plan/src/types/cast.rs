@@ -41,7 +41,9 @@ impl Binder<'_> {
 
     /// `CAST(value AS written)`, or `TRY_CAST` if it `tries`.
     pub(crate) fn written_cast(&mut self, value: Typed, written: &SqlType, tries: bool) -> Result<Typed> {
-        let to = match levee_sql::cast_type(written)? {
+        let notice = levee_sql::fewer_digits(written, &self.lexical.dialect).filter(|_| self.lexical.view.is_none());
+        self.notices.extend(notice.filter(|notice| !self.notices.contains(notice)));
+        let to = match levee_sql::cast_type(written, &self.lexical.dialect)? {
             // The length of a VARCHAR is checked when the value is written.
             DataType::Varchar(_) => DataType::String,
             DataType::Char(_) if self.lexical.dialect.keeps_padding => DataType::String,
@@ -66,7 +68,7 @@ impl Binder<'_> {
                 self.cast(value, to)
             }
             DataType::Reg(object) => self.object(value, *object, IfMissing::Null),
-            _ if to.is_json() => refuse!(Unsupported, "Levee does not support TRY_CAST to {to}."),
+            _ if to.is_formatted_text() => refuse!(Unsupported, "Levee does not support TRY_CAST to {to}."),
             _ if can_cast(&value.data_type, to) => Ok(self.apply(Operation::TryCast, [value], to.clone())),
             _ => refuse!(NoCast, "A value of type {} cannot be cast to {to}.", value.data_type),
         }
@@ -100,6 +102,7 @@ impl Binder<'_> {
             (Vector(element), _) => self.convert(Typed::new(value.expr, DataType::array((**element).clone())), to)?,
             (_, Json) if from.is_text() => self.apply(Operation::Json, [value], Json),
             (_, Jsonb) if from.is_text() || *from == Json => self.apply(Operation::Jsonb, [value], Jsonb),
+            (_, Uuid) if from.is_text() => self.apply(Operation::Uuid, [value], Uuid),
             (_, Array(_)) if from.is_text() && !holds_objects(to) => self.apply(Operation::Parse, [value], to.clone()),
             _ if from.is_record() && to.is_text() => {
                 let record = from.clone();
@@ -147,16 +150,18 @@ impl Binder<'_> {
     /// that column's type, and a string is read in Postgres's notation for bytes or an array.
     pub(crate) fn stored(&mut self, value: Typed, column: Option<&DataType>) -> Result<Typed> {
         let value = match (column, &value.origin) {
-            (Some(column), Origin::Parameter(_)) => self.cast(value, &column.plain())?,
+            (Some(column), Origin::Parameter(_)) => self.cast(value, &as_sent(column))?,
+            (None, _) if self.lexical.dialect.has_postgres_types && value.data_type.is_formatted_text() => {
+                return Ok(value);
+            }
             (Some(DataType::Binary), Origin::Text | Origin::TextParameter) => self.cast(value, &DataType::Binary)?,
-            (Some(array @ DataType::Array(_)), Origin::Text)
+            (Some(array @ DataType::Array(_)), Origin::Text | Origin::TextParameter)
                 if value.constant_text().is_some_and(|text| text.starts_with('{')) =>
             {
                 self.cast(value, &array.plain())?
             }
             _ => self.presented(value)?,
         };
-        levee_values::check_storable(&value.data_type)?;
         let plain = value.data_type.plain();
         self.cast(value, &plain)
     }
@@ -184,6 +189,15 @@ impl Binder<'_> {
         let fitted = levee_values::cast(&written, &self.arrow(to)).ok()?;
         let is_same = levee_values::cast(&fitted, written.data_type()).is_ok_and(|back| *back == *written);
         is_same.then_some(Typed::new(lit(ScalarValue::try_from_array(&fitted, 0).ok()?), to.clone()))
+    }
+}
+
+/// The type in which a client sends a column's values. A `jsonb` and a `uuid` have binary forms of their own.
+pub(crate) fn as_sent(column: &DataType) -> DataType {
+    match column.element() {
+        Some(element) if element.is_formatted_text() => DataType::array(element.clone()),
+        _ if column.is_formatted_text() => column.clone(),
+        _ => column.plain(),
     }
 }
 

@@ -5,6 +5,7 @@ mod common;
 mod compare;
 mod number;
 
+pub(crate) use cast::as_sent;
 pub(crate) use common::Text;
 pub(crate) use compare::Use;
 pub(crate) use number::number;

@@ -1,88 +1,72 @@
-//! `json` and `jsonb`, which are held as text.
-//!
-//! A `json` value is any text that parses. A `jsonb` value is respelled as Postgres prints it: members in order, the
-//! last of two with one name, numbers without an exponent. No number passes through a float, so none loses a digit.
+//! The functions of `json` and `jsonb`, which are held as text.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, StringArray};
-use levee_error::{Error, Result, error, refuse};
-use levee_values::{Style, render, value_type};
+use arrow::datatypes::{DataType, Int64Type};
+use levee_error::{Result, error};
+use levee_values::{Style, jsonb_key, jsonb_text, parse_json, render, value_type};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
 use super::call::{Body, Call};
 
-pub(super) const FUNCTIONS: &[(&str, Body)] =
-    &[("to_json", to_json), ("from_json", from_json), ("json_object_of", object)];
-
-/// Numbers with a larger exponent are refused, since their digits are written out.
-const MAX_EXPONENT: usize = 1000;
-const MAX_DEPTH: usize = 128;
-
-#[derive(Clone, Copy, PartialEq)]
-enum Zeros {
-    Kept,
-    /// So that 1.0 equals 1.
-    Dropped,
-}
-
-fn invalid(cause: serde_json::Error) -> Error {
-    error!(CastInvalidInput, "The text is not JSON: {cause}.")
-}
-
-fn read(text: &str) -> Result<&RawValue> {
-    serde_json::from_str(text).map_err(invalid)
-}
+pub(super) const FUNCTIONS: &[(&str, Body)] = &[
+    ("to_json", to_json),
+    ("from_json", from_json),
+    ("json_object_of", object),
+    ("json_part", part),
+    ("json_text", unquoted),
+];
 
 pub(super) fn validate(call: &Call<'_>) -> Result<ArrayRef> {
-    call.map::<StringArray, _>(|row| read(call.text(0, row)).map(|_| Some(call.text(0, row))))
+    call.map::<StringArray, _>(|row| parse_json(call.text(0, row)).map(|_| Some(call.text(0, row))))
 }
 
 pub(super) fn normalize(call: &Call<'_>) -> Result<ArrayRef> {
-    call.map::<StringArray, _>(|row| respelled(read(call.text(0, row))?, Zeros::Kept, 0).map(Some))
+    call.map::<StringArray, _>(|row| jsonb_text(call.text(0, row)).map(Some))
 }
 
 pub(super) fn key(call: &Call<'_>) -> Result<ArrayRef> {
-    call.map::<StringArray, _>(|row| respelled(read(call.text(0, row))?, Zeros::Dropped, 0).map(Some))
+    call.map::<StringArray, _>(|row| jsonb_key(call.text(0, row)).map(Some))
 }
 
-fn respelled(value: &RawValue, zeros: Zeros, depth: usize) -> Result<String> {
-    let (text, inner) = (value.get(), |value| respelled(value, zeros, depth + 1));
-    Ok(match text.as_bytes().first() {
-        _ if depth > MAX_DEPTH => refuse!(LimitExceeded, "A jsonb value nests at most {MAX_DEPTH} deep."),
-        Some(b'[') => {
-            let items: Vec<&RawValue> = serde_json::from_str(text).map_err(invalid)?;
-            format!("[{}]", items.into_iter().map(inner).collect::<Result<Vec<_>>>()?.join(", "))
-        }
-        Some(b'{') => {
-            let members: HashMap<String, &RawValue> = serde_json::from_str(text).map_err(invalid)?;
-            let mut members = Vec::from_iter(members);
-            members.sort_by(|(a, _), (b, _)| (a.len(), a).cmp(&(b.len(), b)));
-            let member = |(name, value)| Ok(format!("{}: {}", Value::String(name), inner(value)?));
-            format!("{{{}}}", members.into_iter().map(member).collect::<Result<Vec<_>>>()?.join(", "))
-        }
-        Some(b'-' | b'0'..=b'9') => number(text, zeros)?,
-        _ => serde_json::from_str::<Value>(text).map_err(invalid)?.to_string(),
+/// An object's member by its name, an array's element by its position, or what a path of both leads to.
+fn part(call: &Call<'_>) -> Result<ArrayRef> {
+    let steps = &call.arguments[1];
+    call.map::<StringArray, _>(|row| {
+        let whole = call.text(0, row);
+        Ok(match steps.data_type() {
+            DataType::Utf8 => member(whole, call.text(1, row)),
+            DataType::Int64 => element(whole, steps.as_primitive::<Int64Type>().value(row)),
+            _ => {
+                let path = steps.as_list::<i32>().value(row);
+                let step =
+                    |value, name: Option<&str>| member(value, name?).or_else(|| element(value, name?.parse().ok()?));
+                path.as_string::<i32>().iter().try_fold(whole, step)
+            }
+        })
     })
 }
 
-fn number(text: &str, zeros: Zeros) -> Result<String> {
-    let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
-    let Some(exponent) = exponent.parse::<isize>().ok().filter(|exponent| exponent.unsigned_abs() <= MAX_EXPONENT)
-    else {
-        refuse!(CastOverflow, "The number {text} is out of range for jsonb.")
-    };
-    let unsigned = mantissa.trim_start_matches('-');
-    let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
-    let padding = |count: isize| "0".repeat(count.max(0).unsigned_abs());
-    let digits = format!("{}{whole}{fraction}{}", padding(-exponent), padding(exponent - fraction.len().cast_signed()));
-    let (whole, fraction) = digits.split_at(whole.len() + exponent.max(0).unsigned_abs());
-    let fraction = if zeros == Zeros::Dropped { fraction.trim_end_matches('0') } else { fraction };
-    let sign = if mantissa.starts_with('-') && digits.bytes().any(|digit| digit != b'0') { "-" } else { "" };
-    let whole = Some(whole.trim_start_matches('0')).filter(|whole| !whole.is_empty()).unwrap_or("0");
-    Ok(format!("{sign}{whole}{}{fraction}", if fraction.is_empty() { "" } else { "." }))
+fn member<'a>(object: &'a str, name: &str) -> Option<&'a str> {
+    Some(serde_json::from_str::<HashMap<String, &RawValue>>(object).ok()?.get(name)?.get())
+}
+
+/// A negative position counts from the end.
+fn element(array: &str, position: i64) -> Option<&str> {
+    let items: Vec<&RawValue> = serde_json::from_str(array).ok()?;
+    let position = if position < 0 { position + i64::try_from(items.len()).ok()? } else { position };
+    Some(items.get(usize::try_from(position).ok()?)?.get())
+}
+
+/// A string without its quotes, NULL for `null`, and any other value as it is written.
+fn unquoted(call: &Call<'_>) -> Result<ArrayRef> {
+    call.map::<StringArray, _>(|row| {
+        let text = call.text(0, row);
+        Ok(serde_json::from_str::<Option<String>>(text).unwrap_or_else(|_| Some(text.to_owned())))
+    })
 }
 
 fn to_json(call: &Call<'_>) -> Result<ArrayRef> {
@@ -105,18 +89,4 @@ fn object(call: &Call<'_>) -> Result<ArrayRef> {
         Ok(Some(format!("{{{}}}", members.join(","))))
     };
     Ok(Arc::new((0..call.rows).map(object).collect::<Result<StringArray>>()?))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn numbers_are_spelled_as_postgres_spells_them() {
-        let cases = [("1e2", "100"), ("1.50", "1.50"), ("-1.3e-2", "-0.013"), ("1.25e1", "12.5"), ("-0.0", "0.0")];
-        for (written, spelled) in cases {
-            assert_eq!(number(written, Zeros::Kept).unwrap(), spelled);
-        }
-        assert_eq!(number("10.00", Zeros::Dropped).unwrap(), "10");
-    }
 }

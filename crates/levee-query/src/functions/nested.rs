@@ -9,7 +9,7 @@ use arrow::array::{
 use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::{SortOptions, interleave, take};
 use arrow::datatypes::{DataType as ArrowType, FieldRef, Int64Type};
-use levee_error::{Result, refuse};
+use levee_error::{Result, error, refuse};
 use levee_values::{Arrow, check_distinct_keys, entries, field_of};
 
 use super::call::Call;
@@ -98,4 +98,17 @@ pub(super) fn element(call: &Call<'_>) -> Result<ArrayRef> {
     }
     let nth = |(mut span, n): (Range<usize>, Option<i64>)| span.nth(usize::try_from(n?).ok()?.checked_sub(1)?);
     pick(&items, spans.into_iter().zip(wanted.as_primitive::<Int64Type>()).map(nth))
+}
+
+pub(super) fn subscript(call: &Call<'_>) -> Result<ArrayRef> {
+    let ((spans, items), wanted) = (spans(&call.arguments[0])?, call.arguments[1].as_primitive::<Int64Type>());
+    let nth = |(row, (span, index)): (usize, (Range<usize>, Option<i64>))| {
+        let Some(index) = index.filter(|_| call.arguments[0].is_valid(row)) else { return Ok(None) };
+        let found = usize::try_from(index).ok().and_then(|index| span.clone().nth(index)).map(Some);
+        found.ok_or_else(|| {
+            error!(InvalidArrayIndex, "The index {index} is out of bounds. The array has {} elements.", span.len())
+                .with_hint("try_element_at gives NULL instead, and counts from 1.")
+        })
+    };
+    pick(&items, spans.into_iter().zip(wanted).enumerate().map(nth).collect::<Result<Vec<_>>>()?.into_iter())
 }

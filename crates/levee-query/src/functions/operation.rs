@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::{Arc, LazyLock};
 
-use arrow::array::ArrayRef;
+use arrow::array::{ArrayRef, StringArray};
 use arrow::datatypes::DataType as ArrowType;
 use datafusion::logical_expr::{ColumnarValue, Expr, ScalarFunctionArgs, ScalarUDF, ScalarUDFImpl, Signature};
 use datafusion::logical_expr::{TypeSignature, Volatility};
@@ -34,6 +34,8 @@ pub enum Operation {
     Json,
     /// JSON text with one spelling for each value.
     Jsonb,
+    /// Text as a `uuid`.
+    Uuid,
     /// Two numbers of one type, two decimals, or dates, times and intervals.
     Arithmetic(Arithmetic),
     /// `-x`
@@ -56,6 +58,8 @@ pub enum Operation {
     Map,
     /// An array's element, counted from 1, or a map's value. What is not there is NULL.
     Element,
+    /// An array's element by its position from 0. One that is not there is an error.
+    Subscript,
     /// The elements of an array from one position to another.
     Slice,
     /// The value of a scalar subquery, from the number of its rows and the value in the first.
@@ -113,6 +117,7 @@ impl Operation {
             Self::Unpad => text::unpad(call),
             Self::Json => json::validate(call),
             Self::Jsonb => json::normalize(call),
+            Self::Uuid => call.map::<StringArray, _>(|row| levee_values::uuid_text(call.text(0, row)).map(Some)),
             Self::Arithmetic(operator) => arithmetic::binary(call, *operator),
             Self::Negate => arithmetic::negate(call),
             Self::Concatenate => text::concatenate(call),
@@ -124,6 +129,7 @@ impl Operation {
             Self::Array => nested::make_array(call),
             Self::Map => nested::make_map(call),
             Self::Element => nested::element(call),
+            Self::Subscript => nested::subscript(call),
             Self::Slice => arrays::slice(call),
             Self::OnlyRow => compare::only_row(call),
             Self::Named(name) => match NAMED.get(name.as_str()) {

@@ -23,6 +23,13 @@ pub enum Control {
     SetTransaction(Modes),
     /// `SET SESSION CHARACTERISTICS AS TRANSACTION mode, …`, for the transactions to come.
     SetDefaultModes(Modes),
+    /// `SET CONSTRAINTS {ALL | name, …} {DEFERRED | IMMEDIATE}`
+    SetConstraints {
+        /// Empty for ALL.
+        names: Vec<String>,
+        /// Whether they are checked at the commit.
+        is_deferred: bool,
+    },
     /// `COMMIT` or `END`.
     Commit,
     /// `ROLLBACK` or `ABORT`.
@@ -75,6 +82,8 @@ pub enum Control {
     DiscardAll,
     /// `DISCARD {TEMP | TEMPORARY}`
     DiscardTemporary,
+    /// `DISCARD SEQUENCES`, after which `currval` knows none.
+    DiscardSequences,
     /// A statement such as `UNLISTEN *` or `RESET ROLE`, which takes back something that no connection to Levee can
     /// have. Connection pools send these. The string is the command tag to answer with.
     Undo(&'static str),

@@ -1,9 +1,10 @@
-//! These statements create, rename and drop tables, views, schemas and catalogs.
+//! These statements create, alter, rename and drop tables, views, schemas and catalogs.
 
-use levee_schema::{Field, Key};
-use sqlparser::ast::Query;
+use levee_schema::{Alteration, Field, Key};
+use sqlparser::ast::{Expr, Query};
 
-use super::{Level, Name, Options};
+use super::{Counting, Level, Name, Options};
+use crate::dialect::Dialect;
 
 /// `CREATE [OR REPLACE] [TEMPORARY] TABLE [IF NOT EXISTS] table [(column, …)] [clause …] [AS query]`
 #[derive(Clone, Debug, Default)]
@@ -16,8 +17,10 @@ pub struct CreateTable {
     pub columns: Vec<Field>,
     /// Each CHECK's name and its expression in the stored spelling. An unnamed one gets a name such as `t_a_check`.
     pub checks: Vec<(String, String)>,
-    /// The PRIMARY KEY, UNIQUE and FOREIGN KEY constraints, which are recorded and never checked.
+    /// The PRIMARY KEY, UNIQUE and FOREIGN KEY constraints. One may have no name yet.
     pub keys: Vec<Key>,
+    /// The serial and identity columns, by name.
+    pub numbered: Vec<(String, Counting)>,
     /// Whether the table is temporary, and when it then ends.
     pub lifetime: Lifetime,
     /// `PARTITIONED BY (column, …)`
@@ -34,6 +37,23 @@ pub struct CreateTable {
     pub format_options: Options,
     /// `AS query`, which gives the table its columns and its first rows.
     pub query: Option<Box<Query>>,
+}
+
+/// `ALTER TABLE [IF EXISTS] table action, …`
+#[derive(Clone, Debug, Default)]
+pub struct AlterTable {
+    /// The table to alter, or the view to comment on.
+    pub table: Name,
+    /// Whether a missing table is no error.
+    pub if_exists: bool,
+    /// The changes, in the order written.
+    pub alterations: Vec<Alteration>,
+    /// The expression after USING, for each of them that [converts](Alteration::Convert).
+    pub conversions: Vec<Expr>,
+    /// What it says of serial and identity columns, by name. That takes effect last.
+    pub numbered: Vec<(String, Counting)>,
+    /// Whether the foreign keys go too that need a column or a key which it drops.
+    pub cascade: bool,
 }
 
 /// `CREATE [OR REPLACE] [TEMPORARY] VIEW [IF NOT EXISTS] view [(column, …)] [COMMENT 'comment'] AS query`
@@ -53,6 +73,8 @@ pub struct CreateView {
     pub query: Box<Query>,
     /// The same query as it was written.
     pub text: String,
+    /// The dialect that it is read in: the connection's, or that of `WITH (dialect = name)`.
+    pub dialect: Dialect,
 }
 
 /// What CREATE does when the name is taken.
@@ -96,7 +118,7 @@ pub enum Naming {
         /// Whether an existing schema of that name is no error.
         if_not_exists: bool,
     },
-    /// `DROP {CATALOG | SCHEMA | TABLE | VIEW} [IF EXISTS] name, … [CASCADE]`
+    /// `DROP {CATALOG | SCHEMA | TABLE | VIEW | SEQUENCE | INDEX} [IF EXISTS] name, … [CASCADE]`
     Drop {
         /// The kind of object that the statement asks for.
         level: Level,
@@ -104,10 +126,10 @@ pub enum Naming {
         names: Vec<Name>,
         /// Whether a missing object is no error.
         if_exists: bool,
-        /// Whether to drop what the objects contain, and the views that depend on them.
+        /// Whether to drop what the objects contain, and the views, foreign keys and defaults that depend on them.
         cascade: bool,
     },
-    /// `ALTER {TABLE | VIEW} [IF EXISTS] table {RENAME TO new | SET SCHEMA schema}`
+    /// `ALTER {TABLE | VIEW | SEQUENCE | INDEX} [IF EXISTS] table {RENAME TO new | SET SCHEMA schema}`
     Rename {
         /// Which keyword was written. ALTER TABLE renames a view too, as in Postgres.
         level: Level,
@@ -117,6 +139,17 @@ pub enum Naming {
         if_exists: bool,
         /// The new name. For SET SCHEMA it is that schema's name followed by the table's own.
         new: Name,
+    },
+    /// `ALTER {CATALOG | SCHEMA | TABLE | VIEW | SEQUENCE | INDEX} [IF EXISTS] name OWNER TO user`
+    Owner {
+        /// Which keyword was written.
+        level: Level,
+        /// The object's name.
+        name: Name,
+        /// Whether a missing object is no error.
+        if_exists: bool,
+        /// Nothing for CURRENT_USER and its like.
+        user: Option<String>,
     },
     /// `UNDROP TABLE table`
     Undrop(Name),

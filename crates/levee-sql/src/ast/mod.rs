@@ -7,12 +7,17 @@ mod control;
 mod define;
 mod inspect;
 mod names;
+mod sequence;
 mod statement;
 mod write;
 
 pub use control::{Control, Modes};
-pub use define::{CreateTable, CreateView, IfExists, Lifetime, Naming};
+pub use define::{AlterTable, CreateTable, CreateView, IfExists, Lifetime, Naming};
 pub use inspect::{Inspect, Maintenance, Moment};
 pub use names::{Level, Name, Options};
+pub use sequence::{Counting, DefineSequence, SequenceOptions};
 pub use statement::{Parsed, Statement};
-pub use write::{Action, Assignment, Clause, CopyInto, Insert, Merge, Modify, Target, Validation, Verb, When};
+pub use write::{
+    Action, Assignment, Clause, ConflictTarget, CopyInto, Insert, Merge, Modify, OnConflict, Target, Validation, Verb,
+    When,
+};

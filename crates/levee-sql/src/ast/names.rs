@@ -37,6 +37,24 @@ pub enum Level {
     Table,
     /// VIEW, a stored query.
     View,
+    /// SEQUENCE, a source of numbers.
+    Sequence,
+    /// INDEX, which belongs to a table and has its name in that table's schema.
+    Index,
+}
+
+impl Level {
+    /// The word for it in Postgres's command tags.
+    pub fn keyword(self) -> &'static str {
+        match self {
+            Self::Catalog => "DATABASE",
+            Self::Schema => "SCHEMA",
+            Self::Table => "TABLE",
+            Self::View => "VIEW",
+            Self::Sequence => "SEQUENCE",
+            Self::Index => "INDEX",
+        }
+    }
 }
 
 /// Keys and values in the order written, as in `WITH (…)` and `TBLPROPERTIES (…)`.

@@ -3,12 +3,14 @@
 //! A small statement keeps its parts in the variant. A larger one, or a family of them, has a type in a sibling file.
 
 use levee_error::Notice;
-use levee_schema::Alteration;
+use levee_schema::Key;
 use sqlparser::ast::{Expr, Ident, Query, SelectItem};
 
 use super::{
-    Control, CopyInto, CreateTable, CreateView, Insert, Inspect, Maintenance, Merge, Modify, Name, Naming, Options,
+    AlterTable, Control, CopyInto, CreateTable, CreateView, DefineSequence, Insert, Inspect, Maintenance, Merge,
+    Modify, Name, Naming, Options,
 };
+use crate::dialect::Dialect;
 
 /// A statement, with what the parser found out while reading it.
 #[derive(Clone, Debug)]
@@ -21,6 +23,10 @@ pub struct Parsed {
     pub parameters: usize,
     /// The whole message that the statement came in. Positions in the tree count characters of this text.
     pub text: std::sync::Arc<str>,
+    /// How many characters of that come before the statement.
+    pub offset: u64,
+    /// The dialect that it was read in, and so is bound in.
+    pub dialect: Dialect,
 }
 
 /// One SQL statement. Its names have not been looked up, and its types have not been checked.
@@ -53,16 +59,18 @@ pub enum Statement {
     /// `CREATE VIEW …`
     CreateView(Box<CreateView>),
     /// `ALTER TABLE table action, …`, or `COMMENT ON {TABLE | VIEW}`. A new name is a [`Naming::Rename`] instead.
-    AlterTable {
-        /// The table to alter, or the view to comment on.
+    AlterTable(Box<AlterTable>),
+    /// `CREATE [UNIQUE] INDEX [IF NOT EXISTS] [name] ON table …`
+    CreateIndex {
+        /// The table that gets it.
         table: Name,
-        /// `IF EXISTS`: a missing table is no error.
-        if_exists: bool,
-        /// The changes, in the order written.
-        alterations: Vec<Alteration>,
-        /// The expression after USING, for each of them that [converts](Alteration::Convert).
-        conversions: Vec<Expr>,
+        /// It has a form, and no name if none was given.
+        key: Box<Key>,
+        /// Whether an existing index of that name is no error.
+        if_not_exists: bool,
     },
+    /// `CREATE SEQUENCE …`, or `ALTER SEQUENCE …` with options.
+    Sequence(Box<DefineSequence>),
     /// `COMMENT ON COLUMN table.column IS 'comment'`
     CommentOnColumn {
         /// The table's name and then the column's path. Only the catalog can tell where the first ends.
@@ -76,8 +84,31 @@ pub enum Statement {
     Insert(Box<Insert>),
     /// `MERGE INTO …`
     Merge(Box<Merge>),
-    /// UPDATE, DELETE or TRUNCATE.
+    /// UPDATE or DELETE.
     Modify(Box<Modify>),
+    /// `TRUNCATE [TABLE] table, … [RESTART IDENTITY] [CASCADE]`
+    Truncate {
+        /// There is at least one.
+        tables: Vec<Name>,
+        /// Whether the sequences that belong to them start again.
+        restarts: bool,
+        /// Whether the tables that refer to them are emptied too.
+        cascade: bool,
+    },
+    /// `LOCK [TABLE] table, … [IN mode MODE]`
+    Lock {
+        /// There is at least one.
+        tables: Vec<Name>,
+        /// Whether the mode would keep other writers out.
+        excludes_writers: bool,
+    },
+    /// `ANALYZE [table, …]`, or Postgres's `VACUUM [ANALYZE] [table, …]`, which gives no rows.
+    Tidy {
+        /// With none, every table of the connection's catalog.
+        tables: Vec<Name>,
+        /// Whether it is a VACUUM.
+        vacuums: bool,
+    },
     /// `write RETURNING item, …`
     Returning {
         /// An INSERT, UPDATE or DELETE.

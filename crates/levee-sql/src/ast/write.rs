@@ -29,6 +29,32 @@ pub struct Insert {
     pub replace_where: Option<Expr>,
     /// The rows to insert. `None` stands for `DEFAULT VALUES`.
     pub query: Option<Box<Query>>,
+    /// `AS alias`, by which ON CONFLICT and RETURNING call the table.
+    pub alias: Option<String>,
+    /// `OVERRIDING SYSTEM VALUE`: the rows may have values for an identity column that is generated always.
+    pub overrides_identity: bool,
+    /// What becomes of a row whose key is there.
+    pub on_conflict: Option<OnConflict>,
+}
+
+/// `ON CONFLICT [target] DO {NOTHING | UPDATE SET path = value, … [WHERE condition]}`
+#[derive(Clone, Debug)]
+pub struct OnConflict {
+    /// Without one, every unique key counts.
+    pub target: Option<ConflictTarget>,
+    /// Empty for DO NOTHING.
+    pub assignments: Vec<Assignment>,
+    /// Only a row for which it holds is updated.
+    pub condition: Option<Expr>,
+}
+
+/// The key that an ON CONFLICT is about.
+#[derive(Clone, Debug)]
+pub enum ConflictTarget {
+    /// `(column, …)`
+    Columns(Vec<String>),
+    /// `ON CONSTRAINT name`
+    Constraint(String),
 }
 
 /// `COPY INTO table [BY POSITION | (column, …)] FROM {'location' | (SELECT item, … FROM 'location')} FILEFORMAT = …`
@@ -67,7 +93,7 @@ pub enum Validation {
     First(i64),
 }
 
-/// `table [[AS] alias]`: the table that a MERGE, UPDATE, DELETE or TRUNCATE changes.
+/// `table [[AS] alias]`: the table that a MERGE, UPDATE or DELETE changes.
 #[derive(Clone, Debug)]
 pub struct Target {
     /// The table's name in the catalog.
@@ -87,7 +113,7 @@ pub struct Assignment {
     pub value: Expr,
 }
 
-/// An UPDATE, DELETE or TRUNCATE. All three pick rows of one table and do the same thing to each.
+/// An UPDATE or a DELETE. Both pick rows of one table and do the same thing to each.
 #[derive(Clone, Debug)]
 pub struct Modify {
     /// The WITH queries that come before the statement.
@@ -109,8 +135,6 @@ pub enum Verb {
     Update(Vec<Assignment>),
     /// `DELETE FROM …`
     Delete,
-    /// `TRUNCATE [TABLE] …`, which has no alias, joined table or condition.
-    Truncate,
 }
 
 /// `MERGE [WITH SCHEMA EVOLUTION] INTO target USING source ON condition clause …`

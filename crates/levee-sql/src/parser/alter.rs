@@ -1,4 +1,4 @@
-//! This file parses ALTER TABLE, ALTER VIEW and COMMENT ON.
+//! This file parses ALTER and COMMENT ON.
 //!
 //! Postgres and Databricks spell many actions differently, and both spellings become the same [`Alteration`].
 
@@ -7,39 +7,73 @@ use levee_schema::{Alteration, ColumnPath, NewColumn, Position};
 
 use super::Cursor;
 use super::keys::Constraint;
-use crate::{Level, Name, Naming, Statement};
+use crate::{AlterTable, Level, Name, Naming, Statement};
 
 /// What can start an action, to tell the comma between two actions from one inside a list.
-const ACTIONS: &[&str] =
-    &["ADD", "DROP", "ALTER", "CHANGE", "RENAME", "REPLACE COLUMNS", "SET TBLPROPERTIES", "UNSET TBLPROPERTIES"];
+const ACTIONS: &[&str] = &[
+    "ADD",
+    "DROP",
+    "ALTER",
+    "CHANGE",
+    "RENAME",
+    "REPLACE COLUMNS",
+    "SET TBLPROPERTIES",
+    "UNSET TBLPROPERTIES",
+    "VALIDATE CONSTRAINT",
+];
 
 impl Cursor {
     pub(super) fn alter(&mut self) -> Result<Statement> {
-        let level = if self.eat("VIEW") { Level::View } else { self.expect("TABLE").map(|()| Level::Table)? };
+        let level = self.level()?;
         let if_exists = self.eat("IF EXISTS");
         self.eat_before_name("ONLY");
         let table = self.name()?;
         if self.sees("SCHEMA AS OF") {
             return Err(self.here(error!(OldShape, "ALTER TABLE changes today's schema, and takes no SCHEMA AS OF.")));
         }
+        if self.eat("OWNER TO") {
+            let user =
+                (!self.eat_any(&["CURRENT_USER", "SESSION_USER", "CURRENT_ROLE"])).then(|| self.word()).transpose()?;
+            return Ok(Statement::Naming(Naming::Owner { level, name: table, if_exists, user }));
+        } else if matches!(level, Level::Catalog | Level::Schema) {
+            return Err(self.here(error!(Unsupported, "ALTER {} takes only OWNER TO.", level.keyword())));
+        }
         let moved = |cursor: &mut Self| Ok(Name([cursor.name()?.0, vec![table.last().to_owned()]].concat()));
         if let Some(new) = self.after("RENAME TO", Self::name)?.or(self.after("SET SCHEMA", moved)?) {
             return Ok(Statement::Naming(Naming::Rename { level, table, if_exists, new }));
         }
-        if level == Level::View {
-            return Err(self
-                .expected("RENAME TO or SET SCHEMA")
-                .with_hint("CREATE OR REPLACE VIEW changes its query."));
+        match level {
+            Level::Sequence => return self.sequence(table, None, if_exists),
+            Level::Index => return Err(self.expected("RENAME TO")),
+            Level::View => {
+                return Err(self
+                    .expected("RENAME TO or SET SCHEMA")
+                    .with_hint("CREATE OR REPLACE VIEW changes its query."));
+            }
+            _ => {}
         }
         let alterations = self.separated(",", |cursor| cursor.action(&table))?.concat();
-        Ok(Statement::AlterTable { table, if_exists, alterations, conversions: std::mem::take(&mut self.conversions) })
+        let (conversions, numbered) = (std::mem::take(&mut self.conversions), std::mem::take(&mut self.numbered));
+        Ok(Statement::AlterTable(Box::new(AlterTable {
+            table,
+            if_exists,
+            alterations,
+            conversions,
+            numbered,
+            cascade: self.cascade,
+        })))
+    }
+
+    /// What may follow a DROP.
+    fn drop_behaviour(&mut self) {
+        self.cascade |= !self.eat("RESTRICT") && self.eat("CASCADE");
     }
 
     fn action(&mut self, table: &Name) -> Result<Vec<Alteration>> {
         self.refuse_any(&[
             "CLUSTER BY",
-            "OWNER TO",
-            "RENAME CONSTRAINT",
+            "DISABLE TRIGGER",
+            "ENABLE TRIGGER",
             "SET LOCATION",
             "DROP FEATURE",
             "ADD PARTITION",
@@ -49,8 +83,14 @@ impl Cursor {
             return self.add(table);
         } else if self.eat("DROP CONSTRAINT") {
             let (if_exists, name) = (self.eat("IF EXISTS"), self.word()?);
-            self.eat("RESTRICT");
+            self.drop_behaviour();
             Alteration::DropConstraint { name, if_exists }
+        } else if self.eat_before_name("VALIDATE CONSTRAINT") {
+            Alteration::ValidateConstraint(self.word()?)
+        } else if !self.sees("RENAME CONSTRAINT TO") && self.eat("RENAME CONSTRAINT") {
+            let old = self.word()?;
+            self.expect("TO")?;
+            Alteration::RenameConstraint(old, self.word()?)
         } else if !self.sees("DROP ALIAS RESTRICT")
             && !self.sees("DROP ALIAS CASCADE")
             && self.eat_before_name("DROP ALIAS")
@@ -59,8 +99,7 @@ impl Cursor {
         } else if self.eat("DROP") {
             self.eat_any(&["COLUMNS", "COLUMN"]);
             let (if_exists, paths) = (self.eat("IF EXISTS"), self.items(Self::path)?);
-            // Nothing depends on a column but a CHECK, and dropping one of those is refused in either case.
-            self.eat_any(&["RESTRICT", "CASCADE"]);
+            self.drop_behaviour();
             Alteration::Drop { paths, if_exists }
         } else if self.eat_any(&["ALTER", "CHANGE"]) {
             self.eat_before_name("COLUMN");
@@ -96,7 +135,7 @@ impl Cursor {
 
     fn add(&mut self, table: &Name) -> Result<Vec<Alteration>> {
         let adding = |constraint, owner: &str| match constraint {
-            Constraint::Key(key) => Alteration::AddKey(key.named_after(table.last())),
+            Constraint::Key(key) => Alteration::AddKey(key),
             Constraint::Check(name, expression) => {
                 Alteration::AddCheck { name: name.unwrap_or(format!("{owner}_check")), expression }
             }
@@ -113,8 +152,11 @@ impl Cursor {
         let (if_not_exists, mut constraints) = (self.eat("IF NOT EXISTS"), Vec::new());
         let columns = self.items(|cursor| {
             let path = cursor.path()?;
+            let numbered = cursor.numbered.len();
             let mut field = cursor.column(path.name().to_owned())?;
-            if path.0.len() == 1 {
+            if path.0.len() > 1 && cursor.numbered.len() > numbered {
+                return Err(error!(InvalidDefault, "Only a column can have a sequence, and {path} is a field."));
+            } else if path.0.len() == 1 {
                 let owner = format!("{}_{}", table.last(), field.name);
                 constraints.extend(cursor.column_constraints(&mut field)?.into_iter().map(|own| adding(own, &owner)));
             }
@@ -146,11 +188,15 @@ impl Cursor {
 
     fn column_changes(&mut self) -> Result<Vec<Alteration>> {
         let path = self.path()?;
-        let mut changes = Vec::new();
-        while let Some(change) = self.column_change(path.clone())? {
-            changes.push(change);
+        let (mut changes, numbered) = (Vec::new(), self.numbered.len());
+        loop {
+            match self.column_change(path.clone())? {
+                Some(change) => changes.push(change),
+                None if path.0.len() == 1 && self.identity_change(path.name())? => {}
+                None => break,
+            }
         }
-        if changes.is_empty() {
+        if changes.is_empty() && self.numbered.len() == numbered {
             return Err(self.expected("TYPE, COMMENT, FIRST, AFTER, or SET or DROP with NOT NULL or DEFAULT"));
         }
         Ok(changes)
@@ -194,12 +240,14 @@ impl Cursor {
         let comment = self.comment()?;
         Ok(match column {
             true => Statement::CommentOnColumn { names, comment },
-            false => Statement::AlterTable {
-                table: Name::of(&names),
-                if_exists: false,
-                alterations: vec![Alteration::TableComment(comment)],
-                conversions: Vec::new(),
-            },
+            false => {
+                let alterations = vec![Alteration::TableComment(comment)];
+                Statement::AlterTable(Box::new(AlterTable {
+                    table: Name::of(&names),
+                    alterations,
+                    ..AlterTable::default()
+                }))
+            }
         })
     }
 }

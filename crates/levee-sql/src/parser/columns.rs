@@ -7,8 +7,7 @@ use levee_schema::{DataType, Field};
 use sqlparser::dialect::{Dialect, Precedence};
 
 use super::Cursor;
-use crate::dialect::Levee;
-use crate::stored::to_stored;
+use crate::grammar::Levee;
 use crate::tokens::Syntax;
 use crate::types::resolve;
 
@@ -38,7 +37,8 @@ impl Cursor {
             DataType::Struct(fields)
         } else {
             let start = crate::position(self.parser.peek_token_ref().span);
-            let scalar = self.parser.parse_data_type().syntax().and_then(|sql| resolve(&sql, &mut self.notices));
+            let scalar =
+                self.parser.parse_data_type().syntax().and_then(|sql| resolve(&sql, &self.dialect, &mut self.notices));
             let scalar = scalar.map_err(|refusal| refusal.at(start))?;
             return Ok(if self.eat("ARRAY") { DataType::array(scalar) } else { scalar });
         };
@@ -72,14 +72,17 @@ impl Cursor {
 
     /// What follows a column's name.
     pub(super) fn column(&mut self, name: String) -> Result<Field> {
-        let mut column = Field::new(name, self.data_type()?);
+        let mut column = self.serial(&name).map_or_else(|| Result::Ok(Field::new(name, self.data_type()?)), Ok)?;
         self.column_attributes(&mut column).map(|()| column)
     }
 
     pub(super) fn column_attributes(&mut self, column: &mut Field) -> Result<()> {
         loop {
-            self.refuse_any(&["GENERATED", "COLLATE", "MASK"])?;
-            if self.eat("DEFAULT") {
+            self.refuse_any(&["COLLATE", "MASK"])?;
+            if self.sees("GENERATED") {
+                self.identity(&column.name)?;
+                column.nullable = false;
+            } else if self.eat("DEFAULT") {
                 column.set_default(Some(&self.default_expression()?));
             } else if !self.field_attribute(column)? {
                 return Ok(());
@@ -89,6 +92,7 @@ impl Cursor {
 
     /// Stops before `NOT NULL`, which sqlparser would read as `IS NOT NULL`.
     pub(super) fn default_expression(&mut self) -> Result<String> {
-        self.parser.parse_subexpr(Levee::Statement.prec_value(Precedence::Is)).syntax().map(to_stored)
+        let value = self.parser.parse_subexpr(Levee::Postgres.prec_value(Precedence::Is)).syntax()?;
+        Ok(self.stored(value))
     }
 }

@@ -8,12 +8,11 @@ use super::Cursor;
 use crate::tokens::Syntax;
 use crate::{Control, Level, Modes, Name, Statement};
 
-const UNDOINGS: [(&str, &str); 6] = [
+const UNDOINGS: [(&str, &str); 5] = [
     ("UNLISTEN *", "UNLISTEN"),
     ("SET SESSION AUTHORIZATION DEFAULT", "SET"),
     ("SET ROLE NONE", "SET"),
     ("RESET ROLE", "RESET"),
-    ("DISCARD SEQUENCES", "DISCARD SEQUENCES"),
     ("DISCARD PLANS", "DISCARD PLANS"),
 ];
 
@@ -40,12 +39,20 @@ impl Cursor {
             Control::Undo(tag)
         } else if self.eat_any(&["DISCARD TEMP", "DISCARD TEMPORARY"]) {
             Control::DiscardTemporary
+        } else if self.eat("DISCARD SEQUENCES") {
+            Control::DiscardSequences
+        } else if self.eat_before_name("SET CONSTRAINTS") {
+            let name = |cursor: &mut Self| Ok(cursor.name()?.last().to_owned());
+            let names = if self.eat("ALL") { Vec::new() } else { self.separated(",", name)? };
+            let is_deferred = self.eat("DEFERRED") || self.expect("IMMEDIATE").map(|()| false)?;
+            Control::SetConstraints { names, is_deferred }
         } else if self.eat("SET") {
             self.set()?
         } else if self.eat("RESET") {
             Control::Reset(self.setting_or_all()?)
         } else if self.eat("USE") {
-            let catalog = self.eat_before_name("CATALOG") || self.eat_before_name("DATABASE");
+            let catalog = self.eat_before_name("CATALOG")
+                || (self.eat_before_name("DATABASE") && !self.dialect.database_is_schema);
             self.eat_before_name("SCHEMA");
             Control::Use { level: if catalog { Level::Catalog } else { Level::Schema }, name: self.name()? }
         } else if self.eat("DEALLOCATE") {
@@ -66,6 +73,22 @@ impl Cursor {
 
     fn cursor_name(&mut self) -> Result<String> {
         Ok(Name::of([&self.identifier()?]).last().to_owned())
+    }
+
+    pub(super) fn lock(&mut self) -> Result<Statement> {
+        self.eat_before_name("TABLE");
+        let tables = self.separated(",", Self::own_table)?;
+        let weak = ["ACCESS SHARE", "ROW SHARE", "ROW EXCLUSIVE", "SHARE UPDATE EXCLUSIVE"];
+        let strong = ["SHARE ROW EXCLUSIVE", "SHARE", "EXCLUSIVE", "ACCESS EXCLUSIVE"];
+        let mode = |cursor: &mut Self| match () {
+            () if cursor.eat_any(&weak) => cursor.expect("MODE").map(|()| false),
+            () if cursor.eat_any(&strong) => cursor.expect("MODE").map(|()| true),
+            () => Err(cursor.expected("a mode, such as EXCLUSIVE")),
+        };
+        let excludes_writers = self.after("IN", mode)?.unwrap_or(true);
+        // Nobody ever waits.
+        self.eat("NOWAIT");
+        Ok(Statement::Lock { tables, excludes_writers })
     }
 
     pub(super) fn declare(&mut self) -> Result<Statement> {

@@ -1,20 +1,19 @@
-//! This file parses CREATE and DROP for tables, views, schemas and catalogs. Other kinds of object, such as indexes,
+//! This file parses CREATE and DROP for tables, views, schemas and catalogs. Other kinds of object, such as types,
 //! are refused by name, so that the client does not get a mere syntax error.
 
 use levee_error::{Result, error};
 
 use super::Cursor;
 use super::keys::Constraint;
-use crate::{CreateTable, CreateView, IfExists, Level, Lifetime, Name, Naming, Statement};
+use crate::{CreateTable, IfExists, Level, Lifetime, Naming, Statement};
 
 const OTHER_OBJECTS: &[&str] = &[
     "MATERIALIZED VIEW",
     "RECURSIVE VIEW",
     "UNLOGGED",
     "EXTENSION",
-    "INDEX",
-    "UNIQUE INDEX",
-    "SEQUENCE",
+    "TRIGGER",
+    "DOMAIN",
     "FUNCTION",
     "TYPE",
     "ROLE",
@@ -22,29 +21,39 @@ const OTHER_OBJECTS: &[&str] = &[
 ];
 
 impl Cursor {
-    fn level(&mut self) -> Result<Level> {
+    pub(super) fn level(&mut self) -> Result<Level> {
         self.refuse_any(OTHER_OBJECTS)?;
         if self.eat_any(&["TABLE", "EXTERNAL TABLE"]) {
             Ok(Level::Table)
         } else if self.eat("VIEW") {
             Ok(Level::View)
-        } else if self.eat("SCHEMA") {
+        } else if self.eat("SEQUENCE") {
+            Ok(Level::Sequence)
+        } else if self.eat("INDEX") {
+            Ok(Level::Index)
+        } else if self.eat("SCHEMA") || (self.dialect.database_is_schema && self.eat("DATABASE")) {
             Ok(Level::Schema)
         } else if self.eat_any(&["CATALOG", "DATABASE"]) {
             Ok(Level::Catalog)
         } else {
-            Err(self.expected("TABLE, VIEW, SCHEMA or CATALOG"))
+            Err(self.expected("TABLE, VIEW, INDEX, SEQUENCE, SCHEMA or CATALOG"))
         }
     }
 
     pub(super) fn create(&mut self) -> Result<Statement> {
+        if let Some(kind) = ["INDEX", "UNIQUE INDEX"].into_iter().find(|words| self.eat(words)) {
+            return self.create_index(kind != "INDEX");
+        }
         let replace = self.eat("OR REPLACE");
         let temporary = self.eat_any(&["TEMPORARY", "TEMP", "LOCAL TEMPORARY", "LOCAL TEMP"]);
         let lifetime = if temporary { Lifetime::Connection } else { Lifetime::Lasting };
         let external = self.sees("EXTERNAL");
         let level = self.level()?;
         let if_not_exists = self.eat("IF NOT EXISTS");
-        if (replace && if_not_exists) || ((replace || temporary) && !matches!(level, Level::Table | Level::View)) {
+        if level == Level::Sequence && !replace {
+            return self.name().and_then(|name| self.sequence(name, Some(lifetime), if_not_exists));
+        } else if (replace && if_not_exists) || ((replace || temporary) && !matches!(level, Level::Table | Level::View))
+        {
             let rule = "OR REPLACE and TEMPORARY are for a table or a view, and OR REPLACE goes without IF NOT EXISTS.";
             return Err(self.here(error!(Syntax, "{rule}")));
         }
@@ -67,21 +76,12 @@ impl Cursor {
         if external && create.location.is_none() {
             return Err(self.expected("LOCATION"));
         }
+        create.numbered = std::mem::take(&mut self.numbered);
         create.query = self.after("AS", Self::query)?;
         if create.query.is_some() && !create.columns.is_empty() {
             return Err(error!(Syntax, "CREATE TABLE takes a list of columns or a query, and not both."));
         }
         Ok(Statement::CreateTable(Box::new(create)))
-    }
-
-    fn create_view(&mut self, view: Name, if_exists: IfExists, lifetime: Lifetime) -> Result<Statement> {
-        let column = |cursor: &mut Self| Ok((cursor.word()?, cursor.after("COMMENT", Self::string)?));
-        let columns = if self.sees("(") { self.list(column)? } else { Vec::new() };
-        let comment = self.after("COMMENT", Self::string)?;
-        self.refuse_any(&["WITH", "TBLPROPERTIES"])?;
-        self.expect("AS")?;
-        let (query, text) = self.query_as_written()?;
-        Ok(Statement::CreateView(Box::new(CreateView { view, if_exists, lifetime, columns, comment, query, text })))
     }
 
     fn table_element(&mut self, create: &mut CreateTable) -> Result<()> {
@@ -97,7 +97,7 @@ impl Cursor {
         };
         for constraint in constraints {
             match constraint {
-                Constraint::Key(key) => create.keys.push(key.named_after(table)),
+                Constraint::Key(key) => create.keys.push(key),
                 Constraint::Check(name, expression) => {
                     let taken = create.checks.iter().filter(|(name, _)| name.starts_with(&unnamed)).count();
                     let numbered = if taken == 0 { unnamed.clone() } else { format!("{unnamed}{taken}") };
@@ -116,7 +116,9 @@ impl Cursor {
             "SHALLOW CLONE",
             "DEEP CLONE",
             "CLONE",
-            "WITH",
+            "WITH OIDS",
+            "INHERITS",
+            "PARTITION BY",
             "ON COMMIT DELETE ROWS",
         ])?;
         if self.eat("USING") {
@@ -146,13 +148,17 @@ impl Cursor {
         } else if self.eat("TBLPROPERTIES") {
             create.properties.extend(self.options()?);
         } else {
-            return Ok(false);
+            return self.storage_parameters();
         }
         Ok(true)
     }
 
     pub(super) fn drop(&mut self) -> Result<Statement> {
-        let (level, if_exists) = (self.level()?, self.eat("IF EXISTS"));
+        let level = self.level()?;
+        if level == Level::Index {
+            self.eat_before_name("CONCURRENTLY");
+        }
+        let if_exists = self.eat("IF EXISTS");
         let names = self.separated(",", Self::name)?;
         let cascade = !self.eat("RESTRICT") && self.eat("CASCADE");
         Ok(Statement::Naming(Naming::Drop { level, names, if_exists, cascade }))

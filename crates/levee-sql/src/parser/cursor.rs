@@ -3,28 +3,55 @@
 //! Three verbs recur. `sees` looks at the next words, `eat` consumes them if they are there, and `expect` fails if they
 //! are not.
 
+use std::sync::Arc;
+
 use levee_error::{Error, Notice, Result, error};
 use levee_schema::ColumnPath;
 use sqlparser::ast::{Expr, Ident, Query};
 use sqlparser::parser::Parser;
-use sqlparser::tokenizer::Token;
+use sqlparser::tokenizer::{Span, Token, TokenWithSpan, Whitespace};
 
-use crate::dialect::SHAPE_MARK;
-use crate::tokens::Syntax;
-use crate::{Name, Options, position};
+use crate::grammar::{Levee, SHAPE_MARK};
+use crate::stored::{SPARKS, to_stored};
+use crate::tokens::{Syntax, tokenize};
+use crate::types::pinned_types;
+use crate::{Counting, Dialect, Name, Options, position};
+
+const MAX_NESTING: usize = 200;
 
 pub(super) struct Cursor {
     /// The text that positions count in.
-    pub text: std::sync::Arc<str>,
+    pub text: Arc<str>,
     pub parser: Parser<'static>,
+    pub dialect: Dialect,
     pub notices: Vec<Notice>,
     /// Whether the second half of a `>>` has yet to close a type.
     pub half_closed: bool,
     /// The expression of each `TYPE … USING` so far.
     pub conversions: Vec<Expr>,
+    /// What has been said of serial and identity columns so far.
+    pub numbered: Vec<(String, Counting)>,
+    /// Whether an action of an ALTER TABLE has said CASCADE.
+    pub cascade: bool,
 }
 
 impl Cursor {
+    pub(super) fn over(text: Arc<str>, tokens: Vec<TokenWithSpan>, dialect: &Dialect) -> Self {
+        let parser =
+            Parser::new(Levee::of(dialect)).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
+        let (notices, conversions, numbered) = Default::default();
+        Self { text, parser, dialect: *dialect, notices, half_closed: false, conversions, numbered, cascade: false }
+    }
+
+    /// Parses a piece of SQL that comes as a string. Its positions would mean nothing in the client's statement.
+    pub(super) fn whole<T>(text: &str, dialect: &Dialect, piece: impl FnOnce(&mut Self) -> Result<T>) -> Result<T> {
+        let mut tokens = tokenize(dialect, text, 0)?;
+        tokens.iter_mut().for_each(|token| token.span = Span::empty());
+        let mut cursor = Self::over(text.into(), tokens, dialect);
+        let parsed = piece(&mut cursor)?;
+        if *cursor.peek() == Token::EOF { Ok(parsed) } else { Err(cursor.expected("nothing more")) }
+    }
+
     pub(super) fn peek(&self) -> &Token {
         &self.parser.peek_token_ref().token
     }
@@ -102,6 +129,12 @@ impl Cursor {
         Ok(Name::of(&self.dotted()?))
     }
 
+    /// `[ONLY] table`. No table has children, so the word changes nothing.
+    pub(super) fn own_table(&mut self) -> Result<Name> {
+        self.eat_before_name("ONLY");
+        self.name()
+    }
+
     /// The value of a `SCHEMA AS OF` after a table's name, if there is one.
     pub(super) fn shape(&mut self) -> Result<Option<Expr>> {
         self.after("SCHEMA AS OF", |cursor| {
@@ -112,7 +145,9 @@ impl Cursor {
 
     pub(super) fn string(&mut self) -> Result<String> {
         let text = match self.peek() {
-            Token::SingleQuotedString(text) | Token::EscapedStringLiteral(text) => text.clone(),
+            Token::SingleQuotedString(text) | Token::DoubleQuotedString(text) | Token::EscapedStringLiteral(text) => {
+                text.clone()
+            }
             Token::DollarQuotedString(quoted) => quoted.value.clone(),
             _ => return Err(self.expected("a string in single quotes")),
         };
@@ -136,6 +171,18 @@ impl Cursor {
 
     pub(super) fn expression(&mut self) -> Result<Expr> {
         self.parser.parse_expr().syntax().map_err(|cause| self.here(cause))
+    }
+
+    /// The expression that was just read, as a table's metadata would hold it. The binder has the last word on that.
+    pub(super) fn stored(&self, expression: Expr) -> String {
+        let mut ahead = (0..).map_while(|ahead| match self.parser.peek_nth_token_no_skip(ahead).token {
+            Token::Whitespace(blank) => Some(blank),
+            _ => None,
+        });
+        let is_marked =
+            ahead.any(|blank| matches!(blank, Whitespace::MultiLineComment(_)) && blank.to_string() == SPARKS.trim());
+        let mark = if is_marked || self.dialect.has_databricks_functions { SPARKS } else { "" };
+        to_stored(pinned_types(expression, &self.dialect, &Dialect::STORED)) + mark
     }
 
     pub(super) fn query(&mut self) -> Result<Box<Query>> {

@@ -1,4 +1,5 @@
-//! This file parses DESCRIBE and SHOW, and the maintenance statements OPTIMIZE, REORG, VACUUM, RESTORE and UNDROP.
+//! This file parses DESCRIBE and SHOW, and the maintenance statements OPTIMIZE, REORG, VACUUM, ANALYZE, RESTORE and
+//! UNDROP.
 
 use levee_error::Result;
 
@@ -43,7 +44,7 @@ impl Cursor {
             Level::Table
         } else if self.eat("VIEWS") {
             Level::View
-        } else if self.eat("SCHEMAS") {
+        } else if self.eat("SCHEMAS") || (self.dialect.database_is_schema && self.eat("DATABASES")) {
             Level::Schema
         } else if self.eat_any(&["CATALOGS", "DATABASES"]) {
             Level::Catalog
@@ -86,8 +87,30 @@ impl Cursor {
         maintain(table, Maintenance::Purge { condition })
     }
 
+    pub(super) fn analyze(&mut self) -> Result<Statement> {
+        self.eat_before_name("TABLE");
+        let tables = self.analyzed_tables()?;
+        self.eat_any(&["COMPUTE STATISTICS FOR ALL COLUMNS", "COMPUTE STATISTICS NOSCAN", "COMPUTE STATISTICS"]);
+        Ok(Statement::Tidy { tables, vacuums: false })
+    }
+
+    fn analyzed_tables(&mut self) -> Result<Vec<Name>> {
+        if self.at_end() { Ok(Vec::new()) } else { self.separated(",", Self::name) }
+    }
+
     pub(super) fn vacuum(&mut self) -> Result<Statement> {
-        let table = self.name()?;
+        if self.eat_before_name("FULL") {
+            return Err(self.here(
+                levee_error::error!(Unsupported, "Levee does not support VACUUM FULL.")
+                    .with_hint("OPTIMIZE rewrites a table."),
+            ));
+        }
+        let lists_files = self.dialect.vacuum_lists_files;
+        let analyzes = if lists_files { self.eat_before_name("ANALYZE") } else { self.eat("ANALYZE") };
+        let analyzes = analyzes || self.eat("( ANALYZE )");
+        let mut tables = self.analyzed_tables()?;
+        let is_deltas = tables.len() == 1 && !analyzes && (lists_files || !self.at_end());
+        let Some(table) = tables.pop_if(|_| is_deltas) else { return Ok(Statement::Tidy { tables, vacuums: true }) };
         let retain_hours = self.after("RETAIN", |cursor| {
             let unexpected = cursor.expected("a number of hours");
             let hours = cursor.scalar()?.parse::<f64>().ok().filter(|hours| hours.is_finite()).ok_or(unexpected)?;

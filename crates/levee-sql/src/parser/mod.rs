@@ -8,12 +8,16 @@ mod columns;
 mod control;
 mod create;
 mod cursor;
+mod index;
 mod inspect;
 mod keys;
 mod load;
+mod sequence;
 mod statement;
+mod view;
 mod write;
 
 use cursor::Cursor;
 
-pub use statement::{parse, parse_columns, parse_hints, parse_name, parse_query, parse_type};
+pub use statement::{parse, parse_again, parse_columns, parse_hints, parse_name, parse_query, parse_type};
+pub use view::qualify_tables;

@@ -7,42 +7,43 @@ use levee_error::{Error, Result, error};
 use levee_schema::{ColumnPath, DataType, Field};
 use sqlparser::ast::{Query, SetExpr, With};
 use sqlparser::parser::Parser;
-use sqlparser::tokenizer::{Span, Token, TokenWithSpan};
+use sqlparser::tokenizer::{Token, TokenWithSpan};
 
 use super::Cursor;
-use crate::dialect::Levee;
 use crate::tokens::{Syntax, tokenize};
-use crate::{CreateTable, Level, Lifetime, Maintenance, Name, Parsed, Statement, Verb};
-
-const MAX_NESTING: usize = 200;
+use crate::{CreateTable, Dialect, Level, Lifetime, Maintenance, Name, Parsed, Statement};
 
 /// Parses statements that are separated by semicolons, and skips empty ones.
 ///
 /// If one does not parse, or uses a clause that Levee does not support, they all fail.
-pub fn parse(text: &str) -> Result<Vec<Parsed>> {
-    let tokens = tokenize(&Levee::Statement, text)?;
-    let statements = tokens.split_inclusive(|token| token.token == Token::SemiColon);
-    let blank = |token: &TokenWithSpan| matches!(token.token, Token::Whitespace(_) | Token::SemiColon);
-    let text = Arc::from(text);
-    statements.filter(|tokens| !tokens.iter().all(blank)).map(|tokens| parse_one(&text, tokens)).collect()
+pub fn parse(text: &str, dialect: &Dialect) -> Result<Vec<Parsed>> {
+    parse_tokens(&Arc::from(text), &tokenize(dialect, text, 0)?, dialect)
 }
 
-fn parse_one(text: &Arc<str>, tokens: &[TokenWithSpan]) -> Result<Parsed> {
+/// Parses a statement and those after it in its message again, in another dialect.
+pub fn parse_again(first: &Parsed, dialect: &Dialect) -> Result<Vec<Parsed>> {
+    let rest: String = first.text.chars().skip(usize::try_from(first.offset).unwrap_or(usize::MAX)).collect();
+    parse_tokens(&first.text, &tokenize(dialect, &rest, first.offset)?, dialect)
+}
+
+fn parse_tokens(text: &Arc<str>, tokens: &[TokenWithSpan], dialect: &Dialect) -> Result<Vec<Parsed>> {
+    let statements = tokens.split_inclusive(|token| token.token == Token::SemiColon);
+    let blank = |token: &TokenWithSpan| matches!(token.token, Token::Whitespace(_) | Token::SemiColon);
+    statements.filter(|tokens| !tokens.iter().all(blank)).map(|tokens| parse_one(text, tokens, dialect)).collect()
+}
+
+fn parse_one(text: &Arc<str>, tokens: &[TokenWithSpan], dialect: &Dialect) -> Result<Parsed> {
     let number = |token: &TokenWithSpan| match &token.token {
         Token::Placeholder(name) => name.strip_prefix('$')?.parse::<u16>().ok(),
         _ => None,
     };
     let parameters = tokens.iter().filter_map(number).max().unwrap_or(0).into();
-    let mut cursor = Cursor::over(text.clone(), tokens.to_vec());
+    let mut cursor = Cursor::over(text.clone(), tokens.to_vec(), dialect);
     let mut statement = cursor.statement()?;
     if parameters > 0 && matches!(statement, Statement::CreateView(_)) {
         return Err(error!(Unsupported, "A view cannot hold a parameter."));
     }
-    let tells_rows = match &statement {
-        Statement::Modify(modify) => !matches!(modify.verb, Verb::Truncate),
-        other => matches!(other, Statement::Insert(_)),
-    };
-    if tells_rows && cursor.eat("RETURNING") {
+    if matches!(statement, Statement::Insert(_) | Statement::Modify(_)) && cursor.eat("RETURNING") {
         let items = cursor.parser.parse_comma_separated(Parser::parse_select_item).syntax()?;
         statement = Statement::Returning { write: Box::new(statement), items };
     }
@@ -50,7 +51,8 @@ fn parse_one(text: &Arc<str>, tokens: &[TokenWithSpan]) -> Result<Parsed> {
     if !cursor.at_end() {
         return Err(cursor.expected("the end of the statement"));
     }
-    Ok(Parsed { statement, notices: cursor.notices, parameters, text: cursor.text })
+    let offset = tokens.first().map_or(0, |first| first.span.start.column.saturating_sub(1));
+    Ok(Parsed { statement, notices: cursor.notices, parameters, text: cursor.text, offset, dialect: *dialect })
 }
 
 /// `SELECT … INTO t` is `CREATE TABLE t AS SELECT …`.
@@ -63,49 +65,36 @@ fn query_or_select_into(mut query: Box<Query>) -> Statement {
     Statement::CreateTable(Box::new(CreateTable { table, lifetime, query: Some(query), ..CreateTable::default() }))
 }
 
-/// Parses a piece of SQL that comes as a string. Its positions would mean nothing in the client's statement.
-fn parse_whole<T>(text: &str, piece: impl FnOnce(&mut Cursor) -> Result<T>) -> Result<T> {
-    let mut tokens = tokenize(&Levee::Statement, text)?;
-    tokens.iter_mut().for_each(|token| token.span = Span::empty());
-    let mut cursor = Cursor::over(text.into(), tokens);
-    let parsed = piece(&mut cursor)?;
-    if *cursor.peek() == Token::EOF { Ok(parsed) } else { Err(cursor.expected("nothing more")) }
-}
-
 /// Parses a dotted name that comes as a string, as in `'sales.orders'::regclass`. Any other text is a syntax error.
 pub fn parse_name(text: &str) -> Result<Name> {
-    parse_whole(text, Cursor::name).map_err(|_| error!(Syntax, "'{text}' is not a name."))
+    Cursor::whole(text, &Dialect::MIXED, Cursor::name).map_err(|_| error!(Syntax, "'{text}' is not a name."))
 }
 
 /// Parses text that is exactly one query, such as a view's. The tree has no positions.
-pub fn parse_query(text: &str) -> Result<Box<Query>> {
-    parse_whole(text, Cursor::query)
+pub fn parse_query(text: &str, dialect: &Dialect) -> Result<Box<Query>> {
+    Cursor::whole(text, dialect, Cursor::query)
 }
 
 /// Parses a list of names and types, such as `id INT, name STRING`. Any other text is an error.
 pub fn parse_columns(text: &str) -> Result<Vec<Field>> {
-    parse_whole(text, |cursor| {
+    Cursor::whole(text, &Dialect::MIXED, |cursor| {
         cursor.separated(",", |cursor| Ok(Field::new(cursor.word()?, cursor.data_type()?.plain())))
     })
 }
 
 /// Parses a list of paths and types, such as `id INT, address.zip STRING`. Any other text is an error.
 pub fn parse_hints(text: &str) -> Result<Vec<(ColumnPath, DataType)>> {
-    parse_whole(text, |cursor| cursor.separated(",", |cursor| Ok((cursor.path()?, cursor.data_type()?.plain()))))
+    Cursor::whole(text, &Dialect::MIXED, |cursor| {
+        cursor.separated(",", |cursor| Ok((cursor.path()?, cursor.data_type()?.plain())))
+    })
 }
 
 /// Parses text that is exactly one column type, such as `ARRAY<DECIMAL(5,2)>`.
 pub fn parse_type(text: &str) -> Result<DataType> {
-    parse_whole(text, Cursor::data_type)
+    Cursor::whole(text, &Dialect::MIXED, Cursor::data_type)
 }
 
 impl Cursor {
-    fn over(text: Arc<str>, tokens: Vec<TokenWithSpan>) -> Self {
-        let parser =
-            Parser::new(&Levee::Statement).with_recursion_limit(MAX_NESTING).with_tokens_with_locations(tokens);
-        Self { text, parser, notices: Vec::new(), half_closed: false, conversions: Vec::new() }
-    }
-
     fn statement(&mut self) -> Result<Statement> {
         if self.sees("WITH") {
             return self.after_with();
@@ -115,7 +104,7 @@ impl Cursor {
         if let Some(control) = self.control()? {
             return Ok(Statement::Control(control));
         }
-        self.refuse_any(&["GRANT", "REVOKE", "PREPARE", "LISTEN", "LOCK", "CALL", "ANALYZE"])?;
+        self.refuse_any(&["GRANT", "REVOKE", "PREPARE", "LISTEN", "CALL"])?;
         let unknown = self.expected("a statement");
         match self.parser.next_token().to_string().to_ascii_uppercase().as_str() {
             "DECLARE" => self.declare(),
@@ -139,6 +128,8 @@ impl Cursor {
             "OPTIMIZE" => self.optimize(),
             "REORG" => self.reorg(),
             "VACUUM" => self.vacuum(),
+            "ANALYZE" | "ANALYSE" => self.analyze(),
+            "LOCK" => self.lock(),
             "RESTORE" => self.restore(),
             _ => Err(unknown),
         }
@@ -206,7 +197,13 @@ impl Cursor {
         let statement = self.statement()?;
         let is_taken = matches!(
             statement,
-            Insert(_) | Merge(_) | Modify(_) | CreateTable(_) | AlterTable { .. } | CommentOnColumn { .. }
+            Insert(_)
+                | Merge(_)
+                | Modify(_)
+                | Truncate { .. }
+                | CreateTable(_)
+                | AlterTable(_)
+                | CommentOnColumn { .. }
         ) || matches!(&statement, CopyInto(copy) if copy.validation.is_none());
         if is_taken || is_also_taken(&statement) { Ok(Box::new(statement)) } else { Err(refusal) }
     }

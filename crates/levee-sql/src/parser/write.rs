@@ -11,7 +11,10 @@ use sqlparser::tokenizer::Token;
 use super::Cursor;
 use crate::build::select_columns;
 use crate::tokens::Syntax;
-use crate::{Action, Assignment, Clause, Insert, Merge, Modify, Options, Statement, Target, Verb, When};
+use crate::{
+    Action, Assignment, Clause, ConflictTarget, Insert, Merge, Modify, OnConflict, Options, Statement, Target, Verb,
+    When,
+};
 
 impl Cursor {
     pub(super) fn insert(&mut self) -> Result<Statement> {
@@ -22,6 +25,7 @@ impl Cursor {
         }
         self.eat_before_name("TABLE");
         let (table, shape) = (self.name()?, self.shape()?);
+        let alias = self.after("AS", Self::word)?;
         let options = if self.sees("WITH (") { self.after("WITH", Self::options)? } else { None };
         let value = |cursor: &mut Self| Ok((cursor.word()?, cursor.after("=", Self::expression)?));
         let partition = self.after("PARTITION", |cursor| cursor.list(value))?.unwrap_or_default();
@@ -31,8 +35,12 @@ impl Cursor {
             false => Matching::Position,
         };
         let replace_where = if overwrite { None } else { self.after("REPLACE WHERE", Self::expression)? };
+        self.refuse_any(&["OVERRIDING USER VALUE"])?;
+        let overrides_identity = self.eat("OVERRIDING SYSTEM VALUE");
         let query =
             (matching != Matching::Position || !self.eat("DEFAULT VALUES")).then(|| self.query()).transpose()?;
+        let on_conflict =
+            if overwrite || replace_where.is_some() { None } else { self.after("ON CONFLICT", Self::on_conflict)? };
         let options = options.unwrap_or_default();
         Ok(Statement::Insert(Box::new(Insert {
             with: None,
@@ -45,10 +53,32 @@ impl Cursor {
             matching,
             replace_where,
             query,
+            alias,
+            overrides_identity,
+            on_conflict,
         })))
     }
 
+    fn on_conflict(&mut self) -> Result<OnConflict> {
+        let target = match self.after("ON CONSTRAINT", Self::word)? {
+            Some(name) => Some(ConflictTarget::Constraint(name)),
+            None => self.sees("(").then(|| self.list(Self::word).map(ConflictTarget::Columns)).transpose()?,
+        };
+        // This would choose among partial indexes, and a key holds for every row.
+        self.after("WHERE", Self::expression)?;
+        if self.eat("DO NOTHING") {
+            return Ok(OnConflict { target, assignments: Vec::new(), condition: None });
+        } else if target.is_none() {
+            return Err(self.expected("DO NOTHING, or the key that DO UPDATE is for"));
+        }
+        self.expect("DO UPDATE SET")?;
+        Ok(OnConflict { target, assignments: self.assignments()?, condition: self.after("WHERE", Self::expression)? })
+    }
+
     fn target(&mut self) -> Result<Target> {
+        if !["SET", "USING", "WHERE", "RETURNING", "AS"].iter().any(|next| self.sees(&format!("ONLY {next}"))) {
+            self.eat_before_name("ONLY");
+        }
         let (table, shape) = (self.name()?, self.shape()?);
         let bare = matches!(self.peek(), Token::Word(_))
             && !["SET", "USING", "WHERE", "RETURNING"].iter().any(|w| self.sees(w));
@@ -114,19 +144,10 @@ impl Cursor {
 
     pub(super) fn truncate(&mut self) -> Result<Statement> {
         self.eat_before_name("TABLE");
-        let target = Target { table: self.name()?, shape: None, alias: None };
-        if self.sees(",") {
-            return Err(self.here(error!(Unsupported, "TRUNCATE takes one table.")));
-        }
+        let tables = self.separated(",", Self::own_table)?;
         self.refuse_any(&["PARTITION"])?;
-        self.eat_any(&["RESTRICT", "CASCADE"]);
-        Ok(Statement::Modify(Box::new(Modify {
-            with: None,
-            verb: Verb::Truncate,
-            target,
-            joined: Vec::new(),
-            condition: None,
-        })))
+        let restarts = !self.eat("CONTINUE IDENTITY") && self.eat("RESTART IDENTITY");
+        Ok(Statement::Truncate { tables, restarts, cascade: !self.eat("RESTRICT") && self.eat("CASCADE") })
     }
 
     pub(super) fn merge(&mut self) -> Result<Statement> {

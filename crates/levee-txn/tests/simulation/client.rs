@@ -123,6 +123,13 @@ async fn rewritten(draft: &mut Draft, more: Option<Row>) -> Result<TableChange> 
     Ok(TableChange { swaps: vec![Swap { removed: old, added: new, rows }], ..TableChange::default() })
 }
 
+pub(crate) async fn compact(warehouse: Arc<Warehouse>, table: &str) -> Result<()> {
+    let mut transaction = begin(warehouse, TransactionScope::Statement, &[table]).await?;
+    let Participant { table, draft, .. } = transaction.table(&name(table)).await?;
+    let change = rewritten(draft, None).await?;
+    table.commit_compaction(draft.clone(), change).await
+}
+
 pub(crate) async fn create(transaction: &mut Transaction, table: &str, rows: &[Row]) -> Result<()> {
     let mut definition = Definition {
         columns: ["id", "amount"].map(|name| Field::new(name, DataType::Long)).into(),
@@ -176,7 +183,7 @@ impl Client {
             11..14 => self.audit(&tables).await,
             14 => self.audit(&tables[..1]).await,
             15 => self.swap(tables[0]).await,
-            16 | 17 => self.compact(tables[0]).await,
+            16 | 17 => self.node().run(async |warehouse| compact(warehouse, tables[0]).await).await,
             18..22 => self.write_serializably(tables[0]).await,
             22 => self.erase(tables[0]).await,
             _ => self.vacuum(tables[0]).await,
@@ -284,16 +291,6 @@ impl Client {
             transaction.commit(Arc::new(Rules)).await.map(drop)
         };
         self.node().run(swap).await
-    }
-
-    async fn compact(&mut self, table: &str) -> Result<()> {
-        let compact = async |warehouse| {
-            let mut transaction = begin(warehouse, TransactionScope::Statement, &[table]).await?;
-            let Participant { table, draft, .. } = transaction.table(&name(table)).await?;
-            let change = rewritten(draft, None).await?;
-            table.commit_compaction(draft.clone(), change).await
-        };
-        self.node().run(compact).await
     }
 
     async fn erase(&mut self, table: &str) -> Result<()> {

@@ -2,12 +2,14 @@
 //!
 //! One seed drives the clock, the ids, the store's faults and the clients, so a failure replays: `SEEDS=7..8`.
 //! Clients append, rewrite, move amounts between tables, alter, swap, compact, vacuum and erase, while auditors
-//! check what they see against what was acknowledged. Each seed has a second run, in which the tables are online.
+//! check what they see against what was acknowledged. Each seed has a second run, in which the tables are online, and a
+//! third with enforced keys and a sequence.
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
 mod clean_up;
 mod client;
+mod keys;
 mod ledger;
 mod online;
 mod promises;
@@ -80,6 +82,28 @@ async fn run_online(seed: u64) -> Arc<Ledger> {
     promises.ledger.clone()
 }
 
+async fn run_with_keys(seed: u64) -> Arc<Ledger> {
+    levee_store::simulate(seed);
+    let mut random = StdRng::seed_from_u64(seed);
+    let (bucket, records) = (Bucket::new(random.random()), Arc::new(keys::Records::default()));
+    let nodes: Vec<_> = (0..SERVERS).map(|_| Node::new(&bucket)).collect();
+    let mut auditor = keys::Client::new(nodes.clone(), records.clone(), random.random());
+    auditor.create_tables().await;
+
+    bucket.misbehave([0.0, 0.0, 0.02, 0.1][random.random_range(0..4)]);
+    let work = |mut client: keys::Client| async move {
+        for _ in 0..STEPS {
+            client.step().await;
+        }
+    };
+    let clients = (0..CLIENTS).map(|_| work(keys::Client::new(nodes.clone(), records.clone(), random.random())));
+    futures::future::join_all(clients).await;
+
+    calm_down(&bucket, &nodes).await;
+    auditor.audit().await.unwrap();
+    records.ledger.clone()
+}
+
 /// Every server is replaced, and every late put lands.
 async fn calm_down(bucket: &Bucket, nodes: &[Arc<Node>]) {
     bucket.misbehave(0.0);
@@ -95,6 +119,11 @@ fn no_write_is_lost_doubled_or_seen_in_part() {
 #[test]
 fn on_online_tables_each_value_is_under_the_column_that_it_was_written_to() {
     for_each_seed(run_online);
+}
+
+#[test]
+fn no_key_is_repeated_no_child_orphaned_and_no_number_reused() {
+    for_each_seed(run_with_keys);
 }
 
 fn for_each_seed(run: impl AsyncFn(u64) -> Arc<Ledger>) {

@@ -30,7 +30,7 @@ impl Binder<'_> {
     pub(super) fn cast_spelling(&mut self, value: &Sql, to: &DataType, word: &str) -> Result<Sql> {
         let is_literal = as_text(value).is_some();
         match to {
-            DataType::Json | DataType::Jsonb if is_literal => Ok(value.clone()),
+            DataType::Json | DataType::Jsonb | DataType::Time if is_literal => Ok(value.clone()),
             // Spark does not read `\x01`.
             DataType::Binary if is_literal => {
                 let bytes = parse_bytea(&as_text(value).unwrap_or_default())?;

@@ -4,11 +4,11 @@ use std::ops::ControlFlow;
 
 use levee_error::Result;
 use levee_schema::DataType;
-use levee_sql::cast_type;
 use levee_sql::tree::{
     self, AccessExpr, Array, BinaryOperator, Expr as Sql, Subscript, TimezoneInfo, TypedString, UnaryOperator, Value,
     visit_expressions_mut,
 };
+use levee_sql::{Dialect, cast_type};
 
 use super::calls::{STARTS_WITH, field_spelling};
 use super::casts::is_sparks_type;
@@ -18,17 +18,25 @@ use crate::binder::Binder;
 use crate::expression::unqualified;
 
 impl Binder<'_> {
-    /// The expression must bind in the innermost scope. Its value goes to something of the `wanted` type.
-    pub(crate) fn spark_spelling(&mut self, mut whole: Sql, wanted: &DataType) -> Result<Sql> {
+    /// The expression must bind in the innermost scope. Its value goes to something of the `wanted` type. A part that
+    /// `is_sparks` already stays as it is.
+    pub(crate) fn spark_spelling(
+        &mut self,
+        mut whole: Sql,
+        wanted: &DataType,
+        is_sparks: impl Fn(&Sql) -> bool,
+    ) -> Result<Sql> {
         if (wanted.element().is_some() || *wanted == DataType::Binary) && as_text(&whole).is_some() {
             return self.cast_spelling(&whole, wanted, "CAST");
         }
-        let outcome = visit_expressions_mut(&mut whole, |part| match self.part_spelling(part) {
-            Ok(respelled) => {
-                respelled.into_iter().for_each(|respelled| *part = respelled);
-                ControlFlow::Continue(())
+        let outcome = visit_expressions_mut(&mut whole, |part| {
+            match if is_sparks(part) { Ok(None) } else { self.part_spelling(part) } {
+                Ok(respelled) => {
+                    respelled.into_iter().for_each(|respelled| *part = respelled);
+                    ControlFlow::Continue(())
+                }
+                Err(cause) => ControlFlow::Break(cause),
             }
-            Err(cause) => ControlFlow::Break(cause),
         });
         outcome.break_value().map_or(Ok(whole), Err)
     }
@@ -51,7 +59,11 @@ impl Binder<'_> {
                 Ok(Sql::value(Value::Number(digits.replace('_', ""), *long)))
             }
             Sql::Cast { kind, expr, data_type, array, .. } if *array || !is_sparks_type(data_type) => {
-                let to = if *array { DataType::array(cast_type(data_type)?) } else { cast_type(data_type)? };
+                let to = if *array {
+                    DataType::array(cast_type(data_type, &Dialect::STORED)?)
+                } else {
+                    cast_type(data_type, &Dialect::STORED)?
+                };
                 self.cast_spelling(expr, &to, if *kind == tree::CastKind::Cast { "CAST" } else { "TRY_CAST" })
             }
             // So that an expression which is respelled again stays as it is.
@@ -63,7 +75,7 @@ impl Binder<'_> {
                 tree::DataType::Date
                 | tree::DataType::Timestamp(None, TimezoneInfo::None)
                 | tree::DataType::TimestampNtz(None) => return Ok(None),
-                other => self.cast_spelling(&Sql::Value(value.clone()), &cast_type(other)?, "CAST"),
+                other => self.cast_spelling(&Sql::Value(value.clone()), &cast_type(other, &Dialect::STORED)?, "CAST"),
             },
             Sql::AnyOp { left, compare_op: BinaryOperator::Eq, right, .. } => self.membership(left, right, false),
             Sql::AllOp { left, compare_op: BinaryOperator::NotEq, right } => self.membership(left, right, true),
@@ -139,6 +151,7 @@ impl Binder<'_> {
                 };
                 return filled(template, &[left, &pattern]).map(Some);
             }
+            Arrow | LongArrow | HashArrow | HashLongArrow => return Err(no_spelling(operator)),
             PGOverlap => "arrays_overlap(array_compact($1), array_compact($2))",
             ArrowAt => "(size(array_except($1, array_compact($2))) = 0)",
             AtArrow => "(size(array_except($2, array_compact($1))) = 0)",

@@ -1,0 +1,150 @@
+//! This grammar tells sqlparser which queries and expressions Levee accepts.
+//!
+//! It is Postgres's syntax with some of Databricks's added: names in backticks, nested types, `array(…)`, `* EXCEPT`
+//! and time travel. A second variant has Spark's strings.
+
+use std::any::TypeId;
+
+use sqlparser::ast::{Array, BinaryOperator, Expr, Ident, TableVersion};
+use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
+use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
+use sqlparser::parser::{Parser, ParserError};
+use sqlparser::tokenizer::Token;
+
+const POSTGRES: PostgreSqlDialect = PostgreSqlDialect {};
+
+/// Stands before the value of a `SCHEMA AS OF`. No client can send it.
+pub(crate) const SHAPE_MARK: Token = Token::Char('\0');
+
+pub(crate) fn shape_clause(value: Expr) -> Expr {
+    Expr::Prefixed { prefix: Ident::new("SCHEMA"), value: Box::new(value) }
+}
+
+/// The version or the time, if what follows a table's name is a `SCHEMA AS OF`.
+pub fn schema_as_of(clause: &TableVersion) -> Option<&Expr> {
+    if let TableVersion::TimestampAsOf(Expr::Prefixed { value, .. }) = clause { Some(value) } else { None }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Levee {
+    /// `"x"` is a name.
+    Postgres,
+    /// `"x"` is a string, and a backslash escapes.
+    Spark,
+}
+
+impl Levee {
+    pub(crate) fn of(dialect: &crate::dialect::Dialect) -> &'static Self {
+        if dialect.has_spark_strings { &Self::Spark } else { &Self::Postgres }
+    }
+}
+
+/// Whether the operator DIV comes next, and not an alias of that name.
+fn sees_div(parser: &Parser) -> bool {
+    matches!(&parser.peek_token_ref().token, Token::Word(word) if word.keyword == Keyword::DIV)
+        && match &parser.peek_nth_token_ref(1).token {
+            Token::Word(next) => !RESERVED_FOR_COLUMN_ALIAS.contains(&next.keyword),
+            next => !matches!(next, Token::Comma | Token::RParen | Token::SemiColon | Token::EOF),
+        }
+}
+
+macro_rules! switched_on {
+    ($($switch:ident)*) => { $(fn $switch(&self) -> bool { true })* };
+}
+
+impl Dialect for Levee {
+    /// sqlparser asks for Postgres by type in many places.
+    fn dialect(&self) -> TypeId {
+        TypeId::of::<PostgreSqlDialect>()
+    }
+
+    fn is_delimited_identifier_start(&self, c: char) -> bool {
+        c == '`' || (c == '"' && *self == Self::Postgres)
+    }
+
+    fn supports_string_literal_backslash_escape(&self) -> bool {
+        *self == Self::Spark
+    }
+
+    fn is_identifier_start(&self, c: char) -> bool {
+        POSTGRES.is_identifier_start(c)
+    }
+
+    fn is_identifier_part(&self, c: char) -> bool {
+        POSTGRES.is_identifier_part(c)
+    }
+
+    fn is_reserved_for_identifier(&self, keyword: Keyword) -> bool {
+        POSTGRES.is_reserved_for_identifier(keyword)
+    }
+
+    fn prec_value(&self, precedence: Precedence) -> u8 {
+        POSTGRES.prec_value(precedence)
+    }
+
+    fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
+        if sees_div(parser) {
+            Some(Ok(self.prec_value(Precedence::MulDivModOp)))
+        } else {
+            POSTGRES.get_next_precedence(parser)
+        }
+    }
+
+    /// `current_user()` with its parentheses, and `array(1, 2)`. Postgres's `ARRAY(subquery)` is left to sqlparser.
+    fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
+        if parser.consume_token(&SHAPE_MARK) {
+            return Some(parser.parse_expr().map(shape_clause));
+        }
+        let is =
+            |ahead, keyword| matches!(&parser.peek_nth_token_ref(ahead).token, Token::Word(w) if w.keyword == keyword);
+        let bare = [Keyword::CURRENT_USER, Keyword::SESSION_USER, Keyword::USER, Keyword::CURRENT_CATALOG];
+        if bare.iter().any(|keyword| is(0, *keyword)) && parser.peek_nth_token_ref(1).token == Token::LParen {
+            return Some(parser.parse_object_name(false).and_then(|name| parser.parse_function(name)));
+        }
+        let call = is(0, Keyword::ARRAY) && parser.peek_nth_token_ref(1).token == Token::LParen;
+        if !call || is(2, Keyword::SELECT) || is(2, Keyword::WITH) {
+            return None;
+        }
+        parser.advance_token();
+        parser.advance_token();
+        let elements = parser.parse_comma_separated0(Parser::parse_expr, Token::RParen);
+        Some(
+            elements
+                .and_then(|elem| parser.expect_token(&Token::RParen).map(|_| Expr::Array(Array { elem, named: true }))),
+        )
+    }
+
+    /// `a DIV b`. And sqlparser would read `a IS DISTINCT FROM b AND c` as `a IS DISTINCT FROM (b AND c)`.
+    fn parse_infix(&self, parser: &mut Parser, left: &Expr, precedence: u8) -> Option<Result<Expr, ParserError>> {
+        let node: fn(Box<Expr>, Box<Expr>) -> Expr = if parser.parse_keyword(Keyword::DIV) {
+            |left, right| Expr::BinaryOp { left, op: BinaryOperator::MyIntegerDivide, right }
+        } else if parser.parse_keywords(&[Keyword::IS, Keyword::DISTINCT, Keyword::FROM]) {
+            Expr::IsDistinctFrom
+        } else if parser.parse_keywords(&[Keyword::IS, Keyword::NOT, Keyword::DISTINCT, Keyword::FROM]) {
+            Expr::IsNotDistinctFrom
+        } else {
+            return None;
+        };
+        Some(parser.parse_subexpr(precedence).map(|right| node(Box::new(left.clone()), Box::new(right))))
+    }
+
+    switched_on! {
+        supports_struct_literal
+        supports_map_literal_with_angle_brackets
+        supports_table_versioning
+        supports_select_wildcard_except
+        supports_unicode_string_literal
+        supports_filter_during_aggregation
+        supports_group_by_expr
+        allow_extract_custom
+        allow_extract_single_quotes
+        supports_bitwise_shift_operators
+        supports_nested_comments
+        supports_string_escape_constant
+        supports_numeric_literal_underscores
+        supports_array_typedef_with_brackets
+        supports_comma_separated_trim
+        supports_window_function_null_treatment_arg
+        supports_values_as_table_factor
+    }
+}
