@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{AsArray, StringArray, StructArray, UInt32Array};
+use arrow::array::{ArrayRef, AsArray, ListArray, StringArray, StructArray, UInt32Array};
 use arrow::datatypes::DataType as ArrowType;
 use datafusion::logical_expr::{ScalarUDF, Volatility};
 use levee_catalog::Oid;
@@ -59,25 +59,38 @@ impl Catalog {
     /// The function that casts text to `regclass` or a type like it. The text is an object's name or an OID in digits.
     pub fn object_cast(self: &Arc<Self>, object: Object, if_missing: IfMissing) -> Arc<ScalarUDF> {
         let catalog = self.clone();
-        let resolve = move |text: &str| match catalog.lookup(object, text) {
-            Some(oid) => Ok(Some((oid, catalog.name_of(object, oid)))),
-            None if if_missing == IfMissing::Null => Ok(None),
-            None => Err(missing(object, text)),
-        };
-        let body = move |call: &Call<'_>| {
-            let ArrowType::Struct(faces) = call.result else { refuse!(Internal, "An object has no name.") };
-            let texts = call.arguments[0].as_string::<i32>().iter();
-            let found = texts.map(|text| text.map_or(Ok(None), &resolve)).collect::<Result<Vec<_>>>()?;
-            let oids: UInt32Array = found.iter().map(|found| Some(found.as_ref()?.0)).collect();
-            let names: StringArray = found.iter().map(|found| Some(&found.as_ref()?.1)).collect();
-            let nulls = arrow::array::Array::nulls(&oids).cloned();
-            Ok(Arc::new(
-                StructArray::try_new(faces.clone(), vec![Arc::new(oids), Arc::new(names)], nulls).or_internal()?,
-            ) as _)
-        };
+        let body = move |call: &Call<'_>| catalog.objects(&call.arguments[0], call.result, object, if_missing);
         let result = DataType::Reg(object);
         let name = fold(&format!("{result}_or_{if_missing:?}"));
         closure(name, arrow_type(&result, &self.evaluator.zone), Volatility::Immutable, body)
+    }
+
+    /// The same for an array of texts.
+    pub fn objects_cast(self: &Arc<Self>, object: Object) -> Arc<ScalarUDF> {
+        let catalog = self.clone();
+        let body = move |call: &Call<'_>| {
+            let ArrowType::List(element) = call.result else { refuse!(Internal, "An array has no element.") };
+            let (_, offsets, texts, nulls) = call.arguments[0].as_list::<i32>().clone().into_parts();
+            let objects = catalog.objects(&texts, element.data_type(), object, IfMissing::Refuse)?;
+            Ok(Arc::new(ListArray::try_new(element.clone(), offsets, objects, nulls).or_internal()?) as _)
+        };
+        let result = DataType::array(DataType::Reg(object));
+        closure(fold(&format!("{object:?}_array")), arrow_type(&result, &self.evaluator.zone), Volatility::Immutable, body)
+    }
+
+    fn objects(&self, texts: &ArrayRef, result: &ArrowType, object: Object, if_missing: IfMissing) -> Result<ArrayRef> {
+        let ArrowType::Struct(faces) = result else { refuse!(Internal, "An object has no name.") };
+        let resolve = |text: &str| match self.lookup(object, text) {
+            Some(oid) => Ok(Some((oid, self.name_of(object, oid)))),
+            None if if_missing == IfMissing::Null => Ok(None),
+            None => Err(missing(object, text)),
+        };
+        let texts = texts.as_string::<i32>().iter();
+        let found = texts.map(|text| text.map_or(Ok(None), resolve)).collect::<Result<Vec<_>>>()?;
+        let oids: UInt32Array = found.iter().map(|found| Some(found.as_ref()?.0)).collect();
+        let names: StringArray = found.iter().map(|found| Some(&found.as_ref()?.1)).collect();
+        let nulls = arrow::array::Array::nulls(&oids).cloned();
+        Ok(Arc::new(StructArray::try_new(faces.clone(), vec![Arc::new(oids), Arc::new(names)], nulls).or_internal()?))
     }
 }
 

@@ -46,6 +46,9 @@ pub struct Dialect {
     pub has_loose_names: bool,
     /// Whether `7 / 2` is 3.5.
     pub divides_exactly: bool,
+    /// Whether a cast or an assignment to an integer rounds, and a cast to VARCHAR(n) cuts. Otherwise the fraction is
+    /// dropped, and the length is checked when the text is written.
+    pub casts_as_postgres: bool,
     /// Whether a function that both systems have is Databricks's.
     pub has_databricks_functions: bool,
 
@@ -86,6 +89,7 @@ impl Dialect {
         keeps_padding: false,
         has_loose_names: false,
         divides_exactly: false,
+        casts_as_postgres: false,
         has_databricks_functions: false,
         enforces_keys: false,
         pads_inserts: false,
@@ -106,6 +110,7 @@ impl Dialect {
         warns_of_digits: false,
         has_postgres_types: true,
         has_postgres_names: true,
+        casts_as_postgres: true,
         enforces_keys: true,
         pads_inserts: true,
         null_passes_check: true,

@@ -78,6 +78,11 @@ impl Dialect for Levee {
         POSTGRES.is_reserved_for_identifier(keyword)
     }
 
+    /// In `SELECT 1 ON CONFLICT` and `SELECT 1 FOR UPDATE`, the word starts a clause.
+    fn is_column_alias(&self, keyword: &Keyword, _: &mut Parser) -> bool {
+        !RESERVED_FOR_COLUMN_ALIAS.contains(keyword) && !matches!(keyword, Keyword::ON | Keyword::FOR)
+    }
+
     fn prec_value(&self, precedence: Precedence) -> u8 {
         POSTGRES.prec_value(precedence)
     }

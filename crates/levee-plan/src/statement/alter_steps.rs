@@ -12,7 +12,7 @@ use levee_schema::{
     same_name,
 };
 use levee_sql::tree::{Expr as Sql, Ident};
-use levee_sql::{AlterTable, Counting, SequenceOptions, stored_paths, with_column_renamed};
+use levee_sql::{AlterTable, Counting, Dialect, SPARKS, SequenceOptions, parse_stored, stored_paths, with_column_renamed};
 
 use super::convert::fields_along;
 use super::target::dependencies;
@@ -161,7 +161,11 @@ impl Binder<'_> {
         self.alter_once(state, &Alteration::Rename(path.clone(), name.to_owned()))?;
 
         let Definition { properties, .. } = Arc::make_mut(&mut state.target.new);
-        properties.0.extend(checks.iter().map(|(check, text)| (Properties::check_key(check), renamed(text))));
+        for (check, text) in checks {
+            // Levee becomes the author of the new text, so one that had Spark's meaning has to say so.
+            let is_foreign = self.dialect_of_stored(&text, &parse_stored(&text)?)? == Dialect::SPARK;
+            properties.0.insert(Properties::check_key(&check), renamed(&text) + if is_foreign { SPARKS } else { "" });
+        }
         for mut key in properties.keys().filter(|key| key.index.is_some()).collect::<Vec<_>>() {
             key.index.iter_mut().flat_map(|index| index.expressions_mut()).for_each(|text| *text = renamed(text));
             properties.put_key(&key);

@@ -78,7 +78,8 @@ impl Binder<'_> {
     fn respell(&mut self, text: &str, row: Namespace, clause: Clause, wanted: &DataType) -> Result<String> {
         let written = parse_stored(text)?;
         let is_sparks = is_marked_as_sparks(text) && has_part(&written, may_differ);
-        let (dialect, mark) = if is_sparks { (Dialect::DATABRICKS, SPARKS) } else { (Dialect::STORED, "") };
+        let authors = Dialect { casts_as_postgres: self.lexical.dialect.casts_as_postgres, ..Dialect::STORED };
+        let (dialect, mark) = if is_sparks { (Dialect::DATABRICKS, SPARKS) } else { (authors, "") };
         let respelled = self.apart(Lexical::new(dialect, None), |binder| {
             binder.in_scope(vec![row], clause, |binder| match binder.expression(&written) {
                 Ok(_) => binder.spark_spelling(written.clone(), wanted, |part| {

@@ -44,12 +44,16 @@ impl Binder<'_> {
         let notice = levee_sql::fewer_digits(written, &self.lexical.dialect).filter(|_| self.lexical.view.is_none());
         self.notices.extend(notice.filter(|notice| !self.notices.contains(notice)));
         let to = match levee_sql::cast_type(written, &self.lexical.dialect)? {
-            // The length of a VARCHAR is checked when the value is written.
+            DataType::Varchar(length) if self.lexical.dialect.casts_as_postgres && !tries => {
+                let text = self.cast(value, &DataType::String)?;
+                return self.call("left", vec![text, Typed::new(lit(i64::from(length)), DataType::Long)]);
+            }
             DataType::Varchar(_) => DataType::String,
             DataType::Char(_) if self.lexical.dialect.keeps_padding => DataType::String,
             DataType::Array(element) if element.data_type.is_text() => DataType::array(DataType::String),
             other => other,
         };
+        let value = self.rounded_for(value, &to)?;
         if tries {
             return self.try_cast(value, &to);
         } else if to == DataType::Binary && value.data_type.is_text() {
@@ -60,6 +64,16 @@ impl Binder<'_> {
         // Only a parameter is told its type. A string that does not fit fails where it is reached, as on Databricks.
         let value = if value.is_untyped_text() { Typed::new(value.expr, value.data_type) } else { value };
         self.cast(value, &to)
+    }
+
+    /// Whether a number loses its fraction by rounding, on its way to another type.
+    pub(crate) fn rounds(&self, from: &DataType, to: &DataType) -> bool {
+        let has_fraction = matches!(from, DataType::Float | DataType::Double | DataType::Decimal(_, 1..));
+        self.lexical.dialect.casts_as_postgres && has_fraction && to.integer_digits().is_some()
+    }
+
+    fn rounded_for(&mut self, value: Typed, to: &DataType) -> Result<Typed> {
+        if self.rounds(&value.data_type, to) { self.call("round", vec![value]) } else { Ok(value) }
     }
 
     pub(crate) fn try_cast(&mut self, value: Typed, to: &DataType) -> Result<Typed> {
@@ -103,16 +117,19 @@ impl Binder<'_> {
             (_, Json) if from.is_text() => self.apply(Operation::Json, [value], Json),
             (_, Jsonb) if from.is_text() || *from == Json => self.apply(Operation::Jsonb, [value], Jsonb),
             (_, Uuid) if from.is_text() => self.apply(Operation::Uuid, [value], Uuid),
-            (_, Array(_)) if from.is_text() && !holds_objects(to) => self.apply(Operation::Parse, [value], to.clone()),
+            (_, Array(element)) if let Reg(object) = element.data_type => {
+                let texts = self.convert(value, &DataType::array(String))?;
+                let call = self.system_catalog().objects_cast(object).call(vec![texts.expr]);
+                Typed::new(self.executor.fold(call), to.clone())
+            }
+            (_, Array(_)) if from.is_text() => self.apply(Operation::Parse, [value], to.clone()),
             _ if from.is_record() && to.is_text() => {
                 let record = from.clone();
                 let body = move |call: &Call<'_>| levee_pgtypes::record_texts(&call.arguments[0], &record);
                 let text = closure("record_text", self.arrow(to), Volatility::Immutable, body).call(vec![value.expr]);
                 Typed::new(self.executor.fold(text), to.clone())
             }
-            _ if !can_cast(from, to) || holds_objects(to) => {
-                refuse!(NoCast, "A value of type {from} cannot be cast to {to}.")
-            }
+            _ if !can_cast(from, to) => refuse!(NoCast, "A value of type {from} cannot be cast to {to}."),
             _ if self.arrow(from) == self.arrow(to) => Typed::new(value.expr, to.clone()),
             // DataFusion's own cast is exact here, and file skipping sees through it.
             _ if widens_exactly(from, to) => {
@@ -160,6 +177,7 @@ impl Binder<'_> {
             {
                 self.cast(value, &array.plain())?
             }
+            (Some(column), _) if self.rounds(&value.data_type, column) => self.rounded_for(value, column)?,
             _ => self.presented(value)?,
         };
         let plain = value.data_type.plain();

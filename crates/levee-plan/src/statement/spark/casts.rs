@@ -27,6 +27,15 @@ fn is_only_levees(data_type: &DataType) -> bool {
 }
 
 impl Binder<'_> {
+    /// A value rounded as its author's dialect rounds it for another type, if that does. Spark drops the fraction.
+    pub(super) fn rounding_spelling(&mut self, value: &Sql, to: &DataType) -> Result<Option<Sql>> {
+        match self.type_of(value)? {
+            from if !self.rounds(&from, to) => Ok(None),
+            DataType::Decimal(..) => call("round", &[value]).map(Some),
+            _ => call("rint", &[value]).map(Some),
+        }
+    }
+
     pub(super) fn cast_spelling(&mut self, value: &Sql, to: &DataType, word: &str) -> Result<Sql> {
         let is_literal = as_text(value).is_some();
         match to {
@@ -35,6 +44,9 @@ impl Binder<'_> {
             DataType::Binary if is_literal => {
                 let bytes = parse_bytea(&as_text(value).unwrap_or_default())?;
                 Ok(Sql::value(Value::HexStringLiteral(bytes.iter().map(|byte| format!("{byte:02X}")).collect())))
+            }
+            DataType::Varchar(length) if self.lexical.dialect.casts_as_postgres => {
+                filled(&format!("left({word}($1 AS STRING), {length})"), &[value])
             }
             DataType::Char(length) => filled(&format!("rpad({word}($1 AS STRING), {length})"), &[value]),
             // Spark does not read `{1,2}`.

@@ -38,7 +38,8 @@ impl Binder<'_> {
                 Err(cause) => ControlFlow::Break(cause),
             }
         });
-        outcome.break_value().map_or(Ok(whole), Err)
+        outcome.break_value().map_or(Ok(()), Err)?;
+        Ok(self.rounding_spelling(&whole, wanted)?.unwrap_or(whole))
     }
 
     pub(super) fn type_of(&mut self, part: &Sql) -> Result<DataType> {
@@ -57,6 +58,12 @@ impl Binder<'_> {
             Sql::Collate { expr, .. } => Ok((**expr).clone()),
             Sql::Value(literal) if let Value::Number(digits, long) = &literal.value => {
                 Ok(Sql::value(Value::Number(digits.replace('_', ""), *long)))
+            }
+            Sql::Cast { kind, expr, data_type, array: false, .. }
+                if let Ok(to) = cast_type(data_type, &Dialect::STORED)
+                    && let Some(rounded) = self.rounding_spelling(expr, &to)? =>
+            {
+                self.cast_spelling(&rounded, &to, if *kind == tree::CastKind::Cast { "CAST" } else { "TRY_CAST" })
             }
             Sql::Cast { kind, expr, data_type, array, .. } if *array || !is_sparks_type(data_type) => {
                 let to = if *array {
