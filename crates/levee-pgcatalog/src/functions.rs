@@ -110,6 +110,7 @@ fn find(name: &str) -> Option<Body> {
             VIEWER => some(&call.catalog.viewer.user),
             other => some(format_args!("unknown (OID={other})")),
         },
+        "acldefault" => default_privileges,
         "has_table_privilege" | "has_any_column_privilege" => |call| call.privilege_on_table(2),
         "has_column_privilege" => |call| call.privilege_on_table(3),
         "has_schema_privilege"
@@ -251,6 +252,27 @@ fn serial_sequence(call: &Call<'_>) -> Result<Option<String>> {
             .is_some_and(|owner| owner.column == column.physical_name())
     });
     maybe(own.map(|own| format!("{}.{}", quote_identifier(&own.name.schema.name), quote_identifier(&own.name.name))))
+}
+
+fn default_privileges(call: &Call<'_>) -> Result<Option<String>> {
+    let (everyones, owners) = match call.text(0).unwrap_or_default() {
+        "c" => ("", ""),
+        "r" => ("", "arwdDxt"),
+        "s" => ("", "rwU"),
+        "d" => ("Tc", "CTc"),
+        "f" => ("X", "X"),
+        "l" | "T" => ("U", "U"),
+        "L" => ("", "rw"),
+        "n" => ("", "UC"),
+        "p" => ("", "sA"),
+        "t" => ("", "C"),
+        "F" | "S" => ("", "U"),
+        other => refuse!(InvalidValue, "'{other}' stands for no kind of object."),
+    };
+    let Some(oid) = call.number::<Oid>(1) else { return Ok(None) };
+    let owner = if oid == VIEWER { quote_identifier(&call.catalog.viewer.user) } else { oid.to_string() };
+    let grants = [("", everyones), (&owner, owners)].into_iter().filter(|(_, rights)| !rights.is_empty());
+    some(serde_json::json!(grants.map(|(to, rights)| format!("{to}={rights}/{owner}")).collect::<Vec<_>>()))
 }
 
 fn database_size(call: &Call<'_>) -> Result<Option<String>> {

@@ -11,8 +11,10 @@ type Oid = u32;
 pub const INT2_VECTOR: Oid = 22;
 /// The OID of `oidvector`.
 pub const OID_VECTOR: Oid = 30;
+/// The OID of `name`.
+pub const NAME: Oid = 19;
 /// With `"char"` and `name`, the types of system columns that a result holds as STRING.
-pub const FINER: [Oid; 4] = [18, 19, INT2_VECTOR, OID_VECTOR];
+pub const FINER: [Oid; 4] = [18, NAME, INT2_VECTOR, OID_VECTOR];
 const NUMERIC: Oid = 1700;
 const RECORD: Oid = 2249;
 pub(crate) const JSON: Oid = 114;

@@ -41,7 +41,10 @@ pub(super) fn contents(table: &str) -> Option<Contents> {
         },
         "pg_collation" => |_| [(DEFAULT_COLLATION, "default"), (950, "C"), (951, "POSIX")].map(collation_row).into(),
         "pg_opclass" => |_| {
-            let row = |(name, oid)| json!({"oid": oid, "opcname": name, "opcmethod": index_method("btree"), "opcnamespace": PG_CATALOG.1, "opcdefault": oid == FIRST_CLASS});
+            let row = |(name, oid)| {
+                json!({"oid": oid, "opcname": name, "opcmethod": index_method("btree"), "opcnamespace": PG_CATALOG.1,
+                    "opcowner": VIEWER, "opcdefault": oid == FIRST_CLASS})
+            };
             CLASSES.into_iter().zip(FIRST_CLASS..).map(row).collect()
         },
         "pg_tablespace" => |_| vec![json!({"oid": TABLESPACE, "spcname": "pg_default", "spcowner": VIEWER})],
@@ -91,7 +94,7 @@ fn type_and_array(scalar: &Type) -> [Value; 2] {
         .into_iter()
         .find(|(vector, _)| *vector == scalar.oid);
     let element = json!({"oid": scalar.oid, "typelem": item.map_or(0, |(_, item)| type_oid(&item)),
- "typname": scalar.name, "typlen": scalar.length, "typarray": scalar.array,
+        "typname": scalar.name, "typlen": scalar.length, "typarray": scalar.array,
         "typbyval": (1..=8).contains(&scalar.length), "typcategory": scalar.category, "typstorage": scalar.storage});
     let array = json!({"oid": scalar.array, "typname": format!("_{}", scalar.name), "typlen": -1, "typelem": scalar.oid,
         "typcategory": "A", "typstorage": "x"});

@@ -1,13 +1,14 @@
 //! Reaching into structs, arrays and maps: `s.a`, `m['k']`, `a[1]` and `a[2:3]`. And building a struct.
 
 use levee_error::{Result, error, refuse, suggestion};
+use levee_pgtypes::types::NAME;
 use levee_query::functions::{Arithmetic, Operation};
 use levee_schema::{DataType, Field, find_by_any_name, find_field};
 use levee_sql::tree::{AccessExpr, Expr as Sql, Subscript};
 
 use super::column::dotted_name;
 use crate::binder::{Binder, refuse_any};
-use crate::typed::Typed;
+use crate::typed::{Origin, Typed};
 use crate::types::Text;
 
 impl Binder<'_> {
@@ -83,6 +84,12 @@ impl Binder<'_> {
                 let (element, index) = (element.data_type.clone(), self.whole_subscript(index)?);
                 return Ok(self.apply(Operation::Subscript, [collection, index], element));
             }
+            // In Postgres's catalog, a `name` is an array of characters from 0.
+            DataType::String if is_name(&collection) => {
+                let index = self.whole_subscript(index)?;
+                let position = self.arithmetic(index, Arithmetic::Add, Typed::long(1))?;
+                return self.call("substring", vec![collection, position, Typed::long(1)]);
+            }
             other if let Some(element) = other.element() => (self.position(other, index)?, element.clone()),
             other => refuse!(TypeMismatch, "A value of type {other} takes no subscript."),
         };
@@ -154,6 +161,10 @@ impl Binder<'_> {
             names.into_iter().zip(&values).map(|(name, value)| Field::new(name, value.data_type.clone())).collect();
         Ok(self.apply(Operation::Struct, values, DataType::Struct(fields)))
     }
+}
+
+fn is_name(value: &Typed) -> bool {
+    matches!(&value.origin, Origin::Column(column) if column.label.is_some_and(|label| label.type_oid == NAME))
 }
 
 /// Its position, itself, and the type of its values in `parent`.

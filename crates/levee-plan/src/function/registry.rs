@@ -59,6 +59,11 @@ const FILES: [(&str, FunctionKind, &str); 10] = [
 const DATABRICKS: &str = include_str!("list/databricks.txt");
 
 impl Function {
+    /// Whether in FROM it gives a column for each field of its rows.
+    pub(crate) fn gives_columns(&self) -> bool {
+        self.kind == FunctionKind::Generator && self.overloads.iter().all(Signature::names_fields)
+    }
+
     fn read(text: &'static str, topic: &'static str, kind: FunctionKind) -> Option<Self> {
         let mut lines = text.lines().map(str::trim);
         let (names, rest) = lines.next()?.split_once(" [")?;

@@ -74,6 +74,7 @@ impl Pattern {
             "integer" => Self::Integer,
             "decimal" => Self::Decimal,
             "map" => Self::Map,
+            _ if text.starts_with("struct<") => Self::Exact(levee_sql::parse_type(text).ok()?),
             _ => Self::Exact(named_type(text)?),
         })
     }
@@ -103,6 +104,11 @@ fn named_type(name: &str) -> Option<DataType> {
 }
 
 impl Signature {
+    /// Whether it gives an array of structs whose fields it names.
+    pub(super) fn names_fields(&self) -> bool {
+        matches!(&self.result, Pattern::Array(element) if matches!(**element, Pattern::Exact(DataType::Struct(_))))
+    }
+
     /// Reads a line of the function with this name.
     pub(super) fn read(line: &'static str, name: &'static str) -> Option<Self> {
         let (list, rest) = line.strip_prefix('(')?.split_once(") ")?;

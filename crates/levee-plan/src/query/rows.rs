@@ -28,11 +28,11 @@ impl Binder<'_> {
         column: &str,
         ordinality: bool,
     ) -> Result<Relation> {
-        let (kind, arguments) = (find_function(name)?.kind, self.expressions(arguments.iter().copied())?);
+        let (function, arguments) = (find_function(name)?, self.expressions(arguments.iter().copied())?);
         let is_count = |value: &Typed| {
             value.constant().is_some_and(|count| !count.is_null()) && value.data_type.integer_digits().is_some()
         };
-        let arrays = match kind {
+        let arrays = match function.kind {
             _ if matches!(name, "generate_series" | "range")
                 && !ordinality
                 && (1..=3).contains(&arguments.len())
@@ -53,10 +53,17 @@ impl Binder<'_> {
                 refuse!(MisplacedAggregate, "FROM cannot hold an aggregate or a window function.")
             }
         };
-        let (mut outputs, mut columns, column) = (Vec::new(), Vec::new(), if arrays.len() > 1 { name } else { column });
-        for array in arrays {
+        let column = if arrays.len() > 1 { name } else { column };
+        let mut named: Vec<_> = arrays.into_iter().map(|array| (column.to_owned(), array)).collect();
+        if let Some((_, rows)) = named.pop_if(|_| function.gives_columns()) {
+            for field in rows.data_type.element().map_or(&[][..], DataType::parts) {
+                named.push((field.name.clone(), self.member(rows.clone(), &field.name)?));
+            }
+        }
+        let (mut outputs, mut columns) = (Vec::new(), Vec::new());
+        for (column, array) in &named {
             let element = array.data_type.element().cloned().unwrap_or(DataType::Void);
-            outputs.push(self.output(column, array));
+            outputs.push(self.output(column, array.clone()));
             columns.extend(outputs.last().map(|output| Rc::new(Column::new(column, output.id.clone(), element))));
         }
         let positions =

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int32Array, Int64Array};
-use arrow::array::{TimestampMicrosecondArray, make_comparator};
+use arrow::array::{StringArray, TimestampMicrosecondArray, make_comparator};
 use arrow::buffer::OffsetBuffer;
 use arrow::compute::SortOptions;
 use arrow::datatypes::{DataType as ArrowType, Decimal128Type, Float64Type, Int64Type};
@@ -23,6 +23,7 @@ pub(super) const FUNCTIONS: &[(&str, Body)] = &[
     ("percentile", percentile),
     ("array_order", order),
     ("with_positions", with_positions),
+    ("pg_options_to_table", options),
 ];
 
 /// The most elements that `series` makes for one batch of rows.
@@ -104,6 +105,16 @@ fn with_positions(call: &Call<'_>) -> Result<ArrayRef> {
     let positions: Int32Array = spans.iter().flat_map(|span| (1..).take(span.len())).collect();
     let (elements, rows) = (pick(&items, spans.iter().cloned().flatten().map(Some))?, positions.len());
     let pairs = structs(item_of(call.result)?.data_type(), vec![elements, Arc::new(positions)], rows)?;
+    list(call.result, OffsetBuffer::from_lengths(spans.iter().map(Range::len)), Arc::new(pairs), call.nulls())
+}
+
+fn options(call: &Call<'_>) -> Result<ArrayRef> {
+    let (spans, items) = spans(&call.arguments[0])?;
+    let items = pick(&items, spans.iter().cloned().flatten().map(Some))?;
+    let texts = || items.as_string::<i32>().iter();
+    let names: StringArray = texts().map(|option| option?.split('=').next()).collect();
+    let values: StringArray = texts().map(|option| Some(option?.split_once('=')?.1)).collect();
+    let pairs = structs(item_of(call.result)?.data_type(), vec![Arc::new(names), Arc::new(values)], items.len())?;
     list(call.result, OffsetBuffer::from_lengths(spans.iter().map(Range::len)), Arc::new(pairs), call.nulls())
 }
 
