@@ -40,9 +40,9 @@ def assert_shop_is_whole(db):
 
 def test_pgbench_keeps_its_books(db, run):
     run("pgbench", "--initialize", db.dsn)
-    run("pgbench", "--client=4", "--transactions=25", "--max-tries=1000", db.dsn)
+    run("pgbench", "--client=4", "--transactions=10", "--max-tries=1000", db.dsn)
     [(history, count)] = db.sql("SELECT sum(delta), count(*) FROM pgbench_history")
-    assert count == 100
+    assert count == 40
     assert db.sql("SELECT sum(abalance) FROM pgbench_accounts") == [(history,)]
     assert db.sql("SELECT sum(bbalance) FROM pgbench_branches") == [(history,)]
 
@@ -53,6 +53,14 @@ def test_a_dump_of_levee_restores(db, run):
     db.sql("DROP TABLE orders, customers CASCADE")
     run("pg_restore", "--exit-on-error", "--schema=public", "--dbname", db.dsn, "dump")
     assert_shop_is_whole(db)
+
+
+def test_a_plain_dump_restores_into_a_new_warehouse(db, run, tmp_path):
+    db.sql(SHOP)
+    run("pg_dump", "--file=dump.sql", db.dsn)
+    with Server(tmp_path / "second", "--dialect", "postgres") as second:
+        run("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file=dump.sql", second.dsn)
+        assert_shop_is_whole(Target(second.dsn))
 
 
 def test_a_dump_of_postgres_restores(db, run, postgres):

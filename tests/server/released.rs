@@ -60,3 +60,30 @@ async fn the_constraints_and_defaults_of_format_1_keep_their_meaning() {
     }
     assert_eq!(client.refused("DROP TABLE areas").await.code().code(), "2BP01");
 }
+
+#[tokio::test]
+async fn the_types_and_views_of_format_2_keep_their_meaning() {
+    let server = open_copy("format-2");
+    let client = server.connect().await;
+    let buyer = "SELECT pg_typeof(token), extra ->> 'tier', opens, waits FROM public.buyers WHERE id = 1";
+    assert_eq!(client.run(buyer).await, ["uuid 2 09:30:00 2 days"]);
+    assert_eq!(client.run("SELECT total FROM public.rounded WHERE id = 1").await, ["3"]);
+    assert_eq!(client.run("SELECT * FROM public.halves ORDER BY 1").await, ["0.5", "1"]);
+    assert_eq!(client.run("SELECT tablename FROM pg_indexes WHERE indexname = 'by_buyer'").await, ["orders"]);
+}
+
+#[tokio::test]
+async fn the_keys_and_sequences_of_format_2_go_on() {
+    let server = open_copy("format-2");
+    let client = server.connect().await;
+    let ordered = client.run("INSERT INTO public.orders (buyer) VALUES (1) RETURNING id > 2, ticket > 101").await;
+    assert_eq!(ordered, ["t t"]);
+    for (sql, state) in [
+        ("INSERT INTO public.buyers (mail) VALUES ('a@example.org')", "23505"),
+        ("INSERT INTO public.orders (buyer) VALUES (9)", "23503"),
+    ] {
+        assert_eq!(client.refused(sql).await.code().code(), state, "{sql}");
+    }
+    client.run("DELETE FROM public.buyers WHERE id = 1").await;
+    assert_eq!(client.run("SELECT buyer FROM public.orders").await, ["2"]);
+}

@@ -20,13 +20,13 @@ fn what_stops_the_start_is_one_plain_line() {
     std::fs::write(folder.join("typo.toml"), "\nlisen = 1").unwrap();
     std::fs::write(folder.join("defaults.toml"), "[table_defaults]\ndelta.apendOnly = true").unwrap();
     std::fs::create_dir_all(folder.join("newer/_catalog")).unwrap();
-    std::fs::write(folder.join(format!("newer/_catalog/{:020}.json", 0)), r#"{"format": 2}"#).unwrap();
+    std::fs::write(folder.join(format!("newer/_catalog/{:020}.json", 0)), r#"{"format": 99}"#).unwrap();
     let taken = format!("127.0.0.1:{}", server.port);
     let cases = [
         (["--listen", &taken], "in use"),
         (["--listen", "0.0.0.0:0"], "loopback"),
         (["--warehouse", "file/warehouse"], "cannot open the warehouse"),
-        (["--warehouse", "newer"], "format 2"),
+        (["--warehouse", "newer"], "format 99"),
         (["--config", "typo.toml"], "line 2: unknown field `lisen`"),
         (["--config", "defaults.toml"], "Did you mean `delta.appendOnly`?"),
     ];

@@ -75,7 +75,12 @@ impl Catalog {
             Ok(Arc::new(ListArray::try_new(element.clone(), offsets, objects, nulls).or_internal()?) as _)
         };
         let result = DataType::array(DataType::Reg(object));
-        closure(fold(&format!("{object:?}_array")), arrow_type(&result, &self.evaluator.zone), Volatility::Immutable, body)
+        closure(
+            fold(&format!("{object:?}_array")),
+            arrow_type(&result, &self.evaluator.zone),
+            Volatility::Immutable,
+            body,
+        )
     }
 
     fn objects(&self, texts: &ArrayRef, result: &ArrowType, object: Object, if_missing: IfMissing) -> Result<ArrayRef> {

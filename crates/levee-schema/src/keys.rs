@@ -5,12 +5,11 @@ use std::collections::BTreeSet;
 use levee_error::{Result, error, refuse};
 
 use crate::pairing::counterpart;
+use crate::properties::{CONSTRAINTS, TABLE_KEYS};
 use crate::{
     DataType, Definition, Field, Key, KeyKind, Properties, Reference, Timing, find_by_any_name, find_field, fold,
     no_column, same_name,
 };
-
-pub(crate) const KEYS: &str = "levee.keys.";
 
 /// The type as which a key's values are compared. Those of two columns can be if this is the same for both.
 pub fn compared_type(data_type: &DataType) -> DataType {
@@ -23,13 +22,13 @@ pub fn compared_type(data_type: &DataType) -> DataType {
 }
 
 fn is_constraint(property: &str) -> bool {
-    property.starts_with(KEYS) || property.starts_with(crate::properties::CONSTRAINTS)
+    property.starts_with(TABLE_KEYS) || property.starts_with(CONSTRAINTS)
 }
 
 impl Properties {
     /// The table's keys and indexes, in order of name. A property that does not parse as one is passed over.
     pub fn keys(&self) -> impl Iterator<Item = Key> {
-        let recorded = self.0.iter().filter(|(property, _)| property.starts_with(KEYS));
+        let recorded = self.0.iter().filter(|(property, _)| property.starts_with(TABLE_KEYS));
         recorded.filter_map(|(_, json)| serde_json::from_str(json).ok())
     }
 
@@ -50,12 +49,12 @@ impl Properties {
 
     /// Stores a key as it is, in place of any of its name.
     pub fn put_key(&mut self, key: &Key) {
-        self.0.insert(format!("{KEYS}{}", fold(&key.name)), serde_json::json!(key).to_string());
+        self.0.insert(format!("{TABLE_KEYS}{}", fold(&key.name)), serde_json::json!(key).to_string());
     }
 
     /// Removes the key of this name, and returns whether there was one.
     pub fn remove_key(&mut self, name: &str) -> bool {
-        self.0.remove(&format!("{KEYS}{}", fold(name))).is_some()
+        self.0.remove(&format!("{TABLE_KEYS}{}", fold(name))).is_some()
     }
 
     /// Whether this property is set, and holds a CHECK constraint or a key.

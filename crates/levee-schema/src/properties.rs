@@ -13,6 +13,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Mapping, fold};
 
 pub(crate) const CONSTRAINTS: &str = "delta.constraints.";
+pub(crate) const TABLE_KEYS: &str = "levee.keys.";
 const FEATURES: &str = "delta.feature.";
 pub(crate) const MAPPING: &str = "delta.columnMapping.mode";
 const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
@@ -117,10 +118,7 @@ impl Properties {
         let key = Self::standard_key(key);
         if key == MAX_COLUMN_ID {
             refuse!(InvalidProperty, "Levee keeps `{key}` itself.");
-        } else if self
-            .enforced_keys()
-            .any(|enforced| key.strip_prefix(crate::keys::KEYS) == Some(&fold(&enforced.name)))
-        {
+        } else if self.enforced_keys().any(|enforced| key.strip_prefix(TABLE_KEYS) == Some(&fold(&enforced.name))) {
             return Err(error!(InvalidProperty, "`{key}` holds an enforced key.").with_hint("Use DROP CONSTRAINT."));
         }
         self.0.remove(&key);

@@ -12,6 +12,7 @@ use crate::catalog::{Relation, VIEWER};
 use crate::constraints::{Constraint, Rule, numbers};
 use crate::index_parts::{Part, parts};
 
+const PG_NAMESPACE: u32 = 2615;
 const PG_REWRITE: u32 = 2618;
 
 pub(super) fn contents(table: &str) -> Option<Contents> {
@@ -25,7 +26,7 @@ pub(super) fn contents(table: &str) -> Option<Contents> {
         }
         "pg_indexes" => Contents::opening("", |_, table| keyed(table).then(|| table_row(table)), index_texts),
         "pg_description" => Contents {
-            listed: Some(|catalog| each(catalog, table_comment)),
+            listed: Some(|catalog| each(catalog, table_comment).into_iter().chain(public_comment(catalog)).collect()),
             ..Contents::opening("objoid", |_, table| table.entry().map(|_| comment_on(table)), column_comments)
         },
         "pg_tables" => Contents::listing(|catalog| {
@@ -179,6 +180,12 @@ fn table_comment(relation: &Relation) -> Option<Value> {
     let mut row = comment_on(relation);
     row["description"] = relation.summary.comment.as_deref()?.into();
     Some(row)
+}
+
+/// The schema `public` has the comment that it has in Postgres, since pg_dump would else take that away.
+fn public_comment(catalog: &Catalog) -> Option<Value> {
+    let (_, oid) = catalog.schemas().into_iter().find(|(name, _)| *name == "public")?;
+    Some(json!({"objoid": oid, "classoid": PG_NAMESPACE, "description": "standard public schema"}))
 }
 
 fn column_comments(_: &Catalog, _: &Relation, table: &Definition) -> Vec<Value> {

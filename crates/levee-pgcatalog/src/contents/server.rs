@@ -28,11 +28,11 @@ pub(super) fn contents(table: &str) -> Option<Contents> {
         "pg_type" => |_| TYPES.iter().flat_map(type_and_array).collect(),
         "pg_proc" => |_| io_functions().map(procedure).collect(),
         "pg_namespace" => |catalog| {
-            catalog
-                .schemas()
-                .into_iter()
-                .map(|(name, oid)| json!({"oid": oid, "nspname": name, "nspowner": VIEWER}))
-                .collect()
+            // Everyone may use any schema. pg_dump expects to be told so of `public`, and would else revoke that.
+            let owner = levee_schema::quote_identifier(&catalog.viewer.user);
+            let rights = [format!("{owner}=UC/{owner}"), format!("=U/{owner}")];
+            let row = |(name, oid): (&str, _)| json!({"oid": oid, "nspname": name, "nspowner": VIEWER, "nspacl": (name == "public").then_some(&rights)});
+            catalog.schemas().into_iter().map(row).collect()
         },
         "pg_database" => |catalog| catalog.snapshot.names.catalogs().map(database).collect(),
         "pg_am" => |_| {

@@ -12,7 +12,9 @@ use levee_schema::{
     same_name,
 };
 use levee_sql::tree::{Expr as Sql, Ident};
-use levee_sql::{AlterTable, Counting, Dialect, SPARKS, SequenceOptions, parse_stored, stored_paths, with_column_renamed};
+use levee_sql::{
+    AlterTable, Counting, Dialect, SPARKS, SequenceOptions, parse_stored, stored_paths, with_column_renamed,
+};
 
 use super::convert::fields_along;
 use super::target::dependencies;

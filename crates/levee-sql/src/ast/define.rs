@@ -3,7 +3,7 @@
 use levee_schema::{Alteration, Field, Key};
 use sqlparser::ast::{Expr, Query};
 
-use super::{Counting, Level, Name, Options};
+use super::{Counting, Level, Lifetime, Name, Options};
 use crate::dialect::Dialect;
 
 /// `CREATE [OR REPLACE] [TEMPORARY] TABLE [IF NOT EXISTS] table [(column, …)] [clause …] [AS query]`
@@ -87,18 +87,6 @@ pub enum IfExists {
     Skip,
     /// `OR REPLACE` puts the new definition in its place.
     Replace,
-}
-
-/// How long a new table or view lives.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Lifetime {
-    /// It stays until it is dropped.
-    #[default]
-    Lasting,
-    /// `TEMPORARY`: it ends with the connection.
-    Connection,
-    /// `TEMPORARY … ON COMMIT DROP`: it ends with the transaction.
-    Transaction,
 }
 
 /// A statement that changes only the catalog.

@@ -12,9 +12,9 @@ mod statement;
 mod write;
 
 pub use control::{Control, Modes};
-pub use define::{AlterTable, CreateTable, CreateView, IfExists, Lifetime, Naming};
+pub use define::{AlterTable, CreateTable, CreateView, IfExists, Naming};
 pub use inspect::{Inspect, Maintenance, Moment};
-pub use names::{Level, Name, Options};
+pub use names::{Level, Lifetime, Name, Options};
 pub use sequence::{Counting, DefineSequence, SequenceOptions};
 pub use statement::{Parsed, Statement};
 pub use write::{

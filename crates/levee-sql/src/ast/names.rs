@@ -26,6 +26,18 @@ impl Name {
     }
 }
 
+/// How long a new table or view lives.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Lifetime {
+    /// It stays until it is dropped.
+    #[default]
+    Lasting,
+    /// `TEMPORARY`: it ends with the connection.
+    Connection,
+    /// `TEMPORARY … ON COMMIT DROP`: it ends with the transaction.
+    Transaction,
+}
+
 /// The kind of object that a statement names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Level {
