@@ -63,7 +63,7 @@ pub fn bounds(files: &[Arc<DataFile>], path: &[Field], side: Side, zone: &Zone) 
         }
         DataType::Binary | DataType::Void => None,
         // Their texts order otherwise than they do.
-        DataType::Time | DataType::Interval | DataType::Json | DataType::Jsonb => None,
+        DataType::Time | DataType::Interval | DataType::Json | DataType::Jsonb | DataType::Variant => None,
         nested if nested.is_nested() => None,
         _ => parse(texts.collect(), data_type),
     }

@@ -34,6 +34,31 @@ pub async fn deleted_rows(table: &Folder, file: &DataFile) -> Result<RoaringTree
     rows.filter(|rows| rows.len() == vector.cardinality).ok_or_else(|| vector.damaged())
 }
 
+fn encode(mut rows: RoaringTreemap) -> Result<Vec<u8>> {
+    let mut bytes = MAGIC.to_vec();
+    rows.optimize();
+    rows.serialize_into(&mut bytes).map_err(|cause| error!(Internal, "{cause}"))?;
+    Ok(bytes)
+}
+
+fn small(size: usize) -> Result<u32> {
+    i32::try_from(size).map(i32::cast_unsigned).map_err(|_| error!(LimitExceeded, "Deletion vectors exceed 2 GB."))
+}
+
+/// A file with exactly these rows deleted, by a vector that is only in memory. Not every reader knows such inline
+/// vectors, so it has to be [stored](write_deletion_vectors) before it is committed.
+pub fn with_deleted_rows(file: &DataFile, rows: RoaringTreemap, stored_rows: u64) -> Result<Arc<DataFile>> {
+    let (cardinality, bytes) = (rows.len(), encode(rows)?);
+    let vector = DeletionVector {
+        storage_type: "i".to_owned(),
+        path_or_inline_dv: z85::encode(&bytes),
+        offset: None,
+        size_in_bytes: small(bytes.len())?,
+        cardinality,
+    };
+    Ok(file.with_deletion_vector(vector, stored_rows))
+}
+
 /// Stores one vector for each file, given with all its deleted rows and its stored row count. Returns the files
 /// under their new vectors.
 ///
@@ -45,19 +70,14 @@ pub async fn write_deletion_vectors(
     let id = new_id();
     let mut stored = vec![FORMAT_VERSION];
     let mut marked = Vec::new();
-    let small = |size: usize| {
-        i32::try_from(size).map(i32::cast_unsigned).map_err(|_| error!(LimitExceeded, "Deletion vectors exceed 2 GB."))
-    };
-    for (file, mut rows, stored_rows) in files {
-        let mut bytes = MAGIC.to_vec();
-        rows.optimize();
-        rows.serialize_into(&mut bytes).map_err(|cause| error!(Internal, "{cause}"))?;
+    for (file, rows, stored_rows) in files {
+        let (cardinality, bytes) = (rows.len(), encode(rows)?);
         let vector = DeletionVector {
             storage_type: "u".to_owned(),
             path_or_inline_dv: z85::encode(id.as_bytes()),
             offset: Some(small(stored.len())?),
             size_in_bytes: small(bytes.len())?,
-            cardinality: rows.len(),
+            cardinality,
         };
         stored
             .extend([&vector.size_in_bytes.to_be_bytes(), &bytes[..], &crc32fast::hash(&bytes).to_be_bytes()].concat());

@@ -11,7 +11,7 @@ use futures::stream::BoxStream;
 use levee_delta::{DataFile, StoredFile};
 use levee_error::Result;
 use levee_values::Arrow;
-use parquet::arrow::arrow_reader::ArrowReaderMetadata;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, RowSelection};
 use parquet::arrow::{ParquetRecordBatchStreamBuilder, ProjectionMask};
 use parquet::file::metadata::RowGroupMetaData;
 use roaring::RoaringTreemap;
@@ -37,6 +37,8 @@ pub(crate) struct Groups {
     spans: VecDeque<Range<u64>>,
     sizes: Vec<GroupSize>,
     columns: ProjectionMask,
+    /// Unless all their rows are read.
+    selection: Option<RowSelection>,
 }
 
 impl Groups {
@@ -48,7 +50,8 @@ impl Groups {
         columns: Vec<usize>,
     ) -> Self {
         let columns = ProjectionMask::roots(footer.parquet_schema(), columns);
-        let mut groups = Self { indices: Vec::new(), spans: VecDeque::new(), sizes: Vec::new(), columns };
+        let mut groups =
+            Self { indices: Vec::new(), spans: VecDeque::new(), sizes: Vec::new(), columns, selection: None };
         let mut first = 0;
         for (index, group) in footer.metadata().row_groups().iter().enumerate() {
             let span = first..first + group.num_rows().unsigned_abs();
@@ -62,6 +65,31 @@ impl Groups {
             }
         }
         groups
+    }
+
+    /// Only the rows at these positions.
+    pub(crate) fn only(self, wanted: &RoaringTreemap) -> Self {
+        let (indices, spans, sizes) = Default::default();
+        let mut kept = Self { indices, spans, sizes, columns: self.columns, selection: None };
+        let (mut selected, mut before) = (Vec::new(), 0);
+        for ((index, span), size) in self.indices.into_iter().zip(self.spans).zip(self.sizes) {
+            let (mut rows, earlier) = (wanted.iter(), kept.spans.len());
+            rows.advance_to(span.start);
+            for row in rows.take_while(|row| *row < span.end) {
+                match kept.spans.range_mut(earlier..).next_back().filter(|run| run.end == row) {
+                    Some(run) => run.end += 1,
+                    None => kept.spans.push_back(row..row + 1),
+                }
+            }
+            if kept.spans.len() > earlier {
+                let offset = |row: u64| before + (row - span.start) as usize;
+                selected.extend(kept.spans.range(earlier..).map(|run| offset(run.start)..offset(run.end)));
+                before += size.rows;
+                kept.indices.push(index);
+                kept.sizes.push(size);
+            }
+        }
+        Self { selection: Some(RowSelection::from_consecutive_ranges(selected.into_iter(), before)), ..kept }
     }
 
     pub(crate) fn decoded_bytes(&self) -> usize {
@@ -79,10 +107,11 @@ impl Groups {
         file: Arc<DataFile>,
         max_rows: usize,
     ) -> Result<BoxStream<'static, Result<Rows>>> {
-        let Self { indices, mut spans, sizes, columns } = self;
+        let Self { indices, mut spans, sizes, columns, selection } = self;
         let widest_row = sizes.iter().map(|size| size.decoded / size.rows.max(1)).max().unwrap_or(0);
         let batch_rows = (BATCH_BYTES / widest_row.max(1)).clamp(1, max_rows);
         let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(source, footer);
+        let builder = selection.into_iter().fold(builder, ParquetRecordBatchStreamBuilder::with_row_selection);
         let batches = builder.with_projection(columns).with_row_groups(indices).with_batch_size(batch_rows).build();
         let rows = batches.map_err(|cause| read_error(&file, cause))?.map(move |batch| {
             let batch = batch.map_err(|cause| read_error(&file, cause))?;

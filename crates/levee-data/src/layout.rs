@@ -15,7 +15,7 @@ use std::sync::Arc;
 
 use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, Fields};
 use levee_schema::{DataType, Field, Mapping, Shape, Source, same_name};
-use levee_values::{Zone, arrow_type};
+use levee_values::{Zone, arrow_type, stored_variant_type};
 use parquet::arrow::PARQUET_FIELD_ID_META_KEY;
 
 /// Parquet cannot hold a group with nothing in it. So one whose fields are all void gets this one, which is all NULL.
@@ -40,7 +40,9 @@ pub(crate) fn stored_fields<'a>(fields: impl Iterator<Item = (usize, &'a Field)>
 }
 
 fn stored_type(data_type: &DataType) -> (ArrowType, Shape) {
-    if !data_type.is_nested() {
+    if *data_type == DataType::Variant {
+        return (stored_variant_type(), Shape::Cast);
+    } else if !data_type.is_nested() {
         return (arrow_type(&data_type.nearest_in_delta(), &Zone::utc()), Shape::Cast);
     }
     let (parts, sources) = stored_fields(data_type.parts().iter().enumerate());

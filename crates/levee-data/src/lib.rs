@@ -6,6 +6,7 @@
 //!
 //! [`KeyedRows`] says whether some files hold a key, which is all that enforcing one asks of them.
 
+mod adopt;
 mod bounds;
 mod calendar;
 mod change_type;
@@ -25,10 +26,11 @@ mod scratch;
 mod statistics;
 mod writer;
 
+pub use adopt::{copy_file, measured};
 pub use bounds::{Side, bounds, null_counts};
 pub use change_type::{CHANGE_TYPE, ChangeType, change_type_field};
 pub use changes::{ChangeFile, ChangeWriter, change_files, check_feed_is_on, commit_changes};
-pub use deletion::{deleted_rows, write_deletion_vectors};
+pub use deletion::{deleted_rows, with_deleted_rows, write_deletion_vectors};
 pub use groups::Rows;
 pub use keys::{Fingerprint, KeyedRows, Keys, RowSet, fingerprints, remember_keys};
 pub use loose::{LooseFile, is_uuid};

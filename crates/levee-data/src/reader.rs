@@ -2,7 +2,7 @@
 //!
 //! Each wanted column comes from one of three places. One that the file stores is decoded and reshaped, which widens
 //! its type and fills in newer fields. A partition column is the constant in the log. A column that was added after the
-//! file was written is NULL.
+//! file was written is NULL. A row's id or version that the file does not store follows from the log.
 //!
 //! Deleted rows are then filtered out. Every other row keeps its position in the file, by which a DELETE or an UPDATE
 //! can mark it later.
@@ -11,18 +11,20 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, RecordBatch, UInt32Array, new_null_array};
-use arrow::compute::take;
-use arrow::datatypes::{FieldRef, SchemaRef};
+use arrow::array::{Array, ArrayRef, UInt32Array, new_null_array};
+use arrow::compute::kernels::zip::zip;
+use arrow::compute::{is_null, take};
+use arrow::datatypes::{FieldRef, Int64Type, SchemaRef};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use levee_delta::{DataFile, FileFilter, StoredFile};
 use levee_error::{Result, refuse};
 use levee_memory::Share;
-use levee_schema::{Definition, Field, Mapping, Shape};
+use levee_schema::{Definition, Field, Mapping, Shape, Tracked};
 use levee_store::Folder;
 use levee_values::{Arrow, Leaf, Zone, arrow_schema, batch_of, read_as, reshape};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
+use roaring::RoaringTreemap;
 
 use crate::calendar::julian_reader;
 use crate::footers::{cached_footer, footer};
@@ -48,6 +50,37 @@ enum Origin {
     Stored(usize, Shape),
     Partition(ArrayRef),
     Missing,
+    /// A column of row tracking: what the file stores, and else the first number plus the second for each row before.
+    Tracked(Box<Self>, i64, i64),
+}
+
+impl Origin {
+    fn stored_index(&mut self) -> Option<&mut usize> {
+        match self {
+            Self::Stored(index, _) => Some(index),
+            Self::Tracked(stored, ..) => stored.stored_index(),
+            Self::Partition(_) | Self::Missing => None,
+        }
+    }
+
+    fn values(&self, stored: &Rows, field: &FieldRef, leaf: Leaf) -> Result<ArrayRef> {
+        let rows = stored.batch.num_rows();
+        match self {
+            Self::Stored(index, shape) => reshape(stored.batch.column(*index), shape, field.data_type(), leaf)
+                .map_err(|bad| bad.in_column(field.name())),
+            Self::Partition(value) => take(value, &UInt32Array::from(vec![0; rows]), None).or_internal(),
+            Self::Missing => Ok(new_null_array(field.data_type(), rows)),
+            Self::Tracked(own, first, step) => {
+                let own = own.values(stored, field, leaf)?;
+                let implied = stored.positions.unary::<_, Int64Type>(|position| first + step * position.cast_signed());
+                match own.null_count() {
+                    0 => Ok(own),
+                    nulls if nulls == rows => Ok(Arc::new(implied)),
+                    _ => zip(&is_null(&own).or_internal()?, &implied, &own).or_internal(),
+                }
+            }
+        }
+    }
 }
 
 impl FileReader {
@@ -94,17 +127,39 @@ impl FileReader {
 
     /// Reads the row groups that start within a range of bytes, so that ranges which tile a file read it once.
     pub async fn read_part(&self, file: &Arc<DataFile>, bytes: Range<u64>) -> Result<BoxStream<'static, Result<Rows>>> {
+        self.read_some(file, bytes, None).await
+    }
+
+    /// Reads the live rows at some positions, and decodes few others.
+    pub async fn read_rows(
+        &self,
+        file: &Arc<DataFile>,
+        positions: &RoaringTreemap,
+    ) -> Result<BoxStream<'static, Result<Rows>>> {
+        self.read_some(file, 0..u64::MAX, Some(positions)).await
+    }
+
+    async fn read_some(
+        &self,
+        file: &Arc<DataFile>,
+        bytes: Range<u64>,
+        positions: Option<&RoaringTreemap>,
+    ) -> Result<BoxStream<'static, Result<Rows>>> {
         let ((source, footer), deleted) = futures::try_join!(self.open(file), deleted_rows(&self.table, file))?;
         let (origins, roots) = self.origins(file, &footer)?;
         let groups = Groups::within(&footer, bytes, &self.skipped_groups(file, &footer), roots);
+        let groups = positions.into_iter().fold(groups, Groups::only);
         if let Some(memory) = &self.memory {
             memory.expect(groups.decoded_bytes());
             memory.admit(groups.largest_stored_bytes()).await?;
         }
         let (schema, leaf) = (self.schema.clone(), julian_reader(footer.metadata().file_metadata()).unwrap_or(read_as));
         let rows = groups.read((source, footer), file.clone(), self.batch_rows)?.map(move |stored| {
-            let Rows { batch, positions } = stored?;
-            Rows { batch: assemble(&batch, &origins, &schema, leaf)?, positions }.without(&deleted)
+            let stored = stored?;
+            let columns =
+                origins.iter().zip(schema.fields()).map(|(origin, field)| origin.values(&stored, field, leaf));
+            let batch = batch_of(schema.clone(), columns.collect::<Result<_>>()?, stored.batch.num_rows())?;
+            Rows { batch, ..stored }.without(&deleted)
         });
         Ok(rows.boxed())
     }
@@ -121,6 +176,7 @@ impl FileReader {
     pub async fn holds_dropped_data(&self, file: &DataFile) -> Result<bool> {
         let (_, footer) = self.open(file).await?;
         let mut known = self.definition.columns.clone();
+        known.extend(self.definition.properties.tracking_columns());
         // Spark leaves this column, all NULL, in the data files of a table with a change data feed.
         known.extend(levee_schema::find_field(&known, CHANGE_TYPE).is_none().then(change_type_field));
         Ok(has_extra_fields(footer.schema().fields(), &known, self.definition.properties.mapping()))
@@ -162,29 +218,19 @@ impl FileReader {
                 return partition_values(std::slice::from_ref(file), column, &self.zone).map(Origin::Partition);
             }
             let found = find_stored(footer.schema().fields(), column, self.definition.properties.mapping());
-            Ok(found.map_or(Origin::Missing, |(index, shape)| Origin::Stored(index, shape)))
+            let own = found.map_or(Origin::Missing, |(index, shape)| Origin::Stored(index, shape));
+            Ok(match (column.tracked(), file.add.base_row_id, file.add.default_row_commit_version) {
+                (Some(Tracked::Id), Some(first), _) => Origin::Tracked(own.into(), first, 1),
+                (Some(Tracked::CommitVersion), _, Some(version)) => Origin::Tracked(own.into(), version, 0),
+                _ => own,
+            })
         };
         let mut origins = self.columns.iter().map(origin).collect::<Result<Vec<_>>>()?;
-        let stored =
-            origins.iter().filter_map(|origin| if let Origin::Stored(index, _) = origin { Some(*index) } else { None });
-        let roots: Vec<_> = stored.collect::<BTreeSet<_>>().into_iter().collect();
-        for origin in &mut origins {
-            if let Origin::Stored(index, _) = origin {
-                *index = roots.partition_point(|root| root < index);
-            }
+        let stored: BTreeSet<_> = origins.iter_mut().filter_map(|origin| origin.stored_index().copied()).collect();
+        let roots = Vec::from_iter(stored);
+        for index in origins.iter_mut().filter_map(Origin::stored_index) {
+            *index = roots.partition_point(|root| root < index);
         }
         Ok((origins, roots))
     }
-}
-
-fn assemble(stored: &RecordBatch, origins: &[Origin], schema: &SchemaRef, leaf: Leaf) -> Result<RecordBatch> {
-    let rows = stored.num_rows();
-    let column = |(origin, field): (&Origin, &FieldRef)| match origin {
-        Origin::Stored(index, shape) => {
-            reshape(stored.column(*index), shape, field.data_type(), leaf).map_err(|bad| bad.in_column(field.name()))
-        }
-        Origin::Partition(value) => take(value, &UInt32Array::from(vec![0; rows]), None).or_internal(),
-        Origin::Missing => Ok(new_null_array(field.data_type(), rows)),
-    };
-    batch_of(schema.clone(), origins.iter().zip(schema.fields()).map(column).collect::<Result<_>>()?, rows)
 }

@@ -9,12 +9,15 @@
 //! Here `ratio` has no bounds because it holds a NaN. A long string's minimum is cut to a prefix, and its maximum is
 //! that prefix with the greatest character after it.
 
+use std::collections::HashSet;
+
 use arrow::array::{Array, ArrayRef, AsArray};
 use arrow::compute::{max, max_string, min, min_string};
 use arrow::datatypes::*;
 use chrono::{DateTime, Datelike};
 use levee_error::{Result, error};
-use levee_schema::{ColumnPath, DataType as Type, Definition, Field as Column, fold};
+use levee_schema::{ColumnPath, DataType as Type, Definition, Field as Column};
+use levee_sql::stored_paths;
 use levee_values::field_of;
 use parquet::data_type::ByteArray;
 use parquet::file::metadata::ColumnChunkMetaData;
@@ -52,13 +55,13 @@ pub(crate) struct StatisticsCollector {
 
 impl StatisticsCollector {
     pub(crate) fn new(definition: &Definition) -> Self {
-        let listed = definition.properties.statistics_columns();
-        let mut budget = definition.properties.indexed_columns();
-        let mut wanted = |path: &ColumnPath| match &listed {
-            _ if definition.is_partition_column(&path.0[0]) => false,
-            Some(listed) => (1..=path.0.len()).any(|depth| listed.contains(&fold(&path.0[..depth].join(".")))),
-            None => budget.checked_sub(1).map(|left| budget = left).is_some(),
-        };
+        let measured: HashSet<_> = definition.measured_paths().into_iter().map(|path| path.0).collect();
+        // A condition on what a partition column is generated from then skips the other partitions, in any time zone.
+        let partitions = definition.partition_indices().into_iter().map(|index| &definition.columns[index]);
+        let sources = partitions.filter_map(|column| stored_paths(column.generation()?).ok()).flatten();
+        let sources: Vec<_> = sources.filter(|source| !definition.is_partition_column(&source.0[0])).collect();
+        let mut wanted =
+            |path: &ColumnPath| measured.contains(&path.0) || sources.iter().any(|source| source.overlaps(path));
         Self { rows: 0, columns: nodes(&definition.columns, &ColumnPath::default(), &mut wanted) }
     }
 
@@ -71,6 +74,12 @@ impl StatisticsCollector {
             }
             other => node.observe(other),
         })
+    }
+
+    /// The same for rows that no Parquet writer sees.
+    pub(crate) fn observe_with_texts(&mut self, columns: &[ArrayRef], rows: usize) -> Result<()> {
+        self.rows += rows;
+        self.columns.iter_mut().try_for_each(|node| node.observe(&columns[node.index]))
     }
 
     /// Comparing strings is slow, so a text column's bounds are those that Parquet has found for the observed rows.
@@ -120,7 +129,7 @@ fn nodes(fields: &[Column], parent: &ColumnPath, wanted: &mut dyn FnMut(&ColumnP
         let data_type = field.data_type.clone();
         Some(Node { index, name, data_type, fields, nulls: 0, range: None })
     };
-    fields.iter().enumerate().filter(|(_, field)| !field.is_dropped()).filter_map(node).collect()
+    fields.iter().enumerate().filter(|(_, field)| !field.is_hidden()).filter_map(node).collect()
 }
 
 fn object(nodes: &[Node], leaf: &dyn Fn(&Node) -> Option<String>) -> Option<String> {

@@ -29,6 +29,8 @@ use crate::partition::{Partition, partition_folder, partition_texts};
 use crate::row_group::{GroupEncoder, OpenFile, RowGroup};
 
 const GROUP_ROWS: usize = 128 << 10;
+/// Smaller row groups have narrower bounds, which is what clustering is for.
+const CLUSTERED_GROUP_ROWS: usize = 32 << 10;
 const GROUP_BYTES: usize = 32 << 20;
 /// A writer may always hold the first, and has no use for more than the second.
 const ROOM: RangeInclusive<usize> = 24 << 20..=320 << 20;
@@ -120,6 +122,7 @@ impl FileWriter {
         self.memory.share().admit(size_of_rows(batch)?).await?;
         let room = self.room();
         let group_bytes = GROUP_BYTES.min(self.file_size()).min(room / 4);
+        let group_rows = if self.definition.clustering.is_empty() { GROUP_ROWS } else { CLUSTERED_GROUP_ROWS };
         for (partition, rows) in self.split(batch)? {
             let bytes = size_of_rows(&rows)?;
             let group = self.buffers.entry(partition.clone()).or_default();
@@ -127,7 +130,7 @@ impl FileWriter {
             group.bytes += bytes;
             group.rows += rows.num_rows();
             group.batches.push(rows);
-            if group.rows >= GROUP_ROWS || group.bytes >= group_bytes {
+            if group.rows >= group_rows || group.bytes >= group_bytes {
                 self.start_encoding(partition).await?;
             }
         }

@@ -41,6 +41,15 @@ pub struct Add {
     /// The rows of the file that are deleted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_vector: Option<DeletionVector>,
+    /// Under row tracking, the id of its first row. A file gets this and the next when it is first committed.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base_row_id: Option<i64>,
+    /// The version that first added it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default_row_commit_version: Option<i64>,
+    /// The program that has clustered it, if one has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clustering_provider: Option<Box<str>>,
 }
 
 /// A `remove` action. It takes out the file that has both this path and this deletion vector.
@@ -62,6 +71,12 @@ pub struct Remove {
     /// The deletion vector that the file had until now.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deletion_vector: Option<DeletionVector>,
+    /// As in the file's `add` action.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub base_row_id: Option<i64>,
+    /// Likewise.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub default_row_commit_version: Option<i64>,
 }
 
 /// A `metaData` action, which replaces the table's whole definition.
@@ -117,7 +132,7 @@ pub struct Txn {
     pub last_updated: Option<i64>,
 }
 
-/// A `domainMetadata` action. Levee keeps other writers' domains in its checkpoints, and makes none.
+/// A `domainMetadata` action. Levee keeps those that it does not know.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Domain {
     /// The name under which the configuration is kept.
@@ -157,6 +172,14 @@ pub(crate) struct Action {
     pub cdc: Option<Add>,
     #[serde(skip_serializing)]
     pub sidecar: Option<Sidecar>,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    pub checkpoint_metadata: Option<CheckpointMetadata>,
+}
+
+/// The action that makes a checkpoint one of the second specification.
+#[derive(Debug, Serialize)]
+pub(crate) struct CheckpointMetadata {
+    pub version: u64,
 }
 
 /// What a writer says about its commit. The protocol lets this be any JSON.

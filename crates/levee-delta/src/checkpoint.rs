@@ -20,6 +20,7 @@ use crate::log::Listing;
 use crate::{Commit, DataFile, Log, Snapshot, StoredFile, Version};
 
 pub(crate) const LAST_CHECKPOINT: &str = "_last_checkpoint";
+pub(crate) const SIDECARS: &str = "_sidecars";
 pub(crate) const BATCH_ROWS: usize = 1024;
 
 /// What `_last_checkpoint` says. It is only a hint, so a damaged one means version 0.
@@ -145,7 +146,7 @@ impl Log {
     pub(crate) async fn checkpoint_parts(&self, files: Vec<ObjectMeta>) -> Result<Vec<CheckpointPart>> {
         let mut parts = Vec::new();
         let mut sidecars = Vec::new();
-        let folder = self.folder.child("_sidecars")?;
+        let folder = self.folder.child(SIDECARS)?;
         for file in files {
             let part = CheckpointPart::open(&self.folder, file.location, file.size).await?;
             sidecars.extend(part.actions(Projection::Sidecars)?.map_ok(|actions| actions.sidecars).try_concat().await?);
@@ -155,6 +156,14 @@ impl Log {
             parts.push(CheckpointPart::open(&folder, folder.resolve(&sidecar.path)?, 0).await?);
         }
         Ok(parts)
+    }
+
+    /// The sidecars that a checkpoint's file names.
+    pub(crate) async fn sidecars_of(&self, file: ObjectMeta) -> Result<Vec<Path>> {
+        let (folder, part) =
+            (self.folder.child(SIDECARS)?, CheckpointPart::open(&self.folder, file.location, file.size).await?);
+        let named = part.actions(Projection::Sidecars)?.map_ok(|actions| actions.sidecars).try_concat().await?;
+        named.iter().map(|sidecar| folder.resolve(&sidecar.path)).collect()
     }
 
     /// The snapshot that a checkpoint holds, not yet validated and without its version.

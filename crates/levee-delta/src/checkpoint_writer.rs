@@ -1,4 +1,7 @@
-//! Writing classic checkpoints: one Parquet file, and then `_last_checkpoint`.
+//! Writing checkpoints: one Parquet file under the classic name, and then `_last_checkpoint`.
+//!
+//! Under `delta.checkpointPolicy = v2` the file has the one action more that the second specification asks for. It has
+//! no sidecars, and keeps the name by which older readers find out that they cannot read the table.
 //!
 //! The hint is written second, so it never names a checkpoint that is not there yet. Actions are encoded and stored as
 //! they come, so the memory that this takes does not grow with the table or with its removed files.
@@ -17,16 +20,17 @@ use levee_store::millis_ago;
 use parquet::arrow::ArrowWriter;
 use serde_json::json;
 
+use crate::action::{Action, CheckpointMetadata};
 use crate::checkpoint::{BATCH_ROWS, LAST_CHECKPOINT};
 use crate::typed_statistics::with_typed_statistics;
-use crate::{Commit, Log, Remove, Snapshot, parquet_options, parquet_properties};
+use crate::{Commit, DataFile, Log, Remove, Snapshot, parquet_options, parquet_properties};
 
 const GROUP_BYTES: usize = 4 << 20;
 /// An open row group, the parts of the upload, and the removals since the last checkpoint.
 const WORKING_BYTES: usize = 32 << 20;
 
 impl Log {
-    /// Writes a classic checkpoint, which the protocol allows on every table.
+    /// Writes a checkpoint of a snapshot.
     ///
     /// Each file appears whole, so a failure leaves the table readable.
     pub async fn write_checkpoint(&self, snapshot: &Snapshot) -> Result<()> {
@@ -59,6 +63,10 @@ impl Log {
         let mut actions = stream::iter([Ok(head)]).chain(adds).chain(removes).boxed();
 
         let mut encoder = Encoder::new(snapshot.definition.clone())?;
+        if snapshot.definition.properties.v2_checkpoints() {
+            let checkpoint_metadata = Some(CheckpointMetadata { version: snapshot.version.0 });
+            encoder.write_actions(&[Action { checkpoint_metadata, ..Action::default() }], &[])?;
+        }
         let mut upload = self.folder.upload(self.path(snapshot.version, ".checkpoint.parquet"));
         while let Some(some) = actions.try_next().await? {
             let encoding = tokio::task::spawn_blocking(move || encoder.write(&some).map(|()| encoder));
@@ -85,7 +93,7 @@ struct Encoder {
 
 impl Encoder {
     fn new(table: Arc<Definition>) -> Result<Self> {
-        let plain = Arc::new(schema());
+        let plain = Arc::new(schema(table.properties.v2_checkpoints()));
         let decoder = arrow::json::ReaderBuilder::new(plain.clone()).build_decoder().map_err(encoding_error)?;
         let stored = with_typed_statistics(RecordBatch::new_empty(plain), &[], &table).map_err(encoding_error)?;
         let options = parquet_options(parquet_properties(&table.properties));
@@ -96,9 +104,13 @@ impl Encoder {
 
     /// Takes one batch of files, or any other actions.
     fn write(&mut self, actions: &Commit) -> Result<()> {
-        self.decoder.serialize(&actions.actions().collect::<Vec<_>>()).map_err(encoding_error)?;
+        self.write_actions(&actions.actions().collect::<Vec<_>>(), &actions.adds)
+    }
+
+    fn write_actions(&mut self, actions: &[Action], files: &[Arc<DataFile>]) -> Result<()> {
+        self.decoder.serialize(actions).map_err(encoding_error)?;
         let Some(batch) = self.decoder.flush().map_err(encoding_error)? else { return Ok(()) };
-        let batch = with_typed_statistics(batch, &actions.adds, &self.table).map_err(encoding_error)?;
+        let batch = with_typed_statistics(batch, files, &self.table).map_err(encoding_error)?;
         self.rows += batch.num_rows();
         self.parquet.write(&batch).map_err(encoding_error)?;
         if self.parquet.in_progress_size() > GROUP_BYTES {
@@ -108,7 +120,7 @@ impl Encoder {
     }
 }
 
-fn schema() -> Schema {
+fn schema(is_v2: bool) -> Schema {
     let text = |name| Field::new(name, DataType::Utf8, true);
     let int = |name| Field::new(name, DataType::Int32, true);
     let long = |name| Field::new(name, DataType::Int64, true);
@@ -120,18 +132,24 @@ fn schema() -> Schema {
         vec![text("storageType"), text("pathOrInlineDv"), int("offset"), int("sizeInBytes"), long("cardinality")];
     let file = |own: Vec<Field>| {
         let shared = [text("path"), map("partitionValues"), long("size"), flag("dataChange")];
-        shared.into_iter().chain(own).chain([group("deletionVector", vector.clone())]).collect()
+        let last = [group("deletionVector", vector.clone()), long("baseRowId"), long("defaultRowCommitVersion")];
+        shared.into_iter().chain(own).chain(last).collect()
     };
     let format = group("format", vec![text("provider"), map("options")]);
     let metadata = [text("id"), text("name"), text("description"), format, text("schemaString")];
     let metadata = metadata.into_iter().chain([list("partitionColumns"), map("configuration"), long("createdTime")]);
     let versions = [int("minReaderVersion"), int("minWriterVersion")];
-    Schema::new(vec![
+    let mut actions = vec![
         group("txn", vec![text("appId"), long("version"), long("lastUpdated")]),
-        group("add", file(vec![long("modificationTime"), text("stats"), map("tags")])),
+        group("add", file(vec![long("modificationTime"), text("stats"), map("tags"), text("clusteringProvider")])),
         group("remove", file(vec![long("deletionTimestamp"), flag("extendedFileMetadata")])),
         group("metaData", metadata.collect()),
         group("protocol", versions.into_iter().chain([list("readerFeatures"), list("writerFeatures")]).collect()),
         group("domainMetadata", vec![text("domain"), text("configuration"), flag("removed")]),
-    ])
+    ];
+    if is_v2 {
+        actions.push(group("checkpointMetadata", vec![long("version"), map("tags")]));
+        actions.push(group("sidecar", vec![text("path"), long("sizeInBytes"), long("modificationTime"), map("tags")]));
+    }
+    Schema::new(actions)
 }

@@ -19,7 +19,7 @@ use levee_error::{Class, Error, Result};
 use levee_schema::{ChangeKind, Definition, Isolation, diff};
 
 use crate::data_file::file_key;
-use crate::{Add, Commit, Continuity, DataFile, Reads, Snapshot, Version};
+use crate::{Add, Commit, CommitInfo, Continuity, DataFile, Reads, Snapshot, Version};
 
 /// What a transaction has read and written of one table, as far as conflicts depend on it.
 #[derive(Debug)]
@@ -44,19 +44,37 @@ pub struct Footprint<'a> {
     pub carried_to: Option<Arc<Definition>>,
     /// The ids of the dropped columns whose values it brings back.
     pub returning: &'a [i64],
+    /// Whether its reads and removals are judged by rows, which is then left to the caller.
+    pub by_rows: bool,
+}
+
+/// The error of a transaction that has lost to the commit at a version. `what` says what that commit did.
+pub fn lost_to(version: Version, winner: &CommitInfo, class: Class, what: &str) -> Error {
+    let [operation, user] = ["operation", "userName"].map(|key| winner.0[key].as_str().unwrap_or("unknown"));
+    Error::new(class, format!("A concurrent commit {what}."))
+        .with_detail(format!("It is version {version}: {operation}, by {user}."))
+        .with_hint("Run the transaction again.")
 }
 
 impl Footprint<'_> {
     /// Checks the transaction against `winner`, the commit at `version`. Fails with SQLSTATE 40001 and the class of the
     /// first rule that is broken. The commits have to come in order.
     pub fn check_against(&mut self, version: Version, winner: &Commit) -> Result<()> {
-        let Some((class, what)) = self.conflict(winner).filter(|_| !self.adopted.contains(&version)) else {
-            return Ok(());
-        };
-        let [operation, user] = ["operation", "userName"].map(|key| winner.info.0[key].as_str().unwrap_or("unknown"));
-        Err(Error::new(class, format!("A concurrent commit {what}."))
-            .with_detail(format!("It is version {version}: {operation}, by {user}."))
-            .with_hint("Run the transaction again."))
+        let conflict = self.conflict(winner).filter(|_| !self.adopted.contains(&version));
+        conflict.map_or(Ok(()), |(class, what)| Err(lost_to(version, &winner.info, class, what)))
+    }
+
+    /// Whether the transaction may count as having come before a commit, and so need not have seen its rows.
+    pub fn may_precede(&self, winner: &Commit) -> bool {
+        self.isolation == Isolation::WriteSerializable && !self.sets_metadata && winner.info.is_blind_append()
+    }
+
+    /// Whether a column has another type now than in its conditions, which would then round that column's values.
+    pub fn has_stale_types(&self) -> bool {
+        self.base.zip(self.carried_to.as_ref()).is_some_and(|(base, now)| {
+            !Arc::ptr_eq(now, &base.definition)
+                && diff(&base.definition.columns, &now.columns).iter().any(|change| change.kind == ChangeKind::Retype)
+        })
     }
 
     fn conflict(&mut self, winner: &Commit) -> Option<(Class, &'static str)> {
@@ -67,14 +85,16 @@ impl Footprint<'_> {
                 return Some((Class::ProtocolChanged, "changed the protocol"));
             }
         }
-        if winner.metadata.is_some() && !self.crosses(winner) {
+        if winner.redefinition().is_some() && !self.crosses(winner) {
             return Some((Class::MetadataChanged, "changed the schema or properties"));
         }
         if winner.txns.iter().any(|txn| self.applications.contains(txn.app_id.as_str())) {
             return Some((Class::ConcurrentTransaction, "loaded the same file or stream"));
         }
-        let may_precede = self.isolation == Isolation::WriteSerializable && !self.sets_metadata;
-        if !(may_precede && winner.info.is_blind_append()) && self.has_read_any(base, winner.new_rows()) {
+        if self.by_rows {
+            return None;
+        }
+        if !self.may_precede(winner) && self.has_read_any(winner.new_rows()) {
             return Some((Class::ConcurrentAppend, "added rows where this transaction read"));
         }
         let removed: Vec<_> = winner.removes.iter().map(|remove| file_key(&remove.path)).collect();
@@ -102,13 +122,8 @@ impl Footprint<'_> {
         self.carried_to.is_some()
     }
 
-    /// Its conditions have the types of its snapshot, and would round the statistics of a column that is wider now.
-    fn has_read_any(&self, base: &Snapshot, mut files: Vec<Arc<DataFile>>) -> bool {
-        let is_retyped = |now: &Arc<Definition>| {
-            !Arc::ptr_eq(now, &base.definition)
-                && diff(&base.definition.columns, &now.columns).iter().any(|change| change.kind == ChangeKind::Retype)
-        };
-        if !self.reads.is_empty() && self.carried_to.as_ref().is_some_and(is_retyped) {
+    fn has_read_any(&self, mut files: Vec<Arc<DataFile>>) -> bool {
+        if !self.reads.is_empty() && self.has_stale_types() {
             files = files.iter().map(|file| DataFile::new(Add { stats: None, ..file.add.clone() })).collect();
         }
         self.reads.matches_any(&files)

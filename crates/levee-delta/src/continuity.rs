@@ -34,7 +34,7 @@ impl Commit {
 
     /// What it does to the columns. Where that is not certain, this errs towards the more drastic.
     pub fn continuity(&self) -> Continuity {
-        if self.metadata.is_none() {
+        if self.redefinition().is_none() {
             return Continuity::Kept;
         }
         let parameters = &self.info.0["operationParameters"];

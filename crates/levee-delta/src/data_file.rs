@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::sync::{Arc, LazyLock};
 
 use levee_store::now_millis;
-use percent_encoding::percent_decode_str;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
@@ -34,8 +34,14 @@ impl DataFile {
 
     /// A Parquet file that no log names.
     pub fn unlogged(file: &levee_store::ObjectMeta) -> Arc<Self> {
-        let path = percent_encoding::utf8_percent_encode(file.location.as_ref(), percent_encoding::NON_ALPHANUMERIC);
+        let path = utf8_percent_encode(file.location.as_ref(), NON_ALPHANUMERIC);
         Self::new(Add { path: format!("/{path}"), size: file.size, ..Add::default() })
+    }
+
+    /// The path of a file as the log spells it, from the names that lead to it within its table's folder.
+    pub fn uri_of(names: &[impl AsRef<str>]) -> String {
+        const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'=');
+        names.iter().map(|name| utf8_percent_encode(name.as_ref(), ESCAPED).to_string()).collect::<Vec<_>>().join("/")
     }
 
     /// Describes one of the file's row groups as if it were a file, so that a [`crate::FileFilter`] can judge it.
@@ -115,6 +121,11 @@ impl DataFile {
 
     /// The same file under a new deletion vector. Its bounds still hold, but may no longer be reached.
     pub fn with_deletion_vector(&self, vector: DeletionVector, stored_rows: u64) -> Arc<Self> {
+        Self::new(Add { deletion_vector: Some(vector), ..self.counted(stored_rows) })
+    }
+
+    /// Its action with statistics that have its row count, and loose bounds.
+    pub fn counted(&self, stored_rows: u64) -> Add {
         #[derive(Default, Serialize, Deserialize)]
         #[serde(rename_all = "camelCase", default)]
         struct Sections {
@@ -130,7 +141,7 @@ impl DataFile {
         let old = self.add.stats.as_ref().and_then(|old| serde_json::from_str(&old.to_string()).ok());
         let new = Sections { num_records: stored_rows, tight_bounds: false, ..old.unwrap_or_default() };
         let stats = serde_json::to_string(&new).ok().as_deref().map(Statistics::new);
-        Self::new(Add { deletion_vector: Some(vector), stats, ..self.add.clone() })
+        Add { stats, ..self.add.clone() }
     }
 
     /// The file that an action removes, as far as that tells of it.
@@ -140,6 +151,8 @@ impl DataFile {
             partition_values: remove.partition_values.clone().unwrap_or_default(),
             size: remove.size.unwrap_or(0),
             deletion_vector: remove.deletion_vector.clone(),
+            base_row_id: remove.base_row_id,
+            default_row_commit_version: remove.default_row_commit_version,
             ..Add::default()
         })
     }
@@ -154,6 +167,8 @@ impl DataFile {
             partition_values: Some(self.add.partition_values.clone()),
             size: Some(self.add.size),
             deletion_vector: self.add.deletion_vector.clone(),
+            base_row_id: self.add.base_row_id,
+            default_row_commit_version: self.add.default_row_commit_version,
         }
     }
 }

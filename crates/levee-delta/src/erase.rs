@@ -36,7 +36,7 @@ impl Log {
             .range(snapshot.version..)
             .all(|(at, parts)| parts[0].location == self.path(*at, ".checkpoint.parquet"))
         {
-            let sidecars = self.folder.child("_sidecars")?.list().await?;
+            let sidecars = self.folder.child(crate::checkpoint::SIDECARS)?.list().await?;
             self.folder.delete(sidecars.into_iter().map(|file| file.location).collect()).await?;
         }
         let (recent, old): (Vec<_>, Vec<_>) =

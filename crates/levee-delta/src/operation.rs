@@ -13,12 +13,14 @@ pub struct Operation {
     pub parameters: Map<String, Value>,
     /// The commit's `operationMetrics`. Those of a transaction's statements are summed.
     pub metrics: BTreeMap<&'static str, u64>,
+    /// The commit's `userMetadata`: whatever its author wants the history to say.
+    pub note: Option<String>,
 }
 
 impl Operation {
     /// An operation with no parameters or metrics.
     pub fn new(name: &'static str) -> Self {
-        Self { name, parameters: Map::new(), metrics: BTreeMap::new() }
+        Self { name, parameters: Map::new(), metrics: BTreeMap::new(), note: None }
     }
 
     /// Sets a parameter to a value's text.

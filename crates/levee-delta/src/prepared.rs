@@ -10,7 +10,7 @@
 use std::sync::Arc;
 
 use levee_error::{Result, error};
-use levee_store::{new_id, now_millis};
+use levee_store::new_id;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use uuid::Uuid;
@@ -78,22 +78,14 @@ impl Snapshot {
 }
 
 impl Commit {
-    /// Stamps the commit with the present time, but strictly later than `latest`, so that a time names one version.
-    /// `in_commit` is for a table with in-commit timestamps.
-    pub fn with_timestamp(mut self, latest: Option<&Snapshot>, in_commit: bool) -> Self {
-        let timestamp = now_millis().max(latest.map_or(0, |latest| latest.timestamp + 1));
-        for key in ["timestamp"].into_iter().chain(in_commit.then_some("inCommitTimestamp")) {
-            self.info.0[key] = timestamp.into();
-        }
-        self
-    }
-
     /// The entry that holds this commit in waiting, to follow `latest`.
     pub fn prepare(&self, ticket: Ticket, latest: &Snapshot) -> Result<Self> {
+        // What could not be published must not be prepared.
+        self.clone().following(Some(latest))?;
         let mut prepare = marker_commit("PREPARE", self, vec![marker(PREPARED, latest.version.next().0)]);
         prepare.info.0["leveeTicket"] = json!(ticket);
         prepare.info.0["leveeStaged"] = String::from_utf8_lossy(&self.to_bytes()?).into();
-        Ok(prepare.with_timestamp(Some(latest), latest.definition.properties.in_commit_timestamps()))
+        prepare.following(Some(latest))
     }
 
     /// A prepare that holds nothing, and so only makes other writers wait. Its writer follows it with a commit that
@@ -123,14 +115,14 @@ impl Prepared {
 
     /// The entry that resolves this one, to follow `latest`. `decided` is the catalog entry that committed it, if one
     /// did.
-    pub fn resolution(&self, decided: Option<u64>, latest: &Snapshot) -> Commit {
+    pub fn resolution(&self, decided: Option<u64>, latest: &Snapshot) -> Result<Commit> {
         let resolved = marker(RESOLVED, self.version.0);
         let mut commit =
             decided.map_or_else(|| marker_commit("ABORT", &self.staged, Vec::new()), |_| self.staged.clone());
         commit.txns.extend([resolved].into_iter().chain(decided.map(|entry| marker(DECIDED, entry))));
         // Two servers that resolve it at once must not write the same bytes.
         commit.info.0["txnId"] = json!(new_id());
-        commit.with_timestamp(Some(latest), latest.definition.properties.in_commit_timestamps())
+        commit.following(Some(latest))
     }
 
     /// Another program knows nothing of a prepare, and may have made `foreign` commits after it, up to `latest`. Mostly
@@ -175,7 +167,7 @@ impl Prepared {
             adds: only_in(&unmoved, latest).iter().map(|file| file.with_data_change(false)).collect(),
             ..marker_commit("UNDO OPTIMIZE", &self.staged, Vec::new())
         };
-        Ok(Some(undo.with_timestamp(Some(latest), latest.definition.properties.in_commit_timestamps())))
+        undo.following(Some(latest)).map(Some)
     }
 }
 

@@ -4,8 +4,8 @@
 //! implies a fixed set of features. Reader version 3 and writer version 7 list theirs by name.
 //!
 //! Levee raises a protocol only as far as the definition needs, so that the most other programs can still use the
-//! table. A CHECK constraint gives (1, 3), column mapping gives (2, 5), and deletion vectors give (3, 7). It never
-//! lowers one.
+//! table. A CHECK constraint gives (1, 3), column mapping gives (2, 5), and deletion vectors give (3, 7). Only
+//! DROP FEATURE lowers one.
 
 use std::collections::BTreeSet;
 
@@ -24,7 +24,7 @@ const LEGACY: [(&str, u8); 7] = [
     ("identityColumns", 6),
 ];
 
-/// The features that readers must know. The variant ones pass only while no column is a variant.
+/// The features that readers must know.
 const READER: [&str; 11] = [
     "columnMapping",
     "deletionVectors",
@@ -39,14 +39,14 @@ const READER: [&str; 11] = [
     "variantType-preview",
 ];
 
-const WRITER_ONLY: [&str; 3] = ["allowColumnDefaults", "domainMetadata", "inCommitTimestamp"];
+const WRITER_ONLY: [&str; 6] =
+    ["allowColumnDefaults", "checkpointProtection", "clustering", "domainMetadata", "inCommitTimestamp", "rowTracking"];
 
-/// Features that a protocol may list idly, and the column metadata that shows one in use.
-const WRITABLE_WHILE_UNUSED: [(&str, &str); 3] = [
-    ("invariants", "delta.invariants"),
-    ("generatedColumns", "delta.generationExpression"),
-    ("identityColumns", "delta.identity.start"),
-];
+/// The features that keep something in a metadata domain.
+const WITH_DOMAIN: [&str; 2] = ["clustering", "rowTracking"];
+
+/// In a field's metadata: an old kind of CHECK, which Levee does not evaluate.
+const INVARIANTS: &str = "delta.invariants";
 
 /// A `protocol` action: what a program must support in order to read or write the table.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,6 +84,38 @@ impl Protocol {
         implied.map(|(name, _)| (*name).to_owned()).chain(listed).collect()
     }
 
+    /// Whether it names a feature for writers.
+    pub fn lists(&self, feature: &str) -> bool {
+        self.writer_features.as_ref().is_some_and(|features| features.contains(feature))
+    }
+
+    /// The lowest protocol that has all its features but one.
+    pub(crate) fn without(&self, dropped: &str) -> Self {
+        let mut features = self.features();
+        features.retain(|feature| feature.trim_end_matches("-preview") != dropped);
+        let legacy = |writer: u8| Self {
+            min_reader_version: if writer >= 5 { 2 } else { 1 },
+            min_writer_version: writer,
+            ..Self::default()
+        };
+        (1..7).map(legacy).find(|legacy| legacy.features() == features).unwrap_or_else(|| Self::of(features, 1, 7))
+    }
+
+    /// One of these versions at least, with these features.
+    fn of(features: BTreeSet<String>, reader: u8, writer: u8) -> Self {
+        let for_readers: BTreeSet<_> =
+            features.iter().filter(|name| READER.contains(&name.as_str())).cloned().collect();
+        let readers = for_readers.iter().map(|name| if name == "columnMapping" { 2 } else { 3 });
+        let reader = readers.fold(reader, u8::max);
+        let writer = if reader == 3 { 7 } else { writer };
+        Self {
+            min_reader_version: if (5..7).contains(&writer) { reader.max(2) } else { reader },
+            min_writer_version: writer,
+            reader_features: (reader == 3).then_some(for_readers),
+            writer_features: (writer == 7).then_some(features),
+        }
+    }
+
     /// Whether `delta.columnMapping.mode` means anything.
     pub(crate) fn supports_mapping(&self) -> bool {
         self.min_reader_version == 2 || self.features().contains("columnMapping")
@@ -104,12 +136,10 @@ impl Protocol {
         if self.min_writer_version > 7 {
             refuse!(UnwritableFeature, "The table needs writer version {}, and Levee is 7.", self.min_writer_version);
         }
-        let fields = Field::walk(&definition.columns);
-        let in_use = WRITABLE_WHILE_UNUSED
-            .iter()
-            .filter(|(_, key)| fields.iter().any(|(_, field)| field.metadata.contains_key(*key)));
+        let has_invariant =
+            Field::walk(&definition.columns).iter().any(|(_, field)| field.metadata.contains_key(INVARIANTS));
         let unknown = self.features().into_iter().filter(|feature| !is_writable(feature));
-        match unknown.chain(in_use.map(|(name, _)| (*name).to_owned())).collect::<Vec<_>>().join(", ") {
+        match unknown.chain(has_invariant.then(|| "invariants".to_owned())).collect::<Vec<_>>().join(", ") {
             none if none.is_empty() => Ok(()),
             names => refuse!(UnwritableFeature, "Levee can read but not write a table with these features: {names}."),
         }
@@ -128,7 +158,13 @@ impl Protocol {
                 None => refuse!(UnwritableFeature, "Levee cannot write a table with the feature {name}."),
             }
         }
+        needed.extend(needed.iter().any(|name| WITH_DOMAIN.contains(name)).then_some("domainMetadata"));
         let mut features = self.features();
+        if (features.contains("clustering") || needed.contains(&"clustering"))
+            && !definition.partition_columns.is_empty()
+        {
+            refuse!(ClusteredAndPartitioned, "A table that is or was clustered cannot be partitioned.");
+        }
         needed.retain(|name| !features.contains(*name) && !features.contains(&format!("{name}-preview")));
         if needed.is_empty() && reader <= self.min_reader_version && writer <= self.min_writer_version {
             return Ok(self.clone());
@@ -136,17 +172,7 @@ impl Protocol {
         features.extend(needed.iter().map(|name| (*name).to_owned()));
         let writers = needed.iter().map(|name| legacy_version(name).unwrap_or(7));
         let writer = writers.fold(writer.max(self.min_writer_version), u8::max);
-        let for_readers: BTreeSet<_> =
-            features.iter().filter(|name| READER.contains(&name.as_str())).cloned().collect();
-        let readers = for_readers.iter().map(|name| if name == "columnMapping" { 2 } else { 3 });
-        let reader = readers.fold(reader.max(self.min_reader_version), u8::max);
-        let writer = if reader == 3 { 7 } else { writer };
-        Ok(Self {
-            min_reader_version: if (5..7).contains(&writer) { reader.max(2) } else { reader },
-            min_writer_version: writer,
-            reader_features: (reader == 3).then_some(for_readers),
-            writer_features: (writer == 7).then_some(features),
-        })
+        Ok(Self::of(features, reader.max(self.min_reader_version), writer))
     }
 }
 
@@ -161,7 +187,18 @@ fn features_in_use(definition: &Definition) -> Vec<&'static str> {
         ("invariants", not_null),
         ("checkConstraints", properties.checks().next().is_some()),
         ("changeDataFeed", properties.change_data_feed()),
+        ("generatedColumns", definition.columns.iter().any(|column| column.generation().is_some())),
         ("columnMapping", properties.mapping() != Mapping::None),
+        ("identityColumns", definition.columns.iter().any(|column| column.delta_identity().is_some())),
+        ("rowTracking", properties.row_tracking()),
+        ("clustering", !definition.clustering.is_empty()),
+        ("v2Checkpoint", properties.v2_checkpoints()),
+        ("inCommitTimestamp", properties.in_commit_timestamps()),
+        (
+            "variantType",
+            properties.variant_shredding() || fields.iter().any(|(_, field)| field.data_type == DataType::Variant),
+        ),
+        ("variantShredding", properties.variant_shredding()),
         ("deletionVectors", properties.deletion_vectors()),
         ("typeWidening", properties.type_widening()),
         ("timestampNtz", fields.iter().any(|(_, field)| field.data_type == DataType::TimestampNtz)),

@@ -6,6 +6,12 @@
 
 use std::sync::Arc;
 
+use arrow::array::RecordBatch;
+use futures::future::BoxFuture;
+use futures::stream::BoxStream;
+use levee_error::Result;
+use levee_schema::Field;
+use levee_values::Zone;
 use parking_lot::Mutex;
 
 use crate::DataFile;
@@ -14,6 +20,24 @@ use crate::DataFile;
 pub trait FileFilter: std::fmt::Debug + Send + Sync {
     /// The files that may hold a row which the condition selects.
     fn select(&self, files: Vec<Arc<DataFile>>) -> Vec<Arc<DataFile>>;
+
+    /// The condition on single rows. Without one, every row of those files counts.
+    fn on_rows(&self) -> Option<&dyn RowFilter> {
+        None
+    }
+}
+
+/// Batches of rows, each with a number that tells where it is from.
+pub type NumberedBatches<'a> = BoxStream<'a, Result<(usize, RecordBatch)>>;
+
+/// A condition on rows, for a table whose writers conflict by those. It errs only towards selecting.
+pub trait RowFilter: Send + Sync {
+    /// The columns that it looks at, and the zone of their timestamps.
+    fn columns(&self) -> (&[Field], &Zone);
+
+    /// The number of a batch that has a row which it may select, if one has. The batches have those columns, and this
+    /// fails only if they do.
+    fn find<'a>(&'a self, batches: NumberedBatches<'a>) -> BoxFuture<'a, Result<Option<usize>>>;
 }
 
 /// The conditions under which a transaction has read a table. Shared, since plans record them as they are made.
@@ -41,6 +65,11 @@ impl Reads {
     /// Whether nothing was read, so that a write which removes nothing is a blind append.
     pub fn is_empty(&self) -> bool {
         self.0.lock().is_empty()
+    }
+
+    /// Each condition so far.
+    pub fn filters(&self) -> Vec<Arc<dyn FileFilter>> {
+        self.0.lock().clone()
     }
 
     pub(crate) fn matches_any(&self, files: &[Arc<DataFile>]) -> bool {

@@ -14,10 +14,13 @@ use levee_error::{Result, refuse};
 use levee_store::{ObjectMeta, Path, millis_ago};
 
 use crate::action::Remove;
+use crate::checkpoint::SIDECARS;
 use crate::{DataFile, DeletionVector, Log, Snapshot, Version};
 
 /// The folder, within a table's, of its change data files.
 pub const CHANGE_DATA_FOLDER: &str = "_change_data";
+
+const MIN_SIDECAR_AGE: Duration = Duration::from_secs(2 * 24 * 60 * 60);
 
 impl Log {
     /// No entry younger than this is cleaned up. A server that has seen the tip more recently can therefore trust
@@ -114,12 +117,38 @@ impl Log {
         let listing = self.list_if(Version(0), is_expired).await?;
         let Some((&last_expired, _)) = listing.commits.range(..first_kept).next_back() else { return Ok(()) };
         let Some((&kept, _)) = listing.checkpoints.range(..=last_expired).next_back() else { return Ok(()) };
-        // One at a time and oldest first, so that a crash leaves no hole.
-        for (_, file) in listing.all.into_iter().filter(|(version, _)| *version < kept) {
+        let protected = Version(properties.protected_before());
+        if kept < protected {
+            return Ok(());
+        }
+        // One at a time and oldest first, so that a crash leaves no hole. A protected checkpoint outlasts its entries.
+        let (mut expired, later): (Vec<_>, Vec<_>) = listing.all.into_iter().partition(|(version, _)| *version < kept);
+        expired.sort_by_key(|(version, file)| *version <= protected && is_checkpoint(file));
+        for (_, file) in expired {
             self.folder.delete(vec![file.location]).await?;
+        }
+        if latest.protocol.lists("v2Checkpoint") {
+            self.delete_unused_sidecars(later.into_iter().map(|(_, file)| file).filter(is_checkpoint).collect())
+                .await?;
         }
         Ok(())
     }
+
+    /// A young sidecar may be part of a checkpoint that another program is still writing.
+    async fn delete_unused_sidecars(&self, checkpoints: Vec<ObjectMeta>) -> Result<()> {
+        let (mut unused, cutoff) = (self.folder.child(SIDECARS)?.list().await?, millis_ago(MIN_SIDECAR_AGE));
+        unused.retain(|file| file.last_modified.timestamp_millis() <= cutoff);
+        for checkpoint in checkpoints {
+            let used = if unused.is_empty() { Vec::new() } else { self.sidecars_of(checkpoint).await? };
+            unused.retain(|file| !used.contains(&file.location));
+        }
+        self.folder.delete(unused.into_iter().map(|file| file.location).collect()).await
+    }
+}
+
+fn is_checkpoint(file: &ObjectMeta) -> bool {
+    let name = file.location.filename().unwrap_or_default();
+    name.contains(".checkpoint.") && (name.ends_with(".json") || name.ends_with(".parquet"))
 }
 
 /// The same for all spellings that a store may take for one file. Some ignore case, and a dot at the end of a folder.

@@ -11,7 +11,7 @@ use levee_memory::{BUDGET, out_of_memory};
 use levee_schema::{Definition, Properties, check_recorded_changes, schema_from_json, schema_to_json};
 use levee_store::{new_id, now_millis};
 
-use crate::action::{Domain, Metadata, Txn};
+use crate::action::{Domain, Metadata, Remove, Txn};
 use crate::data_file::file_key;
 use crate::{Commit, DataFile, Protocol, Version};
 
@@ -42,7 +42,8 @@ impl Snapshot {
     pub fn after_commit(&self, version: Version, commit: &Commit) -> Result<Self> {
         let mut next = self.clone();
         next.apply(version, commit);
-        if commit.metadata.is_some() || commit.protocol.is_some() { next.validated() } else { Ok(next) }
+        let clusters = commit.domains.iter().any(|domain| domain.domain == crate::domains::CLUSTERING);
+        if commit.metadata.is_some() || commit.protocol.is_some() || clusters { next.validated() } else { Ok(next) }
     }
 
     /// Applies actions without judging them: a later commit may drop a feature that Levee lacks.
@@ -83,7 +84,10 @@ impl Snapshot {
         self.protocol.check_readable()?;
         let definition = self.metadata.definition()?;
         check_recorded_changes(&definition.columns)?;
-        self.definition = Arc::new(if self.protocol.supports_mapping() { definition } else { definition.unmapped() });
+        let mut definition = if self.protocol.supports_mapping() { definition } else { definition.unmapped() };
+        definition.clustering =
+            self.clustering().into_iter().filter(|path| definition.logical_path(path).is_some()).collect();
+        self.definition = Arc::new(definition);
         Ok(self)
     }
 
@@ -145,6 +149,11 @@ impl Snapshot {
         self.files.get(&file.key())
     }
 
+    /// The live file that an action removes, if it is one of these.
+    pub fn file_removed_by(&self, remove: &Remove) -> Option<&Arc<DataFile>> {
+        self.files.get(&file_key(&remove.path)).filter(|file| file.add.deletion_vector == remove.deletion_vector)
+    }
+
     /// Gives a transaction's own copy of a snapshot a new definition, and the lowest protocol that serves it.
     ///
     /// Fails, and changes nothing, if Levee could not write the table that results.
@@ -155,6 +164,17 @@ impl Snapshot {
         self.metadata = Arc::new(self.metadata.redefined(&definition));
         self.definition = Arc::new(definition);
         Ok(())
+    }
+
+    /// Takes a feature out of the protocol of a transaction's own copy of a snapshot, whose table no longer uses it.
+    pub fn drop_feature(&mut self, feature: &str) {
+        self.protocol = Arc::new(self.protocol.without(feature));
+    }
+
+    /// The features of its protocol that a new table of the same definition would not get.
+    pub fn idle_features(&self) -> Result<Vec<String>> {
+        let needed = Protocol::default().upgraded_for(&mut (*self.definition).clone())?.features();
+        Ok(self.protocol.features().difference(&needed).cloned().collect())
     }
 
     /// Gives a transaction's own copy of a snapshot the protocol and the definition of a later one.
@@ -182,18 +202,24 @@ impl Snapshot {
 
 impl Metadata {
     /// Parses the schema and the properties. Fails if the schema is missing or damaged, or has a type that Levee lacks.
+    ///
+    /// The clustering columns are no part of the metadata, so only a snapshot's definition has them.
     pub fn definition(&self) -> Result<Definition> {
         if self.schema_string.is_empty() {
             return Err(error!(Corrupt, "The table's log has no metadata."));
         }
-        let properties = self.configuration.iter().flatten().filter_map(|(k, v)| Some((k.clone(), v.clone()?)));
         let definition = Definition {
             columns: schema_from_json(&self.schema_string)?,
             partition_columns: self.partition_columns.clone(),
-            properties: Properties(properties.collect()),
+            clustering: Vec::new(),
+            properties: self.properties(),
             comment: self.description.clone(),
         };
         Ok(definition.loaded())
+    }
+
+    pub(crate) fn properties(&self) -> Properties {
+        Properties(self.configuration.iter().flatten().filter_map(|(k, v)| Some((k.clone(), v.clone()?))).collect())
     }
 
     /// The same table under another definition.

@@ -102,7 +102,12 @@ impl Source<'_> {
             *leaves = left;
             let to = match &field.data_type {
                 _ if parent[0] == "nullCount" => ArrowType::Int64,
-                DataType::Array(_) | DataType::Map(_) | DataType::Binary | DataType::Boolean | DataType::Void => {
+                DataType::Array(_)
+                | DataType::Map(_)
+                | DataType::Binary
+                | DataType::Boolean
+                | DataType::Void
+                | DataType::Variant => {
                     continue;
                 }
                 scalar => arrow_type(scalar, &Zone::utc()),

@@ -5,7 +5,7 @@ use futures::{StreamExt, TryStreamExt};
 use levee_catalog::Role;
 use levee_error::{Result, refuse};
 use levee_pgcatalog::Backend;
-use levee_plan::{Action, Bound, Report, Returning, Tag, Write, cell};
+use levee_plan::{Action, Bound, Explained, Report, Returning, Tag, Write, cell};
 use levee_query::{Executor, RowStream, Source};
 use levee_schema::Field;
 use levee_txn::TransactionScope;
@@ -43,8 +43,20 @@ pub(crate) async fn execute(
             let asker = Rules { engine: engine.clone(), settings: settings.clone(), holdings: holdings.clone() };
             Rows::of_cells(columns, &Box::pin(impact_rows(impact, transaction, &asker)).await?, zone)?
         }
-        Action::Explain(plan, analyze) => {
-            Rows::of_texts(columns, executor.explain(&plan, analyze).await?.lines().map(str::to_owned).collect(), zone)?
+        Action::Explain(parts, analyze) => {
+            let mut lines = Vec::new();
+            for part in parts {
+                match part {
+                    Explained::Line(line) => lines.push(line),
+                    Explained::Plan(plan) => {
+                        let indent = if lines.is_empty() { "" } else { "  " };
+                        lines.extend(
+                            executor.explain(&plan, analyze).await?.lines().map(|line| format!("{indent}{line}")),
+                        );
+                    }
+                }
+            }
+            Rows::of_texts(columns, lines, zone)?
         }
         Action::Inspect(inspection) => {
             let rows = Box::pin(inspect(inspection, &columns, transaction, zone)).await?;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, ListBuilder, MapBuilder, RecordBatch, StringArray, StringBuilder};
 use levee_delta::CommitInfo;
 use levee_error::Result;
-use levee_pgtypes::types::postgres_name;
 use levee_plan::{Cell, Inspection, batch_of_cells, batch_of_texts, cell, change_cells, moment_text};
 use levee_schema::{Definition, Field, Properties, diff};
 use levee_txn::{Participant, Transaction};
@@ -19,17 +18,6 @@ pub(crate) async fn inspect(
     zone: &Zone,
 ) -> Result<RecordBatch> {
     let rows = match inspection {
-        Inspection::Columns(described, as_postgres) => {
-            let row = |column: &Field| {
-                let postgres = as_postgres.then(|| postgres_name(&column.data_type)).flatten();
-                vec![
-                    cell(&column.name),
-                    postgres.or_else(|| cell(&column.data_type)),
-                    column.comment().map(str::to_owned),
-                ]
-            };
-            described.iter().map(row).collect()
-        }
         Inspection::Properties(properties, key) => {
             let wanted = key.as_deref().map(Properties::standard_key);
             let shown = properties.0.iter().filter(|(key, _)| wanted.as_ref().is_none_or(|wanted| wanted == *key));
@@ -60,7 +48,8 @@ async fn history(table: &Participant, limit: Option<u64>) -> Result<Vec<ArrayRef
         commits.iter().map(|(version, timestamp, info)| commit_cells(*version, *timestamp, info)).collect();
     let values = |key: &'static str| commits.iter().map(move |(_, _, info)| &info.0[key]);
     let first = [0, 1, 2, 3].map(|position| texts(cells.iter().map(|row| row[position].clone())));
-    let last = ["readVersion", "isolationLevel", "isBlindAppend", "engineInfo"].map(|key| texts(values(key).map(text)));
+    let last = ["readVersion", "isolationLevel", "isBlindAppend", "engineInfo", "userMetadata"]
+        .map(|key| texts(values(key).map(text)));
     Ok([&first[..], &[maps(values("operationParameters"))?, maps(values("operationMetrics"))?], &last].concat())
 }
 
@@ -96,6 +85,7 @@ async fn detail(table: &mut Participant) -> Result<Vec<ArrayRef>> {
         one(definition.comment.clone()),
         one(snapshot.created_at().and_then(moment_text)),
         one(Some(snapshot.timestamp).filter(|at| *at > 0).and_then(moment_text)),
+        list(definition.clustering_paths().iter().map(|path| path.0.join("."))),
     ])
 }
 

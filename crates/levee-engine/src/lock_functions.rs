@@ -16,7 +16,7 @@ use crate::holdings::Holdings;
 fn keys<'a>(call: &'a Call<'_>, catalog: &'a str) -> impl Iterator<Item = Option<LockKey>> + 'a {
     (0..call.rows).map(move |row| {
         let half = |values: &ArrayRef| values.as_primitive::<Int32Type>().value(row);
-        let (number, is_pair) = match &call.arguments[..] {
+        let (number, is_pair) = match call.arguments {
             arguments if arguments.iter().any(|argument| argument.is_null(row)) => return None,
             [high, low] => (i64::from(half(high)) << 32 | i64::from(half(low).cast_unsigned()), true),
             arguments => (arguments.first()?.as_primitive::<Int64Type>().value(row), false),

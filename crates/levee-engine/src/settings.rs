@@ -19,6 +19,7 @@ pub(crate) const DEFAULT_READ_ONLY: &str = "default_transaction_read_only";
 const AUTO_MERGE: &str = "spark.databricks.delta.schema.autoMerge.enabled";
 const OVERWRITE_MODE: &str = "spark.sql.sources.partitionOverwriteMode";
 const RETENTION_CHECK: &str = "spark.databricks.delta.retentionDurationCheck.enabled";
+const USER_METADATA: &str = "spark.databricks.delta.commitInfo.userMetadata";
 const RETRY: &str = "levee.retry_on_schema_change";
 pub(crate) const DIALECT: &str = "levee.dialect";
 const SCHEMA_AS_OF: &str = "levee.schema_as_of";
@@ -83,6 +84,7 @@ const KNOWN: &[(&str, &str, Legal)] = &[
     ("server_version", SERVER_VERSION, Legal::Shown),
     ("server_version_num", "150000", Legal::Shown),
     ("session_authorization", "", Legal::Shown),
+    (USER_METADATA, "", Legal::Any),
     (RETENTION_CHECK, "true", Legal::Boolean),
     (AUTO_MERGE, "false", Legal::Boolean),
     (OVERWRITE_MODE, "static", Legal::OneOf(&["static", "dynamic"])),
@@ -270,6 +272,11 @@ impl Settings {
 
     pub(crate) fn overwrites_dynamically(&self) -> bool {
         self.value(OVERWRITE_MODE) == "dynamic"
+    }
+
+    /// What the history is to say of each of its commits.
+    pub(crate) fn commit_note(&self) -> Option<String> {
+        Some(self.value(USER_METADATA)).filter(|note| !note.is_empty()).map(str::to_owned)
     }
 
     pub(crate) fn checks_retention(&self) -> bool {

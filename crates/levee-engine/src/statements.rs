@@ -122,7 +122,7 @@ impl Session {
         let columns = match &parsed.statement {
             Statement::Control(control) => self.control_columns(control)?,
             Statement::CopyInto(copy) if copy.validation.is_none() => fixed_columns(&parsed.statement),
-            Statement::Query(_) | Statement::Returning { .. } | Statement::CopyInto(_) => {
+            Statement::Query(_) | Statement::Returning { .. } | Statement::CopyInto(_) | Statement::Partitions(_) => {
                 self.bind_dry(parsed, parameters.iter().cloned().map(Some).collect()).await?.columns
             }
             other => fixed_columns(other),
@@ -206,6 +206,7 @@ impl Session {
             | Class::ConcurrentDeleteRead
             | Class::ConcurrentDeleteDelete
             | Class::ConcurrentKey => true,
+            Class::ConcurrentTransaction => statement.is_idempotent(),
             // Run again, these see the name that the winner made or dropped.
             Class::ProtocolChanged if matches!(statement, Statement::CreateTable(_) | Statement::CreateView(_)) => true,
             Class::ProtocolChanged if statement.has_quarantine() => true,
@@ -249,11 +250,13 @@ fn writes(statement: &Statement) -> bool {
         Query(_)
             | Declare { .. }
             | Explain { .. }
+            | ExplainWrite(_)
             | ExplainSchema(_)
             | ExplainImpact(_)
             | CopyTo { .. }
             | Export { .. }
             | Inspect(_)
+            | Partitions(_)
             | Lock { excludes_writers: false, .. }
             | Control(_)
     )

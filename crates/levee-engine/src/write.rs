@@ -66,6 +66,7 @@ impl Writer<'_> {
     /// Runs one write and stages its change. What foreign keys have to do about it is added to `reactions`.
     async fn stage(&mut self, mut write: Write, mut ends: Ends<'_>, reactions: &mut Reactions) -> Result<Product> {
         let (name, cascade) = (write.target.table.clone(), write.cascade);
+        write.operation.note = write.operation.note.take().or(self.connection.settings.commit_note());
         if let Some(new) = write.creates.take() {
             Box::pin(self.create(new)).await?;
         }
@@ -91,7 +92,10 @@ impl Writer<'_> {
         Ok(product)
     }
 
-    async fn create(&mut self, NewTable { entry, on_commit_drop }: NewTable) -> Result<()> {
+    async fn create(&mut self, NewTable { entry, is_converted, on_commit_drop }: NewTable) -> Result<()> {
+        if is_converted {
+            return self.transaction.convert_table(entry).await.map(drop);
+        }
         self.transaction.temporary.on_commit_drop.extend(on_commit_drop.then_some(entry.oid));
         if self.transaction.create_table(entry).await?.draft.base().is_some() {
             refuse!(ProtocolChanged, "Another writer created a table at that location first.");

@@ -76,6 +76,9 @@ classes! {
     InvalidEncoding "22021" "MALFORMED_CHARACTER_CODING",
     BadCopyData "22P04" "MALFORMED_RECORD_IN_PARSING",
     BadBinaryValue "22P03" "LEVEE_INVALID_BINARY_VALUE",
+    MalformedJson "22023" "MALFORMED_RECORD_IN_PARSING",
+    InvalidVariantCast "22023" "INVALID_VARIANT_CAST",
+    InvalidVariantPath "22023" "INVALID_VARIANT_GET_PATH",
 
     // INSERT and overwrite
     MetadataMismatch "42KDG" "DELTA_METADATA_MISMATCH",
@@ -110,6 +113,8 @@ classes! {
     ConstraintDependsOnColumn "42K09" "DELTA_CONSTRAINT_DEPENDENT_COLUMN_CHANGE",
     ConstraintTypeMismatch "42K09" "DELTA_CONSTRAINT_DATA_TYPE_MISMATCH",
     InvalidDefault "42623" "INVALID_DEFAULT_VALUE",
+    InvalidGeneration "42621" "DELTA_UNSUPPORTED_EXPRESSION_GENERATED_COLUMN",
+    GenerationDependsOnColumn "42K09" "DELTA_GENERATED_COLUMNS_DEPENDENT_COLUMN_CHANGE",
 
     // Keys, sequences and locks
     UniqueViolated "23505" "LEVEE_UNIQUE_VIOLATION",
@@ -146,6 +151,18 @@ classes! {
     RetypeToStruct "0A000" "CANNOT_UPDATE_FIELD.STRUCT_TYPE",
     RetypeToArray "0A000" "CANNOT_UPDATE_FIELD.ARRAY_TYPE",
     RetypeToMap "0A000" "CANNOT_UPDATE_FIELD.MAP_TYPE",
+
+    // Clustering and table features
+    ClusteredAndPartitioned "42613" "DELTA_CLUSTER_BY_WITH_PARTITIONED_BY",
+    ClusteredAndZOrdered "42613" "DELTA_CLUSTERING_WITH_ZORDER_BY",
+    TooManyClusteringColumns "54000" "DELTA_CLUSTER_BY_INVALID_NUM_COLUMNS",
+    ClusteringType "0A000" "DELTA_CLUSTERING_COLUMNS_DATATYPE_NOT_SUPPORTED",
+    ClusteringWithoutStatistics "22000" "DELTA_CLUSTERING_COLUMN_MISSING_STATS",
+    DropClusteringColumn "0AKDC" "DELTA_UNSUPPORTED_DROP_CLUSTERING_COLUMN",
+    NotClustered "0A000" "DELTA_OPTIMIZE_FULL_NOT_SUPPORTED",
+    NotPartitioned "42809" "DELTA_SHOW_PARTITION_IN_NON_PARTITIONED_TABLE",
+    FeatureNotPresent "0AKDE" "DELTA_FEATURE_DROP_FEATURE_NOT_PRESENT",
+    FeatureNotRemovable "0AKDC" "DELTA_FEATURE_DROP_NONREMOVABLE_FEATURE",
 
     // Aliases, earlier shapes and undo
     AliasConflict "42701" "LEVEE_ALIAS_CONFLICT",

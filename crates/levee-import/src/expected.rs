@@ -53,7 +53,7 @@ impl Expected {
         for column in &self.known {
             let mut part = self.known_part(column);
             // A column that no file has is NULL too, unless it has a default or must not be.
-            part.demand.is_optional = !self.selects && column.nullable && column.default().is_none();
+            part.demand.is_optional = !self.selects && column.nullable && !column.has_default();
             root.parts.push(part);
         }
         let computed =

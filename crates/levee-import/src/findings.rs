@@ -20,6 +20,8 @@ pub struct Findings {
     pub(crate) renamed: Vec<String>,
     /// Whether a JSON file's objects stand in an array.
     pub(crate) is_array: bool,
+    /// The one column that each of them is the value of, if they are not taken apart.
+    pub(crate) variant_column: Option<String>,
     /// The columns and fields whose dates have shown an order of day and month.
     pub(crate) orders: Vec<(Vec<String>, Order)>,
 }

@@ -34,6 +34,7 @@ pub(crate) fn decode(
     let (mut lines, mut malformed) = (Vec::new(), BTreeMap::new());
     let mut originals = keeps_originals.then(|| StringBuilder::with_capacity(0, text.len()));
     while objects.advance()? {
+        objects.make_single(converter.findings.variant_column.as_deref());
         let line = objects.line;
         let repeated =
             splitter.push(&objects.members).err().map(|bad| bad.adding(format_args!("It is on line {line}.")));
@@ -132,6 +133,7 @@ fn column(converter: Converter<'_>, values: &[Value<'_>], to: &DataType, path: &
     };
     let (mut parts, mut members) = (Parts::new(values, to), Members::new());
     let converted = match arrow_type(to, &converter.spelling.zone) {
+        _ if *to == DataType::Variant => converter.parse(&values.iter().copied().collect(), to, path, json)?,
         ArrowType::Struct(fields) => {
             let mut splitter = Splitter::new(to.parts(), path, !converter.ignores_other_fields);
             for (row, value) in values.iter().enumerate() {

@@ -18,7 +18,7 @@ pub struct File {
     /// Its full path or URL.
     pub location: String,
     /// The names and values of the `name=value` folders that it lies in.
-    pub(crate) partition: Vec<(String, Option<String>)>,
+    pub partition: Vec<(String, Option<String>)>,
     /// What its survey has found.
     pub(crate) findings: Arc<Findings>,
 }

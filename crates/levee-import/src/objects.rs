@@ -142,6 +142,13 @@ impl<'a> Objects<'a> {
         Self { text, is_array, ends_array, start: 0, line: chunk.line, written: "", members: Vec::new(), fault: None }
     }
 
+    /// Has the present object be the one member of a row, if it is given a name for that.
+    pub(crate) fn make_single(&mut self, name: Option<&str>) {
+        if let Some(name) = name.filter(|_| self.fault.is_none()) {
+            self.members = vec![(name.to_owned().into(), Some(self.written))];
+        }
+    }
+
     /// Moves to the next one, and returns whether there is one. Fails if an array is malformed.
     pub(crate) fn advance(&mut self) -> Result<bool> {
         let is_between =

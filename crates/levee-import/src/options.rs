@@ -51,6 +51,8 @@ pub struct ReadOptions {
     pub(crate) infers_types: bool,
     /// The name of the column for what does not fit.
     pub rescued_column: Option<String>,
+    /// The name of the VARIANT column that takes each JSON object whole.
+    pub variant_column: Option<String>,
     /// The text of `schemaHints`.
     pub hints: Option<String>,
     /// Whether a file that cannot be read at all is left out.
@@ -116,6 +118,9 @@ impl Format {
         if self.is_text() {
             known.extend(["encoding", "skipRows", "multiLine"]);
         }
+        if self == Self::Json && purpose != Purpose::Table {
+            known.push("singleVariantColumn");
+        }
         if self == Self::Csv {
             known.extend(["header", "delimiter", "sep", "quote", "escape", "nullValue", "decimalSeparator"]);
             known.push("ignoreLeadingWhiteSpace");
@@ -173,6 +178,7 @@ impl ReadOptions {
             states_header: given.text("header").is_some(),
             states_null: given.text("nullValue").is_some(),
             rescued_column: given.text("rescuedDataColumn").map(str::to_owned),
+            variant_column: given.text("singleVariantColumn").map(str::to_owned),
             hints: given.text("schemaHints").map(str::to_owned),
             skips_corrupt_files: given.flag("ignoreCorruptFiles")? == Some(true),
             options: options.to_vec(),

@@ -193,12 +193,12 @@ fn told(files: &[File], findings: &[Arc<Findings>], given: &Dialect) -> Vec<Noti
 fn each_object(
     chunk: &Chunk,
     is_array: bool,
-    mut take: impl FnMut(&Objects<'_>) -> Result<()>,
+    mut take: impl FnMut(&mut Objects<'_>) -> Result<()>,
 ) -> Result<Option<Error>> {
     let text = with_quoted_non_finite(&chunk.text);
     let (mut objects, mut first_fault, mut has_object) = (Objects::new(&text, chunk, is_array), None, false);
     while objects.advance()? {
-        take(&objects)?;
+        take(&mut objects)?;
         has_object |= objects.fault.is_none();
         first_fault = first_fault.or(objects.fault.take());
     }
@@ -258,14 +258,17 @@ impl Surveyor<'_> {
     async fn look_at_json(&self, file: &File) -> Result<Look> {
         let (is_array, chunks) = self.source.json_chunks(file).await?;
         let needs_object = !self.expected.keeps_faults && !self.source.reading.is_lenient();
+        let variant_column = self.source.reading.variant_column.clone();
+        let findings = Findings { is_array, variant_column: variant_column.clone(), ..Findings::default() };
         let observe = move |chunk: &Chunk, root: &mut Seen| {
-            let observe = |objects: &Objects<'_>| {
+            let observe = |objects: &mut Objects<'_>| {
+                objects.make_single(variant_column.as_deref());
                 root.has_value = true;
                 root.observe_members(&objects.members, 0)
             };
             each_object(chunk, is_array, observe)?.filter(|_| needs_object).map_or(Ok(()), Err)
         };
-        let look = self.observe(Findings { is_array, ..Findings::default() }, chunks, observe).await?;
+        let look = self.observe(findings, chunks, observe).await?;
         Ok(Look { has_content: look.root.has_value, ..look })
     }
 

@@ -6,7 +6,9 @@ use arrow::array::{Array, ArrayRef, AsArray, StringArray, new_null_array};
 use arrow::datatypes::DataType as ArrowType;
 use levee_error::{Result, refuse};
 use levee_schema::{ColumnPath, DataType, Field, find_by_any_name, supplied_twice};
-use levee_values::{Arrow, Style, Zone, arrow_type, cast, entries, field_of, from_text, render, render_all};
+use levee_values::{
+    Arrow, Style, Zone, arrow_type, cast, entries, field_of, from_text, parse_variants, read_as, render, render_all,
+};
 
 use crate::converted::{Converted, Misfit, as_wholes};
 use crate::{Findings, ValueFormat};
@@ -44,6 +46,10 @@ impl Converter<'_> {
             return Ok(Converted::fitting(values.clone()));
         } else if values.logical_null_count() == values.len() {
             return Ok(Converted::fitting(new_null_array(&arrow, values.len())));
+        } else if *to == DataType::Variant && !from.is_text() {
+            let is_stored_variant = ["metadata", "value"].iter().all(|name| is_bytes(from.parts(), name));
+            return if is_stored_variant { read_as(values, &arrow) } else { cast(values, &arrow) }
+                .map(Converted::fitting);
         } else if !from.nests_like(to) {
             return self.as_text_would(values, from, to, path);
         }
@@ -145,7 +151,9 @@ impl Converter<'_> {
         path: &ColumnPath,
         json: impl Fn(usize) -> Result<String>,
     ) -> Result<Converted> {
-        if !to.is_nested() {
+        if *to == DataType::Variant {
+            return variants(texts, json);
+        } else if !to.is_nested() {
             return self.spelling.parse(texts, (to, self.findings.order_at(path)), json);
         }
         // A nested value is first taken apart into texts, so that the same rule reads each of those.
@@ -167,6 +175,21 @@ impl Converter<'_> {
         let inside = Self { is_text: true, ..*self }.convert(&values, &parts, to, path)?;
         Ok(Converted { misfits: as_wholes(inside.misfits, |row| row, json)?, ..inside }.with_misfits(misfits))
     }
+}
+
+fn is_bytes(fields: &[Field], name: &str) -> bool {
+    fields.iter().any(|field| field.name == name && field.data_type == DataType::Binary)
+}
+
+/// A text has to be JSON.
+fn variants(texts: &StringArray, json: impl Fn(usize) -> Result<String>) -> Result<Converted> {
+    let mut converted = Converted::fitting(parse_variants(texts, true)?);
+    for row in (0..texts.len()).filter(|row| texts.is_valid(*row) && converted.values.is_null(*row)) {
+        if let Err(cause) = parse_variants(&texts.slice(row, 1), false) {
+            converted.misfits.push(Misfit::unfit(row, json(row)?, cause));
+        }
+    }
+    Ok(converted)
 }
 
 fn with_text_inside(nested: &DataType) -> DataType {

@@ -9,7 +9,7 @@ use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use levee_error::{Error, Result, error, refuse};
 use levee_schema::fold;
-use levee_values::{Style, render_all};
+use levee_values::{Style, is_variant, render_all};
 use parquet::arrow::ArrowWriter;
 use parquet::errors::ParquetError;
 
@@ -58,6 +58,10 @@ pub fn encode<'a>(
     let encoder = match reading.format {
         Format::Avro => refuse!(Unsupported, "Levee writes parquet, csv and json, and only reads avro."),
         Format::Json => Encoder::Json,
+        Format::Parquet if schema.flattened_fields().iter().any(|field| is_variant(field.data_type())) => {
+            return Err(error!(Unsupported, "Levee writes a VARIANT to no Parquet file outside a Delta table.")
+                .with_hint("Select to_json of it, which loads as the same VARIANT again."));
+        }
         Format::Parquet if without_ending(name) != fold(name) => {
             refuse!(InvalidValue, "A Parquet file is compressed inside, so its name cannot end in .gz or .zst.")
         }

@@ -259,7 +259,7 @@ impl Catalog {
     }
 
     /// A view's query, with names that mean its tables here and now.
-    pub(crate) fn view_text(&self, view: &levee_catalog::View) -> String {
+    pub fn view_text(&self, view: &levee_catalog::View) -> String {
         let renamed = |written: &Name| {
             let oid = *view.sources.get(&written.folded())?;
             let TableName { schema, name } = self.snapshot.by_oid(oid)?.name.clone();
@@ -271,10 +271,10 @@ impl Catalog {
         qualify_tables(&view.query, &view.dialect.name().and_then(Dialect::named).unwrap_or(Dialect::LENIENT), renamed)
     }
 
-    /// A column's default as the viewer would write it. An identity column has none.
+    /// A column's default or generation, as the viewer would write it. An identity column has none.
     pub(crate) fn default_text(&self, column: &Field) -> Option<String> {
         let Some(numbering) = column.numbering() else {
-            return Some(levee_sql::shown_expression(column.default()?, &self.viewer.dialect));
+            return Some(levee_sql::shown_expression(column.default().or(column.generation())?, &self.viewer.dialect));
         };
         let sequence = self.relation(numbering.sequence).filter(|_| numbering.identity.is_none())?;
         Some(format!("nextval('{}'::regclass)", self.spelled(&sequence).replace('\'', "''")))

@@ -100,13 +100,14 @@ pub fn type_oid(data_type: &DataType) -> Oid {
         DataType::Decimal(..) => NUMERIC,
         DataType::Time => 1083,
         DataType::Interval => 1186,
-        DataType::Json => JSON,
+        DataType::Json | DataType::Variant => JSON,
         DataType::Jsonb => JSONB,
         DataType::Uuid => UUID,
         DataType::Reg(_) => 25,
         DataType::Vector(element) if **element == DataType::Oid => OID_VECTOR,
         DataType::Vector(_) => INT2_VECTOR,
         DataType::Struct(_) if data_type.is_record() => RECORD,
+        DataType::Array(element) if element.data_type == DataType::Variant => JSON,
         DataType::Array(element) if !element.data_type.is_nested() || element.data_type.is_record() => {
             by_oid(type_oid(&element.data_type)).map_or(JSON, |(element, _)| element.array)
         }

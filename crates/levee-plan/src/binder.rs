@@ -49,6 +49,8 @@ pub(crate) struct Binder<'a> {
     /// What was last noted of a view that casts a column back to the type that it declares.
     pub recast: Option<String>,
     pub stream: StreamUse,
+    /// The table that the statement writes, if that is there already.
+    pub written: Option<TableName>,
     /// Of the external table that the statement writes, if it does.
     pub authorship: Option<Authorship>,
     pub lexical: Lexical,
@@ -129,6 +131,7 @@ impl<'a> Binder<'a> {
             sources: BTreeMap::new(),
             recast: None,
             stream: StreamUse::Refused,
+            written: None,
             authorship: None,
             lexical: Lexical::new(connection.dialect(), None),
             known: HashMap::new(),

@@ -69,8 +69,8 @@ pub enum Action {
     Nothing,
     /// Gives rows.
     Query(Source),
-    /// Shows a query's operators. With true, it runs them and shows their counts.
-    Explain(Box<LogicalPlan>, bool),
+    /// Shows a statement's operators. With true, it runs them and shows their counts.
+    Explain(Vec<Explained>, bool),
     /// Reports on the warehouse.
     Inspect(Inspection),
     /// Tells what a statement would do to those who use its tables.
@@ -98,6 +98,14 @@ pub enum Action {
     Erase(TableName),
     /// Changes only the catalog.
     Catalog(CatalogChange),
+}
+
+/// A part of what EXPLAIN shows.
+pub enum Explained {
+    /// A line of text.
+    Line(String),
+    /// The operators of a plan.
+    Plan(Box<LogicalPlan>),
 }
 
 /// The rows that a write gives its client.
@@ -161,8 +169,6 @@ pub enum Prospect {
 /// A DESCRIBE or a SHOW.
 #[expect(missing_docs, reason = "each is named for its statement")]
 pub enum Inspection {
-    /// With true, in the names that Postgres has for their types.
-    Columns(Vec<Field>, bool),
     Properties(levee_schema::Properties, Option<String>),
     History(TableName, Option<u64>),
     SchemaHistory(TableName),

@@ -40,17 +40,19 @@ mod types;
 mod writes;
 
 pub use bound::{
-    Access, Action, Bound, CatalogChange, Dropped, Fate, Impact, Inspection, Privilege, Prospect, Report, Returning,
-    Tag,
+    Access, Action, Bound, CatalogChange, Dropped, Explained, Fate, Impact, Inspection, Privilege, Prospect, Report,
+    Returning, Tag,
 };
 pub use connection::{Connection, Environment};
 pub use function::{Function, FunctionKind, functions};
 pub use names::{expected_tables, schema_name};
 pub use parameters::Parameters;
 pub use report::{Cell, batch_of_cells, batch_of_texts, cell, change_cells, fixed_columns, moment_text};
-pub use rows::{Assignment, Check, Origins, Placement, Quarantine, Reading, RowRecipe, RowRules, Supply, Unsupplied};
+pub use rows::{
+    Assignment, Check, Generated, Origins, Placement, Quarantine, Reading, RowRecipe, RowRules, Supply, Unsupplied,
+};
 pub use statement::{Departed, appends_literals, bind, bind_reaction, bind_rules};
 pub use writes::{
-    Change, Count, Effect, Export, FileInsert, Input, Load, NewTable, OnConflict, Redefinition, Repeats, Replaced,
-    Rule, Undo, Upsert, Validation, Work, Write,
+    Change, Count, Effect, Export, FileInsert, IdentitySync, Input, Load, NewTable, OnConflict, Redefinition, Repeats,
+    Replaced, Rule, Undo, Upsert, Validation, Work, Write,
 };

@@ -19,10 +19,10 @@ const COMMIT: [(&str, DataType); 4] =
 /// The columns of a statement's result, if its kind alone decides them.
 pub fn fixed_columns(statement: &Statement) -> Option<Vec<Field>> {
     let heading = match statement {
-        Statement::Explain { .. } => vec![("QUERY PLAN", Text)],
+        Statement::Explain { .. } | Statement::ExplainWrite(_) => vec![("QUERY PLAN", Text)],
         Statement::ExplainSchema(_) => CHANGE.to_vec(),
         Statement::ExplainImpact(_) => vec![("kind", Text), ("name", Text), ("effect", Text), ("detail", Text)],
-        Statement::Maintain { task, .. } if matches!(**task, Maintenance::RestoreSchema { .. }) => return None,
+        Statement::Maintain { task, .. } if !task.reports() => return None,
         Statement::CopyInto(copy) if copy.validation.is_none() => {
             let counts = ["num_affected_rows", "num_inserted_rows", "num_skipped_corrupt_files"].into_iter();
             counts
@@ -43,7 +43,10 @@ pub fn fixed_columns(statement: &Statement) -> Option<Vec<Field>> {
 fn heading_of(inspect: &Inspect) -> Vec<(&'static str, DataType)> {
     let (map, list) = (|| DataType::map(Text, Text), || DataType::array(Text));
     match inspect {
-        Inspect::Columns(..) => vec![("col_name", Text), ("data_type", Text), ("comment", Text)],
+        Inspect::Columns(..) | Inspect::Extended(_) => vec![("col_name", Text), ("data_type", Text), ("comment", Text)],
+        Inspect::ColumnNames(..) => vec![("col_name", Text)],
+        Inspect::Column(..) => vec![("info_name", Text), ("info_value", Text)],
+        Inspect::Creation(_) => vec![("createtab_stmt", Text)],
         Inspect::Aliases(_) => vec![("alias", Text), ("column", Text)],
         Inspect::Dropped(_) => {
             let names = ["catalogName", "schemaName", "tableName", "tableId", "tableType"];
@@ -54,7 +57,13 @@ fn heading_of(inspect: &Inspect) -> Vec<(&'static str, DataType)> {
         Inspect::History { .. } => {
             let facts =
                 [("readVersion", Long), ("isolationLevel", Text), ("isBlindAppend", Boolean), ("engineInfo", Text)];
-            [&COMMIT[..], &[("operationParameters", map()), ("operationMetrics", map())], &facts].concat()
+            [
+                &COMMIT[..],
+                &[("operationParameters", map()), ("operationMetrics", map())],
+                &facts,
+                &[("userMetadata", Text)],
+            ]
+            .concat()
         }
         Inspect::Detail(_) => vec![
             ("format", Text),
@@ -71,6 +80,7 @@ fn heading_of(inspect: &Inspect) -> Vec<(&'static str, DataType)> {
             ("description", Text),
             ("createdAt", Timestamp),
             ("lastModified", Timestamp),
+            ("clusteringColumns", list()),
         ],
         Inspect::List { level: Level::Catalog, .. } => vec![("catalog", Text)],
         Inspect::List { level: Level::Schema, .. } => vec![("databaseName", Text)],

@@ -11,16 +11,31 @@ use serde::{Deserialize, Serialize};
 /// What a table demands of each new row.
 #[derive(Serialize, Deserialize)]
 pub struct RowRules {
-    /// The table after the write, perhaps [with dropped columns](Definition::with_dropped). It has the NOT NULLs and
+    /// The table after the write, perhaps [with hidden columns](Definition::with_hidden). It has the NOT NULLs and
     /// the lengths.
     pub definition: Arc<Definition>,
     /// Its columns in memory.
     #[serde(with = "levee_query::arrow_serde::schema")]
     pub schema: SchemaRef,
-    /// Leaves out the dropped columns, if there are any. Only data files get those.
+    /// Leaves out the hidden columns, if there are any. Only data files get those.
     pub visible: Option<Projection>,
+    /// The columns that follow from the others.
+    pub generated: Vec<Generated>,
     /// Each must be true of each row.
     pub checks: Vec<Check>,
+}
+
+/// A generated column. It is computed where it is given no value, and one that it is given has to be the same.
+#[derive(Serialize, Deserialize)]
+pub struct Generated {
+    /// The column's position.
+    pub position: usize,
+    /// Those of the columns that it is made of.
+    pub inputs: Vec<usize>,
+    /// Its value on a row without hidden columns.
+    pub value: Compiled,
+    /// The rows of a VALUES that say DEFAULT for it, while others give a value.
+    pub default_rows: Vec<usize>,
 }
 
 /// A condition on a table's row.
@@ -85,6 +100,8 @@ pub enum Supply {
     Default(Compiled),
     /// The expression after USING, on the input's columns. A NULL struct around its place stays NULL.
     Conversion(Compiled),
+    /// The column is [generated](Generated).
+    Generated,
     /// It is NULL.
     Null,
 }

@@ -242,6 +242,16 @@ impl Clause {
             (Construct::Volatile, Class::InvalidCheck),
         ],
     };
+    pub(crate) const GENERATION: Self = Self {
+        name: "A generated column",
+        refusals: &[
+            (Construct::Aggregate, Class::InvalidGeneration),
+            (Construct::Window, Class::InvalidGeneration),
+            (Construct::Generator, Class::InvalidGeneration),
+            (Construct::Subquery, Class::InvalidGeneration),
+            (Construct::Volatile, Class::InvalidGeneration),
+        ],
+    };
     pub(crate) const DEFAULT: Self = Self {
         name: "A default",
         refusals: &[

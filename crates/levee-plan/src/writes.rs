@@ -5,14 +5,14 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use levee_catalog::{Edit, FileTable, TableEntry, TableName};
-use levee_delta::{Continuity, Departure, Operation, Snapshot};
+use levee_delta::{Continuity, DataFile, Departure, FileFilter, Marks, Operation, Snapshot};
 use levee_error::{Error, Result, error};
 use levee_import::ReadOptions;
 use levee_query::{DeltaTable, Pruner, Source};
 use levee_schema::{Definition, Field};
 use levee_sql::When;
 use levee_store::Folder;
-use levee_txn::Touched;
+use levee_txn::{Counter, Touched};
 use serde::{Deserialize, Serialize};
 use tokio::sync::oneshot;
 
@@ -85,6 +85,10 @@ pub struct Write {
     pub validated_keys: Vec<String>,
     /// Whether the foreign keys go that can no longer refer to the table.
     pub cascade: bool,
+    /// How far its rows have taken Databricks's identity columns, if it does not number them.
+    pub marks: Marks,
+    /// The feature that leaves the table's protocol.
+    pub dropped_feature: Option<String>,
     /// What it does to sequences.
     pub edits: Vec<Edit>,
 }
@@ -119,6 +123,8 @@ impl Write {
             on_conflict: None,
             validated_keys: Vec::new(),
             cascade: false,
+            marks: Marks::new(),
+            dropped_feature: None,
             edits: Vec::new(),
         }
     }
@@ -144,6 +150,8 @@ pub struct Upsert {
 pub struct NewTable {
     /// Its entry in the catalog.
     pub entry: TableEntry,
+    /// Whether it takes the place of a table of files, in the same folder.
+    pub is_converted: bool,
     /// Whether it ends with the transaction.
     pub on_commit_drop: bool,
 }
@@ -179,8 +187,16 @@ pub enum Work {
     Load(Box<Load>),
     /// Finds rows, and updates or deletes them or adds others.
     Change(Box<Change>),
-    /// Rewrites the small files among these. With keys, it rewrites all of them in the Z-order of those.
+    /// Rewrites the small files among these. With keys, it rewrites all of them, ordered by those.
     Optimize(DeltaTable, Vec<Expr>),
+    /// Rewrites all these files.
+    Rewrite(DeltaTable),
+    /// Copies these files of the table in that folder.
+    Clone(Folder, Vec<Arc<DataFile>>),
+    /// Takes the Parquet files that are in the table's folder for its own.
+    Adopt(Vec<levee_import::File>),
+    /// Moves an identity column's count past its values.
+    SyncIdentity(Box<IdentitySync>),
     /// Rewrites those of these files that hold deleted rows or dropped columns.
     Purge(DeltaTable),
     /// Brings back the files of an old version.
@@ -189,6 +205,16 @@ pub enum Work {
     Undo(Box<Undo>),
     /// Writes the rows of all these files again, as `TYPE … USING` says.
     Convert(DeltaTable, Box<RowRecipe>),
+}
+
+/// A `SYNC IDENTITY`.
+pub struct IdentitySync {
+    /// The identity column.
+    pub column: Field,
+    /// Gives one row, with the column's furthest value as a BIGINT.
+    pub furthest: LogicalPlan,
+    /// Its sequence, unless Databricks has made it.
+    pub sequence: Option<(Arc<Counter>, TableEntry)>,
 }
 
 /// What a `RESTORE … SCHEMA` has to make sure of.
@@ -273,8 +299,10 @@ pub struct Change {
     pub row_rules: RowRules,
     /// What it means when rules fire twice for one row.
     pub repeats: Repeats,
-    /// Selects the files that the statement counts as having read.
-    pub reads: Arc<Pruner>,
+    /// Selects the files that may hold a row which it changes.
+    pub files: Arc<Pruner>,
+    /// What the statement counts as having read.
+    pub reads: Arc<dyn FileFilter>,
     /// Whether it deletes all the rows of exactly those files, so that none needs to be opened.
     pub deletes_whole_files: bool,
     /// Whether the ON DELETE and ON UPDATE of other tables' foreign keys follow it. They do not follow a TRUNCATE.

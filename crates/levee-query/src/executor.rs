@@ -53,6 +53,12 @@ impl Executor {
         Self { state: Arc::new(state), spreader: None, ..self.clone() }
     }
 
+    /// One for work during a commit, which no cancel stops, and which must not wait for other statements.
+    pub(crate) fn detached(&self) -> Self {
+        let evaluator = Evaluator { interrupt: Default::default(), ..self.evaluator.clone() };
+        Self { evaluator, memory: Share::unqueued(), state: self.state.clone(), spreader: None }
+    }
+
     /// Runs a plan as far as its first rows. Dropping the stream stops it.
     pub async fn run(&self, plan: &LogicalPlan) -> Result<RowStream<'static>> {
         let attempt = |state: Arc<SessionState>| {

@@ -4,26 +4,21 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::task::Poll;
 
-use arrow::array::{ArrayRef, Int64Array, RecordBatch, StringArray, StructArray, TimestampMicrosecondArray};
+use arrow::array::{ArrayRef, RecordBatch};
 use arrow::datatypes::SchemaRef;
 use futures::{StreamExt, stream};
 use levee_error::Result;
 use levee_import::{File, FileRows, Source, Tracing};
 use levee_memory::Share;
-use levee_schema::{DataType, Field, find_field};
-use levee_values::{Arrow, batch_of};
+use levee_schema::Field;
+use levee_values::batch_of;
 use serde::{Deserialize, Serialize};
 
-use crate::{Interrupt, METADATA_COLUMN, RowStream, TRACE_COLUMN};
+use crate::metadata::{Facts, Origin, metadata_column};
+use crate::{Interrupt, RowStream, TRACE_COLUMN};
 
 /// What each core may hold of a file, as bytes and as rows.
 const READ_AHEAD_BYTES: u64 = 8 << 20;
-const METADATA: [(&str, DataType); 4] = [
-    ("file_path", DataType::String),
-    ("file_name", DataType::String),
-    ("file_size", DataType::Long),
-    ("file_modification_time", DataType::Timestamp),
-];
 
 /// Files that are read as one table.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,8 +44,7 @@ pub(crate) struct FileScan {
 
 impl FileSet {
     pub(crate) fn all_columns(&self) -> Vec<Field> {
-        let facts = DataType::Struct(METADATA.map(|(name, data_type)| Field::new(name, data_type)).into());
-        let metadata = find_field(&self.columns, METADATA_COLUMN).is_none().then(|| Field::new(METADATA_COLUMN, facts));
+        let metadata = metadata_column(&self.columns, Facts::File);
         let trace =
             self.tracing.map(|tracing| Field::new(TRACE_COLUMN, self.source.trace_type(&self.columns, tracing)));
         self.columns.iter().cloned().chain(metadata).chain(trace).collect()
@@ -90,14 +84,11 @@ impl FileScan {
     }
 
     fn metadata(&self, file: &File, rows: usize) -> Result<ArrayRef> {
-        let modified = TimestampMicrosecondArray::from_value(file.meta.last_modified.timestamp_micros(), rows);
-        let values: [ArrayRef; 4] = [
-            Arc::new(StringArray::new_repeated(&file.location, rows)),
-            Arc::new(StringArray::new_repeated(file.name(), rows)),
-            Arc::new(Int64Array::from_value(file.meta.size.cast_signed(), rows)),
-            Arc::new(modified.with_timezone(self.table.source.reading.spelling.zone.label())),
-        ];
-        let fields = METADATA.iter().zip(values).map(|((name, _), values)| (name, values, true));
-        Ok(Arc::new(StructArray::from(RecordBatch::try_from_iter_with_nullable(fields).or_internal()?)))
+        let (size, modified) = (file.meta.size, file.meta.last_modified.timestamp_micros());
+        Origin { location: &file.location, size, modified }.values(
+            rows,
+            &self.table.source.reading.spelling.zone,
+            Vec::new(),
+        )
     }
 }

@@ -14,7 +14,7 @@ pub const ROW_COLUMN: &str = "\u{1}row";
 pub const TRACE_COLUMN: &str = "\u{1}trace";
 /// The version that added a stream's row.
 pub const VERSION_COLUMN: &str = "_commit_version";
-/// The path, name, size and time of the file that a row of `read_files` is from.
+/// The file that a row is from, and what is known of its place there.
 pub const METADATA_COLUMN: &str = "_metadata";
 
 /// A table's columns as a scan gives them: with their names in lower case.

@@ -14,13 +14,14 @@ use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::physical_optimizer::pruning::{PruningPredicate, PruningPredicateBuilder};
 use levee_data::{Side, bounds, null_counts, partition_values};
-use levee_delta::{DataFile, FileFilter};
+use levee_delta::{DataFile, FileFilter, RowFilter};
 use levee_error::Result;
 use levee_schema::{DataType, Definition, Field, find_field};
 use levee_values::{Zone, batch_of};
 
 use crate::expressions::{all_of, is_immutable};
 use crate::functions::Operation;
+use crate::row_test::RowTest;
 use crate::{Compiled, Evaluator, Planned, folded_schema};
 
 /// A condition on a table, as far as its files' partition values and statistics can judge it.
@@ -32,6 +33,8 @@ pub struct Pruner {
     /// Whether `on_partitions` is the whole condition.
     exact: bool,
     on_statistics: Option<(Arc<PruningPredicate>, Vec<Vec<Field>>)>,
+    /// Only where conflicts go by rows.
+    on_rows: Option<RowTest>,
 }
 
 impl Pruner {
@@ -42,6 +45,8 @@ impl Pruner {
             definition.partition_indices().iter().map(|&i| definition.columns[i].clone()).collect();
         let terms = conditions.iter().flat_map(split_conjunction).cloned().map(unnormalize_col);
         let (usable, unusable): (Vec<_>, Vec<_>) = terms.partition(is_immutable);
+        let by_rows = definition.properties.conflicts_by_row();
+        let on_rows = by_rows.then(|| RowTest::new(evaluator, definition, &usable)).flatten();
         let (partition_terms, other_terms): (Vec<_>, Vec<_>) = (usable.into_iter())
             .partition(|term| term.column_refs().iter().all(|column| definition.is_partition_column(&column.name)));
         let compile =
@@ -51,6 +56,7 @@ impl Pruner {
             exact: unusable.is_empty() && other_terms.is_empty() && on_partitions.is_ok(),
             on_partitions: on_partitions.ok().flatten(),
             on_statistics: all_of(other_terms).and_then(|term| statistics_test(evaluator, definition, term)),
+            on_rows,
             partition_columns,
             zone,
         }
@@ -88,6 +94,10 @@ impl FileFilter for Pruner {
             Ok(kept) => files.into_iter().zip(kept).filter_map(|(file, kept)| kept.then_some(file)).collect(),
             Err(_) => files,
         }
+    }
+
+    fn on_rows(&self) -> Option<&dyn RowFilter> {
+        self.on_rows.as_ref().map(|test| test as &dyn RowFilter)
     }
 }
 

@@ -13,6 +13,7 @@ use levee_delta::{DataFile, FileFilter, Reads};
 use levee_schema::{DataType, Definition, Field};
 use levee_store::Folder;
 
+use crate::metadata::{Facts, metadata_column};
 use crate::scan::{Scan, Scanned};
 use crate::table_scan::TableScan;
 use crate::{Evaluator, FILE_COLUMN, Pruner, ROW_COLUMN, VERSION_COLUMN, folded_schema};
@@ -22,7 +23,9 @@ use crate::{Evaluator, FILE_COLUMN, Pruner, ROW_COLUMN, VERSION_COLUMN, folded_s
 pub enum Extra {
     /// No column.
     None,
-    /// [`FILE_COLUMN`] and [`ROW_COLUMN`].
+    /// [`METADATA_COLUMN`](crate::METADATA_COLUMN), unless the table has a column of that name.
+    Metadata,
+    /// [`FILE_COLUMN`] and [`ROW_COLUMN`], and then that.
     RowIds,
     /// [`VERSION_COLUMN`], with a value for each file.
     Versions(Arc<[usize]>),
@@ -49,16 +52,14 @@ impl DeltaTable {
     /// Its own columns, and the extra ones.
     pub fn columns(&self) -> Vec<Field> {
         let extra: &[_] = match self.extra {
-            Extra::None => &[],
+            Extra::None | Extra::Metadata => &[],
             Extra::RowIds => &[FILE_COLUMN, ROW_COLUMN],
             Extra::Versions(_) => &[VERSION_COLUMN],
         };
-        self.definition
-            .columns
-            .iter()
-            .cloned()
-            .chain(extra.iter().map(|name| Field::new(*name, DataType::Long)))
-            .collect()
+        let (own, tracks) = (&self.definition.columns, self.definition.properties.row_tracking());
+        let metadata = metadata_column(own, if tracks { Facts::TrackedRow } else { Facts::TableRow });
+        let metadata = metadata.filter(|_| matches!(self.extra, Extra::Metadata | Extra::RowIds));
+        own.iter().cloned().chain(extra.iter().map(|name| Field::new(*name, DataType::Long))).chain(metadata).collect()
     }
 
     /// The table that a plan's leaf scans, if it is one.

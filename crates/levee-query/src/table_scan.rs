@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, Int64Array};
+use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::{Int64Type, SchemaRef};
 use datafusion::common::stats::Precision;
 use futures::StreamExt;
@@ -16,7 +16,8 @@ use levee_store::Folder;
 use levee_values::{Zone, batch_of};
 use serde::{Deserialize, Serialize};
 
-use crate::{Interrupt, RowStream};
+use crate::metadata::Origin;
+use crate::{Interrupt, METADATA_COLUMN, ROW_COLUMN, RowStream};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct TableScan {
@@ -25,8 +26,7 @@ pub(crate) struct TableScan {
     pub zone: Zone,
     #[serde(with = "crate::arrow_serde::schema")]
     pub schema: SchemaRef,
-    /// Positions among the table's columns. The two past its last are the number of a row's file, and its position
-    /// there.
+    /// Positions among the table's columns. One past its last is known by its name in `schema`.
     pub columns: Vec<usize>,
     /// The files to read, each with its number.
     pub files: Arc<[(usize, Arc<DataFile>)]>,
@@ -55,7 +55,14 @@ impl TableScan {
         batch_rows: usize,
         memory: &Share,
     ) -> Result<RowStream<'static>> {
-        let columns = self.columns.iter().filter_map(|&index| self.definition.columns.get(index).cloned()).collect();
+        let mut columns: Vec<_> =
+            self.columns.iter().filter_map(|&at| self.definition.columns.get(at).cloned()).collect();
+        let is_extra = |at: usize| self.columns[at] >= self.definition.columns.len();
+        if self.definition.properties.row_tracking()
+            && self.schema.column_with_name(METADATA_COLUMN).is_some_and(|(at, _)| is_extra(at))
+        {
+            columns.extend(self.definition.properties.tracking_columns());
+        }
         let reader = FileReader::new(self.folder.clone(), self.definition.clone(), columns, self.zone.clone());
         let ((number, file), scan) = (self.files[index].clone(), self.clone());
         let rows = reader
@@ -64,20 +71,31 @@ impl TableScan {
             .with_memory(memory)
             .read_part(&file, bytes)
             .await?;
-        Ok(rows.map(move |rows| scan.output(number, rows?)).boxed())
+        Ok(rows.map(move |rows| scan.output(number, &file, rows?)).boxed())
     }
 
-    fn output(&self, number: usize, Rows { batch, positions }: Rows) -> Result<arrow::array::RecordBatch> {
+    fn output(&self, number: usize, file: &DataFile, Rows { batch, positions }: Rows) -> Result<RecordBatch> {
         let (width, rows) = (self.definition.columns.len(), batch.num_rows());
         self.interrupt.count_read(&batch);
-        let mut read = batch.columns().iter().cloned();
-        let column = |&index: &usize| -> Option<ArrayRef> {
-            match index.checked_sub(width) {
-                None => read.next(),
-                Some(0) => Some(Arc::new(Int64Array::from_value(number as i64, rows))),
-                Some(_) => Some(Arc::new(positions.unary::<_, Int64Type>(u64::cast_signed))),
+        let (own, tracking) = batch.columns().split_at(self.columns.iter().filter(|at| **at < width).count());
+        let (mut own, mut columns) = (own.iter().cloned(), Vec::new());
+        let positions = || Arc::new(positions.unary::<_, Int64Type>(u64::cast_signed)) as ArrayRef;
+        for (index, field) in self.columns.iter().zip(self.schema.fields()) {
+            match field.name().as_str() {
+                _ if *index < width => columns.extend(own.next()),
+                ROW_COLUMN => columns.push(positions()),
+                METADATA_COLUMN => {
+                    let location = &self.folder.location_of(&self.folder.resolve(file.path())?);
+                    let origin = Origin {
+                        location,
+                        size: file.size(),
+                        modified: file.add.modification_time.saturating_mul(1000),
+                    };
+                    columns.push(origin.values(rows, &self.zone, [&[positions()], tracking].concat())?);
+                }
+                _ => columns.push(Arc::new(Int64Array::from_value(number as i64, rows))),
             }
-        };
-        batch_of(self.schema.clone(), self.columns.iter().filter_map(column).collect(), rows)
+        }
+        batch_of(self.schema.clone(), columns, rows)
     }
 }

@@ -86,6 +86,8 @@ pub enum Alteration {
     Replace(Vec<Field>),
     /// Sets or removes the table's comment.
     TableComment(Option<String>),
+    /// CLUSTER BY these paths, or NONE.
+    ClusterBy(Vec<ColumnPath>),
     /// SET TBLPROPERTIES.
     SetProperties(Vec<(String, String)>),
     /// UNSET TBLPROPERTIES.
@@ -130,21 +132,34 @@ impl Definition {
         editor.apply(alteration)?;
         let mut new = Self { columns: editor.root.parts().to_vec(), ..editor.new };
         keep_old_names(&self.columns, &mut new.columns, self.properties.is_online());
-        if let Alteration::AddKey(key) = alteration {
-            new.add_key(key, table)?;
+        match alteration {
+            Alteration::AddKey(key) => new.add_key(key, table)?,
+            Alteration::ClusterBy(paths) => new.cluster_by(paths, true, table)?,
+            _ => {}
         }
         match (self.properties.mapping(), new.properties.mapping()) {
             (Mapping::None, Mapping::Name) => {}
             (old, new) if old == new => {}
             (old, new) => {
                 let change = format!("from {old:?} to {new:?}").to_lowercase();
-                refuse!(MappingModeChange, "Column mapping cannot change {change}; only from none to name.")
+                return Err(error!(
+                    MappingModeChange,
+                    "Column mapping cannot change {change}; only from none to name."
+                )
+                .with_hint("ALTER TABLE … DROP FEATURE columnMapping takes it away, and rewrites the table."));
             }
         }
         // The caller checks the constraints again after these.
+        let generated: Vec<_> = dependencies.iter().filter(|needed| needed.is_of_column()).cloned().collect();
         match alteration {
-            Alteration::Convert(..) => new.clone().validated_after(&new, &[], table),
-            Alteration::Retype(..) if self.properties.is_online() => new.validated_after(self, &[], table),
+            Alteration::Convert(path, _) => {
+                let path = Field::real_path(&self.columns, path).0;
+                match generated.iter().find(|needed| needed.path.overlaps(&path)) {
+                    Some(needed) => Err(needed.blocks(&format!("convert {path}"), table)),
+                    None => new.clone().validated_after(&new, &[], table),
+                }
+            }
+            Alteration::Retype(..) if self.properties.is_online() => new.validated_after(self, &generated, table),
             _ => new.validated_after(self, dependencies, table),
         }
     }
@@ -186,6 +201,8 @@ impl Editor<'_> {
                 let column = self.column(path, "a default")?;
                 if column.identity().is_some() {
                     return Err(error!(Syntax, "{path} is an identity column.").with_hint("Use DROP IDENTITY first."));
+                } else if column.generation().is_some() {
+                    refuse!(InvalidDefault, "{path} is a generated column, and so has no default.");
                 }
                 column.set_default(expression.as_deref());
                 column.set_numbering(None);
@@ -199,6 +216,7 @@ impl Editor<'_> {
                 self.root = DataType::Struct(replace_columns(&mut self.new, columns, self.table, self.notices)?);
             }
             Alteration::TableComment(comment) => self.new.comment.clone_from(comment),
+            Alteration::ClusterBy(_) => {}
             Alteration::SetProperties(pairs) => pairs.iter().try_for_each(|(k, v)| self.new.properties.set(k, v))?,
             Alteration::UnsetProperties(keys) => keys.iter().try_for_each(|key| self.new.properties.unset(key))?,
             Alteration::AddCheck { name, expression } => self.new.add_check(name, expression, self.table)?,
@@ -310,8 +328,8 @@ impl Editor<'_> {
             )
             .with_hint("Give it a DEFAULT. Or add it without NOT NULL, fill it with UPDATE, then SET NOT NULL."));
         }
-        if field.default().is_some() {
-            refuse!(InvalidDefault, "Only a column can have a default, and {path} is a field.");
+        if field.default().is_some() || (field.generation().is_some() && path.0.len() > 1) {
+            refuse!(InvalidDefault, "Only a column can have a default or be generated, and {path} is a field.");
         }
         let index =
             insertion_index(fields, position, table).map_err(|unknown| unknown.with_class(Class::FieldNotFound))?;
@@ -412,6 +430,9 @@ impl Editor<'_> {
             );
         }
         let field = self.field(path, Class::InvalidFieldName, "be converted")?;
+        if field.generation().is_some() || field.delta_identity().is_some() {
+            refuse!(InvalidGeneration, "{path} is generated, and so USING cannot give it other values.");
+        }
         field.data_type = new.clone();
         field.forget_widenings();
         Ok(())

@@ -47,7 +47,8 @@ impl Definition {
     pub fn is_online_change_from(&self, older: &Self) -> bool {
         let settings = |of: &Self| {
             let properties = &of.properties;
-            (properties.is_online(), properties.mapping(), properties.change_data_feed(), properties.append_only())
+            let of_rows = (properties.append_only(), properties.row_tracking(), properties.conflicts_by_row());
+            (properties.is_online(), properties.mapping(), properties.change_data_feed(), of_rows)
         };
         fn computed(of: &Definition) -> BTreeSet<(&str, &str, String)> {
             let rules = of.columns.iter().flat_map(|column| COMPUTED.map(|key| (column, key)));
@@ -136,7 +137,8 @@ fn merged(
         return Err(clash("changed the schema or properties, while this transaction turns column mapping on"));
     }
     let comment = three_way(&base.comment, &ours.comment, &theirs.comment).clone();
-    let mut new = Definition { columns, comment, ..theirs.clone() };
+    let clustering = three_way(&base.clustering, &ours.clustering, &theirs.clustering).clone();
+    let mut new = Definition { columns, comment, clustering, ..theirs.clone() };
     new.follow_names_of(theirs);
 
     // Our keys name our columns, and so first take the names that those have in the end.

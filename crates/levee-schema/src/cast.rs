@@ -13,6 +13,8 @@ pub fn can_cast(from: &DataType, to: &DataType) -> bool {
         (Void, _) => true,
         (_, Void) => false,
         _ if from == to || to.is_text() => true,
+        (Variant, _) => !to.contains(&DataType::is_stored_as_text),
+        (_, Variant) => !from.contains(&|inner| inner.is_stored_as_text() || matches!(inner, Variant | Oid | Reg(_))),
         _ if from.is_text() => !to.is_nested(),
         (Json | Jsonb, _) => to.is_json() || to.is_number() || *to == Boolean,
         (Timestamp | TimestampNtz | Interval, Time) | (Time, Interval) => true,

@@ -11,7 +11,9 @@ use crate::alias;
 use crate::mapping::{self, Naming};
 use crate::types::repeated;
 use crate::widen::record_widenings;
-use crate::{Change, ChangeKind, ColumnPath, DataType, Field, Mapping, Properties, diff, find_field, same_name};
+use crate::{
+    Change, ChangeKind, ColumnPath, DataType, Field, HIGH_WATER_MARK, Mapping, Properties, diff, find_field, same_name,
+};
 
 /// The most names that the path to a field may have.
 pub const MAX_DEPTH: usize = 32;
@@ -26,17 +28,29 @@ pub struct Definition {
     pub columns: Vec<Field>,
     /// The names of the partition columns, in partitioning order.
     pub partition_columns: Vec<String>,
+    /// For each clustering column, the physical names that lead to it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clustering: Vec<Vec<String>>,
     /// The table's properties, which also hold its constraints.
     pub properties: Properties,
     /// The table's comment.
     pub comment: Option<String>,
 }
 
-/// A path that a CHECK constraint mentions.
+/// What holds an expression over a table's columns.
+#[derive(Clone, Debug)]
+pub enum Dependent {
+    /// The CHECK constraint of this name.
+    Check(String),
+    /// This generated column.
+    Column(Field),
+}
+
+/// A path that such an expression mentions.
 #[derive(Clone, Debug)]
 pub struct Dependency {
-    /// The constraint's name.
-    pub constraint: String,
+    /// Whose expression it is.
+    pub dependent: Dependent,
     /// The column or field that it reads.
     pub path: ColumnPath,
 }
@@ -48,6 +62,7 @@ impl Definition {
             mapping::strip(&mut self.columns);
         }
         alias::drop_shadowed(&mut self.columns);
+        self.columns.iter_mut().for_each(|column| column.set_text(HIGH_WATER_MARK, None));
         self
     }
 
@@ -88,6 +103,15 @@ impl Definition {
         new.created(table)
     }
 
+    /// Checks and completes the definition of a table that gets copies of this one's files, in place of `replaced`.
+    pub fn cloned_as(&self, mut new: Self, replaced: &Self, table: &str) -> Result<Self> {
+        if new.properties.mapping() != self.properties.mapping() {
+            refuse!(MappingModeChange, "A clone has the column mapping of its original, whose files it gets.");
+        }
+        new.properties.raise_max_column_id(self.properties.max_column_id().max(replaced.properties.max_column_id()));
+        new.created(table)
+    }
+
     /// The definition after `overwriteSchema`: new columns and partitioning under the old properties.
     ///
     /// Fails as [`Self::created`] does, or if a constraint's column is gone, or if the table forbids evolution.
@@ -102,7 +126,10 @@ impl Definition {
         let new = self
             .replaced_by(Self { columns, partition_columns, ..self.clone() }, table)
             .map_err(|refusal| refusal.reclassify(Class::ColumnExists, Class::DuplicateColumns))?;
-        match dependencies.iter().find(|needed| Field::at(&new.columns, &needed.path.0).is_none()) {
+        match dependencies
+            .iter()
+            .find(|needed| needed.stands_in(&new) && Field::at(&new.columns, &needed.path.0).is_none())
+        {
             Some(needed) => Err(needed.blocks(&format!("drop {}", needed.path), table)),
             None => self.permit_evolution(&new, table).map(|()| new),
         }
@@ -135,7 +162,8 @@ impl Definition {
     pub(crate) fn validated_after(mut self, old: &Self, dependencies: &[Dependency], table: &str) -> Result<Self> {
         self.assign_ids(if old.properties.mapping() == Mapping::None { Naming::Present } else { Naming::Fresh });
         for change in diff(&old.columns, &self.columns) {
-            if let Some(needed) = dependencies.iter().find(|needed| change.affects_readers_of(&needed.path)) {
+            let is_hit = |needed: &&Dependency| change.affects_readers_of(&needed.path) && needed.stands_in(&self);
+            if let Some(needed) = dependencies.iter().find(is_hit) {
                 return Err(needed.blocks(&format!("{} {}", change.kind.name(), change.old_path), table));
             }
         }
@@ -154,6 +182,7 @@ impl Definition {
     }
 
     fn assign_ids(&mut self, naming: Naming) {
+        self.properties.name_tracking_columns();
         if self.properties.mapping() != Mapping::None {
             let in_use = Field::walk(&self.columns).into_iter().filter_map(|(_, field)| field.id());
             let mut max_id = in_use.fold(self.properties.max_column_id(), i64::max);
@@ -162,9 +191,19 @@ impl Definition {
         }
     }
 
-    /// The text of each CHECK and each default.
+    /// The same table with each column under its own name in files, which therefore all have to be written again.
+    pub fn without_mapping(&self, table: &str) -> Result<Self> {
+        let mut new = self.clone();
+        new.properties.0.retain(|key, _| !key.starts_with("delta.columnMapping."));
+        new.clustering = self.clustering_paths().into_iter().map(|path| path.0).collect();
+        new.forget_dropped();
+        new.loaded().created(table)
+    }
+
+    /// The text of each CHECK, each default and each generated column.
     pub fn expressions(&self) -> impl Iterator<Item = &str> {
-        self.properties.checks().map(|(_, text)| text).chain(self.columns.iter().filter_map(Field::default))
+        let of_columns = self.columns.iter().filter_map(|column| column.default().or(column.generation()));
+        self.properties.checks().map(|(_, text)| text).chain(of_columns)
     }
 
     /// Whether the files that were written under `older` can be read under this definition.
@@ -216,6 +255,7 @@ impl Definition {
             validate_type(path, &field.data_type)?;
         }
         self.validate_keys()?;
+        self.validate_clustering()?;
         self.validate_partitioning()
     }
 
@@ -241,7 +281,10 @@ impl Definition {
             refuse!(DuplicateColumns, "The partition column `{name}` is listed twice.");
         }
         for Field { name, data_type, .. } in self.partition_indices().into_iter().map(|index| &self.columns[index]) {
-            if data_type.is_nested() || data_type.is_stored_as_text() || *data_type == DataType::Void {
+            if data_type.is_nested()
+                || data_type.is_stored_as_text()
+                || matches!(data_type, DataType::Void | DataType::Variant)
+            {
                 refuse!(
                     InvalidPartitionType,
                     "`{name}` cannot be a partition column, since it is of type {data_type}."
@@ -275,9 +318,26 @@ pub(crate) fn enable_mapping(table: &str) -> String {
 }
 
 impl Dependency {
-    fn blocks(&self, action: &str, table: &str) -> Error {
-        let constraint = &self.constraint;
-        error!(ConstraintDependsOnColumn, "Cannot {action}: the constraint `{constraint}` depends on it.")
-            .with_hint(format!("ALTER TABLE {table} DROP CONSTRAINT {}", crate::quote_name(constraint)))
+    /// Whether a generated column has it, and not a CHECK.
+    pub fn is_of_column(&self) -> bool {
+        matches!(self.dependent, Dependent::Column(_))
+    }
+
+    /// One of a generated column ends with that column.
+    fn stands_in(&self, table: &Definition) -> bool {
+        let Dependent::Column(generated) = &self.dependent else { return true };
+        table.columns.iter().any(|column| column.is_same_column(generated) && column.generation().is_some())
+    }
+
+    pub(crate) fn blocks(&self, action: &str, table: &str) -> Error {
+        match &self.dependent {
+            Dependent::Check(name) => {
+                error!(ConstraintDependsOnColumn, "Cannot {action}: the constraint `{name}` depends on it.")
+                    .with_hint(format!("ALTER TABLE {table} DROP CONSTRAINT {}", crate::quote_name(name)))
+            }
+            Dependent::Column(Field { name, .. }) => {
+                error!(GenerationDependsOnColumn, "Cannot {action}: the generated column `{name}` depends on it.")
+            }
+        }
     }
 }

@@ -6,7 +6,7 @@
 //!
 //! ```text
 //! definition           id   address<city>
-//! with_dropped         id   address<city, (zip)>   (mail)      each goes last in its struct, so no position changes
+//! with_hidden          id   address<city, (zip)>   (mail)      each goes last in its struct, so no position changes
 //! ```
 
 use serde::{Deserialize, Serialize};
@@ -15,7 +15,7 @@ use crate::pairing::counterpart;
 use crate::{DataType, Definition, Field, Mapping, same_name, schema_from_json, schema_to_json};
 
 const DROPPED: &str = "levee.dropped.";
-/// Starts the name of a dropped field. No client can send it.
+/// Starts the name of a hidden field. No client can send it.
 const MARK: char = '\0';
 
 /// A column or field that a change has taken away.
@@ -94,8 +94,8 @@ impl Dropped {
 }
 
 impl Field {
-    /// Whether [`Definition::with_dropped`] has added it.
-    pub fn is_dropped(&self) -> bool {
+    /// Whether [`Definition::with_hidden`] has added it.
+    pub fn is_hidden(&self) -> bool {
         self.name.starts_with(MARK)
     }
 }
@@ -139,32 +139,34 @@ impl Definition {
             .collect()
     }
 
-    /// The definition under which files are rewritten, if that has dropped columns or fields besides this one's own.
-    pub fn with_dropped(&self, now: i64) -> Option<Self> {
+    /// The definition under which files are rewritten, if that has more than this one's own fields: dropped ones, and
+    /// those of [row tracking](Self::with_tracking).
+    pub fn with_hidden(&self, now: i64) -> Option<Self> {
         let marked = |(_, mut dropped): (i64, Dropped)| {
             dropped.field.name = format!("{MARK}{}", dropped.field.physical_name());
             dropped
         };
-        let kept: Vec<_> = self.kept_dropped(now).into_iter().map(marked).collect();
-        (self.properties.is_online() && !kept.is_empty()).then(|| {
+        let kept: Vec<_> =
+            self.kept_dropped(now).into_iter().filter(|_| self.properties.is_online()).map(marked).collect();
+        (self.properties.row_tracking() || !kept.is_empty()).then(|| {
             let mut wider = self.clone();
             Dropped::put_back(kept, &mut wider.columns);
-            wider
+            wider.with_tracking()
         })
     }
 
-    /// The table's own definition, if this is one [with dropped columns](Self::with_dropped).
-    pub fn without_dropped(&self) -> Option<Self> {
+    /// The table's own definition, if this is one [with hidden columns](Self::with_hidden).
+    pub fn without_hidden(&self) -> Option<Self> {
         fn strip(fields: &[Field]) -> Vec<Field> {
             let own = |field: &Field| Field {
                 data_type: field.data_type.with_parts(strip(field.data_type.parts())),
                 ..field.clone()
             };
-            fields.iter().filter(|field| !field.is_dropped()).map(own).collect()
+            fields.iter().filter(|field| !field.is_hidden()).map(own).collect()
         }
-        fn has_dropped(fields: &[Field]) -> bool {
-            fields.iter().any(|field| field.is_dropped() || has_dropped(field.data_type.parts()))
+        fn has_hidden(fields: &[Field]) -> bool {
+            fields.iter().any(|field| field.is_hidden() || has_hidden(field.data_type.parts()))
         }
-        has_dropped(&self.columns).then(|| Self { columns: strip(&self.columns), ..self.clone() })
+        has_hidden(&self.columns).then(|| Self { columns: strip(&self.columns), ..self.clone() })
     }
 }

@@ -109,6 +109,7 @@ pub(crate) fn type_from_json(value: &Value) -> Result<DataType> {
         "date" => DataType::Date,
         "timestamp" => DataType::Timestamp,
         "timestamp_ntz" => DataType::TimestampNtz,
+        "variant" => DataType::Variant,
         "struct" => DataType::Struct(fields_from_json(value)?),
         "array" => DataType::Array(Box::new(part("element", &value["elementType"], &value["containsNull"])?)),
         "map" => DataType::Map(Box::new([

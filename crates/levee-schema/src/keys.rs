@@ -123,7 +123,7 @@ impl Definition {
             for Field { name, data_type, .. } in self.columns_of(&key) {
                 if data_type.is_nested()
                     || data_type.is_json()
-                    || matches!(data_type, DataType::Void | DataType::Interval)
+                    || matches!(data_type, DataType::Void | DataType::Variant | DataType::Interval)
                 {
                     refuse!(
                         UnsupportedType,

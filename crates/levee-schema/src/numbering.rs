@@ -44,7 +44,10 @@ impl Field {
 
     /// Which kind of identity column it is, if it is one.
     pub fn identity(&self) -> Option<Identity> {
-        self.numbering()?.identity
+        match self.delta_identity() {
+            Some(counted) => Some(if counted.takes_values { Identity::ByDefault } else { Identity::Always }),
+            None => self.numbering()?.identity,
+        }
     }
 
     /// Whether a release of the warehouse's first format knows all that it declares.
@@ -54,6 +57,6 @@ impl Field {
 
     /// Whether an expression or a sequence fills it when a write leaves it out.
     pub fn has_default(&self) -> bool {
-        self.default().is_some() || self.numbering().is_some()
+        self.default().is_some() || self.numbering().is_some() || self.is_computed()
     }
 }

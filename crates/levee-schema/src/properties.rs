@@ -18,6 +18,7 @@ const FEATURES: &str = "delta.feature.";
 pub(crate) const MAPPING: &str = "delta.columnMapping.mode";
 const MAX_COLUMN_ID: &str = "delta.columnMapping.maxColumnId";
 const IN_COMMIT_TIMESTAMPS: &str = "delta.enableInCommitTimestamps";
+const PROTECTED_BEFORE: &str = "delta.requireCheckpointProtectionBeforeVersion";
 const CODEC: &str = "delta.parquet.compression.codec";
 const PARQUET_VERSION: &str = "delta.parquet.format.version";
 const DAY: u64 = 24 * 60 * 60;
@@ -45,7 +46,7 @@ const KEYS: &[(&str, Allowed)] = &[
     ("delta.checkpoint.writeStatsAsJson", Allowed::Boolean),
     ("delta.checkpoint.writeStatsAsStruct", Allowed::Boolean),
     ("delta.checkpointInterval", Allowed::AtLeast(1)),
-    ("delta.checkpointPolicy", Allowed::Only("classic")),
+    ("delta.checkpointPolicy", Allowed::OneOf(&["classic", "v2"])),
     ("delta.checkpointRetentionDuration", Allowed::Interval),
     (MAX_COLUMN_ID, Allowed::Internal),
     (MAPPING, Allowed::OneOf(&["none", "name", "id"])),
@@ -58,9 +59,12 @@ const KEYS: &[(&str, Allowed)] = &[
     ("delta.enableExpiredLogCleanup", Allowed::Boolean),
     ("delta.enableIcebergCompatV1", Allowed::Only("false")),
     ("delta.enableIcebergCompatV2", Allowed::Only("false")),
-    (IN_COMMIT_TIMESTAMPS, Allowed::Only("false")),
-    ("delta.enableRowTracking", Allowed::Only("false")),
+    (IN_COMMIT_TIMESTAMPS, Allowed::Boolean),
+    ("delta.enableRowTracking", Allowed::Boolean),
     ("delta.enableTypeWidening", Allowed::Boolean),
+    ("delta.enableVariantShredding", Allowed::Boolean),
+    ("delta.inCommitTimestampEnablementTimestamp", Allowed::Internal),
+    ("delta.inCommitTimestampEnablementVersion", Allowed::Internal),
     ("delta.isolationLevel", Allowed::OneOf(&["WriteSerializable", "Serializable"])),
     ("delta.logRetentionDuration", Allowed::Interval),
     ("delta.minReaderVersion", Allowed::OneOf(&["1", "2", "3"])),
@@ -69,6 +73,10 @@ const KEYS: &[(&str, Allowed)] = &[
     (PARQUET_VERSION, Allowed::ParquetVersion),
     ("delta.randomizeFilePrefixes", Allowed::Only("false")),
     ("delta.randomPrefixLength", Allowed::AtLeast(1)),
+    (PROTECTED_BEFORE, Allowed::Internal),
+    ("delta.rowTracking.materializedRowCommitVersionColumnName", Allowed::Internal),
+    ("delta.rowTracking.materializedRowIdColumnName", Allowed::Internal),
+    ("delta.rowTrackingSuspended", Allowed::Only("false")),
     ("delta.setTransactionRetentionDuration", Allowed::Interval),
     ("delta.targetFileSize", Allowed::Size),
     ("delta.tuneFileSizesForRewrites", Allowed::Only("false")),
@@ -113,10 +121,20 @@ impl Properties {
         Ok(())
     }
 
-    /// Removes a property, if it is there. Fails for the one that counts column ids, and for an enforced key.
+    /// Those that a user could have set.
+    pub fn declared(&self) -> Vec<(String, String)> {
+        self.0.clone().into_iter().filter(|(key, value)| Self::default().set(key, value).is_ok()).collect()
+    }
+
+    /// The property that asks for a feature of the protocol.
+    pub fn requesting(feature: &str) -> (String, String) {
+        (format!("{FEATURES}{feature}"), "supported".to_owned())
+    }
+
+    /// Removes a property, if it is there. Fails for those that Levee keeps itself, and for an enforced key.
     pub fn unset(&mut self, key: &str) -> Result<()> {
         let key = Self::standard_key(key);
-        if key == MAX_COLUMN_ID {
+        if KEYS.iter().any(|(known, allowed)| *known == key && matches!(allowed, Allowed::Internal)) {
             refuse!(InvalidProperty, "Levee keeps `{key}` itself.");
         } else if self.enforced_keys().any(|enforced| key.strip_prefix(TABLE_KEYS) == Some(&fold(&enforced.name))) {
             return Err(error!(InvalidProperty, "`{key}` holds an enforced key.").with_hint("Use DROP CONSTRAINT."));
@@ -209,7 +227,32 @@ impl Properties {
         self.is("delta.enableChangeDataFeed", "true")
     }
 
-    /// Whether each commit must carry its own time. Only another program turns this on.
+    /// Whether each row keeps an id through its changes. Off by default.
+    pub fn row_tracking(&self) -> bool {
+        self.is("delta.enableRowTracking", "true")
+    }
+
+    /// Whether another program is taking row tracking away, so that new files get no ids.
+    pub fn suspends_row_tracking(&self) -> bool {
+        self.is("delta.rowTrackingSuspended", "true")
+    }
+
+    /// Whether checkpoints follow the second specification. Off by default.
+    pub fn v2_checkpoints(&self) -> bool {
+        self.is("delta.checkpointPolicy", "v2")
+    }
+
+    /// Whether writers may shred variants, which Levee never does. Off by default.
+    pub fn variant_shredding(&self) -> bool {
+        self.is("delta.enableVariantShredding", "true")
+    }
+
+    /// The version before which the log may be cleaned up only all at once, or 0.
+    pub fn protected_before(&self) -> u64 {
+        self.number(PROTECTED_BEFORE).unwrap_or(0)
+    }
+
+    /// Whether each commit must carry its own time. Off by default.
     pub fn in_commit_timestamps(&self) -> bool {
         self.is(IN_COMMIT_TIMESTAMPS, "true")
     }
@@ -297,9 +340,8 @@ impl Properties {
 
     /// Takes from a table's latest properties those that describe its log, which a RESTORE does not take back.
     pub fn continue_from(&mut self, latest: &Self) {
-        let dates_commits = |key: &str| key.starts_with("delta.inCommitTimestamp") || key == IN_COMMIT_TIMESTAMPS;
-        self.0.retain(|key, _| !dates_commits(key));
-        self.0.extend(latest.0.clone().into_iter().filter(|(key, _)| dates_commits(key)));
+        self.0.remove(IN_COMMIT_TIMESTAMPS);
+        self.0.extend(latest.0.get_key_value(IN_COMMIT_TIMESTAMPS).map(|(key, value)| (key.clone(), value.clone())));
         self.raise_max_column_id(latest.max_column_id());
     }
 }

@@ -44,6 +44,8 @@ pub enum DataType {
     Array(Box<Field>),
     /// Its parts are named `key` and `value`.
     Map(Box<[Field; 2]>),
+    /// A value that brings its own shape, in Parquet's variant encoding.
+    Variant,
     /// A time of day. Files hold this type and the next four as strings.
     Time,
     Interval,
@@ -272,6 +274,7 @@ impl fmt::Display for DataType {
             Self::Date => "date",
             Self::Timestamp => "timestamp",
             Self::TimestampNtz => "timestamp_ntz",
+            Self::Variant => "variant",
             Self::Time => "time",
             Self::Interval => "interval",
             Self::Json => "json",

@@ -120,6 +120,19 @@ pub(crate) fn conversion(path: &ColumnPath, new: &DataType, table: &str) -> Stri
     format!("ALTER TABLE {table} ALTER COLUMN {path} TYPE {new:#} USING CAST({path} AS {new:#})")
 }
 
+impl crate::Definition {
+    /// Removes every record of a widened type, for a table whose files are all written again. Says whether it had one.
+    pub fn forget_widenings(&mut self) -> bool {
+        fn forget(fields: &mut [Field]) -> bool {
+            let had_one = |field: &mut Field| {
+                field.metadata.shift_remove(TYPE_CHANGES).is_some() | forget(field.data_type.parts_mut())
+            };
+            fields.iter_mut().map(had_one).filter(|had_one| *had_one).count() > 0
+        }
+        forget(&mut self.columns)
+    }
+}
+
 impl Field {
     /// Removes the record of its earlier types, once no file has any of them.
     pub(crate) fn forget_widenings(&mut self) {

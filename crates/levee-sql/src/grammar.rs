@@ -1,7 +1,7 @@
 //! This grammar tells sqlparser which queries and expressions Levee accepts.
 //!
-//! It is Postgres's syntax with some of Databricks's added: names in backticks, nested types, `array(…)`, `* EXCEPT`
-//! and time travel. A second variant has Spark's strings.
+//! It is Postgres's syntax with some of Databricks's added: names in backticks, nested types, `array(…)`, `* EXCEPT`,
+//! paths into variants and time travel. A second variant has Spark's strings.
 
 use std::any::TypeId;
 
@@ -48,6 +48,25 @@ fn sees_div(parser: &Parser) -> bool {
         }
 }
 
+/// Whether a colon comes next that starts a path into a variant, as in `v:a.b`, and does not divide a slice's bounds.
+fn sees_path(parser: &Parser) -> bool {
+    parser.peek_token_ref().token == Token::Colon
+        && matches!(parser.peek_nth_token_ref(1).token, Token::Word(_) | Token::LBracket)
+        && !is_in_subscript((0..parser.index()).map(|at| &parser.token_at(at).token))
+}
+
+/// Whether the place after some tokens is directly within the brackets of a subscript.
+pub(crate) fn is_in_subscript<'a>(before: impl DoubleEndedIterator<Item = &'a Token>) -> bool {
+    let (mut before, mut depth) = (before.rev().filter(|token| !matches!(token, Token::Whitespace(_))), 0);
+    let opening = before.find(|token| {
+        depth += i32::from(matches!(token, Token::RParen | Token::RBracket));
+        depth -= i32::from(matches!(token, Token::LParen | Token::LBracket));
+        depth < 0
+    });
+    opening == Some(&Token::LBracket)
+        && !matches!(before.next(), Some(Token::Word(word)) if word.keyword == Keyword::ARRAY)
+}
+
 macro_rules! switched_on {
     ($($switch:ident)*) => { $(fn $switch(&self) -> bool { true })* };
 }
@@ -90,6 +109,8 @@ impl Dialect for Levee {
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {
         if sees_div(parser) {
             Some(Ok(self.prec_value(Precedence::MulDivModOp)))
+        } else if sees_path(parser) {
+            Some(Ok(self.prec_value(Precedence::DoubleColon)))
         } else {
             POSTGRES.get_next_precedence(parser)
         }

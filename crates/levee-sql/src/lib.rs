@@ -9,6 +9,7 @@ mod build;
 mod dialect;
 mod grammar;
 mod parser;
+mod print;
 mod stored;
 mod tables;
 mod tokens;
@@ -18,6 +19,7 @@ pub use ast::*;
 pub use dialect::Dialect;
 pub use grammar::schema_as_of;
 pub use parser::{parse, parse_again, parse_columns, parse_hints, parse_name, parse_query, parse_type, qualify_tables};
+pub use print::Printer;
 pub use sqlparser::ast as tree;
 pub use sqlparser::tokenizer::Span;
 pub use stored::{

@@ -69,6 +69,18 @@ pub fn shown_check(text: &str, dialect: &Dialect) -> String {
     })
 }
 
+/// An expression from a table's metadata as it has to be declared, in some dialect, to be stored with that meaning.
+pub(crate) fn declared_expression(text: &str, dialect: &Dialect, is_check: bool) -> String {
+    let declared = match dialect.has_postgres_names {
+        true if is_check => shown_check(text, dialect),
+        true => shown_expression(text, dialect),
+        false if dialect.has_spark_strings => text.to_owned(),
+        false => rewritten(text, |expression| quoted(expression, '`', |text| text.replace('\'', "''"))),
+    };
+    let would_round = dialect.casts_as_postgres && text.contains("CAST(") && !is_marked_as_sparks(text);
+    declared + if would_round { SPARKS } else { "" }
+}
+
 fn shown(text: &str, dialect: &Dialect, adapt: impl FnOnce(Expr) -> Expr) -> String {
     if !dialect.has_postgres_names {
         return text.to_owned();

@@ -21,6 +21,15 @@ impl Statement {
         OptionList::among_others(options).text("quarantine").is_some()
     }
 
+    /// Whether it is an INSERT with a `txnAppId`, which may find that it has nothing to do.
+    pub fn is_idempotent(&self) -> bool {
+        match self {
+            Self::Insert(insert) => OptionList::among_others(&insert.options).text("txnAppId").is_some(),
+            Self::Returning { write, .. } => write.is_idempotent(),
+            _ => false,
+        }
+    }
+
     /// Whether it goes back to an old version, or deletes those. Such a statement runs only on its own.
     pub fn is_administrative(&self) -> bool {
         matches!(self, Self::Tidy { vacuums: true, .. })

@@ -9,7 +9,7 @@ use sqlparser::parser::ParserError;
 use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Whitespace};
 
 use crate::dialect::Dialect;
-use crate::grammar::{Levee, SHAPE_MARK};
+use crate::grammar::{Levee, SHAPE_MARK, is_in_subscript};
 
 /// `a + b + c + …` nests as deep as it is long, with no parenthesis to count.
 const MAX_CHAIN: usize = 2000;
@@ -53,7 +53,20 @@ fn read(dialect: &Levee, mut text: &str, mut before: u64) -> Result<Vec<TokenWit
 pub(crate) fn tokenize(dialect: &Dialect, text: &str, before: u64) -> Result<Vec<TokenWithSpan>> {
     let read = read(Levee::of(dialect), text, before)?;
     let mut tokens: Vec<TokenWithSpan> = Vec::with_capacity(read.len());
+    // The keys of a path into a variant keep their case.
+    let mut is_in_path = false;
     for mut token in read {
+        is_in_path = match (tokens.last().map(|last| &last.token), &token.token) {
+            (Some(Token::Colon), Token::Word(_) | Token::LBracket) => {
+                dialect.folds_names && !is_in_subscript(tokens.iter().map(|token| &token.token))
+            }
+            (Some(Token::Period), Token::Word(_)) => is_in_path,
+            (
+                _,
+                Token::Period | Token::LBracket | Token::RBracket | Token::Number(..) | Token::SingleQuotedString(_),
+            ) => is_in_path,
+            _ => false,
+        };
         match (tokens.last().map(|last| &last.token), &mut token.token) {
             (Some(Token::Number(..)), Token::Word(suffix)) if let Some(name) = suffix_type(&suffix.to_string()) => {
                 tokens.extend(
@@ -61,7 +74,7 @@ pub(crate) fn tokenize(dialect: &Dialect, text: &str, before: u64) -> Result<Vec
                 );
                 continue;
             }
-            (_, Token::Word(word)) if dialect.folds_names && word.quote_style.is_none() => {
+            (_, Token::Word(word)) if dialect.folds_names && word.quote_style.is_none() && !is_in_path => {
                 word.value.make_ascii_lowercase()
             }
             _ => {}

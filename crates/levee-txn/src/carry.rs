@@ -44,7 +44,7 @@ fn conflict(what: &str) -> Error {
 }
 
 fn stored(definition: &Definition, now: i64) -> Definition {
-    definition.with_dropped(now).unwrap_or_else(|| definition.clone())
+    definition.with_hidden(now).unwrap_or_else(|| definition.clone())
 }
 
 impl CatchUp<'_> {
@@ -249,12 +249,6 @@ impl CatchUp<'_> {
 }
 
 impl Draft {
-    /// The files that it adds and has written itself.
-    fn written_files(&self) -> Files {
-        let is_own = |file: &&Arc<DataFile>| self.base.as_ref().is_none_or(|base| base.file_like(file).is_none());
-        self.adds.values().filter(is_own).cloned().collect()
-    }
-
     /// Takes the protocol and the metadata of `latest`, and then its own definition if it has one.
     fn redefine(&mut self, latest: &Snapshot, definition: Definition) -> Result<()> {
         let own_protocol = self.sets_protocol.then(|| self.snapshot.protocol.clone());

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use arrow::array::RecordBatch;
-use levee_delta::{Continuity, DataFile, Operation};
+use levee_delta::{Continuity, DataFile, Marks, Operation};
 use levee_schema::{Definition, Field};
 
 use crate::Conversion;
@@ -41,6 +41,10 @@ pub struct TableChange {
     pub touched: Option<Touched>,
     /// The names of the keys that all the table's rows are checked against, whoever wrote them.
     pub validated_keys: Vec<String>,
+    /// How far its rows have taken Databricks's identity columns, if they were not numbered here.
+    pub marks: Marks,
+    /// The feature that leaves the protocol.
+    pub dropped_feature: Option<String>,
     /// Whether it would deal with a repeated key if it ran again. Losing a race for one is then SQLSTATE 40001.
     pub expects_repeats: bool,
 }

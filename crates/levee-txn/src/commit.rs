@@ -141,7 +141,7 @@ impl CommitPlan {
     /// Finds what can be found before anything is put, so that a refusal seldom leaves a PREPARE in a log.
     async fn check_early(&mut self) -> Result<()> {
         for table in self.changed.iter_mut().chain(&mut self.read).filter(|table| !table.draft.is_blind_append()) {
-            table.block_compaction().await;
+            table.prepare_to_change_rows().await;
         }
         if let Some(stale) = self.new.iter().find(|table| table.since < millis_ago(MAX_UNNAMED_AGE)) {
             refuse!(

@@ -25,17 +25,17 @@ use std::time::Duration;
 
 use futures::FutureExt;
 use levee_catalog::Decision;
-use levee_delta::{Commit, DataFile, Footprint, Snapshot, Ticket, Version};
-use levee_error::{Class, Error, Result, error, refuse};
+use levee_data::Scratch;
+use levee_delta::{Commit, Snapshot, Ticket, Version};
+use levee_error::{Class, Result, error, refuse};
 use levee_metrics::METRICS;
 use levee_store::new_id;
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
-use crate::carry::CatchUp;
-use crate::pins::Merge;
+use crate::companions::Companions;
 use crate::queue::{Job, Verdict};
-use crate::{Draft, RuleBinder, Table, TableChange};
+use crate::{Draft, RuleBinder, Table};
 
 /// A draft that was sent back insists if its last round of work took less than this.
 const MAX_TURN: Duration = Duration::from_millis(100);
@@ -56,11 +56,7 @@ impl Table {
         let (mut insists, mut rounds) = (None, 0);
         loop {
             let (reply, verdict) = oneshot::channel();
-            let job = Job { draft: draft.clone(), ticket, insists, claims: draft.claims()?, replies: vec![reply] };
-            let was_idle = self.queue.lock().push(job);
-            if was_idle {
-                tokio::spawn(self.clone().run());
-            }
+            self.enqueue(Job::new(draft.clone(), ticket, insists, reply)?);
             let stopped = |_| error!(CommitUnknown, "The committer stopped before it answered.");
             if let Some(version) = verdict.await.map_err(stopped)?? {
                 return Ok(version);
@@ -75,49 +71,11 @@ impl Table {
         }
     }
 
-    /// Judges a draft against all that is committed, and carries it there, outside the committer.
-    pub(crate) async fn catch_up_draft(self: &Arc<Self>, draft: &mut Draft, rules: &dyn RuleBinder) -> Result<()> {
-        let brought = async { self.bring(draft, &self.probe_tip().await?, Some(rules)).await };
-        brought.await.map(drop).map_err(|cause| counted(self.erased_as_conflict(cause)))
-    }
-
-    /// The same up to a version. Returns false if that takes work on rows, for which there are no `rules`.
-    async fn bring(
-        self: &Arc<Self>,
-        draft: &mut Draft,
-        latest: &Arc<Snapshot>,
-        rules: Option<&dyn RuleBinder>,
-    ) -> Result<bool> {
-        let arrived = self.judge(draft, &mut draft.footprint(), latest).await?;
-        let seen = draft.caught_up().cloned();
-        let is_brought = CatchUp { table: self, latest, arrived, rules }.bring(draft).await?;
-        if let Some(seen) = seen.filter(|_| is_brought) {
-            draft.check_keys(&seen, latest).await?;
+    fn enqueue(self: &Arc<Self>, job: Job) {
+        let was_idle = self.queue.lock().push(job);
+        if was_idle {
+            tokio::spawn(self.clone().run());
         }
-        Ok(is_brought)
-    }
-
-    /// Sorts files into groups, each of which can be merged without making a transaction block on this server fail.
-    pub async fn mergeable(&self, files: Vec<Arc<DataFile>>) -> Vec<Vec<Arc<DataFile>>> {
-        self.pins.lock().await.mergeable(files)
-    }
-
-    /// Commits swaps that only move rows, unless that would make a transaction block on this server fail.
-    pub async fn commit_compaction(self: &Arc<Self>, mut draft: Draft, change: TableChange) -> Result<()> {
-        let merges: Vec<_> = change
-            .swaps
-            .iter()
-            .map(|swap| Merge {
-                removed: swap.removed.clone(),
-                added: swap.added.iter().map(|file| file.with_data_change(false)).collect(),
-            })
-            .collect();
-        draft.stage(change).await?;
-        let mut pins = self.pins.lock().await;
-        if pins.allow(&merges) {
-            pins.announce(self.commit(draft, None, None).await?, &merges);
-        }
-        Ok(())
     }
 
     async fn run(self: Arc<Self>) {
@@ -137,23 +95,26 @@ impl Table {
         }
         let table = self.clone();
         let put_lock = self.put_lock.clone().lock_owned().await;
+        let mut companions = Companions::new(self.queue.lock().companions_of(&job));
         tokio::spawn(async move {
             let mut reserved = None;
             let verdict = match job.draft.base() {
-                Some(_) => table.append(&mut job, &mut reserved).await,
+                Some(_) => table.append(&mut job, &mut companions, &mut reserved).await,
                 None => table.create(&job.draft).await.map(Some),
             };
             if let Some(version) = reserved.filter(|_| verdict.is_err()) {
                 table.finish(version, Decision::Aborted).await.ok();
             }
             drop(put_lock);
-            job.answer(verdict.map_err(|cause| counted(table.erased_as_conflict(cause))));
+            let verdict = verdict.map_err(|cause| table.refusal(cause));
+            companions.part(&verdict).into_iter().for_each(|job| table.enqueue(job));
+            job.answer(verdict);
         });
     }
 
     async fn create(&self, draft: &Draft) -> Result<Version> {
-        let commit = draft.to_commit(None);
-        match self.put(draft, &commit, &commit, Version(0)).await? {
+        let commit = draft.to_commit(None)?.following(None)?;
+        match self.put(&[&draft.scratch], &commit, &commit, Version(0)).await? {
             None => Ok(Version(0)),
             Some(winner) => draft.footprint().check_against(Version(0), &winner).map(|()| Version(0)),
         }
@@ -163,6 +124,7 @@ impl Table {
     async fn append(
         self: &Arc<Self>,
         Job { draft, ticket, insists, .. }: &mut Job,
+        companions: &mut Companions,
         reserved: &mut Option<Version>,
     ) -> Verdict {
         let mut latest = self.trusted_tip().await?;
@@ -180,21 +142,22 @@ impl Table {
                 return Ok(None);
             }
             latest.check_writable()?;
-            let sealed = if insists.is_some() { &Box::pin(draft.sealed()).await? } else { &*draft };
-            let staged = sealed.to_commit(Some(&latest));
-            let entry = ticket.map_or(Ok(None), |ticket| staged.prepare(ticket, &latest).map(Some))?;
-            let entry = match *reserved {
-                Some(version) => Some(entry.unwrap_or_else(|| staged.clone()).releasing(version)),
-                None => entry,
+            let is_ready = insists.is_none() && companions.is_empty() && draft.unstored_vectors().is_empty();
+            let sealed = if is_ready { &*draft } else { &Box::pin(companions.joint(self, draft, &latest)).await? };
+            let staged = sealed.to_commit(Some(&latest))?;
+            let entry = match ticket {
+                Some(ticket) => staged.prepare(*ticket, &latest)?,
+                None => staged.clone().following(Some(&latest))?,
             };
+            let entry = reserved.iter().fold(entry, |entry, version| entry.releasing(*version));
             let start = self.start_put();
-            let Some(winner) =
-                self.put(draft, &staged, entry.as_ref().unwrap_or(&staged), latest.version.next()).await?
-            else {
-                let version = self.advance_by_own(&latest, entry.unwrap_or(staged))?.version;
+            let scratches = companions.board(&draft.scratch);
+            let Some(winner) = self.put(&scratches, &staged, &entry, latest.version.next()).await? else {
+                let version = self.advance_by_own(&latest, entry)?.version;
                 self.confirm(start, version);
                 return Ok(Some(version));
             };
+            companions.leave();
             // The verdict comes first, since the winner may have left a table that Levee cannot read.
             let verdict = draft.footprint().check_against(latest.version.next(), &winner);
             let advanced = self.advance(&latest, winner);
@@ -218,62 +181,22 @@ impl Table {
         }
     }
 
-    /// Checks a draft against each commit that it has not seen, up to `latest`. If it changes an online table's
-    /// definition, this returns the files that they add.
-    async fn judge(
-        &self,
-        draft: &Draft,
-        footprint: &mut Footprint<'_>,
-        latest: &Snapshot,
-    ) -> Result<Vec<Arc<DataFile>>> {
-        let mut arrived = Vec::new();
-        let seen = match draft.caught_up() {
-            Some(seen) if seen.id() == latest.id() && seen.version <= latest.version => seen,
-            _ => refuse!(MetadataChanged, "The table was replaced after this transaction first used it."),
-        };
-        for version in (seen.version.0 + 1..=latest.version.0).map(Version) {
-            let Some(winner) = self.commit_at(version).await? else {
-                refuse!(MetadataChanged, "The log was cleaned up past the version that this transaction used.")
-            };
-            footprint.check_against(version, &winner)?;
-            if draft.sets_metadata && seen.definition.properties.is_online() {
-                arrived.extend(winner.adds.iter().cloned());
-            }
-        }
-        Ok(arrived)
-    }
-
-    /// Checks what a transaction has only read against all that was committed since, and against a pending prepare.
-    pub(crate) async fn check_reads(self: &Arc<Self>, draft: &Draft) -> Result<()> {
-        let latest = self.probe_tip().await?;
-        let mut footprint = draft.footprint();
-        self.judge(draft, &mut footprint, &latest).await.map_err(|cause| self.erased_as_conflict(cause))?;
-        match self.prepared(&latest).await? {
-            Some(pending) => footprint.check_against(pending.version, &pending.staged),
-            None => Ok(()),
-        }
-    }
-
-    /// A commit that is erased cannot be judged. But the erasing came after it, and conflicts with everything.
-    fn erased_as_conflict(&self, cause: Error) -> Error {
-        if cause.class != Class::VersionNotFound {
-            return cause;
-        }
-        self.forget_tip();
-        error!(MetadataChanged, "The table's past was erased after this transaction first used it.")
-            .with_hint("Run the transaction again.")
-    }
-
     /// Puts an entry that is `staged` or holds it. Returns the commit that took the version, if another did.
-    async fn put(&self, draft: &Draft, staged: &Commit, entry: &Commit, version: Version) -> Result<Option<Commit>> {
-        let claimed = draft.scratch.claim(staged);
+    async fn put(
+        &self,
+        owners: &[&Scratch],
+        staged: &Commit,
+        entry: &Commit,
+        version: Version,
+    ) -> Result<Option<Commit>> {
+        let claimed: Vec<_> = owners.iter().map(|scratch| scratch.claim(staged)).collect();
         let outcome = self.log.try_commit(version, entry).await;
         let may_have_landed =
             outcome.as_ref().map_or_else(|cause| cause.class == Class::CommitUnknown, Option::is_none);
         if may_have_landed {
             METRICS.commits.inc();
         } else {
-            draft.scratch.release(claimed);
+            owners.iter().zip(claimed).for_each(|(scratch, files)| scratch.release(files));
         }
         outcome
     }
@@ -295,8 +218,11 @@ impl Table {
 
     /// Checkpoints only speed up loading, so they are written off the commit path, and a failure is only logged.
     fn advance_by_own(&self, before: &Snapshot, commit: Commit) -> Result<Arc<Snapshot>> {
+        // With a checkpoint, a reader that lacks a dropped feature need not read the entries that used it.
+        let drops_feature =
+            commit.protocol.as_ref().is_some_and(|new| !new.features().is_superset(&before.protocol.features()));
         let after = self.advance(before, commit)?;
-        let due = after.version.0.is_multiple_of(after.definition.properties.checkpoint_interval());
+        let due = drops_feature || after.version.0.is_multiple_of(after.definition.properties.checkpoint_interval());
         if let Some(mut checkpointer) = due.then(|| self.checkpointer.clone().try_lock_owned().ok()).flatten() {
             let log = self.log.clone();
             let snapshot = after.clone();
@@ -308,12 +234,4 @@ impl Table {
         }
         Ok(after)
     }
-}
-
-/// Counts a lost race.
-fn counted(cause: Error) -> Error {
-    if cause.class.sqlstate() == "40001" {
-        METRICS.conflicts.with_label_values(&[cause.class.name()]).inc();
-    }
-    cause
 }

@@ -32,6 +32,19 @@ pub struct Position {
     pub is_taken: bool,
 }
 
+impl Position {
+    /// Whether all the values from here on come after a given one.
+    fn is_past(self, value: i64, sequence: &Sequence) -> bool {
+        let ahead = (i128::from(self.value) - i128::from(value)) * i128::from(sequence.increment.signum());
+        ahead > 0 || (ahead == 0 && self.is_taken)
+    }
+
+    /// The value that comes next, if the sequence has one.
+    pub fn next(self, sequence: &Sequence) -> Option<i64> {
+        next(sequence, self)
+    }
+}
+
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 struct Stored {
     position: Position,
@@ -154,6 +167,23 @@ impl Counter {
         Ok(exact(self.register.read().await?, held.as_ref()).unwrap_or(first(sequence_of(entry)?)))
     }
 
+    /// Has this server's next value come after a given one, whoever has used that.
+    pub async fn pass(&self, entry: &TableEntry, value: i64) -> Result<()> {
+        let (sequence, mut held) = (sequence_of(entry)?, self.block.lock().await);
+        let is_past = |position: Position| position.is_past(value, sequence);
+        if held.as_ref().is_some_and(|block| is_past(block.position)) {
+            return Ok(());
+        }
+        *held = None;
+        let passed = |stored: Option<Stored>| Stored {
+            position: Position { value, is_taken: true },
+            epoch: stored.map_or(Uuid::nil(), |stored| stored.epoch),
+            block: new_id(),
+        };
+        let is_done = |stored: Option<Stored>| is_past(stored.map_or(first(sequence), |stored| stored.position));
+        self.register.update(|stored| Ok((!is_done(stored)).then(|| passed(stored)))).await.map(drop)
+    }
+
     /// `setval`. No rollback takes it back, and the next statement on any server goes on from there.
     pub async fn set(&self, entry: &TableEntry, position: Position) -> Result<()> {
         let Sequence { min, max, .. } = **sequence_of(entry)?;
@@ -165,12 +195,25 @@ impl Counter {
                 entry.name
             );
         }
+        self.recount(entry, |_| position).await
+    }
+
+    /// The same to a value, unless the count is past that already.
+    pub async fn skip_to(&self, entry: &TableEntry, value: i64) -> Result<()> {
+        let sequence = sequence_of(entry)?;
+        let later = |stored: Option<Stored>| {
+            let position = stored.map_or(first(sequence), |stored| stored.position);
+            if position.is_past(value, sequence) { position } else { Position { value, is_taken: true } }
+        };
+        self.recount(entry, later).await
+    }
+
+    async fn recount(&self, entry: &TableEntry, position: impl Fn(Option<Stored>) -> Position + Sync) -> Result<()> {
         let (mut held, epoch) = (self.block.lock().await, new_id());
         *held = None;
         let is_done = |stored: Option<Stored>| stored.is_some_and(|stored| stored.epoch == epoch);
-        self.register
-            .update(|stored| Ok((!is_done(stored)).then_some(Stored { position, epoch, block: epoch })))
-            .await?;
+        let moved = |stored| Stored { position: position(stored), epoch, block: epoch };
+        self.register.update(|stored| Ok((!is_done(stored)).then(|| moved(stored)))).await?;
         let is_shared = self.journal.cached().by_oid(entry.oid).is_some();
         if is_shared { self.journal.commit(&[Edit::Recount]).await } else { Ok(()) }
     }

@@ -17,16 +17,17 @@ use std::sync::Arc;
 use arrow::array::RecordBatch;
 use arrow::compute::concat_batches;
 use imbl::{OrdMap, Vector};
-use levee_data::{ChangeType, FileWriter, Scratch, partition_texts, remember_keys, respelled_files};
+use levee_data::{ChangeType, FileReader, FileWriter, Scratch, partition_texts, remember_keys, respelled_files};
 use levee_delta::{Continuity, DataFile, Log, Operation, Reads, Snapshot, Txn, Version};
 use levee_error::{Result, refuse};
 use levee_memory::Share;
 use levee_schema::{Definition, Isolation};
 use levee_store::Folder;
-use levee_values::Arrow;
+use levee_values::{Arrow, Zone};
 
 use crate::change::{Arrivals, DataChange, MAX_BUFFERED_BYTES, Swap, TableChange};
 use crate::keys::KeyState;
+use crate::marks::Taken;
 use crate::online::Online;
 use crate::pins::Merge;
 
@@ -62,6 +63,8 @@ pub struct Draft {
     pub(crate) continuity: Continuity,
     pub(crate) online: Online,
     pub(crate) keys: KeyState,
+    /// The numbers that it has given to Databricks's identity columns. Clones share them.
+    pub(crate) taken: Taken,
     pub(crate) operations: Vector<Operation>,
     pub(crate) isolation: Isolation,
     pub(crate) user: String,
@@ -87,6 +90,7 @@ impl Draft {
             continuity: Continuity::Kept,
             online: Online::of(base.as_deref()),
             keys: KeyState::default(),
+            taken: Taken::default(),
             base,
             snapshot,
             adds: OrdMap::new(),
@@ -194,6 +198,11 @@ impl Draft {
         self.adds.contains_key(&file.key())
     }
 
+    /// The files that it adds and has written itself.
+    pub(crate) fn written_files(&self) -> Vec<Arc<DataFile>> {
+        self.adds.iter().filter(|(key, _)| !self.removes.contains_key(*key)).map(|(_, file)| file.clone()).collect()
+    }
+
     /// The keys of the files that hold only rows which this draft has inserted, if the table is online.
     pub fn inserted_files(&self) -> impl Iterator<Item = &String> {
         self.online.inserted.iter()
@@ -216,7 +225,9 @@ impl Draft {
         self.note_for_carrying(&change);
         self.keys.touched.include(&change.touches());
         self.keys.expects_repeats |= change.expects_repeats;
-        let TableChange { replaces_all, swaps, definition, rows, app_versions, operation, .. } = change;
+        let TableChange {
+            replaces_all, swaps, definition, rows, app_versions, operation, marks, dropped_feature, ..
+        } = change;
         if replaces_all {
             let removed = self.snapshot().await?.files();
             self.reads.record_everything();
@@ -228,7 +239,13 @@ impl Draft {
             let old = self.definition();
             self.set_definition(Arc::unwrap_or_clone(definition)).await?;
             self.respell_partitions(&old)?;
+            Box::pin(self.count_rows()).await?;
         }
+        if let Some(feature) = dropped_feature {
+            self.snapshot.drop_feature(&feature);
+            self.sets_protocol = true;
+        }
+        self.taken.note(marks, &self.snapshot.definition);
         if let Some(rows) = rows {
             self.buffer_rows(rows).await?;
         }
@@ -298,16 +315,33 @@ impl Draft {
 
     /// Adds those of some files again whose partition values the present types spell otherwise.
     pub(crate) fn respell(&mut self, files: &[Arc<DataFile>]) -> Result<()> {
-        for (file, respelled) in respelled_files(files, &self.definition())? {
-            let is_new = self.adds.get(&file.key()).is_some_and(|staged| staged.add.data_change);
-            if !self.is_staged(&file) {
-                self.removes.insert(file.key(), (file, false));
-            }
-            let respelled = respelled.with_data_change(is_new);
-            self.snapshot.add_file(respelled.clone());
-            self.adds.insert(respelled.key(), respelled);
+        respelled_files(files, &self.definition())?
+            .into_iter()
+            .for_each(|(file, respelled)| self.restate(file, &respelled));
+        Ok(())
+    }
+
+    /// Row ids take a count of each file's rows, which not every writer has recorded.
+    async fn count_rows(&mut self) -> Result<()> {
+        if !self.snapshot.protocol.lists("rowTracking") {
+            return Ok(());
+        }
+        let reader = FileReader::of_all_columns(self.scratch.table().clone(), self.definition(), Zone::utc());
+        for file in self.snapshot.files().into_iter().filter(|file| file.stored_rows().is_none()).collect::<Vec<_>>() {
+            let counted = DataFile::new(file.counted(reader.stored_rows(&file).await?));
+            self.restate(file, &counted);
         }
         Ok(())
+    }
+
+    /// Writes a file's action anew.
+    fn restate(&mut self, file: Arc<DataFile>, new: &Arc<DataFile>) {
+        let new = new.with_data_change(self.adds.get(&file.key()).is_some_and(|staged| staged.add.data_change));
+        if !self.is_staged(&file) {
+            self.removes.insert(file.key(), (file, false));
+        }
+        self.snapshot.add_file(new.clone());
+        self.adds.insert(new.key(), new);
     }
 
     async fn buffer_rows(&mut self, rows: RecordBatch) -> Result<()> {
@@ -401,34 +435,5 @@ impl Draft {
     /// Whether a file of the pinned snapshot stays, with the same rows, and only its action is written anew.
     pub(crate) fn is_added_again(&self, key: &str) -> bool {
         matches!((self.removes.get(key), self.adds.get(key)), (Some((old, _)), Some(new)) if old.is_same(new))
-    }
-
-    /// Whether this is a blind append that has written no file yet.
-    pub(crate) fn is_buffered_append(&self) -> bool {
-        self.is_blind_append()
-            && !self.sets_metadata
-            && self.adds.is_empty()
-            && self.change_files.is_empty()
-            && self.txns.is_empty()
-    }
-
-    /// Takes over the rows of another blind append, if the two can share a version and a file.
-    pub(crate) fn try_merge(&mut self, other: &Self) -> bool {
-        let shares = self.is_buffered_append()
-            && other.is_buffered_append()
-            && self.user == other.user
-            && self.online.is_on == other.online.is_on
-            && Arc::ptr_eq(&self.snapshot.metadata, &other.snapshot.metadata);
-        if shares {
-            self.online.filled.extend(&other.online.filled);
-            // Each has checked its keys against its own snapshot.
-            let seen = [self.caught_up(), other.caught_up()].into_iter().flatten().min_by_key(|seen| seen.version);
-            if self.snapshot.definition.properties.enforced_keys().next().is_some() {
-                self.online.caught_up = seen.cloned();
-            }
-            self.buffered.extend(other.buffered.iter().cloned());
-            self.operations.extend(other.operations.iter().cloned());
-        }
-        shares
     }
 }

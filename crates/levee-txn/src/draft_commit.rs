@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use levee_data::{ChangeWriter, FileReader};
-use levee_delta::{Commit, CommitInfo, Continuity, Footprint, Snapshot};
+use levee_delta::{Commit, CommitInfo, Continuity, Domain, Footprint, Snapshot};
 use levee_error::Result;
 use levee_memory::Share;
 use levee_store::new_id;
@@ -74,16 +74,28 @@ impl Draft {
                 &[]
             },
             adopted: &self.adopted,
+            by_rows: self.judges_rows(),
             applications: self.txns.keys().map(String::as_str).collect(),
         }
     }
 
-    /// The commit of a sealed draft, to follow `latest`.
-    pub(crate) fn to_commit(&self, latest: Option<&Snapshot>) -> Commit {
+    /// What its author wants the history to say.
+    pub(crate) fn note(&self) -> Option<&str> {
+        self.operations.iter().rev().find_map(|operation| operation.note.as_deref())
+    }
+
+    /// The commit of a sealed draft, to follow `latest`. It has yet to be [placed](Commit::following).
+    pub(crate) fn to_commit(&self, latest: Option<&Snapshot>) -> Result<Commit> {
         let mut info = self.summary();
         if let Some(base) = &self.base {
             info["readVersion"] = base.version.0.into();
         }
+        if let Some(note) = self.note() {
+            info["userMetadata"] = note.into();
+        }
+        let clustering = &self.snapshot.definition.clustering;
+        let is_reclustered =
+            self.sets_metadata && clustering[..] != *latest.map_or(&[][..], |latest| &latest.definition.clustering);
         let removed = self.removes.iter().filter(|(key, _)| !self.is_added_again(key));
         Commit {
             info: CommitInfo(info),
@@ -93,10 +105,11 @@ impl Draft {
             adds: self.adds.values().cloned().collect(),
             change_files: self.change_files.iter().cloned().collect(),
             txns: self.txns.values().cloned().collect(),
+            domains: is_reclustered.then(|| Domain::of_clustering(clustering)).into_iter().collect(),
             ..Commit::default()
         }
         .with_continuity(self.continuity, &self.online.kept_besides(&self.snapshot.definition))
-        .with_timestamp(latest, self.snapshot.definition.properties.in_commit_timestamps())
+        .with_marks(&self.taken.marks(), latest)
     }
 
     fn summary(&self) -> Value {

@@ -63,6 +63,13 @@ impl Participant {
         }
     }
 
+    /// The same before an UPDATE, a DELETE or a MERGE, which need not if conflicts go by rows.
+    pub async fn prepare_to_change_rows(&mut self) {
+        if !self.draft.judges_rows() {
+            self.block_compaction().await;
+        }
+    }
+
     /// Keeps this server's VACUUM off the table until the transaction ends.
     pub async fn block_vacuum(&mut self) {
         self.no_vacuum = Some(Arc::new(self.table.vacuum_lock.clone().read_owned().await));

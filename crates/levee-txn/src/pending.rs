@@ -120,7 +120,7 @@ impl Table {
         }
         let decided = if let Decision::Committed(entry) = decision { Some(entry) } else { None };
         let first = if decided.is_some() { Box::pin(self.make_way(prepared, latest)).await? } else { None };
-        self.put_resolution(latest, first.unwrap_or_else(|| prepared.resolution(decided, latest))).await
+        self.put_resolution(latest, first.map_or_else(|| prepared.resolution(decided, latest), Ok)?).await
     }
 
     /// The commit that has to come before a publish, if other programs have written since the prepare and one has to.

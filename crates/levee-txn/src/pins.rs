@@ -11,6 +11,9 @@
 //! ```
 //!
 //! A block adopts before it first rewrites files, and from then on compaction leaves the files that it sees alone.
+//!
+//! Where conflicts go [by rows](crate::rows), compaction is in the way only of a block that changes the definition. So
+//! it waits for no other, and those adopt what they can.
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Weak};
@@ -28,6 +31,10 @@ pub(crate) struct Merge {
 impl Merge {
     pub(crate) fn is_seen_whole_by(&self, snapshot: &Snapshot) -> bool {
         self.removed.iter().all(|file| snapshot.contains(file))
+    }
+
+    fn is_unseen_by(&self, snapshot: &Snapshot) -> bool {
+        self.removed.iter().all(|file| snapshot.file_like(file).is_none())
     }
 
     pub(crate) fn apply_to(&self, snapshot: &mut Snapshot) {
@@ -69,12 +76,12 @@ impl Pins {
     }
 
     /// Sorts files into groups that may each be merged. Those that a rewriting block sees are in none.
-    pub(crate) fn mergeable(&self, files: Vec<Arc<DataFile>>) -> Vec<Vec<Arc<DataFile>>> {
+    pub(crate) fn mergeable(&self, files: Vec<Arc<DataFile>>, by_rows: bool) -> Vec<Vec<Arc<DataFile>>> {
         let view = |pin: Arc<Pin>| {
             let view = pin.0.lock();
             (view.snapshot.clone(), view.rewrites)
         };
-        let views: Vec<_> = self.open().map(view).collect();
+        let views: Vec<_> = self.open().map(view).filter(|(_, rewrites)| *rewrites || !by_rows).collect();
         let mut groups: BTreeMap<Vec<bool>, Vec<_>> = BTreeMap::new();
         for file in files {
             let seen_by: Vec<_> = views.iter().map(|(snapshot, _)| snapshot.contains(&file)).collect();
@@ -86,10 +93,10 @@ impl Pins {
     }
 
     /// Whether no block would fail if these merges were committed.
-    pub(crate) fn allow(&self, merges: &[Merge]) -> bool {
+    pub(crate) fn allow(&self, merges: &[Merge], by_rows: bool) -> bool {
         let allows = |view: &View, merge: &Merge| {
-            (!view.rewrites && merge.is_seen_whole_by(&view.snapshot))
-                || merge.removed.iter().all(|file| view.snapshot.file_like(file).is_none())
+            (!view.rewrites && (by_rows || merge.is_seen_whole_by(&view.snapshot)))
+                || merge.is_unseen_by(&view.snapshot)
         };
         self.open().all(|pin| merges.iter().all(|merge| allows(&pin.0.lock(), merge)))
     }
@@ -99,7 +106,11 @@ impl Pins {
         self.last_compaction = version;
         for pin in self.open() {
             let mut view = pin.0.lock();
-            let seen: Vec<_> = merges.iter().filter(|merge| merge.is_seen_whole_by(&view.snapshot)).cloned().collect();
+            let (seen, rest): (Vec<_>, Vec<_>) =
+                merges.iter().cloned().partition(|merge| merge.is_seen_whole_by(&view.snapshot));
+            if !rest.iter().all(|merge| merge.is_unseen_by(&view.snapshot)) {
+                continue;
+            }
             seen.iter().for_each(|merge| merge.apply_to(&mut view.snapshot));
             view.compactions.extend((!seen.is_empty()).then_some((version, seen)));
         }

@@ -2,6 +2,7 @@
 //!
 //! Blind appends that wait together are merged into one job, so they share one file and one put. The slower the store,
 //! the more of them share it. Two that bring the same unique key are kept apart, so that the second is refused alone.
+//! Changes of different rows keep their own files, and share a put as [companions](crate::companions).
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -35,6 +36,15 @@ pub(crate) struct Job {
 }
 
 impl Job {
+    pub(crate) fn new(
+        draft: Draft,
+        ticket: Option<Ticket>,
+        insists: Option<Arc<dyn RuleBinder>>,
+        reply: oneshot::Sender<Verdict>,
+    ) -> Result<Self> {
+        Ok(Self { claims: draft.claims()?, draft, ticket, insists, replies: vec![reply] })
+    }
+
     pub(crate) fn answer(self, verdict: Verdict) {
         // A draft that cannot be carried, or that breaks a key, must not take the others with it. Each is judged alone.
         let may_be_one = |class| match class {
@@ -70,6 +80,17 @@ impl Queue {
     pub(crate) fn push(&mut self, job: Job) -> bool {
         self.waiting.push_back(job);
         !std::mem::replace(&mut self.running, true)
+    }
+
+    /// Takes out the jobs that may share a version with one whose turn has come.
+    pub(crate) fn companions_of(&mut self, first: &Job) -> Vec<Job> {
+        let may_join = |job: &Job| job.may_share() && job.draft.only_changes_rows() && job.draft.is_alike(&first.draft);
+        if !may_join(first) {
+            return Vec::new();
+        }
+        let (companions, others): (Vec<_>, Vec<_>) = self.waiting.drain(..).partition(may_join);
+        self.waiting = others.into();
+        companions
     }
 
     /// The first job, joined by every other that can share its version and its file.

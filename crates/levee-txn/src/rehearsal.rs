@@ -70,7 +70,7 @@ impl Participant {
         let (log, before) = self.committed()?;
         let mut draft = Draft::new(&log, Some(before.clone()), &self.draft.user);
         draft.stage(crate::TableChange { definition: Some(definition), continuity, ..Default::default() }).await?;
-        let commit = draft.to_commit(Some(&before));
+        let commit = draft.to_commit(Some(&before))?.following(Some(&before))?;
         let after = Arc::new(before.after_commit(before.version.next(), &commit)?);
         Ok(Rehearsal { table: self.clone(), before, commit, after })
     }

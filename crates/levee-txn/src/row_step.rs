@@ -57,7 +57,7 @@ impl RowStep {
 /// Prepares a table's constraints and defaults for a commit, under the settings of its connection.
 pub trait RuleBinder: fmt::Debug + Send + Sync {
     /// A step that takes rows of `definition`, gives the columns at the positions in `defaults` their defaults, and
-    /// holds the rows to the constraints. The definition may be one [with dropped columns](Definition::with_dropped).
+    /// holds the rows to the constraints. The definition may be one [with hidden columns](Definition::with_hidden).
     fn bind(&self, definition: &Arc<Definition>, defaults: &[usize], authorship: Option<Authorship>)
     -> Result<RowStep>;
 }

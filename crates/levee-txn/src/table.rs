@@ -7,7 +7,7 @@
 //! An absent entry proves that only if log clean-up cannot have deleted it. So a tip is *trusted* for a few minutes
 //! after it was last confirmed, and after that the log is listed again.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
@@ -20,7 +20,9 @@ use levee_memory::Cached;
 use levee_schema::Definition;
 use levee_store::now_millis;
 use parking_lot::Mutex;
+use uuid::Uuid;
 
+use crate::Counter;
 use crate::authorship::{Authors, Authorship};
 use crate::pins::Pins;
 use crate::queue::Queue;
@@ -62,6 +64,8 @@ pub struct Table {
     /// Held by the job whose turn at the log it is.
     pub(crate) put_lock: Arc<tokio::sync::Mutex<()>>,
     pub(crate) pins: tokio::sync::Mutex<Pins>,
+    /// The counts of the identity columns that Databricks has made.
+    pub(crate) counters: Mutex<HashMap<Uuid, Arc<Counter>>>,
     /// The memory that the handle and its tip take.
     pub(crate) memory: Cached,
     pub(crate) checkpointer: Arc<tokio::sync::Mutex<Checkpointer>>,
@@ -124,6 +128,7 @@ impl Table {
             loading: Default::default(),
             queue: Mutex::default(),
             pins: Default::default(),
+            counters: Mutex::default(),
             memory,
             checkpointer: Arc::default(),
             put_lock: Arc::default(),

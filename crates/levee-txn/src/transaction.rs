@@ -248,6 +248,20 @@ impl Transaction {
         Ok(self.participants_of(&name).entry(name.key()).insert_entry(created).into_mut())
     }
 
+    /// Makes a table of files an external Delta table, whose first version has yet to be staged.
+    ///
+    /// Fails as [`Self::edit`] does, or if its folder has a log.
+    pub async fn convert_table(&mut self, entry: TableEntry) -> Result<&mut Participant> {
+        self.edit(Edit::Redefine(entry.clone()))?;
+        let table = self.warehouse.private_table(&entry)?;
+        if table.log.load().await?.is_some() {
+            return Err(error!(LocationNotEmpty, "{} already has a Delta log.", table.log.table.location())
+                .with_hint("Drop the table, which keeps its files, and create it again with only its LOCATION."));
+        }
+        let (key, draft) = (entry.name.key(), Draft::new(&table.log, None, &self.user.name));
+        Ok(self.participants.entry(key).insert_entry(Participant::new(entry, table, draft)).into_mut())
+    }
+
     /// Drops a table, a view or a sequence. A table takes its own sequences with it.
     ///
     /// Fails as [`Self::edit`] does, or if the transaction has also changed this external table.

@@ -18,6 +18,9 @@ use crate::parts::part_count;
 use crate::standard::{standard, whole_micros};
 use crate::text::render_all;
 use crate::time::{instant, rules, wall_clock};
+use crate::variant::{
+    each_variant, from_variants, is_variant, read_variants, store_variants, stored_variant_type, to_variants,
+};
 use crate::{Arrow, Style, render, reshape, value_type};
 
 const MICROS: i64 = 1_000_000;
@@ -28,6 +31,8 @@ pub fn cast(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
     match array.data_type() {
         from if from == to => Ok(array.clone()),
         Null => Ok(new_null_array(to, array.len())),
+        from if is_variant(from) => from_variants(&each_variant(array)?, to, cast),
+        _ if is_variant(to) => to_variants(array),
         _ if to.is_nested() => {
             let by_position = (0..part_count(to)).map(|index| Some((index, Shape::Cast))).collect();
             reshape(array, &Shape::Parts(by_position), to, cast)
@@ -43,6 +48,8 @@ pub fn read_as(array: &ArrayRef, to: &DataType) -> Result<ArrayRef> {
         (Timestamp(_, zone), Timestamp(..)) => {
             relabel(&lossless(&whole_micros(array), &Timestamp(Microsecond, zone.clone()))?, to)
         }
+        (from @ Struct(_), Struct(_)) if is_variant(to) && !is_variant(from) => read_variants(array),
+        (from, Struct(_)) if is_variant(from) && *to == stored_variant_type() => store_variants(array),
         (Float32, Float64) | (Binary, Utf8) => lossless(array, to),
         _ => cast(array, to),
     }

@@ -21,6 +21,7 @@ pub fn from_text(texts: &StringArray, data_type: &DataType, zone: &Zone) -> Resu
     match (data_type, &to) {
         (DataType::Void, _) if let Some(text) = texts.iter().flatten().next() => Err(invalid(text, data_type)),
         (DataType::Void, _) => Ok(new_null_array(&to, arrow::array::Array::len(texts))),
+        (DataType::Variant, _) => crate::parse_variants(texts, false),
         (DataType::Binary, _) => {
             Ok(Arc::new(texts.iter().map(|text| text.map(parse_bytea).transpose()).collect::<Result<BinaryArray>>()?))
         }

@@ -19,6 +19,7 @@ mod text;
 mod time;
 mod types;
 mod unit;
+mod variant;
 
 pub use assign::{keep_hidden, keep_unsupplied, replace_field, set_field};
 pub use cast::{cast, read_as};
@@ -35,3 +36,6 @@ pub use text::{Style, Writer, render, render_all, writer};
 pub use time::{Clock, Zone, parse_moment};
 pub use types::{Arrow, arrow_field, arrow_schema, arrow_type, batch_of, check_storable, column_type, value_type};
 pub use unit::Unit;
+pub use variant::{
+    Variant, VariantPath, each_variant, is_variant, parse_variants, stored_variant_type, variant_array, variant_schema,
+};

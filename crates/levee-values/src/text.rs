@@ -52,6 +52,10 @@ pub fn writer(array: &ArrayRef, style: Style) -> Result<Writer> {
     let array = standard(array)?;
     let bare = match array.data_type() {
         DataType::Null => return Ok(Box::new(|_, _| ())),
+        DataType::Struct(_) if crate::is_variant(array.data_type()) => {
+            let texts = crate::variant::variant_texts(&array)?;
+            return Ok(Box::new(move |row, out| out.push_str(texts.value(row))));
+        }
         DataType::Struct(_) => return structs(&array, style),
         DataType::Map(..) => return maps(&array, style),
         nested if nested.is_nested() => return lists(&array, style),
@@ -157,6 +161,11 @@ fn json_string(write: Writer) -> Writer {
         write(row, &mut text);
         put(serde_json::Value::String(text), out);
     })
+}
+
+/// A float as Spark writes it in JSON.
+pub(crate) fn json_float<F: Into<f64> + Copy + Display + LowerExp>(value: F, out: &mut String) {
+    float(value, 0, if value.into().is_finite() { Style::Cast } else { Style::Json }, out);
 }
 
 /// The shortest digits that read back as the same value. Postgres turns to an exponent past `digits`, Java past 7.

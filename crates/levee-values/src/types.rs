@@ -40,6 +40,7 @@ pub fn arrow_type(data_type: &DataType, zone: &Zone) -> ArrowType {
         DataType::Date => ArrowType::Date32,
         DataType::Timestamp => ArrowType::Timestamp(TimeUnit::Microsecond, Some(zone.label())),
         DataType::TimestampNtz => ArrowType::Timestamp(TimeUnit::Microsecond, None),
+        DataType::Variant => crate::variant::variant_type(),
         DataType::Time => ArrowType::Time64(TimeUnit::Microsecond),
         DataType::Interval => ArrowType::Interval(IntervalUnit::MonthDayNano),
         DataType::Json | DataType::Jsonb | DataType::Uuid => ArrowType::Utf8,
@@ -113,6 +114,7 @@ pub fn value_type(arrow: &ArrowType) -> Result<DataType> {
         Timestamp(_, Some(_)) => DataType::Timestamp,
         Timestamp(_, None) => DataType::TimestampNtz,
         Dictionary(_, values) => value_type(values)?,
+        Struct(_) if crate::is_variant(arrow) => DataType::Variant,
         Struct(fields) => {
             let field = |field: &Arc<ArrowField>| Ok(Field::new(field.name(), value_type(field.data_type())?));
             DataType::Struct(fields.iter().map(field).collect::<Result<_>>()?)

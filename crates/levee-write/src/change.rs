@@ -16,13 +16,12 @@ use arrow::compute::{filter_record_batch, partition};
 use arrow::datatypes::{Int64Type, SchemaRef};
 use futures::TryStreamExt;
 use futures::future::OptionFuture;
-use levee_data::{ChangeType, ChangeWriter, FileReader, FileWriter, Scratch, deleted_rows, write_deletion_vectors};
+use levee_data::{ChangeType, ChangeWriter, FileWriter, Scratch, deleted_rows, write_deletion_vectors};
 use levee_delta::DataFile;
 use levee_error::{Class, Result, error};
 use levee_memory::Share;
-use levee_plan::{Assignment, Change, Effect, Repeats, RowRules, Rule, Unsupplied};
+use levee_plan::{Change, Effect, Repeats, RowRules, Rule};
 use levee_query::{Interrupt, RowStream, Written};
-use levee_schema::Shape;
 use levee_sql::When;
 use levee_values::{Arrow, Zone};
 use roaring::RoaringTreemap;
@@ -32,11 +31,14 @@ use crate::conflicts::with_positions;
 use crate::cursor::Cursor;
 use crate::departures::Departures;
 use crate::job::Job;
+use crate::old_rows::OldRows;
 use crate::pipeline::{make_rows, visible};
 use crate::returned::Returned;
 use crate::sieve::Sieve;
 
 const APART: usize = 1;
+/// So many rows are picked out of their file, and more are found by walking it.
+const FEW_ROWS: usize = 256;
 
 /// A change without its query.
 #[derive(Serialize, Deserialize)]
@@ -65,7 +67,7 @@ struct Touched {
     /// Which writer its rows go to.
     writer: usize,
     rows: RoaringTreemap,
-    /// Nothing if neither its old values nor its other rows are needed.
+    /// Opened once many of its rows are needed.
     cursor: Option<Cursor>,
 }
 
@@ -73,7 +75,7 @@ struct Applier<'a> {
     changer: &'a Changer,
     schema: SchemaRef,
     scratch: Scratch,
-    reader: FileReader,
+    old_rows: OldRows,
     /// The second is for the rows that are kept [`APART`].
     writers: [FileWriter; 2],
     feed: Option<ChangeWriter>,
@@ -119,16 +121,19 @@ impl Changer {
     /// Takes all the changes to some of the files.
     pub(crate) async fn apply(&self, mut changes: RowStream<'_>, scratch: &Scratch, memory: &Share) -> Result<Written> {
         let definition = &self.row_rules.definition;
+        let rewrites = !definition.properties.deletion_vectors();
+        let has_feed = definition.properties.change_data_feed() && !self.only_inserts();
+        let needs_all = rewrites || has_feed || self.returned.is_some() || self.departures.is_some();
+        let place = (scratch.table().clone(), self.zone.clone());
         let mut applier = Applier {
             changer: self,
             schema: self.row_rules.schema.clone(),
-            reader: FileReader::of_all_columns(scratch.table().clone(), definition.clone(), self.zone.clone())
-                .with_memory(memory),
+            old_rows: OldRows::new((&self.rules, &self.row_rules), needs_all, place, memory),
             writers: [(); 2].map(|()| FileWriter::new(scratch.clone(), definition.clone(), memory)),
-            feed: (definition.properties.change_data_feed() && !self.only_inserts()).then(|| {
-                ChangeWriter::new(scratch.clone(), definition.without_dropped().as_ref().unwrap_or(definition), memory)
+            feed: has_feed.then(|| {
+                ChangeWriter::new(scratch.clone(), definition.without_hidden().as_ref().unwrap_or(definition), memory)
             }),
-            rewrites: !definition.properties.deletion_vectors(),
+            rewrites,
             scratch: scratch.clone(),
             touched: None,
             marked: Vec::new(),
@@ -151,13 +156,8 @@ impl Applier<'_> {
             let mut touched = self.touch(number.unsigned_abs() as usize).await?;
             changes = self.first_for_each_row(changes, &mut touched.rows)?;
             writer = touched.writer;
-            if let Some(cursor) = &mut touched.cursor {
-                let positions: Vec<_> = positions(&changes).collect();
-                old = Some(
-                    cursor
-                        .advance(&positions, &self.schema, self.rewrites.then_some(&mut self.writers[writer]))
-                        .await?,
-                );
+            if self.old_rows.are_needed() {
+                old = Some(self.read(&mut touched, &positions(&changes).collect::<Vec<_>>()).await?);
             }
             self.touched = Some(touched);
         }
@@ -171,6 +171,19 @@ impl Applier<'_> {
             }
         }
         Ok(())
+    }
+
+    /// The rows at some rising positions. If the file is rewritten, those before them are written now.
+    async fn read(&mut self, touched: &mut Touched, positions: &[u64]) -> Result<RecordBatch> {
+        let file = &self.changer.files[touched.number];
+        let cursor = match &mut touched.cursor {
+            Some(cursor) => cursor,
+            None if !self.rewrites && positions.len() <= FEW_ROWS => {
+                &mut self.old_rows.open(file, Some(positions)).await?
+            }
+            unopened => unopened.insert(self.old_rows.open(file, None).await?),
+        };
+        cursor.advance(positions, &self.schema, self.rewrites.then_some(&mut self.writers[touched.writer])).await
     }
 
     /// `old` has the target's rows if anything needs them.
@@ -250,16 +263,9 @@ impl Applier<'_> {
             return Ok(touched);
         }
         self.close_file().await?;
-        let width = self.schema.fields().len();
-        let reads = self.rewrites
-            || self.feed.is_some()
-            || self.changer.returned.is_some()
-            || self.changer.departures.is_some()
-            || self.changer.rules.iter().any(|rule| needs_old_row(&rule.effect, width));
         let file = &self.changer.files[number];
-        let cursor = if reads { Some(Cursor::new(self.reader.read(file).await?)) } else { None };
         let writer = usize::from(self.changer.apart.as_ref().is_some_and(|keys| keys.contains(&file.key())));
-        Ok(Touched { number, writer, rows: RoaringTreemap::new(), cursor })
+        Ok(Touched { number, writer, rows: RoaringTreemap::new(), cursor: None })
     }
 
     async fn close_file(&mut self) -> Result<()> {
@@ -268,8 +274,10 @@ impl Applier<'_> {
         if let Some(cursor) = cursor.filter(|_| self.rewrites) {
             cursor.copy_rest(&mut self.writers[writer]).await?;
         } else {
-            let (deleted, stored) =
-                (deleted_rows(self.scratch.table(), &file).await? | rows, self.reader.stored_rows(&file).await?);
+            let (deleted, stored) = (
+                deleted_rows(self.scratch.table(), &file).await? | rows,
+                self.old_rows.reader.stored_rows(&file).await?,
+            );
             self.marked.extend((deleted.len() < stored).then(|| (file.clone(), deleted, stored)));
         }
         self.written.removed.push(file);
@@ -290,12 +298,4 @@ impl Applier<'_> {
 
 fn positions(changes: &RecordBatch) -> impl Iterator<Item = u64> {
     changes.column(Change::ROW).as_primitive::<Int64Type>().values().iter().map(|position| position.unsigned_abs())
-}
-
-/// Whether the new row takes anything from the old one, in a table of so many columns.
-fn needs_old_row(effect: &Effect, columns: usize) -> bool {
-    let replaces_column = |Assignment { path, shape, unsupplied, placement, .. }: &&Assignment| {
-        path.len() == 1 && placement.is_none() && !(*unsupplied == Unsupplied::Kept && matches!(shape, Shape::Parts(_)))
-    };
-    matches!(effect, Effect::Write(assignments) if assignments.iter().filter(replaces_column).count() < columns)
 }

@@ -86,12 +86,12 @@ async fn compact(table: &Arc<Table>) -> Result<Turn> {
     if due.is_empty() {
         return Ok(Turn::Done);
     }
-    let stored = snapshot.definition.with_dropped(now_millis()).map_or_else(|| snapshot.definition.clone(), Arc::new);
+    let stored = snapshot.definition.with_hidden(now_millis()).map_or_else(|| snapshot.definition.clone(), Arc::new);
     let draft = Draft::new(&table.log, Some(snapshot), "levee");
     let rewriter = Rewriter { scratch: &draft.scratch, definition: &stored, memory: &Share::queued() };
     let mut swaps = Vec::new();
     for partition in due {
-        for files in table.mergeable(partition).await.into_iter().filter_map(of_like_size) {
+        for files in table.mergeable(&draft, partition).await.into_iter().filter_map(of_like_size) {
             swaps.push(rewriter.merge(files).await?);
         }
     }

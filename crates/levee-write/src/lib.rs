@@ -12,14 +12,18 @@
 //! Every new row passes the `pipeline`, on this server or on a worker. OPTIMIZE moves rows that have passed it already,
 //! so it takes only the last step. Start at [`run()`].
 
+mod adopt;
 mod change;
 mod compactor;
 mod conflicts;
 mod cursor;
 mod departures;
 mod files;
+mod generated;
+mod identity;
 mod job;
 mod load;
+mod old_rows;
 mod optimize;
 mod overwrite;
 mod pipeline;

@@ -6,10 +6,10 @@ use std::sync::Arc;
 use datafusion::logical_expr::{Expr, LogicalPlanBuilder};
 use futures::{StreamExt, TryStreamExt, stream};
 use levee_data::{FileReader, Scratch, partitions};
-use levee_delta::DataFile;
+use levee_delta::{Add, DataFile};
 use levee_error::Result;
 use levee_memory::Share;
-use levee_query::functions::ZOrder;
+use levee_query::functions::Curve;
 use levee_query::{DeltaTable, Planned, RowStream};
 use levee_schema::Definition;
 use levee_txn::{DataChange, Swap};
@@ -19,6 +19,8 @@ use crate::job::Job;
 use crate::pipeline::write_files;
 
 const FILES_AT_ONCE: usize = 16;
+/// Marks a file as clustered, so that the next OPTIMIZE leaves it alone.
+const PROVIDER: &str = "levee";
 
 type Files = Vec<Arc<DataFile>>;
 
@@ -65,20 +67,24 @@ impl Rewriter<'_> {
         Ok(Swap { removed, added, rows: DataChange::None })
     }
 
-    /// Rewrites those of the files that hold a deleted row or a dropped column.
-    pub(crate) async fn purge(&self, files: Files) -> Result<Vec<Swap>> {
-        let reader = self.reader();
+    /// Merges the files of each partition.
+    pub(crate) async fn rewrite(&self, files: Files) -> Result<Vec<Swap>> {
         let mut swaps = Vec::new();
         for files in by_partition(files, self.definition)? {
-            let mut tainted = Vec::new();
-            for file in files {
-                if file.has_deletion_vector() || reader.holds_dropped_data(&file).await? {
-                    tainted.push(file);
-                }
-            }
-            swaps.push(self.merge(tainted).await?);
+            swaps.push(self.merge(files).await?);
         }
         Ok(swaps)
+    }
+
+    /// Rewrites those of the files that hold a deleted row or a dropped column.
+    pub(crate) async fn purge(&self, files: Files) -> Result<Vec<Swap>> {
+        let (reader, mut tainted) = (self.reader(), Vec::new());
+        for file in files {
+            if file.has_deletion_vector() || reader.holds_dropped_data(&file).await? {
+                tainted.push(file);
+            }
+        }
+        self.rewrite(tainted).await
     }
 }
 
@@ -103,18 +109,22 @@ pub(crate) async fn optimize(job: &Job<'_>, table: DeltaTable, keys: &[Expr]) ->
     Ok(swaps)
 }
 
-/// Rewrites files in Z-order: one pass samples the keys, and a second sorts by them.
+/// Rewrites files along a curve: one pass samples the keys, and a second sorts by them.
 async fn cluster(job: &Job<'_>, table: DeltaTable, keys: &[Expr]) -> Result<Swap> {
     let (files, definition) = (table.files.to_vec(), table.definition.clone());
     let rows = LogicalPlanBuilder::scan("table", table.into_source(), None).classified()?;
     let numbered = keys.iter().enumerate().map(|(index, key)| key.clone().alias(index.to_string()));
     let mut sample =
         job.executor.run(&rows.clone().project(numbered).and_then(LogicalPlanBuilder::build).classified()?).await?;
-    let mut order = ZOrder::default();
+    let mut order = Curve::default();
     while let Some(batch) = sample.try_next().await? {
         order.observe(batch.columns())?;
     }
     let sorted =
         rows.sort([order.key(keys.to_vec()).sort(true, true)]).and_then(LogicalPlanBuilder::build).classified()?;
-    job.rewriter(&definition).replace(files, job.executor.run(&sorted).await?).await
+    let mut swap = job.rewriter(&definition).replace(files, job.executor.run(&sorted).await?).await?;
+    for file in swap.added.iter_mut().filter(|_| !definition.clustering.is_empty()) {
+        *file = DataFile::new(Add { clustering_provider: Some(PROVIDER.into()), ..file.add.clone() });
+    }
+    Ok(swap)
 }

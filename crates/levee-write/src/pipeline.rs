@@ -3,7 +3,8 @@
 //! 1. Each assignment reshapes and casts its value, and puts it in its place. A default is such a value too. If the
 //!    statement sees the place otherwise than it is stored, the value first takes the type that is seen.
 //! 2. Each column is held to its NOT NULLs and its lengths.
-//! 3. Each check must be true of each row.
+//! 3. Generated columns are computed from the others.
+//! 4. Each check must be true of each row.
 //!
 //! An insert assigns every column, and an update only some of an old row's. The `Sieve` says whether the first row that
 //! fails a step fails the statement, or is noted and goes on.
@@ -24,6 +25,7 @@ use levee_schema::{ColumnPath, Definition, Field};
 use levee_txn::RowStep;
 use levee_values::{Style, Zone, batch_of, cast, empty_as_null, enforce_limits, render, reshape};
 
+use crate::generated::Due;
 use crate::place::{as_stored, note_filled, put};
 use crate::sieve::Sieve;
 
@@ -86,15 +88,24 @@ pub(crate) fn make_rows(
             Some(old) => put(assignment, &rules.definition.columns, old, value)?,
         });
     }
-    let limited = |(values, column): (Option<ArrayRef>, &Field)| {
+    let due: Vec<_> = rules.generated.iter().filter_map(|generated| Due::of(generated, assignments)).collect();
+    let is_partition = |column: &Field| rules.definition.is_partition_column(&column.name);
+    let limited = |(position, (values, column)): (usize, (Option<ArrayRef>, &Field))| {
         let values = values.ok_or_else(|| error!(Internal, "Nothing assigns `{}`.", column.name))?;
-        let values =
-            if rules.definition.is_partition_column(&column.name) { empty_as_null(values, column)? } else { values };
+        if due.iter().any(|due| due.generated.position == position) {
+            return Ok(values);
+        }
+        let values = if is_partition(column) { empty_as_null(values, column)? } else { values };
         let path = ColumnPath::of(&column.name);
         sieve.column(values.len(), |rows| enforce_limits(&part(&values, rows), column, &path))
     };
-    let columns = columns.into_iter().zip(&rules.definition.columns).map(limited).collect::<Result<_>>()?;
-    let rows = batch_of(rules.schema.clone(), columns, input.num_rows())?;
+    let columns = columns.into_iter().zip(&rules.definition.columns).enumerate().map(limited).collect::<Result<_>>()?;
+    let mut rows = batch_of(rules.schema.clone(), columns, input.num_rows())?;
+    for due in due {
+        let (mut columns, column) = (rows.columns().to_vec(), &rules.definition.columns[due.generated.position]);
+        columns[due.generated.position] = due.values(&visible(rules, &rows)?, column, is_partition(column), sieve)?;
+        rows = batch_of(rules.schema.clone(), columns, input.num_rows())?;
+    }
     if !rules.checks.is_empty() {
         let rows = visible(rules, &rows)?;
         for check in &rules.checks {
@@ -108,7 +119,7 @@ pub(crate) fn make_rows(
     Ok(rows)
 }
 
-/// Stored rows without their dropped columns.
+/// Stored rows without their hidden columns.
 pub(crate) fn visible(rules: &RowRules, rows: &RecordBatch) -> Result<RecordBatch> {
     rules.visible.as_ref().map_or_else(|| Ok(rows.clone()), |projection| projection.apply(rows))
 }
@@ -127,7 +138,7 @@ fn part(values: &ArrayRef, rows: Range<usize>) -> ArrayRef {
 
 fn supplied(Assignment { supply, to, .. }: &Assignment, input: &RecordBatch) -> Result<ArrayRef> {
     match supply {
-        Supply::Null => Ok(new_null_array(to, input.num_rows())),
+        Supply::Null | Supply::Generated => Ok(new_null_array(to, input.num_rows())),
         Supply::Input(position) => Ok(input.column(*position).clone()),
         Supply::Conversion(value) => value.evaluate(input),
         Supply::Expression(value) | Supply::Default(value) => {

@@ -70,7 +70,7 @@ fn unkept<'a>(place: &'a Field, shape: &Shape, is_in_collection: bool) -> Vec<&'
 
 fn check_nothing_hidden_is_lost(place: &Field, placement: &Placement, old: &ArrayRef, new: &ArrayRef) -> Result<()> {
     let mut hidden = unkept(place, &placement.shape, false);
-    hidden.retain(|field| !field.is_dropped());
+    hidden.retain(|field| !field.is_hidden());
     if hidden.is_empty() {
         return Ok(());
     }
@@ -94,7 +94,7 @@ pub(crate) fn kept_columns(Change { rules, row_rules, .. }: &Change) -> BTreeSet
         let Effect::Write(assignments) = &rule.effect else { continue };
         for Assignment { path, placement, .. } in assignments.iter().filter(|assignment| !assignment.path.is_empty()) {
             let lost = placement.iter().flat_map(|placement| unkept(place_at(columns, path), &placement.shape, false));
-            kept = &kept - &Field::ids(&lost.filter(|field| field.is_dropped()).cloned().collect::<Vec<_>>());
+            kept = &kept - &Field::ids(&lost.filter(|field| field.is_hidden()).cloned().collect::<Vec<_>>());
         }
     }
     kept

@@ -22,7 +22,7 @@ use crate::pipeline::converting_step;
 use crate::place::kept_columns;
 use crate::returned::Returned;
 use crate::undo::check_losses;
-use crate::{optimize, versions};
+use crate::{identity, optimize, versions};
 
 const RETURNED: &str = "rows for RETURNING";
 
@@ -78,6 +78,8 @@ pub async fn run(
         on_conflict,
         validated_keys,
         cascade: _,
+        marks,
+        dropped_feature,
         edits: _,
     } = write;
     let returned = keeps_rows.then(|| Returned::new(&executor.memory, RETURNED));
@@ -87,8 +89,14 @@ pub async fn run(
         table.block_compaction().await;
     }
     let (mut counts, mut added, mut notices) = (Counts::default(), Vec::new(), Vec::new());
-    let mut change =
-        TableChange { app_versions, validated_keys, expects_repeats: screen.is_some(), ..TableChange::default() };
+    let mut change = TableChange {
+        app_versions,
+        validated_keys,
+        marks,
+        dropped_feature,
+        expects_repeats: screen.is_some(),
+        ..TableChange::default()
+    };
     if sets_definition {
         (change.definition, change.continuity) = (Some(target.new.clone()), continuity);
     }
@@ -131,9 +139,16 @@ pub async fn run(
             change.kept_columns = Some(Field::ids(&files.definition.columns));
             change.swaps = Box::pin(job.rewriter(&files.definition).purge(files.files.to_vec())).await?
         }
+        Work::Rewrite(files) => {
+            change.kept_columns = Some(Field::ids(&files.definition.columns));
+            change.swaps = Box::pin(job.rewriter(&files.definition).rewrite(files.files.to_vec())).await?
+        }
+        Work::Clone(source, files) => added = Box::pin(job.copy(&source, files)).await?,
+        Work::Adopt(files) => added = Box::pin(job.adopt(&files, &target.new)).await?,
+        Work::SyncIdentity(sync) => change.marks = Box::pin(identity::sync(*sync, executor)).await?,
         Work::Convert(files, recipe) => {
-            let step = converting_step(*recipe, executor.zone.clone());
-            let conversion = Conversion { from: files.definition, to: target.new.clone(), step };
+            let (from, to) = (files.definition, recipe.rules.definition.clone());
+            let conversion = Conversion { from, to, step: converting_step(*recipe, executor.zone.clone()) };
             let groups = Box::pin(conversion.convert(files.files.to_vec(), &job.scratch, &executor.memory)).await?;
             change.swaps = groups.into_iter().map(|(removed, added)| Swap::of_rows(removed, added)).collect();
             change.arrivals = Some(Arrivals::Converted(conversion));
@@ -203,7 +218,7 @@ async fn validate(validations: Vec<Validation>, executor: &Executor) -> Result<(
 async fn apply(job: &Job<'_>, change: Change, draft: &Draft, staged: &mut TableChange) -> Result<Counts> {
     let stored = change.row_rules.definition.clone();
     let kept = kept_columns(&change);
-    let tells_rows = stored.properties.change_data_feed() && !(change.deletes_whole_files && !job.keeps_rows());
+    let tells_rows = stored.properties.change_data_feed() && (job.keeps_rows() || !change.deletes_whole_files);
     let is_online = stored.properties.is_online();
     let own: BTreeSet<_> = draft.inserted_files().filter(|_| is_online).cloned().collect();
     let written = job.change(change, is_online.then(|| own.clone())).await?;

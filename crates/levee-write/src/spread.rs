@@ -75,10 +75,10 @@ impl Job<'_> {
         }
     }
 
-    async fn delete_files(&self, Change { table, reads, .. }: &Change) -> Result<Written> {
+    async fn delete_files(&self, Change { table, files, .. }: &Change) -> Result<Written> {
         let reader =
             FileReader::of_all_columns(table.folder.clone(), table.definition.clone(), self.executor.zone.clone());
-        let mut written = Written { removed: reads.select_partitions(&table.files)?, ..Written::default() };
+        let mut written = Written { removed: files.select_partitions(&table.files)?, ..Written::default() };
         for file in &written.removed {
             written.deleted += reader.stored_rows(file).await?.saturating_sub(file.deleted_rows());
         }

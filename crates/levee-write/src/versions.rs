@@ -8,6 +8,7 @@ use futures::{StreamExt, TryStreamExt, stream};
 use levee_delta::{Continuity, Operation, Snapshot};
 use levee_error::{Result, error, refuse};
 use levee_memory::Share;
+use levee_schema::Properties;
 use levee_txn::{Participant, Swap, TableChange};
 
 use crate::job::Counts;
@@ -29,6 +30,9 @@ pub(crate) async fn restore(table: &mut Participant, old: &Snapshot) -> Result<T
     table.draft.reads.record_everything();
     let mut definition = (*old.definition).clone();
     definition.properties.continue_from(&latest.definition.properties);
+    // Its files may need a feature that was dropped since.
+    let dropped = &old.protocol.features() - &latest.protocol.features();
+    definition.properties.0.extend(dropped.iter().map(|feature| Properties::requesting(feature)));
     let (swaps, definition) = (vec![Swap::of_rows(removed, added)], Some(Arc::new(definition)));
     let app_versions = table.draft.load_records_as_of(Some(old));
     Ok(TableChange { swaps, definition, app_versions, continuity: Continuity::Interrupted, ..TableChange::default() })
@@ -83,7 +87,9 @@ pub async fn vacuum(
 pub async fn erase(Participant { table, draft, .. }: &Participant, memory: &Share) -> Result<Counts> {
     let mut purge = draft.clone();
     let files = purge.snapshot().await?.files();
-    let swaps = Rewriter { scratch: &draft.scratch, definition: &draft.definition(), memory }.purge(files).await?;
+    let swaps = Rewriter { scratch: &draft.scratch, definition: &draft.definition().with_tracking().into(), memory }
+        .purge(files)
+        .await?;
     let added_files = swaps.iter().map(|swap| swap.added.len()).sum();
     let operation = Some(Operation::new("REORG").with_parameter("applyPurge", true));
     purge.stage(TableChange { swaps, operation, ..TableChange::default() }).await?;

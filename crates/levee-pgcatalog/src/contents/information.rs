@@ -115,13 +115,15 @@ fn columns(catalog: &Catalog, relation: &Relation, table: &Definition) -> Vec<Va
         let fraction = column.data_type.is_temporal().then_some(if column.data_type == DataType::Date { 0 } else { 6 });
         Some(json!({
             "column_name": column.name, "ordinal_position": number, "dtd_identifier": number.to_string(),
-            "column_default": catalog.default_text(column), "is_nullable": yes_or_no(column.nullable),
+            "column_default": catalog.default_text(column).filter(|_| column.generation().is_none()),
+            "generation_expression": column.generation().and_then(|_| catalog.default_text(column)),
+            "is_nullable": yes_or_no(column.nullable),
             "data_type": if is_array { "ARRAY" } else { scalar.sql },
             "udt_catalog": catalog.viewer.catalog, "udt_schema": "pg_catalog",
             "udt_name": format!("{}{}", if is_array { "_" } else { "" }, scalar.name),
             "character_maximum_length": length, "character_octet_length": length.map(|length| length * 4),
             "numeric_precision": precision, "numeric_precision_radix": radix, "numeric_scale": scale, "datetime_precision": fraction,
-            "is_self_referencing": "NO", "is_generated": "NEVER",
+            "is_self_referencing": "NO", "is_generated": if column.generation().is_some() { "ALWAYS" } else { "NEVER" },
             "is_updatable": yes_or_no(relation.is_own_table()),
         }))
         .map(|row| merged(row, &identity(catalog, column)))
@@ -131,14 +133,16 @@ fn columns(catalog: &Catalog, relation: &Relation, table: &Definition) -> Vec<Va
 
 fn identity(catalog: &Catalog, column: &Field) -> Value {
     let relation = column.numbering().and_then(|numbering| catalog.relation(numbering.sequence));
-    let Some((identity, sequence)) = column.identity().zip(relation.as_ref().and_then(sequence_of)) else {
+    let of_catalog =
+        relation.as_ref().and_then(sequence_of).map(|own| ([own.start, own.increment, own.max, own.min], own.cycles));
+    let of_log = column.delta_identity().map(|own| ([own.start, own.step, i64::MAX, i64::MIN], false));
+    let Some((identity, (numbers, cycles))) = column.identity().zip(of_log.or(of_catalog)) else {
         return json!({"is_identity": "NO", "identity_cycle": "NO"});
     };
-    let [start, increment, max, min] =
-        [sequence.start, sequence.increment, sequence.max, sequence.min].map(|number| number.to_string());
+    let [start, increment, max, min] = numbers.map(|number| number.to_string());
     json!({"is_identity": "YES", "identity_generation": if identity == Identity::Always { "ALWAYS" } else { "BY DEFAULT" },
         "identity_start": start, "identity_increment": increment, "identity_maximum": max, "identity_minimum": min,
-        "identity_cycle": yes_or_no(sequence.cycles)})
+        "identity_cycle": yes_or_no(cycles)})
 }
 
 type ConstraintRows = fn(&Catalog, &Relation, &Constraint) -> Vec<Value>;

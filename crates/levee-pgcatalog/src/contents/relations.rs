@@ -106,7 +106,7 @@ fn attributes(catalog: &Catalog, _: &Relation, table: &Definition) -> Vec<Value>
             "attalign": scalar.map_or("i", |scalar| scalar.align), "attstorage": scalar.map_or("x", |scalar| scalar.storage),
             "attnotnull": !column.nullable, "atthasdef": catalog.default_text(column).is_some(),
             "attidentity": column.identity().map_or("", |identity| if identity == Identity::Always { "a" } else { "d" }),
-            "attcollation": collation(oid),
+            "attgenerated": if column.generation().is_some() { "s" } else { "" }, "attcollation": collation(oid),
             "attstattarget": -1, "attcacheoff": -1, "attislocal": true,
         })
     };

@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use levee_error::{Error, Result, error, refuse, suggestion};
-use levee_query::HIDDEN;
+use levee_query::{HIDDEN, METADATA_COLUMN};
 use levee_schema::fold;
 use levee_sql::tree::{Function, FunctionArguments, Ident};
 
@@ -108,7 +108,9 @@ fn no_column(parts: &[&str], scopes: &[Scope]) -> Error {
         }
     }
     let (name, mut seen) = (parts.join("."), std::collections::HashSet::new());
-    candidates.retain(|candidate| !candidate.contains(HIDDEN) && seen.insert(candidate.clone()));
+    candidates.retain(|candidate| {
+        !candidate.contains(HIDDEN) && !candidate.ends_with(METADATA_COLUMN) && seen.insert(candidate.clone())
+    });
     let refusal = error!(UnresolvedColumn, "There is no column `{name}`.{}", suggestion(&name, &candidates));
     candidates.sort_by_cached_key(|candidate| strsim::damerau_levenshtein(&fold(&name), &fold(candidate)));
     match candidates.iter().take(LISTED).map(|candidate| format!("`{candidate}`")).collect::<Vec<_>>() {

@@ -10,6 +10,7 @@ mod operator;
 mod predicate;
 mod subquery;
 mod syntax;
+mod variant;
 
 pub(crate) use case::when;
 pub(crate) use column::dotted_name;

@@ -51,6 +51,7 @@ impl Binder<'_> {
         match written {
             Sql::Identifier(name) => self.named_value(std::slice::from_ref(name)),
             Sql::CompoundIdentifier(names) => self.named_value(names),
+            Sql::JsonAccess { value, path } => self.variant_path(value, &path.path),
             Sql::CompoundFieldAccess { root, access_chain } => self.access_chain(root, access_chain),
             Sql::Nested(inner) => self.expression(inner),
             Sql::Value(literal) => self.literal(&literal.value),
@@ -165,8 +166,7 @@ impl Binder<'_> {
             Sql::Wildcard(_) | Sql::QualifiedWildcard(..) | Sql::Named { .. } => {
                 refuse!(Syntax, "{written} is not a value.")
             }
-            Sql::JsonAccess { .. }
-            | Sql::IsNormalized { .. }
+            Sql::IsNormalized { .. }
             | Sql::InUnnest { .. }
             | Sql::Convert { .. }
             | Sql::Prefixed { .. }

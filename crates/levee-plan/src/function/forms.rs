@@ -82,6 +82,7 @@ impl Binder<'_> {
             "concat" | "concat_ws" | "format" | "quote_literal" | "quote_nullable" => self.text_of(name, arguments),
             "to_json" => self.json_of(arguments.remove(0)),
             "from_json" => self.parsed_json(arguments),
+            "variant_get" | "try_variant_get" => self.variant_get(arguments, name.starts_with("try_")),
             "json_build_object" => self.json_object(arguments),
 
             "array" => self
@@ -221,14 +222,15 @@ impl Binder<'_> {
         }
     }
 
-    /// Databricks's function takes a nested value and gives a string. Postgres's gives `json`.
+    /// Databricks's function takes a nested value or a VARIANT, and gives a string. Postgres's gives `json`.
     fn json_of(&mut self, value: Typed) -> Result<Typed> {
         let value = if value.data_type == DataType::Void {
             self.cast(value, &DataType::String)?
         } else {
             self.presented(value)?
         };
-        let result = if value.data_type.is_nested() { DataType::String } else { DataType::Json };
+        let is_databricks = value.data_type.is_nested() || value.data_type == DataType::Variant;
+        let result = if is_databricks { DataType::String } else { DataType::Json };
         if value.data_type.is_json() {
             Ok(Typed::new(value.expr, result))
         } else {

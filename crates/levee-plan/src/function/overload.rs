@@ -121,6 +121,7 @@ fn conversion(from: &DataType, to: &DataType, is_literal: bool) -> Option<u32> {
     use DataType::*;
     Some(match (from, to) {
         _ if from == to || *from == Void || from.is_text() && to.is_text() => EXACT,
+        (Variant, _) | (_, Variant) => return None,
         _ if is_literal => ROUNDED,
         (Jsonb, Json) | (Json, Jsonb) | (Float, Double) | (Date, TimestampNtz) | (TimestampNtz, Timestamp) => WIDENED,
         (Byte | Short | Int | Oid | Reg(_), Long) | (Byte | Short, Int) | (Reg(_), Oid) => WIDENED,

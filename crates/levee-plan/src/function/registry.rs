@@ -43,13 +43,14 @@ pub struct Function {
     pub(super) overloads: Vec<Signature>,
 }
 
-const FILES: [(&str, FunctionKind, &str); 10] = [
+const FILES: [(&str, FunctionKind, &str); 11] = [
     ("Conditions and types", FunctionKind::Scalar, include_str!("list/general.txt")),
     ("Numbers", FunctionKind::Scalar, include_str!("list/numbers.txt")),
     ("Text", FunctionKind::Scalar, include_str!("list/text.txt")),
     ("Bytes and hashes", FunctionKind::Scalar, include_str!("list/bytes.txt")),
     ("Dates and times", FunctionKind::Scalar, include_str!("list/time.txt")),
     ("Arrays, maps, structs and JSON", FunctionKind::Scalar, include_str!("list/nested.txt")),
+    ("VARIANT", FunctionKind::Scalar, include_str!("list/variant.txt")),
     ("Aggregates", FunctionKind::Aggregate, include_str!("list/aggregates.txt")),
     ("Window functions", FunctionKind::Window, include_str!("list/windows.txt")),
     ("Functions that give rows", FunctionKind::Generator, include_str!("list/generators.txt")),

@@ -99,6 +99,7 @@ fn named_type(name: &str) -> Option<DataType> {
         Json,
         Jsonb,
         Uuid,
+        Variant,
     ];
     Object::of_type(name).map(Reg).or_else(|| scalars.into_iter().find(|scalar| scalar.to_string() == name))
 }

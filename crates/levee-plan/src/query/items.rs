@@ -6,8 +6,8 @@ use levee_error::{Result, error, refuse};
 use levee_pgtypes::types::{by_oid, type_oid};
 use levee_schema::{DataType, same_name};
 use levee_sql::tree::{
-    AccessExpr, ExceptSelectItem, Expr as Sql, ObjectName, SelectItem, SelectItemQualifiedWildcardKind, SetExpr,
-    TrimWhereField, WildcardAdditionalOptions,
+    AccessExpr, ExceptSelectItem, Expr as Sql, JsonPathElem, ObjectName, SelectItem, SelectItemQualifiedWildcardKind,
+    SetExpr, TrimWhereField, WildcardAdditionalOptions,
 };
 
 use crate::binder::{Binder, located, refuse_any};
@@ -67,6 +67,11 @@ fn default_name(written: &Sql) -> String {
                 .rev()
                 .find_map(|step| if let AccessExpr::Dot(name) = step { Some(name) } else { None });
             default_name(member.unwrap_or(root))
+        }
+        Sql::JsonAccess { value, path } => {
+            let key =
+                |step: &JsonPathElem| if let JsonPathElem::Dot { key, .. } = step { Some(key.clone()) } else { None };
+            path.path.iter().rev().find_map(key).unwrap_or_else(|| default_name(value))
         }
         Sql::Cast { expr, .. } | Sql::Nested(expr) | Sql::Collate { expr, .. } => default_name(expr),
         Sql::Subquery(query) if let SetExpr::Select(select) = &*query.body => match &select.projection[..] {

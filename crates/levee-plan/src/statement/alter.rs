@@ -5,7 +5,7 @@ use datafusion::logical_expr::{Expr, LogicalPlan, lit};
 use levee_delta::{Continuity, Operation};
 use levee_error::{Error, Notice, Result, error, refuse};
 use levee_query::{DeltaTable, Extra};
-use levee_schema::{Alteration, ChangeKind, ColumnPath, DataType, Field, Properties, diff};
+use levee_schema::{Alteration, ChangeKind, ColumnPath, DataType, Definition, Field, Properties, diff};
 use levee_sql::tree::Ident;
 use levee_sql::{AlterTable, Name, stored_paths};
 
@@ -195,6 +195,14 @@ fn operation(alteration: &Alteration, changes: &[String], Redefinition { old, ne
         Alteration::DropConstraint { name, .. } => Operation::new("DROP CONSTRAINT").with_parameter("name", name),
         Alteration::SetProperties(pairs) => Operation::new("SET TBLPROPERTIES")
             .with_parameter("properties", pairs.iter().cloned().collect::<serde_json::Value>()),
+        Alteration::ClusterBy(_) => {
+            let listed = |table: &Definition| {
+                table.clustering_paths().iter().map(ToString::to_string).collect::<Vec<_>>().join(",")
+            };
+            Operation::new("CLUSTER BY")
+                .with_parameter("oldClusteringColumns", listed(old))
+                .with_parameter("newClusteringColumns", listed(new))
+        }
         Alteration::TableComment(comment) => {
             Operation::new("SET TBLPROPERTIES").with_parameter("properties", serde_json::json!({"comment": comment}))
         }

@@ -90,7 +90,8 @@ impl Binder<'_> {
     fn alter_once(&mut self, Altered { target, .. }: &mut Altered, alteration: &Alteration) -> Result<()> {
         // The CHECKs that read a column are tested again after it has another type.
         let is_free = self.lexical.dialect.alters_freely && matches!(alteration, Alteration::Retype(..));
-        let needed = if is_free { Vec::new() } else { dependencies(&target.new)? };
+        let mut needed = dependencies(&target.new)?;
+        needed.retain(|needed| !is_free || needed.is_of_column());
         let altered = target.new.altered(alteration, &needed, &target.table.to_string(), self.notices)?;
         let altered = self.note_sequences(&target.table, altered)?;
         target.new = Arc::new(self.respelled(altered, &target.new)?);
@@ -223,5 +224,10 @@ fn retyped_identities(Redefinition { old, new, .. }: &Redefinition) -> Vec<(Stri
             }),
         )
     };
-    new.columns.iter().filter(|column| column.identity().is_some()).filter(is_retyped).map(follow).collect()
+    new.columns
+        .iter()
+        .filter(|column| column.numbering().is_some() && column.identity().is_some())
+        .filter(is_retyped)
+        .map(follow)
+        .collect()
 }

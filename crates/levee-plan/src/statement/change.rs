@@ -9,9 +9,10 @@ use std::sync::Arc;
 
 use datafusion::logical_expr::utils::split_conjunction;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use levee_delta::FileFilter;
 use levee_error::{Result, refuse};
-use levee_query::{DeltaTable, Extra, Pruner};
-use levee_schema::Definition;
+use levee_query::{DeltaTable, Extra, JoinRead, Pruner};
+use levee_schema::{Definition, Field, same_name};
 
 use super::target::qualifier;
 use crate::binder::Binder;
@@ -59,6 +60,7 @@ impl Binder<'_> {
             DeltaTable { definition: definition.clone(), reads: None, ..self.current(&target.table, Extra::RowIds)? };
         let mut relation = self.shaped_scan(&target.table.name, table.clone(), target.shape.as_deref(), None)?;
         let ids = relation.columns.split_off(target.shape.as_ref().unwrap_or(definition).columns.len());
+        relation.columns.extend(ids.get(2).cloned());
         let namespace = Namespace::of(qualifier(&target.table, alias), relation.columns);
         let alias = alias.unwrap_or(&target.table.name).to_owned();
         Ok(TargetScan { table, plan: relation.plan, namespace, alias, file: ids[0].value(), row: ids[1].value() })
@@ -73,6 +75,33 @@ impl Binder<'_> {
         };
         let own: Vec<_> = condition.into_iter().flat_map(split_conjunction).filter(is_own).cloned().collect();
         Arc::new(Pruner::new(self.executor, &target.table.definition, &own))
+    }
+
+    /// What a statement counts as having read of its target. `joined` are the pairs of rows that its condition selects,
+    /// if it has other tables. Where conflicts go by rows, only a row with a partner counts then.
+    pub(super) fn rows_read(
+        &mut self,
+        target: &TargetScan,
+        files: &Arc<Pruner>,
+        joined: Option<(LogicalPlan, Expr)>,
+    ) -> Result<Arc<dyn FileFilter>> {
+        let table = &target.table.definition;
+        let Some((pairs, condition)) = joined.filter(|_| table.properties.conflicts_by_row()) else {
+            return Ok(files.clone());
+        };
+        let scan = target.file.expr.try_as_col().and_then(|file| file.relation.clone());
+        let own: Vec<_> = condition.column_refs().into_iter().filter(|column| column.relation == scan).collect();
+        let is_used = |column: &&Field| own.iter().any(|used| same_name(&used.name, &column.name));
+        let columns: Vec<_> = table.columns.iter().filter(is_used).cloned().collect();
+        // An old shape's columns and `_metadata` are not the table's own.
+        if columns.len() < own.len() || !matches!(target.plan, LogicalPlan::TableScan(_)) {
+            return Ok(files.clone());
+        }
+        let partnered = project(filter(pairs, Some(condition)), vec![self.output("file", target.file.clone())])?;
+        Ok(match JoinRead::new(files.clone(), self.executor, partnered, columns)? {
+            Some(read) => Arc::new(read),
+            None => files.clone(),
+        })
     }
 
     /// The query of a [`Change`](crate::Change). `rule` is the number of the rule that fires for a row, or NULL.

@@ -3,9 +3,13 @@
 //! A statement may convert several columns, and do more besides. Each expression sees the row as it was before all
 //! that.
 
+use std::sync::Arc;
+
 use levee_error::{Result, refuse};
-use levee_query::Extra;
-use levee_schema::{ColumnPath, Evolution, Field, Shape, Source, find_by_any_name, fit_assignment, pair_columns};
+use levee_query::{DeltaTable, Extra};
+use levee_schema::{
+    ColumnPath, Evolution, Field, Shape, Source, Tracked, find_by_any_name, fit_assignment, pair_columns,
+};
 use levee_sql::tree::Expr as Sql;
 
 use super::rules::one_row_with_aliases;
@@ -52,8 +56,8 @@ impl Binder<'_> {
         conversions: Vec<(Vec<Field>, Sql)>,
         filled: &[Field],
     ) -> Result<Work> {
-        let (mut sources, mut converted) =
-            (pair_columns(&target.old.columns, &target.new.columns), Vec::<Assignment>::new());
+        let (from, to) = (Arc::new(target.old.with_tracking()), Arc::new(target.new.with_tracking()));
+        let (mut sources, mut converted) = (pair_columns(&from.columns, &to.columns), Vec::<Assignment>::new());
         for (along, written) in &conversions {
             let path = ColumnPath(along.iter().map(|field| field.name.clone()).collect());
             let Some((positions, field)) = locate(&target.new.columns, along) else {
@@ -72,15 +76,19 @@ impl Binder<'_> {
         }
         let kept = |(position, (column, source)): (usize, (&Field, Source))| {
             let (supply, shape) = match (source, filled.iter().find(|new| new.is_same_column(column))) {
+                _ if column.tracked() == Some(Tracked::CommitVersion) => (Supply::Null, Shape::Cast),
                 (Some((old, shape)), _) => (Supply::Input(old), shape),
                 (None, Some(new)) => (self.default_supply(new)?, Shape::Cast),
                 (None, None) => (Supply::Null, Shape::Cast),
             };
             Ok(self.assignment(vec![position], column, supply, shape))
         };
-        let kept = target.new.columns.iter().zip(sources).enumerate().map(kept);
+        let kept = to.columns.iter().zip(sources).enumerate().map(kept);
         let assignments = kept.chain(converted.into_iter().map(Ok)).collect::<Result<_>>()?;
-        let recipe = RowRecipe { assignments, rules: self.row_rules(&target.new)? };
-        Ok(Work::Convert(self.current(&target.table, Extra::None)?, recipe.into()))
+        let mut rules = self.row_rules(&to)?;
+        // An old one stays as it is, in whatever time zone it was computed.
+        rules.generated.retain(|own| filled.iter().any(|new| new.is_same_column(&to.columns[own.position])));
+        let files = DeltaTable { definition: from, ..self.current(&target.table, Extra::None)? };
+        Ok(Work::Convert(files, RowRecipe { assignments, rules }.into()))
     }
 }

@@ -1,4 +1,4 @@
-//! CREATE [OR REPLACE] TABLE [AS], managed or external.
+//! CREATE [OR REPLACE] TABLE [AS | LIKE | CLONE], managed or external.
 
 use std::sync::Arc;
 
@@ -6,10 +6,11 @@ use levee_catalog::{Edit, Kind, TableEntry};
 use levee_delta::{Continuity, Log, Operation};
 use levee_error::{Class, Notice, Result, error, refuse};
 use levee_query::Source;
-use levee_schema::{Alteration, Definition, Field, KeyKind, same_name};
+use levee_schema::{Alteration, Definition, Field, KeyKind, Properties, same_name};
 use levee_sql::{CreateTable, IfExists, Lifetime};
 use levee_store::Folder;
 
+use super::copy_table::Copied;
 use super::insert::OUTPUT_ROWS;
 use crate::binder::Binder;
 use crate::bound::{Action, CatalogChange, Privilege, Report, Tag};
@@ -55,13 +56,18 @@ impl Binder<'_> {
                 check_registration(create, &folder, &found.definition)?;
                 Action::Catalog(CatalogChange::Register(entry.into()))
             }
-            (None, _, Some(folder)) if create.columns.is_empty() && create.query.is_none() => {
+            (None, _, Some(folder))
+                if create.columns.is_empty() && create.query.is_none() && create.original.is_none() =>
+            {
                 return Err(error!(NoLog, "There is no Delta table at {}.", folder.location())
                     .with_hint("To create one there, give its columns."));
             }
             (None, _, _) => {
-                let creates =
-                    NewTable { entry: entry.clone(), on_commit_drop: create.lifetime == Lifetime::Transaction };
+                let creates = NewTable {
+                    entry: entry.clone(),
+                    is_converted: false,
+                    on_commit_drop: create.lifetime == Lifetime::Transaction,
+                };
                 return self.defined(create, Redefinition::of(table, Arc::default()), &entry, Some(creates));
             }
         };
@@ -76,7 +82,10 @@ impl Binder<'_> {
         entry: &TableEntry,
         creates: Option<NewTable>,
     ) -> Result<(Action, Tag)> {
-        let mut properties = self.connection.table_defaults()?;
+        let written_out = create.original.as_ref().map(|original| self.written_out(create, original)).transpose()?;
+        let (create, copied) = written_out.as_ref().map_or((create, None), |(create, copied)| (create, Some(copied)));
+        let cloned = copied.filter(|copied| copied.folder.is_some());
+        let mut properties = if copied.is_some() { Properties::default() } else { self.connection.table_defaults()? };
         create.properties.iter().try_for_each(|(key, value)| properties.set(key, value))?;
         let (rows, columns) = match &create.query {
             Some(query) => self
@@ -88,11 +97,16 @@ impl Binder<'_> {
         let declared = Definition {
             columns,
             partition_columns: create.partition_columns.clone(),
+            clustering: Vec::new(),
             properties,
             comment: create.comment.clone(),
         };
         let name = target.table.to_string();
-        let mut new = target.old.replaced_by(declared, &name)?;
+        let mut new = match cloned {
+            Some(cloned) => cloned.snapshot.definition.cloned_as(declared, &target.old, &name)?,
+            None => target.old.replaced_by(declared, &name)?,
+        };
+        new.cluster_by(&create.clustering, false, &name)?;
         for (constraint, expression) in create.checks.iter().cloned() {
             new = new.altered(&Alteration::AddCheck { name: constraint, expression }, &[], &name, self.notices)?;
         }
@@ -107,22 +121,29 @@ impl Binder<'_> {
             new = self.with_numbering((&target.table, entry.oid), &new, column, counting)?;
         }
         let new = self.note_sequences(&target.table, new)?;
-        target.new = Arc::new(self.respelled(new, &Definition::default())?);
+        // A copy's expressions are in the common spelling already.
+        target.new = Arc::new(if copied.is_some() { new } else { self.respelled(new, &Definition::default())? });
         self.validate_expressions(&target.new)?;
 
         let operation = Operation::new(match (&creates, &rows) {
+            _ if cloned.is_some() => "CLONE",
             (None, None) => "CREATE OR REPLACE TABLE",
             (None, Some(_)) => "CREATE OR REPLACE TABLE AS SELECT",
             (Some(_), None) => "CREATE TABLE",
             (Some(_), Some(_)) => "CREATE TABLE AS SELECT",
         });
-        let operation = operation.with_parameter("partitionBy", serde_json::json!(target.new.partition_columns));
+        let mut operation = operation.with_parameter("partitionBy", serde_json::json!(target.new.partition_columns));
         let (work, metrics, tag): (_, &[_], _) = match rows {
             Some(plan) => (
                 Work::Load(self.load_as_it_comes(&target, Source::Query(plan.into()))?.into()),
                 OUTPUT_ROWS,
                 Tag::Counted("SELECT"),
             ),
+            None if let Some(Copied { source, snapshot, folder: Some(folder) }) = cloned => {
+                operation =
+                    operation.with_parameter("source", &source.name).with_parameter("sourceVersion", snapshot.version);
+                (Work::Clone(folder.clone(), snapshot.files()), &[], Tag::plain("CREATE TABLE"))
+            }
             None => (Work::Validate(Vec::new()), &[], Tag::plain("CREATE TABLE")),
         };
         let (replaced, continuity) = match creates {
@@ -136,6 +157,7 @@ impl Binder<'_> {
         let write = Write {
             sets_definition: true,
             app_versions,
+            marks: cloned.map(|cloned| cloned.snapshot.metadata.marks()).unwrap_or_default(),
             edits: std::mem::take(&mut self.edits),
             creates,
             replaced,
@@ -149,7 +171,7 @@ impl Binder<'_> {
 /// Registering changes nothing in the table, so whatever the statement says of it must be so already.
 fn check_registration(create: &CreateTable, folder: &Folder, found: &Definition) -> Result<()> {
     let location = folder.location();
-    if create.query.is_some() || create.if_exists == IfExists::Replace {
+    if create.query.is_some() || create.original.is_some() || create.if_exists == IfExists::Replace {
         return Err(error!(LocationNotEmpty, "There is already a Delta table at {location}.")
             .with_hint("Register it with CREATE TABLE … LOCATION alone, and then replace it."));
     }
@@ -158,27 +180,27 @@ fn check_registration(create: &CreateTable, folder: &Folder, found: &Definition)
     };
     let mut properties = found.properties.clone();
     create.properties.iter().try_for_each(|(key, value)| properties.set(key, value))?;
-    let differences = [
-        ("columns", !create.columns.is_empty() && !same_columns(&create.columns, &found.columns)),
-        (
-            "partition columns",
-            !create.partition_columns.is_empty()
-                && !same_name(&create.partition_columns.join(","), &found.partition_columns.join(",")),
-        ),
-        ("properties", properties != found.properties),
-        (
-            "constraints or defaults",
-            !create.checks.is_empty()
-                || !create.keys.is_empty()
-                || !create.numbered.is_empty()
-                || create
-                    .columns
-                    .iter()
-                    .zip(&found.columns)
-                    .any(|(a, b)| a.default().is_some() && a.default() != b.default()),
-        ),
-        ("comments", create.comment.is_some() && create.comment != found.comment),
-    ];
+    let differences =
+        [
+            ("columns", !create.columns.is_empty() && !same_columns(&create.columns, &found.columns)),
+            (
+                "partition columns",
+                !create.partition_columns.is_empty()
+                    && !same_name(&create.partition_columns.join(","), &found.partition_columns.join(",")),
+            ),
+            ("clustering columns", !create.clustering.is_empty() && create.clustering != found.clustering_paths()),
+            ("properties", properties != found.properties),
+            (
+                "constraints or defaults",
+                !create.checks.is_empty()
+                    || !create.keys.is_empty()
+                    || !create.numbered.is_empty()
+                    || create.columns.iter().zip(&found.columns).any(|(a, b)| {
+                        a.has_default() && (a.default(), a.generation()) != (b.default(), b.generation())
+                    }),
+            ),
+            ("comments", create.comment.is_some() && create.comment != found.comment),
+        ];
     if let Some((what, _)) = differences.iter().find(|(_, differs)| *differs) {
         return Err(levee_error::Error::new(
             Class::CreateSchemaMismatch,

@@ -7,8 +7,9 @@ use levee_schema::{Field, diff};
 use levee_sql::tree::With;
 use levee_sql::{Name, Statement};
 
+use super::explain::explained_write;
 use crate::binder::{Binder, StreamUse};
-use crate::bound::{Action, Bound, CatalogChange, Report, Tag};
+use crate::bound::{Action, Bound, CatalogChange, Explained, Report, Tag};
 use crate::connection::Environment;
 use crate::parameters::Parameters;
 use crate::report::{batch_of_cells, change_cells, fixed_columns};
@@ -32,9 +33,10 @@ fn streamed_into(statement: &Statement) -> Option<&Name> {
     match statement {
         Statement::Insert(insert) if !insert.overwrite && insert.replace_where.is_none() => Some(&insert.table),
         Statement::Merge(merge) => Some(&merge.target.table),
-        Statement::Returning { write, .. } | Statement::ExplainSchema(write) | Statement::ExplainImpact(write) => {
-            streamed_into(write)
-        }
+        Statement::Returning { write, .. }
+        | Statement::ExplainWrite(write)
+        | Statement::ExplainSchema(write)
+        | Statement::ExplainImpact(write) => streamed_into(write),
         _ => None,
     }
 }
@@ -45,9 +47,10 @@ fn leading_with(statement: &Statement) -> Option<&With> {
         Statement::Insert(insert) => insert.with.as_ref(),
         Statement::Modify(modify) => modify.with.as_ref(),
         Statement::Merge(merge) => merge.with.as_ref(),
-        Statement::Returning { write, .. } | Statement::ExplainSchema(write) | Statement::ExplainImpact(write) => {
-            leading_with(write)
-        }
+        Statement::Returning { write, .. }
+        | Statement::ExplainWrite(write)
+        | Statement::ExplainSchema(write)
+        | Statement::ExplainImpact(write) => leading_with(write),
         _ => None,
     }
 }
@@ -65,7 +68,13 @@ impl Binder<'_> {
             }
             Statement::Explain { analyze, query } => {
                 let relation = self.query(query)?;
-                Ok((Action::Explain(self.result(relation)?.0.into(), *analyze), Tag::plain("EXPLAIN")))
+                Ok((
+                    Action::Explain(vec![Explained::Plan(self.result(relation)?.0.into())], *analyze),
+                    Tag::plain("EXPLAIN"),
+                ))
+            }
+            Statement::ExplainWrite(write) => {
+                Ok((Action::Explain(explained_write(self.explained(write)?)?, false), Tag::plain("EXPLAIN")))
             }
             Statement::ExplainSchema(explained) => {
                 self.explain_schema(explained, columns.as_deref().unwrap_or_default())
@@ -114,6 +123,14 @@ impl Binder<'_> {
             Statement::CommentOnColumn { names, comment } => self.comment_on_column(names, comment.clone()),
             Statement::Naming(naming) => self.naming(naming),
             Statement::SyncMetadata(table) => Ok((self.sync_metadata(table)?, Tag::plain("REPAIR TABLE"))),
+            Statement::Convert(table, partitions) => {
+                Ok((self.convert_to_delta(table, partitions.as_deref())?, Tag::plain("CONVERT")))
+            }
+            Statement::Partitions(table) => {
+                let (action, fields) = self.partitions(table)?;
+                *columns = Some(fields);
+                Ok((action, Tag::Counted("SELECT")))
+            }
             Statement::Inspect(inspect) => Ok((Action::Inspect(self.inspect(inspect)?), Tag::Counted("SELECT"))),
             Statement::Maintain { table, task } => self.maintain(table, task),
             Statement::Control(_) => refuse!(Internal, "The session runs this statement."),

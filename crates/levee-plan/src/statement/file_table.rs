@@ -5,7 +5,7 @@ use std::sync::Arc;
 use levee_catalog::{Edit, FileTable, Kind, TableEntry};
 use levee_error::{Result, error, refuse};
 use levee_import::Expected;
-use levee_schema::{Alteration, Definition, Evolution, Field, Position, fold, repeated};
+use levee_schema::{Alteration, DataType, Definition, Evolution, Field, Position, fold, repeated};
 use levee_sql::{CreateTable, IfExists, Insert};
 
 use super::options::WriteOptions;
@@ -38,16 +38,17 @@ impl Binder<'_> {
             comment,
         };
         self.reading_of(&table)?;
-        if create.columns.iter().any(|column| column.data_type.contains(&levee_schema::DataType::is_stored_as_text)) {
-            refuse!(DeltaOnly, "Only a Delta table has a column of time, interval, json, jsonb or uuid. Use STRING.");
+        let is_deltas = |inner: &DataType| inner.is_stored_as_text() || *inner == DataType::Variant;
+        if create.columns.iter().any(|column| column.data_type.contains(&is_deltas)) {
+            refuse!(DeltaOnly, "Only a Delta table has time, interval, json, jsonb, uuid or variant. Use STRING.");
         } else if !create.checks.is_empty() || !create.keys.is_empty() || create.columns.iter().any(has_rules) {
             refuse!(
                 DeltaOnly,
                 "Only a Delta table has constraints and defaults: nothing checks the files of this one."
             );
         }
-        if create.if_exists == IfExists::Replace || !create.properties.is_empty() {
-            refuse!(DeltaOnly, "OR REPLACE and TBLPROPERTIES are for Delta tables.");
+        if create.if_exists == IfExists::Replace || !create.properties.is_empty() || !create.clustering.is_empty() {
+            refuse!(DeltaOnly, "OR REPLACE, CLUSTER BY and TBLPROPERTIES are for Delta tables.");
         }
         if url.is_none() || create.query.is_some() || !create.partition_columns.is_empty() {
             refuse!(

@@ -144,7 +144,7 @@ fn prospect(write: &Write) -> Prospect {
             let mut rules = change.rules.iter().filter(|rule| rule.when != When::NotMatched);
             (rules.any(|rule| !matches!(rule.effect, Effect::Nothing)), !change.deletes_whole_files)
         }
-        Work::Restore(_) | Work::Convert(..) => (true, true),
+        Work::Restore(_) | Work::Convert(..) | Work::Clone(..) => (true, true),
         _ if write.on_conflict.as_ref().is_some_and(|on_conflict| on_conflict.update.is_some()) => (true, true),
         work => (!matches!(write.replaced, Replaced::Nothing), matches!(work, Work::Load(_))),
     };

@@ -6,7 +6,7 @@ use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
 use levee_delta::{Continuity, Operation};
-use levee_error::{Class, Result, error, refuse};
+use levee_error::{Class, Notice, Result, error, refuse};
 use levee_query::{Planned, Pruner, Source};
 use levee_schema::{
     ColumnPath, Definition, Field, Matching, OptionList, Shape, alias_in_use, find_by_any_name, find_field, fit_insert,
@@ -46,8 +46,14 @@ impl Binder<'_> {
         let replaces = insert.overwrite || insert.replace_where.is_some();
         let (table, shape) = (&insert.table, insert.shape.as_ref());
         let updates = insert.on_conflict.as_ref().is_some_and(|on_conflict| !on_conflict.assignments.is_empty());
-        let mut target =
-            if replaces || updates { self.target(table, shape) } else { self.append_target(table, shape) }?;
+        let mut target = match (replaces, updates) {
+            (true, _) => self.target(table, shape),
+            (false, true) => self.change_target(table, shape),
+            (false, false) => self.append_target(table, shape),
+        }?;
+        if let Some(done) = self.done_before(&target, &options)? {
+            return Ok(Action::Write(done.into(), Report::Nothing));
+        }
         let presets = self.presets(insert, &target)?;
         if replaces && target.old.properties.append_only() {
             refuse!(AppendOnly, "The table is append-only (delta.appendOnly), so its rows cannot be replaced.");
@@ -55,6 +61,7 @@ impl Binder<'_> {
         let mut load = self.inserted_rows(insert, &mut target, &presets, &options)?;
         let mut operation =
             Operation::new("WRITE").with_parameter("mode", if replaces { "Overwrite" } else { "Append" });
+        operation.note.clone_from(&options.note);
         let replaced = match &insert.replace_where {
             Some(predicate) => {
                 load.rules.checks.push(self.replace_where_check(&target, predicate)?);
@@ -75,13 +82,23 @@ impl Binder<'_> {
             replaced,
             continuity,
             on_conflict: on_conflict.transpose()?.map(Box::new),
-            app_versions: self.stream_positions(),
+            app_versions: self.stream_positions().into_iter().chain(options.application).collect(),
             ..write
         };
         Ok(Action::Write(
             self.with_quarantine(write, OptionList::among_others(&insert.options))?.into(),
             Report::Nothing,
         ))
+    }
+
+    /// A write that does nothing, if the table has seen this `txnVersion` or a later one.
+    fn done_before(&mut self, target: &Redefinition, options: &WriteOptions) -> Result<Option<Write>> {
+        let Some((id, version)) = options.application.as_ref().filter(|_| !self.is_dry) else { return Ok(None) };
+        let Some(last) = self.participant(&target.table)?.draft.app_version(id).filter(|last| last >= version) else {
+            return Ok(None);
+        };
+        self.notices.push(Notice::new(format!("'{id}' has written its version {last} to {}. Skipped.", target.table)));
+        Ok(Some(Write::new(target.clone(), Work::Validate(Vec::new()), Operation::new("WRITE"), &[])))
     }
 
     /// A new row must be one that the same statement would replace the next time.
@@ -181,6 +198,12 @@ impl Binder<'_> {
         self.evolve(target, fit.columns)?;
         let mut load = Load { origins, ..self.load(target, Input::Source(source), fit.sources)? };
         for assignment in &mut load.assignments {
+            if let (Supply::Input(input), Some(values)) = (&assignment.supply, values)
+                && let Some(generated) = load.rules.generated.iter_mut().find(|own| assignment.path == [own.position])
+            {
+                let says_default = |row: &usize| values.rows[*row].get(*input).is_some_and(is_default);
+                generated.default_rows = (0..values.rows.len()).filter(says_default).collect();
+            }
             if let Supply::Input(position) = assignment.supply
                 && let Some(preset) = position.checked_sub(width)
             {

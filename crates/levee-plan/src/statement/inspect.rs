@@ -16,17 +16,25 @@ use crate::report::{Cell, cell, moment_text};
 
 impl Binder<'_> {
     pub(super) fn inspect(&mut self, inspect: &Inspect) -> Result<Inspection> {
+        let all = |rows| Inspection::List { rows, name: 0, like: None };
         Ok(match inspect {
-            Inspect::Columns(table, shape) => Inspection::Columns(
-                self.described(table, shape.as_deref())?.columns.clone(),
-                self.lexical.dialect.has_postgres_names,
-            ),
-            Inspect::Aliases(table) => {
-                Inspection::List { rows: alias_rows(&self.described(table, None)?.columns), name: 0, like: None }
+            Inspect::Columns(table, shape) => all(self
+                .described(table, shape.as_deref())?
+                .columns
+                .iter()
+                .map(|column| self.column_row(column))
+                .collect()),
+            Inspect::ColumnNames(table, shape) => all(Field::names(&self.described(table, shape.as_deref())?.columns)
+                .map(|name| vec![cell(name)])
+                .collect()),
+            Inspect::Extended(table) => all(self.extended_rows(table)?),
+            Inspect::Column(table, path) => all(self.column_facts(table, path)?),
+            Inspect::Creation(table) => {
+                let entry = self.transaction.entry(&self.table_name(table)?)?.clone();
+                all(vec![vec![cell(self.creation_text(&entry)?)]])
             }
-            Inspect::Dropped(within) => {
-                Inspection::List { rows: self.dropped_rows(within.as_ref())?, name: 0, like: None }
-            }
+            Inspect::Aliases(table) => all(alias_rows(&self.described(table, None)?.columns)),
+            Inspect::Dropped(within) => all(self.dropped_rows(within.as_ref())?),
             Inspect::Properties { table, key } => {
                 Inspection::Properties(self.delta_table(table)?.draft.definition().properties.clone(), key.clone())
             }
@@ -42,7 +50,7 @@ impl Binder<'_> {
     }
 
     /// The definition of any table or view, in the shape that is asked for.
-    fn described(&mut self, table: &Name, shape: Option<&Sql>) -> Result<Arc<Definition>> {
+    pub(super) fn described(&mut self, table: &Name, shape: Option<&Sql>) -> Result<Arc<Definition>> {
         let name = self.table_name(table)?;
         let system = system_table(&name).map(|system| system.definition.clone());
         match system.or_else(|| self.transaction.find(&name)?.declared_definition()) {

@@ -1,10 +1,12 @@
 //! OPTIMIZE, REORG, VACUUM and ANALYZE.
 
+use std::sync::Arc;
+
 use levee_catalog::Kind;
-use levee_delta::Operation;
-use levee_error::{Result, refuse, suggestion};
+use levee_delta::{DataFile, Operation};
+use levee_error::{Result, error, refuse, suggestion};
 use levee_query::{DeltaTable, Extra, Pruner};
-use levee_schema::{ColumnPath, Definition, Field, same_name};
+use levee_schema::{ColumnPath, DataType, Definition, Field, same_name};
 use levee_sql::tree::Expr as Sql;
 use levee_sql::{Maintenance, Name};
 
@@ -35,36 +37,58 @@ impl Binder<'_> {
                 self.check_meanings_outlast_log(&target.old)?;
                 return Ok((Action::Erase(target.table), Tag::plain("REORG")));
             }
-            Maintenance::Optimize { condition, zorder } => {
-                let mut files = self.partitions_where(&target, condition.as_ref())?;
-                files.definition = Places::rewriting(&target, self.now).stored;
-                let row = one_row(&files.definition);
-                let key = |written| {
-                    let (path, alias) = Field::real_path(&target.old.columns, written);
-                    self.note_alias(alias);
-                    check_zorder(&path, &target.old).and_then(|()| Ok(self.value_at(&row, &path)?.expr))
-                };
-                let (keys, names) = (
-                    zorder.iter().map(key).collect::<Result<_>>()?,
-                    zorder.iter().map(ToString::to_string).collect::<Vec<_>>(),
-                );
-                (
-                    Work::Optimize(files, keys),
-                    Operation::new("OPTIMIZE").with_parameter("zOrderBy", serde_json::json!(names)),
-                    "OPTIMIZE",
-                )
+            Maintenance::Optimize { condition, zorder, is_full } => {
+                let (work, operation) = self.optimize(&target, condition.as_ref(), zorder, *is_full)?;
+                (work, operation, "OPTIMIZE")
             }
-            Maintenance::Purge { condition } => (
-                Work::Purge(self.partitions_where(&target, condition.as_ref())?),
-                Operation::new("REORG").with_parameter("applyPurge", true),
-                "REORG",
-            ),
+            Maintenance::Purge { condition } => {
+                let files = self.partitions_where(&target, condition.as_ref())?;
+                let files = DeltaTable { definition: target.old.with_tracking().into(), ..files };
+                (Work::Purge(files), Operation::new("REORG").with_parameter("applyPurge", true), "REORG")
+            }
+            Maintenance::DropFeature(name) => return Ok((self.drop_feature(target, name)?, Tag::plain("ALTER TABLE"))),
+            Maintenance::SyncIdentity(name) => {
+                return Ok((self.sync_identity(target, name)?, Tag::plain("ALTER TABLE")));
+            }
             Maintenance::Restore(moment) => return Ok((self.restore_rows(target, moment)?, Tag::plain("RESTORE"))),
             Maintenance::RestoreSchema { moment, force } => {
                 return Ok((self.restore_schema(target, moment, *force)?, Tag::plain("RESTORE")));
             }
         };
         Ok((Action::Write(Write::new(target, work, operation, &[]).into(), Report::Files), Tag::plain(tag)))
+    }
+
+    fn optimize(
+        &mut self,
+        target: &Redefinition,
+        condition: Option<&Sql>,
+        zorder: &[ColumnPath],
+        is_full: bool,
+    ) -> Result<(Work, Operation)> {
+        let clustering = target.old.clustering_paths();
+        if !clustering.is_empty() && !zorder.is_empty() {
+            return Err(error!(ClusteredAndZOrdered, "{} is clustered, and so takes no ZORDER BY.", target.table)
+                .with_hint("Leave it out, or change the columns with ALTER TABLE … CLUSTER BY."));
+        } else if clustering.is_empty() && is_full {
+            refuse!(NotClustered, "OPTIMIZE FULL is for a clustered table, and {} is none.", target.table);
+        }
+        let mut table = self.partitions_where(target, condition)?;
+        let is_due = |file: &&Arc<DataFile>| clustering.is_empty() || is_full || file.add.clustering_provider.is_none();
+        table.files = table.files.iter().filter(is_due).cloned().collect();
+        table.definition = Places::rewriting(target, self.now).stored;
+        let row = one_row(&table.definition);
+        let key = |written| {
+            let (path, alias) = Field::real_path(&target.old.columns, written);
+            self.note_alias(alias);
+            check_zorder(&path, &target.old).and_then(|()| Ok(self.value_at(&row, &path)?.expr))
+        };
+        let keys = zorder.iter().chain(&clustering).map(key).collect::<Result<_>>()?;
+        let names = |paths: &[ColumnPath]| serde_json::json!(paths.iter().map(ToString::to_string).collect::<Vec<_>>());
+        let mut operation = Operation::new("OPTIMIZE").with_parameter("zOrderBy", names(zorder));
+        if !clustering.is_empty() {
+            operation = operation.with_parameter("clusterBy", names(&clustering)).with_parameter("isFull", is_full);
+        }
+        Ok((Work::Optimize(table, keys), operation))
     }
 
     /// Each file has had its statistics since it was written, so ANALYZE has nothing left to do but find its tables.
@@ -125,7 +149,7 @@ fn check_zorder(path: &ColumnPath, table: &Definition) -> Result<()> {
     if table.is_partition_column(&path.0[0]) {
         refuse!(ZOrderOnPartition, "{path} is a partition column, so its rows are together already.");
     }
-    if field.data_type.is_nested() {
+    if field.data_type.is_nested() || field.data_type == DataType::Variant {
         refuse!(TypeMismatch, "ZORDER BY takes scalars, and {path} is {}.", field.data_type);
     }
     Ok(())

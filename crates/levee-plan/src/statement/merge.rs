@@ -60,7 +60,7 @@ impl Binder<'_> {
         &mut self,
         Merge { with: _, target: written, evolve, source, on, clauses }: &Merge,
     ) -> Result<Action> {
-        let mut target = self.target(&written.table, written.shape.as_ref())?;
+        let mut target = self.change_target(&written.table, written.shape.as_ref())?;
         let scan = self.scan_target(&target, &target.old, written.alias.as_deref())?;
         let source = self.in_scope(Vec::new(), Clause::per_row("USING"), |binder| binder.factor(source))?;
         scan.check_distinct_from(std::slice::from_ref(&source.namespace))?;
@@ -109,7 +109,10 @@ impl Binder<'_> {
             [levee_sql::Clause { condition: None, action: Written::Delete, .. }] => Repeats::Harmless,
             _ => Repeats::Refused,
         };
-        let reads = self.files_read(&scan, Some(&condition).filter(|_| !has(When::NotMatchedBySource)));
+        let needs_partner = !has(When::NotMatchedBySource);
+        let files = self.files_read(&scan, Some(&condition).filter(|_| needs_partner));
+        let pairs = join(source.plan.clone(), scan.plan.clone(), JoinType::Inner, None)?;
+        let reads = self.rows_read(&scan, &files, needs_partner.then(|| (pairs, condition.clone())))?;
         let (rows, rule) = (
             join(extend(source.plan, vec![mark])?, scan.plan.clone(), kind, Some(condition))?,
             self.choose(conditions, numbers)?,
@@ -122,6 +125,7 @@ impl Binder<'_> {
             rules,
             row_rules: self.row_rules(&assigner.places.stored)?,
             repeats,
+            files,
             reads,
             deletes_whole_files: false,
             sets_off_reactions: true,
@@ -162,6 +166,8 @@ impl Binder<'_> {
         };
         if clause.when == When::NotMatched {
             self.fill_the_rest(&assigner.places, &mut assignments)?;
+        } else {
+            self.renew_version(&assigner.places, &mut assignments);
         }
         Ok((fires, Effect::Write(assignments)))
     }
@@ -188,6 +194,7 @@ impl Binder<'_> {
             let (name, path) = (field.name.as_str(), ColumnPath::of(&field.name));
             let offered: Vec<_> = [name].into_iter().chain(field.aliases()).flat_map(in_source).collect();
             let (value, unsupplied) = match offered[..] {
+                _ if field.is_computed() && is_excepted(except, name) => continue,
                 _ if is_excepted(except, name) => {
                     if when == When::Matched && find_field(&old.columns, name).is_some() {
                         self.notices.push(Notice::new(format!(
@@ -206,7 +213,7 @@ impl Binder<'_> {
                 [first, .., last] if !same_name(&first.name, &last.name) => {
                     return Err(supplied_twice(&first.name, &last.name));
                 }
-                [] if is_evolving => continue,
+                [] if is_evolving || field.is_computed() => continue,
                 [] => {
                     return Err(error!(
                         MergeUnresolved,

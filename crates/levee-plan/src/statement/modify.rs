@@ -48,7 +48,7 @@ impl Binder<'_> {
         &mut self,
         Modify { with: _, verb, target: written, joined, condition }: &Modify,
     ) -> Result<(Action, Tag)> {
-        let target = self.target(&written.table, written.shape.as_ref())?;
+        let target = self.change_target(&written.table, written.shape.as_ref())?;
         let change =
             self.change_where(&target, written.alias.as_deref(), verb, Joined::From(joined), condition.as_ref())?;
         let (name, metrics) = history_of(verb);
@@ -94,9 +94,11 @@ impl Binder<'_> {
             scan.check_distinct_from(&binder.scope()?.namespaces)?;
             binder.scope()?.namespaces.push(scan.namespace.clone());
             let condition = binder.clause(Clause::of_write("WHERE"), condition)?;
-            let reads = binder.files_read(&scan, condition.as_ref());
+            let files = binder.files_read(&scan, condition.as_ref());
+            let pairs = condition.clone().filter(|_| !is_alone).map(|condition| (rows.clone(), condition));
+            let reads = binder.rows_read(&scan, &files, pairs)?;
             // An old shape's columns may be computed, and then no file's partition tells of them.
-            let is_by_partition = reads.is_exact() && is_alone && (target.shape.is_none() || condition.is_none());
+            let is_by_partition = files.is_exact() && is_alone && (target.shape.is_none() || condition.is_none());
             let mut assigner = Assigner::new(target, Places::rewriting(target, binder.now), Evolution::Off);
             let (effect, repeats) = match verb {
                 Verb::Delete => (Effect::Delete, Repeats::Harmless),
@@ -106,10 +108,9 @@ impl Binder<'_> {
                         value: set.value.clone(),
                     };
                     binder.enter(Clause::of_write("An assignment"))?;
-                    (
-                        Effect::Write(assigner.written(binder, &list.iter().map(own).collect::<Vec<_>>())?),
-                        Repeats::Refused,
-                    )
+                    let mut assignments = assigner.written(binder, &list.iter().map(own).collect::<Vec<_>>())?;
+                    binder.renew_version(&assigner.places, &mut assignments);
+                    (Effect::Write(assignments), Repeats::Refused)
                 }
             };
             let rows = binder.filtered(rows, condition)?;
@@ -123,6 +124,7 @@ impl Binder<'_> {
                 rules: vec![Rule { when: When::Matched, effect }],
                 row_rules: binder.row_rules(&assigner.places.stored)?,
                 repeats,
+                files,
                 reads,
                 sets_off_reactions: true,
                 has_ordinals,

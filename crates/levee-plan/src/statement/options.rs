@@ -6,8 +6,17 @@ use levee_sql::Insert;
 
 use crate::connection::Connection;
 
-const KEYS: [&str; 6] =
-    ["mergeSchema", "overwriteSchema", "partitionOverwriteMode", "partitionBy", "quarantine", "maxErrors"];
+const KEYS: [&str; 9] = [
+    "mergeSchema",
+    "overwriteSchema",
+    "partitionOverwriteMode",
+    "partitionBy",
+    "quarantine",
+    "maxErrors",
+    "userMetadata",
+    "txnAppId",
+    "txnVersion",
+];
 
 pub(super) struct WriteOptions {
     pub evolution: Evolution,
@@ -16,6 +25,9 @@ pub(super) struct WriteOptions {
     pub dynamic: bool,
     pub partition_by: Option<Vec<String>>,
     pub has_quarantine: bool,
+    pub note: Option<String>,
+    /// `txnAppId` and `txnVersion`.
+    pub application: Option<(String, i64)>,
 }
 
 impl WriteOptions {
@@ -29,7 +41,15 @@ impl WriteOptions {
                 "REPLACE WHERE and dynamic partition overwrite each say what is replaced; use one."
             );
         }
+        let application = match (given.text("txnAppId"), given.count("txnVersion")?.map(i64::try_from)) {
+            (None, None) => None,
+            (Some(id), _) if id.starts_with("levee") => refuse!(IllegalOption, "A `txnAppId` cannot start with levee."),
+            (Some(id), Some(Ok(version))) => Some((id.to_owned(), version)),
+            _ => refuse!(IllegalOption, "`txnAppId` and `txnVersion` go together, and the second is a BIGINT."),
+        };
         let options = Self {
+            application,
+            note: given.text("userMetadata").map(str::to_owned),
             evolution: match merge_schema {
                 _ if insert.evolve => Evolution::On,
                 Some(true) => Evolution::On,

@@ -1,6 +1,6 @@
 //! From a place in a row as a statement sees it to the place as it is stored.
 //!
-//! The two differ if the statement sees an old shape, or if it rewrites rows with their dropped columns:
+//! The two differ if the statement sees an old shape, or if it rewrites rows with their hidden columns:
 //!
 //! ```text
 //! seen      id int      name     mail (gone: takes only NULL)
@@ -10,7 +10,7 @@
 use std::sync::Arc;
 
 use levee_error::Result;
-use levee_schema::{Definition, Field, Shape, pair_parts};
+use levee_schema::{Definition, Field, Shape, Tracked, pair_parts};
 
 use crate::binder::Binder;
 use crate::rows::{Assignment, Placement, Supply};
@@ -31,7 +31,7 @@ impl Places {
 
     /// For one that writes old rows again. `now` is in microseconds.
     pub(super) fn rewriting(target: &Redefinition, now: i64) -> Self {
-        let stored = target.new.with_dropped(now / 1000).map_or_else(|| target.new.clone(), Arc::new);
+        let stored = target.new.with_hidden(now / 1000).map_or_else(|| target.new.clone(), Arc::new);
         Self { stored, ..Self::of(target) }
     }
 
@@ -71,6 +71,13 @@ impl Binder<'_> {
             None => (Vec::new(), Some(placement(seen.gone(), seen))),
         };
         Assignment { placement, ..self.assignment(path, seen, supply, shape) }
+    }
+
+    /// Adds the assignment by which an update's rows get the version that commits them.
+    pub(super) fn renew_version(&self, places: &Places, assignments: &mut Vec<Assignment>) {
+        let mut columns = places.stored.columns.iter().enumerate();
+        let version = columns.find(|(_, column)| column.tracked() == Some(Tracked::CommitVersion));
+        assignments.extend(version.map(|(at, column)| self.assignment(vec![at], column, Supply::Null, Shape::Cast)));
     }
 
     /// Adds an assignment for each stored column that an insert leaves out.

@@ -106,6 +106,6 @@ impl Binder<'_> {
         let new = blank.old.replaced_by(declared, &table.to_string())?.into();
         let kind = if table.schema.is_temporary() { Kind::Temporary } else { Kind::Managed };
         let entry = TableEntry::new(self.transaction.names().free_oid(), table.clone(), kind);
-        Ok((Redefinition { new, ..blank }, NewTable { entry, on_commit_drop: false }))
+        Ok((Redefinition { new, ..blank }, NewTable { entry, is_converted: false, on_commit_drop: false }))
     }
 }

@@ -50,7 +50,7 @@ pub fn bind_rules(
 }
 
 impl Binder<'_> {
-    fn stored_expression(&mut self, text: &str, row: Namespace, clause: Clause) -> Result<Typed> {
+    pub(super) fn stored_expression(&mut self, text: &str, row: Namespace, clause: Clause) -> Result<Typed> {
         let written = parse_stored(text)?;
         let dialect = self.dialect_of_stored(text, &written)?;
         self.apart(Lexical::new(dialect, None), |binder| {
@@ -89,21 +89,30 @@ impl Binder<'_> {
         self.executor.compile(value, &schema)
     }
 
-    /// `stored` may have dropped columns, which no constraint sees.
+    /// `stored` may have hidden columns, which no constraint sees.
     pub(super) fn row_rules(&mut self, stored: &Arc<Definition>) -> Result<RowRules> {
-        let visible = stored.without_dropped();
+        let visible = stored.without_hidden();
         let (table, mut checks) = (visible.as_ref().unwrap_or(stored), Vec::new());
         for (name, text) in table.properties.checks() {
             let test = self.constraint(name, text, one_row(table))?;
             checks.push(self.check(table, Some(name), text.to_owned(), test)?);
         }
-        let zone = &self.executor.zone;
+        let (generated, zone) = (self.generated_columns(table)?, &self.executor.zone);
         let visible = visible.map(|visible| Projection::new(&stored.columns, &visible.columns, zone));
-        Ok(RowRules { definition: stored.clone(), schema: arrow_schema(&stored.columns, zone), visible, checks })
+        Ok(RowRules {
+            definition: stored.clone(),
+            schema: arrow_schema(&stored.columns, zone),
+            visible,
+            generated,
+            checks,
+        })
     }
 
     /// A column's DEFAULT, if it has one. It is tried once, so that one that cannot be stored is refused by name.
     pub(super) fn default_value(&mut self, column: &Field) -> Result<Option<Typed>> {
+        if column.delta_identity().is_some() {
+            return self.next_identity(column).map(Some);
+        }
         let Some(text) = column.default() else {
             return column.numbering().map(|numbering| self.next_number(column, numbering)).transpose();
         };
@@ -131,6 +140,9 @@ impl Binder<'_> {
     }
 
     pub(super) fn default_supply(&mut self, field: &Field) -> Result<Supply> {
+        if field.generation().is_some() {
+            return Ok(Supply::Generated);
+        }
         let Some(default) = self.default_value(field)? else { return Ok(Supply::Null) };
         self.executor.compile(default.expr, &DFSchema::empty()).map(Supply::Default)
     }

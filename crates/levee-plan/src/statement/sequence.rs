@@ -148,7 +148,7 @@ impl Binder<'_> {
         self.edits.iter().rev().find_map(own).or_else(|| self.transaction.by_oid(oid).cloned())
     }
 
-    fn sequence_of(&self, column: &Field, numbering: Numbering) -> Result<TableEntry> {
+    pub(super) fn sequence_of(&self, column: &Field, numbering: Numbering) -> Result<TableEntry> {
         self.sequence(numbering.sequence).filter(|entry| entry.sequence().is_some()).ok_or_else(|| {
             error!(InvalidDefault, "The sequence that numbers `{}` is not in this warehouse.", column.name)
                 .with_hint("Give the column a value, or another default.")
@@ -204,6 +204,9 @@ impl Binder<'_> {
                 let owner =
                     Owner { table: oid, column: column.physical_name().to_owned(), is_identity: identity.is_some() };
                 Some(Numbering { sequence: self.new_sequence(table, column, owner, options)?, identity: *identity })
+            }
+            _ if column.delta_identity().is_some() => {
+                refuse!(Unsupported, "`{name}` counts as Databricks has defined it, and takes only SYNC IDENTITY.")
             }
             (Counting::Drop(true), None) => return Ok(definition.clone()),
             (_, None) => refuse!(WrongState, "`{name}` is not an identity column."),

@@ -1,4 +1,4 @@
-//! What the CHECKs and defaults in a table's log mean.
+//! What the CHECKs, defaults and generated columns in a table's log mean.
 //!
 //! Other engines evaluate them as Spark does, where `7 / 2` is 3.5 and `a[1]` is the second element. So Levee stores
 //! only text that means the same to both, which `spark/` makes. Text that means two things has one of two
@@ -9,10 +9,11 @@
 use std::ops::ControlFlow;
 
 use levee_error::{Result, error, refuse};
-use levee_schema::{DataType, Definition, Properties, fold};
+use levee_schema::{DataType, Definition, Field, Properties, fold};
 use levee_sql::tree::{AccessExpr, BinaryOperator, Expr as Sql, visit_expressions};
-use levee_sql::{Dialect, SPARKS, is_marked_as_sparks, parse_stored, to_stored};
+use levee_sql::{Dialect, Printer, SPARKS, is_marked_as_sparks, parse_stored, to_stored};
 
+use super::generated::check_generation;
 use super::rules::one_row;
 use crate::binder::{Binder, Lexical};
 use crate::function::find_databricks_function;
@@ -66,6 +67,15 @@ impl Binder<'_> {
             let text = self.respell(&text, one_row(&new), Clause::CHECK, &DataType::Boolean)?;
             new.properties.0.insert(key, text);
         }
+        let row = one_row(&new);
+        for at in
+            (0..new.columns.len()).filter(|at| new.columns[*at].generation().is_some_and(is_new)).collect::<Vec<_>>()
+        {
+            let column = &new.columns[at];
+            check_generation(column, &new)?;
+            let text = self.respell_generation(column, row.clone())?;
+            new.columns[at].set_generation(Some(&text));
+        }
         for column in &mut new.columns {
             if let Some(text) = column.default().filter(|text| is_new(text)) {
                 let text = self.respell(text, Namespace::default(), Clause::DEFAULT, &column.data_type)?;
@@ -75,10 +85,24 @@ impl Binder<'_> {
         Ok(new)
     }
 
+    /// Spark wants the expression to have the very type of its column.
+    fn respell_generation(&mut self, column: &Field, row: Namespace) -> Result<String> {
+        let (text, to) = (column.generation().unwrap_or_default(), column.data_type.plain());
+        let text = self.respell(text, row.clone(), Clause::GENERATION, &to)?;
+        if self.stored_expression(&text, row, Clause::GENERATION).is_ok_and(|value| value.data_type.plain() != to) {
+            let (value, mark) = text.strip_suffix(SPARKS).map_or((&*text, ""), |value| (value, SPARKS));
+            return Ok(format!("CAST({value} AS {}){mark}", Printer(&Dialect::DATABRICKS).data_type(&to)));
+        }
+        Ok(text)
+    }
+
     fn respell(&mut self, text: &str, row: Namespace, clause: Clause, wanted: &DataType) -> Result<String> {
         let written = parse_stored(text)?;
         let is_sparks = is_marked_as_sparks(text) && has_part(&written, may_differ);
-        let authors = Dialect { casts_as_postgres: self.lexical.dialect.casts_as_postgres, ..Dialect::STORED };
+        let authors = Dialect {
+            casts_as_postgres: self.lexical.dialect.casts_as_postgres && !is_marked_as_sparks(text),
+            ..Dialect::STORED
+        };
         let (dialect, mark) = if is_sparks { (Dialect::DATABRICKS, SPARKS) } else { (authors, "") };
         let respelled = self.apart(Lexical::new(dialect, None), |binder| {
             binder.in_scope(vec![row], clause, |binder| match binder.expression(&written) {

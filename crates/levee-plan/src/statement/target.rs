@@ -5,7 +5,7 @@ use std::sync::Arc;
 use futures::FutureExt;
 use levee_catalog::TableName;
 use levee_error::{Notice, Result, refuse};
-use levee_schema::{ChangeKind, DataType, Definition, Dependency, Field, diff};
+use levee_schema::{ChangeKind, DataType, Definition, Dependency, Dependent, Field, diff};
 use levee_sql::tree::Expr as Sql;
 use levee_sql::{Name, stored_paths};
 use levee_txn::Participant;
@@ -20,12 +20,16 @@ pub(super) fn qualifier(table: &TableName, alias: Option<&str>) -> Vec<String> {
     alias.map_or_else(|| crate::table::qualifier(table), |alias| vec![alias.to_owned()])
 }
 
-/// The paths that a table's CHECK constraints mention.
+/// The paths that a table's CHECK constraints and generated columns mention.
 pub(super) fn dependencies(definition: &Definition) -> Result<Vec<Dependency>> {
     let mut found = Vec::new();
-    for (name, expression) in definition.properties.checks() {
-        let paths = stored_paths(expression)?;
-        found.extend(paths.into_iter().map(|path| Dependency { constraint: name.to_owned(), path }));
+    let checks = definition.properties.checks().map(|(name, text)| (Dependent::Check(name.to_owned()), text));
+    let columns = definition
+        .columns
+        .iter()
+        .filter_map(|column| column.generation().map(|text| (Dependent::Column(column.clone()), text)));
+    for (dependent, text) in checks.chain(columns) {
+        found.extend(stored_paths(text)?.into_iter().map(|path| Dependency { dependent: dependent.clone(), path }));
     }
     Ok(found)
 }
@@ -48,6 +52,13 @@ impl Binder<'_> {
         Ok(Redefinition { shape: self.shape_of(&target.table, shape)?, ..target })
     }
 
+    /// The same for an UPDATE, a DELETE or a MERGE.
+    pub(super) fn change_target(&mut self, name: &Name, shape: Option<&Sql>) -> Result<Redefinition> {
+        let interrupt = self.executor.interrupt.clone();
+        interrupt.wait_for(self.delta_table(name)?.prepare_to_change_rows().map(Ok))?;
+        self.append_target(name, shape)
+    }
+
     /// The same for a statement that only adds rows, and so leaves the table's files to compaction.
     pub(super) fn append_target(&mut self, name: &Name, shape: Option<&Sql>) -> Result<Redefinition> {
         let target = self.writable(name)?;
@@ -67,6 +78,7 @@ impl Binder<'_> {
         draft.check_writable()?;
         let target = Redefinition::of(entry.name.clone(), draft.definition());
         self.authorship = draft.base().and_then(|base| table.authorship(base.version));
+        self.written = Some(target.table.clone());
         self.access(&target.table, Privilege::Write);
         Ok(target)
     }

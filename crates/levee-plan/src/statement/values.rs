@@ -42,7 +42,11 @@ pub fn appends_literals(statement: &Statement) -> bool {
         && insert.partition.is_empty()
         && insert.with.is_none()
         && insert.on_conflict.is_none();
-    let values = insert.query.as_deref().filter(|_| appends && !statement.has_quarantine()).and_then(bare_values);
+    let values = insert
+        .query
+        .as_deref()
+        .filter(|_| appends && !statement.has_quarantine() && !statement.is_idempotent())
+        .and_then(bare_values);
     values.is_some_and(|values| values.rows.iter().all(|row| row.iter().all(is_literal)))
 }
 

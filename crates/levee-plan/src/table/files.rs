@@ -108,8 +108,12 @@ impl Binder<'_> {
     }
 }
 
-/// The types that the option `schemaHints` fixes.
+/// The types that the options `schemaHints` and `singleVariantColumn` fix.
 pub(crate) fn hints_of(reading: &ReadOptions) -> Result<Vec<(ColumnPath, DataType)>> {
     let hints = reading.hints.as_deref().map_or(Ok(Vec::new()), levee_sql::parse_hints);
-    hints.map_err(|cause| cause.without_position().adding("It is in the option schemaHints."))
+    let hints = hints.map_err(|cause| cause.without_position().adding("It is in the option schemaHints."))?;
+    Ok(hints
+        .into_iter()
+        .chain(reading.variant_column.iter().map(|name| (ColumnPath::of(name), DataType::Variant)))
+        .collect())
 }

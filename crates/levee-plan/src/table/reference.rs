@@ -89,7 +89,7 @@ impl Binder<'_> {
             definition: snapshot.definition,
             files,
             reads: None,
-            extra: Extra::None,
+            extra: Extra::Metadata,
         };
         Ok((self.delta_scan(&table.name, then)?, qualifier(&table)))
     }
@@ -143,7 +143,7 @@ impl Binder<'_> {
 
     /// A Delta table's rows, in the shape that is asked for.
     fn todays_rows(&mut self, name: &TableName, clause: Option<&Sql>, entry: Option<&TableEntry>) -> Result<Relation> {
-        let (shape, table) = (self.shape_of(name, clause)?, self.current(name, Extra::None)?);
+        let (shape, table) = (self.shape_of(name, clause)?, self.current(name, Extra::Metadata)?);
         self.shaped_scan(&name.name, table, shape.as_deref(), entry)
     }
 

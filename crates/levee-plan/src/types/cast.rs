@@ -114,6 +114,11 @@ impl Binder<'_> {
             }
             (Vector(_), _) if to.is_text() => self.apply_named("vector_text", [value], to.clone())?,
             (Vector(element), _) => self.convert(Typed::new(value.expr, DataType::array((**element).clone())), to)?,
+            (Json | Jsonb, Variant) => self.apply_named("parse_json", [value], Variant)?,
+            (Variant, Json | Jsonb) => {
+                let text = self.apply_named("to_json", [value], Json)?;
+                self.convert(text, to)?
+            }
             (_, Json) if from.is_text() => self.apply(Operation::Json, [value], Json),
             (_, Jsonb) if from.is_text() || *from == Json => self.apply(Operation::Jsonb, [value], Jsonb),
             (_, Uuid) if from.is_text() => self.apply(Operation::Uuid, [value], Uuid),
@@ -177,11 +182,23 @@ impl Binder<'_> {
             {
                 self.cast(value, &array.plain())?
             }
+            (Some(DataType::Variant), _) if self.is_json_for_variant(&value) => {
+                self.apply_named("parse_json", [value], DataType::Variant)?
+            }
             (Some(column), _) if self.rounds(&value.data_type, column) => self.rounded_for(value, column)?,
             _ => self.presented(value)?,
         };
         let plain = value.data_type.plain();
         self.cast(value, &plain)
+    }
+
+    /// A client gets a VARIANT as JSON, and so sends it. On Databricks a string that is written out stays a string.
+    fn is_json_for_variant(&self, value: &Typed) -> bool {
+        match value.origin {
+            Origin::Text => !self.lexical.dialect.has_databricks_functions,
+            Origin::TextParameter => true,
+            _ => value.data_type.is_json(),
+        }
     }
 
     /// The value of an expression that names no column. While the statement is only described, that is NULL unless it

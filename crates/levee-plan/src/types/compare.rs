@@ -8,7 +8,7 @@
 
 use arrow::datatypes::DataType as ArrowType;
 use datafusion::logical_expr::{Expr, SortExpr, binary_expr, cast};
-use levee_error::{Result, refuse};
+use levee_error::{Result, error, refuse};
 use levee_query::functions::{Comparison, Operation};
 use levee_schema::{DataType, common_type};
 
@@ -149,6 +149,10 @@ impl Binder<'_> {
                 && data_type.contains(&|inner| matches!(inner, DataType::Map(_) | DataType::Jsonb)) =>
             {
                 refuse!(TypeMismatch, "Values of type {data_type} have no order.")
+            }
+            _ if data_type.contains(&|inner| *inner == DataType::Variant) => {
+                return Err(error!(TypeMismatch, "Values of type {data_type} cannot be compared, sorted or grouped.")
+                    .with_hint("Cast what a path leads to, as in v:price::int."));
             }
             DataType::Reg(_) if leaf == data_type => return self.cast(value, &DataType::Oid),
             DataType::Float | DataType::Double | DataType::Jsonb => leaf.clone(),

@@ -13,7 +13,7 @@ use levee_values::{Zone, arrow_type};
 use serde::{Deserialize, Serialize};
 
 use super::call::{Arithmetic, Body, Call, Comparison};
-use super::{arithmetic, arrays, bytes, cast, compare, dates, intervals, json, math, nested, patterns, text};
+use super::{arithmetic, arrays, bytes, cast, compare, dates, intervals, json, math, nested, patterns, text, variant};
 
 /// A computation on values whose types the binder has settled. Each fails where a result would wrap or be cut.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -78,6 +78,7 @@ static NAMED: LazyLock<HashMap<&str, Body>> = LazyLock::new(|| {
         math::FUNCTIONS,
         patterns::FUNCTIONS,
         text::FUNCTIONS,
+        variant::FUNCTIONS,
     ];
     tables.concat().into_iter().collect()
 });

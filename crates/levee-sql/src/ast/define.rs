@@ -1,9 +1,9 @@
 //! These statements create, alter, rename and drop tables, views, schemas and catalogs.
 
-use levee_schema::{Alteration, Field, Key};
+use levee_schema::{Alteration, ColumnPath, Field, Key};
 use sqlparser::ast::{Expr, Query};
 
-use super::{Counting, Level, Lifetime, Name, Options};
+use super::{Counting, Level, Lifetime, Moment, Name, Options};
 use crate::dialect::Dialect;
 
 /// `CREATE [OR REPLACE] [TEMPORARY] TABLE [IF NOT EXISTS] table [(column, …)] [clause …] [AS query]`
@@ -25,6 +25,10 @@ pub struct CreateTable {
     pub lifetime: Lifetime,
     /// `PARTITIONED BY (column, …)`
     pub partition_columns: Vec<String>,
+    /// `CLUSTER BY (column, …)`
+    pub clustering: Vec<ColumnPath>,
+    /// The table that gives it its definition, and perhaps its rows.
+    pub original: Option<Original>,
     /// `COMMENT 'comment'` on the table as a whole.
     pub comment: Option<String>,
     /// `TBLPROPERTIES ('key' = 'value', …)`
@@ -37,6 +41,15 @@ pub struct CreateTable {
     pub format_options: Options,
     /// `AS query`, which gives the table its columns and its first rows.
     pub query: Option<Box<Query>>,
+}
+
+/// The table that a new one is a copy of.
+#[derive(Clone, Debug)]
+pub enum Original {
+    /// `LIKE table`
+    Like(Name),
+    /// `[DEEP] CLONE table [{VERSION | TIMESTAMP} AS OF …]`
+    Clone(Name, Option<Box<Moment>>),
 }
 
 /// `ALTER TABLE [IF EXISTS] table action, …`

@@ -9,8 +9,16 @@ use super::{Level, Name};
 /// A DESCRIBE or SHOW, which returns rows about the warehouse and changes nothing.
 #[derive(Clone, Debug)]
 pub enum Inspect {
-    /// `DESCRIBE [TABLE] table` or `SHOW COLUMNS IN table`, with the value of any `SCHEMA AS OF`.
+    /// `DESCRIBE [TABLE] table`, with the value of any `SCHEMA AS OF`.
     Columns(Name, Option<Box<Expr>>),
+    /// `SHOW COLUMNS IN table`, likewise.
+    ColumnNames(Name, Option<Box<Expr>>),
+    /// `DESCRIBE [TABLE] {EXTENDED | FORMATTED} table`
+    Extended(Name),
+    /// `DESCRIBE [TABLE] [EXTENDED] table column`
+    Column(Name, ColumnPath),
+    /// `SHOW CREATE TABLE table`
+    Creation(Name),
     /// `SHOW ALIASES IN table`
     Aliases(Name),
     /// `SHOW TABLES DROPPED [IN schema]`
@@ -61,12 +69,14 @@ pub enum Moment {
 /// A statement that rewrites, deletes or brings back a table's files.
 #[derive(Clone, Debug)]
 pub enum Maintenance {
-    /// `OPTIMIZE table [WHERE condition] [ZORDER BY (column, …)]`
+    /// `OPTIMIZE table [FULL] [WHERE condition] [ZORDER BY (column, …)]`
     Optimize {
         /// Which partitions to work on. `None` means all.
         condition: Option<Expr>,
         /// The columns to cluster the rows by. Without any, small files are only merged.
         zorder: Vec<ColumnPath>,
+        /// Whether the files that are clustered already are rewritten too.
+        is_full: bool,
     },
     /// `REORG TABLE table [WHERE condition] APPLY (PURGE)`
     Purge {
@@ -91,11 +101,20 @@ pub enum Maintenance {
         /// Whether it goes ahead even if values are lost.
         force: bool,
     },
+    /// `ALTER TABLE table DROP FEATURE feature`
+    DropFeature(String),
+    /// `ALTER TABLE table ALTER COLUMN column SYNC IDENTITY`
+    SyncIdentity(String),
 }
 
 impl Maintenance {
     /// Whether it goes back to an old version, or deletes those. Such a statement runs only on its own.
     pub fn is_administrative(&self) -> bool {
-        !matches!(self, Self::Optimize { .. } | Self::Purge { .. })
+        matches!(self, Self::Erase | Self::Vacuum { .. } | Self::Restore(_) | Self::RestoreSchema { .. })
+    }
+
+    /// Whether its client is given rows.
+    pub fn reports(&self) -> bool {
+        !matches!(self, Self::RestoreSchema { .. } | Self::DropFeature(_) | Self::SyncIdentity(_))
     }
 }

@@ -3,7 +3,7 @@
 //! A small statement keeps its parts in the variant. A larger one, or a family of them, has a type in a sibling file.
 
 use levee_error::Notice;
-use levee_schema::Key;
+use levee_schema::{Field, Key};
 use sqlparser::ast::{Expr, Ident, Query, SelectItem};
 
 use super::{
@@ -41,6 +41,8 @@ pub enum Statement {
         /// The query whose plan is shown.
         query: Box<Query>,
     },
+    /// `EXPLAIN write`, for an INSERT, UPDATE, DELETE or MERGE.
+    ExplainWrite(Box<Statement>),
     /// `DECLARE cursor CURSOR [WITH HOLD] FOR query`
     Declare {
         /// The name by which FETCH, MOVE and CLOSE find the cursor.
@@ -147,9 +149,13 @@ pub enum Statement {
     CopyInto(Box<CopyInto>),
     /// `[MSCK] REPAIR TABLE table SYNC METADATA`
     SyncMetadata(Name),
+    /// `CONVERT TO DELTA table [PARTITIONED BY (column type, …)]`
+    Convert(Name, Option<Vec<Field>>),
+    /// `SHOW PARTITIONS table`, whose result has the table's partition columns.
+    Partitions(Name),
     /// DESCRIBE, or a SHOW of something other than settings.
     Inspect(Inspect),
-    /// OPTIMIZE, REORG, VACUUM or RESTORE.
+    /// OPTIMIZE, REORG, VACUUM, RESTORE, or an ALTER TABLE that works on the table's files.
     Maintain {
         /// The table to work on.
         table: Name,

@@ -52,6 +52,9 @@ impl Cursor {
             }
             _ => {}
         }
+        if !if_exists && let Some(statement) = self.alter_files(&table)? {
+            return Ok(statement);
+        }
         let alterations = self.separated(",", |cursor| cursor.action(&table))?.concat();
         let (conversions, numbered) = (std::mem::take(&mut self.conversions), std::mem::take(&mut self.numbered));
         Ok(Statement::AlterTable(Box::new(AlterTable {
@@ -71,11 +74,10 @@ impl Cursor {
 
     fn action(&mut self, table: &Name) -> Result<Vec<Alteration>> {
         self.refuse_any(&[
-            "CLUSTER BY",
+            "CLUSTER BY AUTO",
             "DISABLE TRIGGER",
             "ENABLE TRIGGER",
             "SET LOCATION",
-            "DROP FEATURE",
             "ADD PARTITION",
             "DROP PARTITION",
         ])?;
@@ -111,6 +113,8 @@ impl Cursor {
             Alteration::Rename(path, self.word()?)
         } else if self.eat("REPLACE COLUMNS") {
             Alteration::Replace(self.list(|cursor| cursor.word().and_then(|name| cursor.column(name)))?)
+        } else if self.eat("CLUSTER BY") {
+            Alteration::ClusterBy(if self.eat("NONE") { Vec::new() } else { self.list(Self::path)? })
         } else if self.eat("SET TBLPROPERTIES") {
             Alteration::SetProperties(self.options()?)
         } else if self.eat("UNSET TBLPROPERTIES") {

@@ -79,7 +79,13 @@ impl Cursor {
     pub(super) fn column_attributes(&mut self, column: &mut Field) -> Result<()> {
         loop {
             self.refuse_any(&["COLLATE", "MASK"])?;
-            if self.sees("GENERATED") {
+            if self.eat("GENERATED ALWAYS AS (") {
+                let value = self.expression()?;
+                column.set_generation(Some(&self.stored(value)));
+                self.expect(")")?;
+                self.eat("STORED");
+                self.refuse_any(&["VIRTUAL"])?;
+            } else if self.sees("GENERATED") {
                 self.identity(&column.name)?;
                 column.nullable = false;
             } else if self.eat("DEFAULT") {

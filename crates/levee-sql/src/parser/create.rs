@@ -5,7 +5,7 @@ use levee_error::{Result, error};
 
 use super::Cursor;
 use super::keys::Constraint;
-use crate::{CreateTable, IfExists, Level, Lifetime, Naming, Statement};
+use crate::{CreateTable, IfExists, Level, Lifetime, Naming, Original, Statement};
 
 const OTHER_OBJECTS: &[&str] = &[
     "MATERIALIZED VIEW",
@@ -71,6 +71,10 @@ impl Cursor {
         let mut create = CreateTable { table: name, if_exists, lifetime, ..CreateTable::default() };
         if self.sees("(") {
             self.list(|cursor| cursor.table_element(&mut create))?;
+        } else if self.eat("LIKE") {
+            create.original = Some(Original::Like(self.name()?));
+        } else if self.eat_any(&["DEEP CLONE", "CLONE"]) {
+            create.original = Some(Original::Clone(self.name()?, self.moment()?.map(Box::new)));
         }
         while self.table_clause(&mut create)? {}
         if external && create.location.is_none() {
@@ -81,11 +85,15 @@ impl Cursor {
         if create.query.is_some() && !create.columns.is_empty() {
             return Err(error!(Syntax, "CREATE TABLE takes a list of columns or a query, and not both."));
         }
+        let lays_out = !create.partition_columns.is_empty() || !create.clustering.is_empty();
+        if create.original.is_some() && (create.query.is_some() || create.format.is_some() || lays_out) {
+            return Err(error!(Syntax, "After LIKE or CLONE come only COMMENT, TBLPROPERTIES and LOCATION."));
+        }
         Ok(Statement::CreateTable(Box::new(create)))
     }
 
     fn table_element(&mut self, create: &mut CreateTable) -> Result<()> {
-        self.refuse_any(&["LIKE"])?;
+        self.refuse_any(&["LIKE"]).map_err(|refusal| refusal.with_hint("Write CREATE TABLE a LIKE b."))?;
         let table = create.table.last();
         let (unnamed, constraints) = if self.sees_constraint() {
             (format!("{table}_check"), vec![self.constraint(None)?])
@@ -110,12 +118,9 @@ impl Cursor {
 
     fn table_clause(&mut self, create: &mut CreateTable) -> Result<bool> {
         self.refuse_any(&[
-            "CLUSTER BY",
+            "CLUSTER BY AUTO",
             "CLUSTERED BY",
-            "LIKE",
             "SHALLOW CLONE",
-            "DEEP CLONE",
-            "CLONE",
             "WITH OIDS",
             "INHERITS",
             "PARTITION BY",
@@ -137,6 +142,8 @@ impl Cursor {
                 Ok(name)
             })?;
             create.partition_columns.extend(names);
+        } else if create.clustering.is_empty() && self.eat("CLUSTER BY") {
+            create.clustering = if self.eat("NONE") { Vec::new() } else { self.paths()? };
         } else if create.comment.is_none() && self.eat("COMMENT") {
             create.comment = Some(self.string()?);
         } else if create.location.is_none() && self.eat("LOCATION") {

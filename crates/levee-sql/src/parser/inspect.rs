@@ -1,7 +1,8 @@
-//! This file parses DESCRIBE and SHOW, and the maintenance statements OPTIMIZE, REORG, VACUUM, ANALYZE, RESTORE and
-//! UNDROP.
+//! This file parses DESCRIBE and SHOW, and the maintenance statements OPTIMIZE, REORG, VACUUM, ANALYZE, RESTORE,
+//! CONVERT and UNDROP.
 
 use levee_error::Result;
+use levee_schema::{ColumnPath, Field};
 
 use super::Cursor;
 use crate::tokens::Syntax;
@@ -25,13 +26,23 @@ impl Cursor {
             Inspect::Detail(self.name()?)
         } else {
             self.eat_before_name("TABLE");
-            self.refuse_any(&["EXTENDED", "FORMATTED"]).map_err(|refusal| refusal.with_hint("Use DESCRIBE DETAIL."))?;
-            Inspect::Columns(self.name()?, self.shape()?.map(Box::new))
+            let is_extended = self.eat_before_name("EXTENDED") || self.eat_before_name("FORMATTED");
+            let table = self.name()?;
+            match (!is_extended).then(|| self.shape()).transpose()?.flatten() {
+                None if !self.at_end() => Inspect::Column(table, self.path()?),
+                None if is_extended => Inspect::Extended(table),
+                shape => Inspect::Columns(table, shape.map(Box::new)),
+            }
         }))
     }
 
     pub(super) fn show(&mut self) -> Result<Statement> {
-        self.refuse_any(&["CREATE TABLE", "PARTITIONS"])?;
+        if self.eat_any(&["CREATE TABLE", "CREATE VIEW"]) {
+            return Ok(Statement::Inspect(Inspect::Creation(self.name()?)));
+        } else if self.eat_before_name("PARTITIONS") {
+            let table = self.name()?;
+            return self.refuse_any(&["PARTITION"]).map(|()| Statement::Partitions(table));
+        }
         if self.eat_any(&["FUNCTIONS", "ALL FUNCTIONS", "SYSTEM FUNCTIONS"]) {
             return Ok(Statement::Inspect(Inspect::Functions { like: self.after("LIKE", Self::string)? }));
         }
@@ -53,7 +64,9 @@ impl Cursor {
             let key = self.sees("(").then(|| self.enclosed(Self::scalar)).transpose()?;
             return Ok(Statement::Inspect(Inspect::Properties { table, key }));
         } else if self.eat_any(&["COLUMNS IN", "COLUMNS FROM"]) {
-            return Ok(Statement::Inspect(Inspect::Columns(self.name()?, self.shape()?.map(Box::new))));
+            let (table, shape) = (self.name()?, self.shape()?.map(Box::new));
+            let schema = self.eat_any(&["IN", "FROM"]).then(|| self.name()).transpose()?.unwrap_or_default();
+            return Ok(Statement::Inspect(Inspect::ColumnNames(Name([schema.0, table.0].concat()), shape)));
         } else if self.eat_any(&["ALIASES IN", "ALIASES FROM"]) {
             return Ok(Statement::Inspect(Inspect::Aliases(self.name()?)));
         } else {
@@ -64,14 +77,52 @@ impl Cursor {
     }
 
     pub(super) fn optimize(&mut self) -> Result<Statement> {
-        let (table, condition) = (self.name()?, self.after("WHERE", Self::expression)?);
-        let paths = |cursor: &mut Self| {
-            if cursor.sees("(") { cursor.list(Self::path) } else { cursor.separated(",", Self::path) }
+        let (table, is_full, condition) = (self.name()?, self.eat("FULL"), self.after("WHERE", Self::expression)?);
+        let zorder = self.after("ZORDER BY", Self::paths)?.unwrap_or_default();
+        maintain(table, Maintenance::Optimize { condition, zorder, is_full })
+    }
+
+    /// Some paths, with or without parentheses around them.
+    pub(super) fn paths(&mut self) -> Result<Vec<ColumnPath>> {
+        if self.sees("(") { self.list(Self::path) } else { self.separated(",", Self::path) }
+    }
+
+    /// The actions of ALTER TABLE that work on its files, and so stand alone.
+    pub(super) fn alter_files(&mut self, table: &Name) -> Result<Option<Statement>> {
+        let word = |ahead| self.parser.peek_nth_token_ref(ahead).to_string().to_uppercase();
+        let syncs = (self.sees("ALTER") || self.sees("CHANGE"))
+            && [2, 3].into_iter().any(|ahead| word(ahead) == "SYNC" && word(ahead + 1) == "IDENTITY");
+        let drops = self.sees("DROP FEATURE") && !["EOF", ";", ",", ".", "CASCADE", "RESTRICT"].contains(&&*word(2));
+        let task = if syncs {
+            self.parser.advance_token();
+            self.eat("COLUMN");
+            let column = self.word()?;
+            self.expect("SYNC IDENTITY").map(|()| Maintenance::SyncIdentity(column))?
+        } else if drops && self.eat("DROP FEATURE") {
+            let feature = self.scalar()?;
+            let unneeded = "Leave it out: older readers can open the table at once.";
+            self.refuse_any(&["TRUNCATE HISTORY"]).map_err(|refusal| refusal.with_hint(unneeded))?;
+            Maintenance::DropFeature(feature)
+        } else {
+            return Ok(None);
         };
-        maintain(
-            table,
-            Maintenance::Optimize { condition, zorder: self.after("ZORDER BY", paths)?.unwrap_or_default() },
-        )
+        maintain(table.clone(), task).map(Some)
+    }
+
+    pub(super) fn convert(&mut self) -> Result<Statement> {
+        self.expect("TO DELTA")?;
+        let table = self.name()?;
+        self.refuse_any(&["NO STATISTICS"])?;
+        let column = |cursor: &mut Self| Ok(Field::new(cursor.word()?, cursor.data_type()?));
+        Ok(Statement::Convert(table, self.after("PARTITIONED BY", |cursor| cursor.list(column))?))
+    }
+
+    /// `VERSION AS OF n` or `TIMESTAMP AS OF time`, if one comes next.
+    pub(super) fn moment(&mut self) -> Result<Option<Moment>> {
+        match self.after("VERSION AS OF", Self::expression)? {
+            Some(version) => Ok(Some(Moment::Version(version))),
+            None => Ok(self.after("TIMESTAMP AS OF", Self::expression)?.map(Moment::Timestamp)),
+        }
     }
 
     pub(super) fn reorg(&mut self) -> Result<Statement> {
@@ -124,13 +175,7 @@ impl Cursor {
         let table = self.name()?;
         let keeps_rows = self.eat("SCHEMA");
         self.eat("TO");
-        let moment = if self.eat("VERSION AS OF") {
-            Moment::Version(self.expression()?)
-        } else if self.eat("TIMESTAMP AS OF") {
-            Moment::Timestamp(self.expression()?)
-        } else {
-            return Err(self.expected("VERSION AS OF or TIMESTAMP AS OF"));
-        };
+        let moment = self.moment()?.ok_or_else(|| self.expected("VERSION AS OF or TIMESTAMP AS OF"))?;
         maintain(
             table,
             if keeps_rows {

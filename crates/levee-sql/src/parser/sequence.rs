@@ -1,6 +1,6 @@
 //! This file parses CREATE and ALTER SEQUENCE, and what makes a column a serial or an identity column.
 
-use levee_error::{Result, error};
+use levee_error::Result;
 use levee_schema::{DataType, Field, Identity};
 
 use super::Cursor;
@@ -85,9 +85,7 @@ impl Cursor {
     /// `GENERATED … AS IDENTITY [(option …)]`
     pub(super) fn identity(&mut self, column: &str) -> Result<()> {
         let identity = self.generated()?;
-        if !self.eat("AS IDENTITY") {
-            return Err(self.here(error!(Unsupported, "Levee does not support GENERATED ALWAYS AS (expression).")));
-        }
+        self.expect("AS IDENTITY")?;
         let options = self.sees("(").then(|| self.enclosed(Self::sequence_options)).transpose()?;
         self.numbered.push((column.to_owned(), Counting::Add(Some(identity), options.unwrap_or_default())));
         Ok(())

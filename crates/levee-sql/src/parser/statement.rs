@@ -131,6 +131,7 @@ impl Cursor {
             "ANALYZE" | "ANALYSE" => self.analyze(),
             "LOCK" => self.lock(),
             "RESTORE" => self.restore(),
+            "CONVERT" => self.convert(),
             _ => Err(unknown),
         }
     }
@@ -180,12 +181,17 @@ impl Cursor {
             return self.explained(refusal, is_also_taken).map(ExplainImpact);
         }
         let analyze = self.eat_any(&["ANALYZE", "( ANALYZE )"]);
-        if !self.sees_query() {
-            return Err(self
-                .here(error!(Unsupported, "EXPLAIN takes a query, and no option but ANALYZE."))
-                .with_hint("EXPLAIN SCHEMA shows what a write or an ALTER TABLE would do to the schema."));
+        let refusal = self
+            .here(error!(Unsupported, "EXPLAIN takes a query or a write, and no option but ANALYZE for a query."))
+            .with_hint("EXPLAIN SCHEMA shows what a write or an ALTER TABLE would do to the schema.");
+        if !self.sees_query() && !["INSERT", "UPDATE", "DELETE", "MERGE"].iter().any(|verb| self.sees(verb)) {
+            return Err(refusal);
         }
-        Ok(Explain { analyze, query: self.query()? })
+        match self.statement()? {
+            Query(query) => Ok(Explain { analyze, query }),
+            write @ (Insert(_) | Modify(_) | Merge(_)) if !analyze => Ok(ExplainWrite(write.into())),
+            _ => Err(refusal),
+        }
     }
 
     /// A statement that may change a table's schema.

@@ -49,7 +49,7 @@ impl Rivals for Relatives {
             (new.clone(), staged.added.clone(), staged.rows.clone()),
             (old.clone(), staged.removed.clone(), Vec::new()),
         );
-        let arrived = staged.untouched(latest.files_not_in(seen).into_iter()).collect();
+        let arrived = staged.left_of(latest.files_not_in(seen));
         let theirs = Delta::of(&staged.table, (new, arrived, Vec::new()), (old, seen.files_not_in(latest), Vec::new()));
         let table = Outcome { name: self.entry.name.clone(), rows: staged.after(latest) };
         self.judge(Meeting { staged, seen, latest, table, ours, theirs }).boxed()

@@ -88,8 +88,15 @@ impl Staged {
         Arc::new(RowSet::new(self.table.clone(), self.definition.clone(), files, self.rows.clone()))
     }
 
+    /// Some of the table's files, each without the rows that this deletes.
+    pub(super) fn left_of(&self, files: Files) -> Files {
+        let keys: HashSet<_> = files.iter().map(|file| file.key()).collect();
+        let marked = self.added.iter().filter(|file| keys.contains(&file.key())).cloned();
+        self.untouched(files.into_iter()).chain(marked).collect()
+    }
+
     /// Those of some files that it leaves as they are.
-    pub(super) fn untouched(&self, files: impl Iterator<Item = Arc<DataFile>>) -> impl Iterator<Item = Arc<DataFile>> {
+    fn untouched(&self, files: impl Iterator<Item = Arc<DataFile>>) -> impl Iterator<Item = Arc<DataFile>> {
         let own: HashSet<_> = self.removed.iter().chain(&self.added).map(|file| file.key()).collect();
         files.filter(move |file| own.is_empty() || !own.contains(&file.key()))
     }

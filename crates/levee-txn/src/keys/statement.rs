@@ -139,7 +139,8 @@ impl Transaction {
         let is_new = !definition.inherits_key(key, &changes.before.snapshot.definition);
         let is_whole = (is_new && !key.not_valid) || changes.validated.iter().any(|name| same_name(name, &key.name));
         let is_validated = (is_new || is_whole) && *round == Round::Statement;
-        if !is_validated && !(changes.touched.gains(&definition.columns_of(key)) && self.is_due(checked, key)) {
+        let is_due = changes.touched.gains(&definition.columns_of(key)) && self.is_due(checked, key);
+        if !is_validated && !is_due {
             return Ok(());
         }
         let everything = is_whole.then(|| Delta::adding(&table.rows));

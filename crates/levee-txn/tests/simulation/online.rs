@@ -63,7 +63,7 @@ fn cells_of(rows: &RecordBatch) -> impl Iterator<Item = Vec<Option<i64>>> {
 
 /// The table's rows in one file, as UPDATE and OPTIMIZE write them.
 async fn rewritten(draft: &mut Draft, rows: DataChange) -> Result<TableChange> {
-    let stored = draft.definition().with_dropped(levee_store::now_millis()).map_or(draft.definition(), Arc::new);
+    let stored = draft.definition().with_hidden(levee_store::now_millis()).map_or(draft.definition(), Arc::new);
     let mut writer = FileWriter::new(draft.scratch.clone(), stored.clone(), &Share::unqueued());
     for batch in batches(draft, &stored).await? {
         writer.write(&batch).await?;

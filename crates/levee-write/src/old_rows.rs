@@ -1,0 +1,76 @@
+//! What an UPDATE, a DELETE or a MERGE has to read of the rows that it changes.
+
+use std::sync::Arc;
+
+use arrow::array::{RecordBatch, new_null_array};
+use arrow::datatypes::SchemaRef;
+use futures::StreamExt;
+use levee_data::{FileReader, Rows};
+use levee_delta::DataFile;
+use levee_error::Result;
+use levee_memory::Share;
+use levee_plan::{Assignment, Effect, RowRules, Rule, Unsupplied};
+use levee_schema::Shape;
+use levee_sql::When;
+use levee_store::Folder;
+use levee_values::{Zone, batch_of};
+
+use crate::cursor::Cursor;
+
+/// Reads rows with all the table's columns, of which those that nothing needs are NULL.
+pub(crate) struct OldRows {
+    pub reader: FileReader,
+    /// The positions of those that are read.
+    needed: Arc<[usize]>,
+    schema: SchemaRef,
+}
+
+/// Whether a rule's new row takes anything from a column of the old one.
+fn keeps(Rule { when, effect }: &Rule, column: usize) -> bool {
+    let replaces = |Assignment { path, shape, unsupplied, placement, .. }: &Assignment| {
+        *path == [column]
+            && placement.is_none()
+            && !(*unsupplied == Unsupplied::Kept && matches!(shape, Shape::Parts(_)))
+    };
+    *when != When::NotMatched && matches!(effect, Effect::Write(assignments) if !assignments.iter().any(replaces))
+}
+
+impl OldRows {
+    /// Unless it `needs_all`, it reads only what the rules keep.
+    pub(crate) fn new(
+        (rules, row_rules): (&[Rule], &RowRules),
+        needs_all: bool,
+        (table, zone): (Folder, Zone),
+        memory: &Share,
+    ) -> Self {
+        let all = &row_rules.definition.columns;
+        let needed: Arc<[_]> =
+            (0..all.len()).filter(|at| needs_all || rules.iter().any(|rule| keeps(rule, *at))).collect();
+        let columns = needed.iter().map(|at| all[*at].clone()).collect();
+        let reader = FileReader::new(table, row_rules.definition.clone(), columns, zone).with_memory(memory);
+        Self { reader, needed, schema: row_rules.schema.clone() }
+    }
+
+    pub(crate) fn are_needed(&self) -> bool {
+        !self.needed.is_empty()
+    }
+
+    /// A cursor over a file's rows, or over `only` some of them.
+    pub(crate) async fn open(&self, file: &Arc<DataFile>, only: Option<&[u64]>) -> Result<Cursor> {
+        let batches = match only {
+            Some(positions) => self.reader.read_rows(file, &positions.iter().collect()).await?,
+            None => self.reader.read(file).await?,
+        };
+        let (needed, schema) = (self.needed.clone(), self.schema.clone());
+        let widen = move |batch: RecordBatch| {
+            let column = |(at, field): (usize, &Arc<arrow::datatypes::Field>)| match needed.binary_search(&at) {
+                Ok(read) => batch.column(read).clone(),
+                Err(_) => new_null_array(field.data_type(), batch.num_rows()),
+            };
+            batch_of(schema.clone(), schema.fields().iter().enumerate().map(column).collect(), batch.num_rows())
+        };
+        Ok(Cursor::new(
+            batches.map(move |rows| rows.and_then(|rows| Ok(Rows { batch: widen(rows.batch)?, ..rows }))).boxed(),
+        ))
+    }
+}
