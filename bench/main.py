@@ -11,6 +11,7 @@ import memory
 import online
 import peers
 import remote
+import rows
 import statements
 import tpch
 from measure import HOME, durable_file_seconds
@@ -20,6 +21,7 @@ PARTS = {
     "online": online.run,
     "landing": landing.run,
     "keys": keys.run,
+    "rows": rows.run,
     "tpch": tpch.run,
     "statements": statements.run,
     "growth": growth.versions_and_files,

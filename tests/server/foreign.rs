@@ -6,20 +6,20 @@ use serde_json::{Value, json};
 
 use crate::harness::{Client, Server, files_under};
 
-fn commit(table: &Path, version: u64, actions: &[Value]) {
+pub(crate) fn commit(table: &Path, version: u64, actions: &[Value]) {
     std::fs::create_dir_all(table.join("_delta_log")).unwrap();
     let lines: String = actions.iter().map(|action| format!("{action}\n")).collect();
     std::fs::write(table.join(format!("_delta_log/{version:020}.json")), lines).unwrap();
 }
 
-fn metadata(column_metadata: Value) -> Value {
+pub(crate) fn metadata(column_metadata: Value) -> Value {
     let schema = json!({"type": "struct", "fields": [{"name": "id", "type": "integer", "nullable": true, "metadata": column_metadata}]});
     json!({"metaData": {
         "id": "x", "format": {"provider": "parquet", "options": {}}, "schemaString": schema.to_string(), "partitionColumns": [], "configuration": {},
     }})
 }
 
-fn protocol(reader: &[&str], writer: &[&str]) -> Value {
+pub(crate) fn protocol(reader: &[&str], writer: &[&str]) -> Value {
     json!({"protocol": {"minReaderVersion": 3, "minWriterVersion": 7, "readerFeatures": reader, "writerFeatures": writer}})
 }
 
@@ -32,8 +32,8 @@ async fn a_feature_that_levee_lacks_is_refused_by_name() {
     let unreadable = client.refused("CREATE TABLE a LOCATION 'external/a'").await;
     assert!(unreadable.message().contains("FOR_READ") && unreadable.message().contains("catalogManaged"));
 
-    let generated = json!({"delta.generationExpression": "1"});
-    for (name, feature, column) in [("b", "rowTracking", json!({})), ("c", "generatedColumns", generated)] {
+    let invariant = json!({"delta.invariants": r#"{"expression": {"expression": "id > 0"}}"#});
+    for (name, feature, column) in [("b", "icebergCompatV2", json!({})), ("c", "invariants", invariant)] {
         commit(&external.join(name), 0, &[protocol(&[], &[feature]), metadata(column)]);
         client.run(&format!("CREATE TABLE {name} LOCATION 'external/{name}'")).await;
         assert_eq!(client.run(&format!("SELECT count(*) FROM {name}")).await, ["0"]);

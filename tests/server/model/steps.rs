@@ -13,6 +13,7 @@ pub(super) struct Table {
     pub schema: Type,
     pub rows: Vec<Value>,
     pub mapped: bool,
+    is_clustered: bool,
 }
 
 pub(super) struct Condition {
@@ -45,16 +46,22 @@ impl Table {
         fields.extend(["a", "B"].map(|name| (name.to_owned(), Type::random(random, 3))));
         let columns: Vec<_> = fields.iter().map(|(name, column)| format!("{name} {}", column.sql())).collect();
         let mode = *["none", "name", "id"].choose(random).unwrap();
+        let layout = *["", "PARTITIONED BY (p)", "CLUSTER BY (id, p)"].choose(random).unwrap();
         let sql = format!(
             "CREATE TABLE t ({}) {} TBLPROPERTIES ('delta.columnMapping.mode' = '{mode}', 'delta.enableDeletionVectors' = '{}', \
              'delta.enableChangeDataFeed' = '{}', 'delta.enableTypeWidening' = 'true', 'delta.checkpointInterval' = '4', \
-             'delta.autoOptimize.autoCompact' = 'false')",
+             'delta.autoOptimize.autoCompact' = 'false', 'delta.enableRowTracking' = '{}', 'delta.checkpointPolicy' = '{}', \
+             'delta.enableInCommitTimestamps' = '{}')",
             columns.join(", "),
-            if random.random() { "PARTITIONED BY (p)" } else { "" },
+            layout,
             random.random::<bool>(),
             random.random_bool(0.3),
+            random.random::<bool>(),
+            ["classic", "v2"].choose(random).unwrap(),
+            random.random::<bool>(),
         );
-        (Self { schema: Type::Struct(fields), rows: Vec::new(), mapped: mode != "none" }, sql)
+        let is_clustered = layout.starts_with("CLUSTER");
+        (Self { schema: Type::Struct(fields), rows: Vec::new(), mapped: mode != "none", is_clustered }, sql)
     }
 
     /// Changes the model, and returns the statement that does the same. Nothing if the draw does not suit the table.
@@ -69,13 +76,28 @@ impl Table {
                 format!("DELETE FROM t WHERE {}", condition.sql)
             }
             11 => {
-                (*["OPTIMIZE t", "OPTIMIZE t ZORDER BY (id)", "REORG TABLE t APPLY (PURGE)"].choose(random)?).to_owned()
+                let ordered = if self.is_clustered { "OPTIMIZE t FULL" } else { "OPTIMIZE t ZORDER BY (id)" };
+                (*["OPTIMIZE t", ordered, "REORG TABLE t APPLY (PURGE)"].choose(random)?).to_owned()
             }
+            12 if random.random() => self.take_away(random)?,
             12..14 => format!("ALTER TABLE t {}", self.widen(random)?),
             _ => format!("ALTER TABLE t {}", self.alter_struct(random)?),
         };
         self.rows = self.rows.iter().map(|row| self.schema.conform(row)).collect();
         Some(sql)
+    }
+
+    /// Drops a feature and brings it back, starts or stops tracking rows, or puts a clone in the table's place.
+    fn take_away(&mut self, random: &mut StdRng) -> Option<String> {
+        let set = |key: &str, value: bool| format!("ALTER TABLE t SET TBLPROPERTIES ('delta.enable{key}' = '{value}')");
+        let again = |key, feature| format!("{0}; ALTER TABLE t DROP FEATURE {feature}; {0}", set(key, true));
+        Some(match random.random_range(0..5) {
+            0 => again("DeletionVectors", "deletionVectors"),
+            1 => again("TypeWidening", "typeWidening"),
+            2 => std::mem::take(&mut self.mapped).then(|| "ALTER TABLE t DROP FEATURE columnMapping".to_owned())?,
+            3 => set("RowTracking", random.random()),
+            _ => "CREATE OR REPLACE TABLE t CLONE t".to_owned(),
+        })
     }
 
     /// The paths that SQL can name with dots alone.

@@ -2,8 +2,8 @@
 //!
 //! One seed drives the clock, the ids, the store's faults and the clients, so a failure replays: `SEEDS=7..8`.
 //! Clients append, rewrite, move amounts between tables, alter, swap, compact, vacuum and erase, while auditors
-//! check what they see against what was acknowledged. Each seed has a second run, in which the tables are online, and a
-//! third with enforced keys and a sequence.
+//! check what they see against what was acknowledged. Each seed has a second run, in which the tables are online, a
+//! third with enforced keys and a sequence, and a fourth in which conflicts go by rows.
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
@@ -13,6 +13,7 @@ mod keys;
 mod ledger;
 mod online;
 mod promises;
+mod rows;
 mod rules;
 mod store;
 
@@ -104,6 +105,28 @@ async fn run_with_keys(seed: u64) -> Arc<Ledger> {
     records.ledger.clone()
 }
 
+async fn run_by_rows(seed: u64) -> Arc<Ledger> {
+    levee_store::simulate(seed);
+    let mut random = StdRng::seed_from_u64(seed);
+    let (bucket, ledger) = (Bucket::new(random.random()), Arc::new(Ledger::default()));
+    let nodes: Vec<_> = (0..random.random_range(1..=SERVERS)).map(|_| Node::new(&bucket)).collect();
+    let mut auditor = rows::Client::new(nodes.clone(), ledger.clone(), 0, random.random());
+    auditor.create_table().await;
+
+    bucket.misbehave([0.0, 0.0, 0.01, 0.05][random.random_range(0..4)]);
+    let work = |mut client: rows::Client| async move {
+        for _ in 0..STEPS {
+            client.step().await;
+        }
+    };
+    let client = |own| work(rows::Client::new(nodes.clone(), ledger.clone(), own as usize, random.random()));
+    futures::future::join_all((0..CLIENTS).map(client)).await;
+
+    calm_down(&bucket, &nodes).await;
+    auditor.audit().await.unwrap();
+    ledger
+}
+
 /// Every server is replaced, and every late put lands.
 async fn calm_down(bucket: &Bucket, nodes: &[Arc<Node>]) {
     bucket.misbehave(0.0);
@@ -124,6 +147,11 @@ fn on_online_tables_each_value_is_under_the_column_that_it_was_written_to() {
 #[test]
 fn no_key_is_repeated_no_child_orphaned_and_no_number_reused() {
     for_each_seed(run_with_keys);
+}
+
+#[test]
+fn by_rows_no_update_is_lost_and_none_fails_without_a_rival() {
+    for_each_seed(run_by_rows);
 }
 
 fn for_each_seed(run: impl AsyncFn(u64) -> Arc<Ledger>) {
