@@ -27,7 +27,8 @@ MERGE = """
 FILTERS = {
     "l_partkey": [f"l_partkey BETWEEN {first} AND {first + 1999}" for first in range(9_000, 200_000, 20_000)],
     "l_shipdate": [
-        f"l_shipdate BETWEEN DATE '1992-06-01' + {days} AND DATE '1992-06-01' + {days + 23}" for days in range(0, 2200, 220)
+        f"l_shipdate BETWEEN DATE '1992-06-01' + {days} AND DATE '1992-06-01' + {days + 23}"
+        for days in range(0, 2200, 220)
     ],
 }
 
@@ -53,7 +54,10 @@ def merges(server: Server, lineitem: str) -> None:
             took.append(seconds(server.sql, MERGE.format(table=table, changes=literal(data.changes()))))
             server.sql(f"RESTORE {table} TO VERSION AS OF 0")
     plain, tracked = (statistics.median(took) * 1000 for took in times.values())
-    print(f"A MERGE takes {plain:.0f} ms, and {tracked:.0f} ms with row tracking: {tracked / plain:.2f} times.", flush=True)
+    print(
+        f"A MERGE takes {plain:.0f} ms, and {tracked:.0f} ms with row tracking: {tracked / plain:.2f} times.",
+        flush=True,
+    )
 
 
 def rows_read(server: Server, condition: str) -> int:

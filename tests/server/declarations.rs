@@ -137,8 +137,10 @@ async fn a_table_that_is_made_of_its_declaration_is_equal() {
         println!("{declaration};");
         client.run("DROP TABLE t").await;
         other.run(&declaration).await;
-        assert_eq!(facts(&client, "t").await, wanted, "seed {seed}");
-        assert_eq!(client.run("SHOW CREATE TABLE t").await, first, "seed {seed}");
+        // What is written in the databricks dialect is marked as such.
+        let unmarked = |lines: &[String]| lines.join("\n").replace(" /* Spark SQL */", "");
+        assert_eq!(unmarked(&facts(&client, "t").await), unmarked(&wanted), "seed {seed}");
+        assert_eq!(unmarked(&client.run("SHOW CREATE TABLE t").await), unmarked(&first), "seed {seed}");
         client.run("DROP TABLE t").await;
     }
 }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{Domain, Snapshot};
 
-pub(crate) const CLUSTERING: &str = "delta.clustering";
+const CLUSTERING: &str = "delta.clustering";
 const ROW_TRACKING: &str = "delta.rowTracking";
 
 impl Domain {
@@ -15,6 +15,10 @@ impl Domain {
     /// The action that makes these the clustering columns, each given by the physical names that lead to it.
     pub fn of_clustering(columns: &[Vec<String>]) -> Self {
         Self::of(CLUSTERING, &json!({"clusteringColumns": columns, "domainName": CLUSTERING}))
+    }
+
+    pub(crate) fn is_clustering(&self) -> bool {
+        self.domain == CLUSTERING
     }
 
     pub(crate) fn of_last_row_id(id: i64) -> Self {

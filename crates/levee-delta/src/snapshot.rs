@@ -42,7 +42,7 @@ impl Snapshot {
     pub fn after_commit(&self, version: Version, commit: &Commit) -> Result<Self> {
         let mut next = self.clone();
         next.apply(version, commit);
-        let clusters = commit.domains.iter().any(|domain| domain.domain == crate::domains::CLUSTERING);
+        let clusters = commit.domains.iter().any(Domain::is_clustering);
         if commit.metadata.is_some() || commit.protocol.is_some() || clusters { next.validated() } else { Ok(next) }
     }
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use crate::alias;
 use crate::mapping::{self, Naming};
 use crate::types::repeated;
-use crate::widen::record_widenings;
+use crate::widen::{forget_widenings, record_widenings};
 use crate::{
     Change, ChangeKind, ColumnPath, DataType, Field, HIGH_WATER_MARK, Mapping, Properties, diff, find_field, same_name,
 };
@@ -295,6 +295,11 @@ impl Definition {
             refuse!(AllColumnsPartitioned, "At least one column must not be a partition column.");
         }
         Ok(())
+    }
+
+    /// Removes every record of a widened type, for a table whose files are all written again. Says whether it had one.
+    pub fn forget_widenings(&mut self) -> bool {
+        forget_widenings(&mut self.columns)
     }
 }
 

@@ -120,17 +120,12 @@ pub(crate) fn conversion(path: &ColumnPath, new: &DataType, table: &str) -> Stri
     format!("ALTER TABLE {table} ALTER COLUMN {path} TYPE {new:#} USING CAST({path} AS {new:#})")
 }
 
-impl crate::Definition {
-    /// Removes every record of a widened type, for a table whose files are all written again. Says whether it had one.
-    pub fn forget_widenings(&mut self) -> bool {
-        fn forget(fields: &mut [Field]) -> bool {
-            let had_one = |field: &mut Field| {
-                field.metadata.shift_remove(TYPE_CHANGES).is_some() | forget(field.data_type.parts_mut())
-            };
-            fields.iter_mut().map(had_one).filter(|had_one| *had_one).count() > 0
-        }
-        forget(&mut self.columns)
-    }
+/// Removes every record of a widened type, and says whether there was one.
+pub(crate) fn forget_widenings(fields: &mut [Field]) -> bool {
+    let had_one = |field: &mut Field| {
+        field.metadata.shift_remove(TYPE_CHANGES).is_some() | forget_widenings(field.data_type.parts_mut())
+    };
+    fields.iter_mut().map(had_one).filter(|had_one| *had_one).count() > 0
 }
 
 impl Field {

@@ -5,6 +5,7 @@
 
 mod assign;
 mod cast;
+mod failure;
 mod input;
 mod interval;
 mod json;
@@ -15,6 +16,7 @@ mod pattern;
 mod redefined;
 mod reshape;
 mod standard;
+mod style;
 mod text;
 mod time;
 mod types;
@@ -23,6 +25,7 @@ mod variant;
 
 pub use assign::{keep_hidden, keep_unsupplied, replace_field, set_field};
 pub use cast::{cast, read_as};
+pub use failure::Arrow;
 pub use input::{from_text, parse_bytea};
 pub use interval::{DAY_NANOS, Fields, fractional_interval, interval_text, parse_interval, time_text};
 pub use json::{jsonb_key, jsonb_text, parse_json};
@@ -32,9 +35,10 @@ pub use parts::{entries, field_of};
 pub use pattern::DatePattern;
 pub use redefined::{Projection, each_with_value, narrow};
 pub use reshape::{Leaf, check_distinct_keys, reshape};
-pub use text::{Style, Writer, render, render_all, writer};
+pub use style::Style;
+pub use text::{Writer, render, render_all, writer};
 pub use time::{Clock, Zone, parse_moment};
-pub use types::{Arrow, arrow_field, arrow_schema, arrow_type, batch_of, check_storable, column_type, value_type};
+pub use types::{arrow_field, arrow_schema, arrow_type, batch_of, check_storable, column_type, value_type};
 pub use unit::Unit;
 pub use variant::{
     Variant, VariantPath, each_variant, is_variant, parse_variants, stored_variant_type, variant_array, variant_schema,

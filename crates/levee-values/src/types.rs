@@ -4,23 +4,10 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, RecordBatchOptions};
 use arrow::datatypes::{DataType as ArrowType, Field as ArrowField, IntervalUnit, Schema, SchemaRef, TimeUnit};
-use arrow::error::ArrowError;
 use levee_error::{Result, error, refuse};
 use levee_schema::{DataType, Field};
 
-use crate::Zone;
-
-/// Turns a failure of an Arrow kernel whose inputs Levee has already checked into an internal error.
-pub trait Arrow<T> {
-    /// The value, or that error.
-    fn or_internal(self) -> Result<T>;
-}
-
-impl<T> Arrow<T> for Result<T, ArrowError> {
-    fn or_internal(self) -> Result<T> {
-        self.map_err(|cause| error!(Internal, "{cause}"))
-    }
-}
+use crate::{Arrow, Zone};
 
 /// How values of a type are held in memory. Everything but a map's key is nullable: NOT NULL is checked on write.
 pub fn arrow_type(data_type: &DataType, zone: &Zone) -> ArrowType {

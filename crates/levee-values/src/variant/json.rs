@@ -17,6 +17,7 @@ use serde_json::value::RawValue;
 
 use super::array::{built, each_variant};
 use crate::Arrow;
+use crate::style::json_float;
 
 const MAX_DEPTH: usize = 128;
 /// Spark's own limit.
@@ -132,8 +133,8 @@ fn write_json(value: &Variant<'_, '_>, out: &mut String) -> Result<()> {
             }
             out.push(']');
         }
-        Variant::Float(value) => crate::text::json_float(*value, out),
-        Variant::Double(value) => crate::text::json_float(*value, out),
+        Variant::Float(value) => json_float(*value, out),
+        Variant::Double(value) => json_float(*value, out),
         scalar => out.push_str(&scalar.to_json_string().or_internal()?),
     }
     Ok(())
