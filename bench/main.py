@@ -13,6 +13,7 @@ import peers
 import remote
 import rows
 import statements
+import tpcds
 import tpch
 from measure import HOME, durable_file_seconds
 
@@ -23,6 +24,7 @@ PARTS = {
     "keys": keys.run,
     "rows": rows.run,
     "tpch": tpch.run,
+    "tpcds": tpcds.run,
     "statements": statements.run,
     "growth": growth.versions_and_files,
     "memory": memory.run,

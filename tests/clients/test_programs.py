@@ -65,7 +65,7 @@ def test_a_plain_dump_restores_into_a_new_warehouse(db, run, tmp_path):
 
 def test_a_dump_of_postgres_restores(db, run, postgres):
     postgres.execute("CREATE DATABASE shop")
-    shop = f"{postgres.info.dsn} dbname=shop"
+    shop = f"host={postgres.info.host} port={postgres.info.port} user={postgres.info.user} dbname=shop"
     run("psql", "--no-psqlrc", "--file", PROGRAMS / "shop.sql", shop)
     run("pg_dump", "--file=dump.sql", shop)
     run("psql", "--no-psqlrc", "--set=ON_ERROR_STOP=1", "--file=dump.sql", db.dsn)

@@ -2,7 +2,7 @@
 
 use std::fmt::Write;
 
-use levee_plan::{Function, FunctionKind, functions};
+use levee_plan::{Function, FunctionKind, dialect_functions, functions};
 use tokio_postgres::SimpleQueryMessage;
 
 use crate::harness::{Client, Server, refusal, repository};
@@ -13,7 +13,8 @@ const REWRITE: &str = "BLESS";
 fn manual() -> String {
     let page = std::fs::read_to_string(repository().join("docs/functions.md")).unwrap();
     let mut text = page[..page.find("\n## ").unwrap_or(page.len())].to_owned();
-    for topic in functions().chunk_by(|a, b| a.topic == b.topic) {
+    let all: Vec<_> = functions().iter().chain(dialect_functions()).collect();
+    for topic in all.chunk_by(|a, b| a.topic == b.topic) {
         writeln!(
             text,
             "\n## {}\n\n| Function | Signatures | From | What it gives |\n|---|---|---|---|",
@@ -22,8 +23,13 @@ fn manual() -> String {
         .unwrap();
         for function in topic {
             let [names, signatures] = [function.names.join("`, `"), function.signatures().join("`<br>`")];
-            writeln!(text, "| `{names}` | `{signatures}` | {} | {} |", function.dialects, function.description)
-                .unwrap();
+            writeln!(
+                text,
+                "| `{names}` | `{signatures}` | {} | {} |",
+                function.dialects,
+                function.description.replace('|', "\\|")
+            )
+            .unwrap();
         }
     }
     text
@@ -63,9 +69,10 @@ const SAMPLES: [(&str, &str); 19] = [
 
 /// The three ways to pass an argument: as a constant, from a column, and as NULL.
 fn arguments(parameter: &str) -> [String; 3] {
-    let parameter = parameter.trim_end_matches(['?', '.']);
-    if let "time" | "interval" = parameter {
-        let constant = format!("'01:30:00'::{parameter}");
+    let parameter = parameter.split(" = ").next().unwrap().rsplit(' ').next().unwrap().trim_end_matches(['?', '.']);
+    if let "time" | "interval" | "json" | "jsonb" = parameter {
+        let text = if parameter.starts_with("json") { r#"{"day": [1]}"# } else { "01:30:00" };
+        let constant = format!("'{text}'::{parameter}");
         return [constant.clone(), format!("CASE WHEN c0 THEN {constant} END"), "NULL".to_owned()];
     }
     let exact = SAMPLES.iter().position(|(name, _)| *name == parameter);
@@ -100,7 +107,8 @@ async fn answer(client: &Client, sql: &str) -> Result<Vec<Option<String>>, (Stri
 /// A sample may be no fit value for a function, which then refuses it. But no call may meet a fault.
 #[tokio::test]
 async fn a_function_gives_the_same_for_a_constant_and_a_column_and_never_faults() {
-    const VARYING: [&str; 9] = [
+    const VARYING: [&str; 10] = [
+        "randn",
         "arrays_zip",
         "arrow_field",
         "random",

@@ -50,6 +50,7 @@ impl Edit {
     pub(crate) fn format(&self) -> u64 {
         let is_in_first = match self {
             Self::Create(entry) | Self::Redefine(entry) => match &entry.kind {
+                Kind::View(_) if entry.is_function() => false,
                 Kind::View(view) => matches!(view.dialect, ViewDialect::Lenient | ViewDialect::Mixed),
                 Kind::Files(files) => files.columns.iter().all(levee_schema::Field::is_in_first_format),
                 Kind::Sequence(_) => false,

@@ -178,6 +178,25 @@ pub struct View {
     /// How the query is read.
     #[serde(default)]
     pub dialect: ViewDialect,
+    /// What makes it a function. Its name then ends in `()`, so that a table may have the same one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub routine: Option<Routine>,
+}
+
+/// What a function has that a view has not.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Routine {
+    /// Each with its default as it was written, if it has one.
+    #[serde(with = "delta_schema")]
+    pub parameters: Vec<Field>,
+    /// The columns that the query's are cast to. There are none if they stay as they are.
+    #[serde(with = "delta_schema")]
+    pub returns: Vec<Field>,
+    /// Whether it stands in FROM. Otherwise the query gives its one value.
+    pub gives_rows: bool,
+    /// Whether it gives NULL, or no rows, for any NULL argument.
+    pub is_strict: bool,
 }
 
 /// The SQL that a view is written in.
@@ -224,6 +243,11 @@ impl TableEntry {
     /// Its definition, if it is a view.
     pub fn view(&self) -> Option<&Arc<View>> {
         if let Kind::View(view) = &self.kind { Some(view) } else { None }
+    }
+
+    /// Whether it is a function, which is kept as a view is but is no relation.
+    pub fn is_function(&self) -> bool {
+        self.view().is_some_and(|view| view.routine.is_some())
     }
 
     /// Its definition, if it is a table of files.

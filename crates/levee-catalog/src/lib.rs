@@ -12,7 +12,9 @@ mod role;
 mod sequence;
 
 pub use edit::Edit;
-pub use entry::{FileTable, Kind, NameKey, Oid, SchemaName, Summary, TableEntry, TableName, View, ViewDialect};
+pub use entry::{
+    FileTable, Kind, NameKey, Oid, Routine, SchemaName, Summary, TableEntry, TableName, View, ViewDialect,
+};
 pub use journal::{Decision, Journal};
 pub use names::{Names, OID_STRIDE};
 pub use role::{Role, User};

@@ -265,8 +265,9 @@ impl Names {
     fn drop(&mut self, name: &TableName, id: Uuid) -> Result<()> {
         let dropped = self.remove(name, id)?;
         if let Some(view) = self.dependent_views(dropped.oid).next() {
-            return Err(error!(DependentViews, "{name} cannot be dropped, since the view {} reads it.", view.name)
-                .with_hint("Add CASCADE to drop such views too."));
+            let kind = if view.is_function() { "function" } else { "view" };
+            return Err(error!(DependentViews, "{name} cannot be dropped, since the {kind} {} reads it.", view.name)
+                .with_hint(format!("Add CASCADE to drop such {kind}s too.")));
         } else if let Some((table, _)) = self.linked_to(dropped.oid).next() {
             return Err(dropped.relied_on_by(&table.name));
         }

@@ -208,10 +208,17 @@ impl Session {
             | Class::ConcurrentKey => true,
             Class::ConcurrentTransaction => statement.is_idempotent(),
             // Run again, these see the name that the winner made or dropped.
-            Class::ProtocolChanged if matches!(statement, Statement::CreateTable(_) | Statement::CreateView(_)) => true,
+            Class::ProtocolChanged
+                if matches!(
+                    statement,
+                    Statement::CreateTable(_) | Statement::CreateView(_) | Statement::CreateFunction(_)
+                ) =>
+            {
+                true
+            }
             Class::ProtocolChanged if statement.has_quarantine() => true,
             Class::ProtocolChanged | Class::MetadataChanged => {
-                matches!(statement, Statement::Naming(_) | Statement::CreateView(_))
+                matches!(statement, Statement::Naming(_) | Statement::CreateView(_) | Statement::CreateFunction(_))
                     || self.settings.retries_on_schema_change()
             }
             _ => false,

@@ -11,7 +11,7 @@ use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::datatypes::DataType as ArrowType;
 use levee_error::{Error, Result, error};
 use levee_schema::{ColumnPath, DataType, Field, MAX_DEPTH, find_by_any_name};
-use levee_values::{Zone, arrow_type};
+use levee_values::arrow_type;
 use serde_json::value::RawValue;
 
 use crate::converted::{Converted, Misfit};
@@ -51,8 +51,8 @@ pub(crate) fn decode(
 
 /// JSON texts as values of a type, as those of a file are read. What does not fit is NULL, and so is each field of a
 /// struct whose text is no object.
-pub fn parse_json(texts: &StringArray, to: &DataType, zone: &Zone) -> Result<ArrayRef> {
-    let (spelling, findings) = (&ValueFormat::plain(zone.clone()), &Findings::default());
+pub fn parse_json(texts: &StringArray, to: &DataType, spelling: &ValueFormat) -> Result<ArrayRef> {
+    let findings = &Findings::default();
     let converter = Converter { spelling, findings, is_text: true, ignores_other_fields: true };
     let value = |text| match serde_json::from_str::<&RawValue>(text).map(RawValue::get) {
         Ok(value) if value.starts_with('{') || !to.is_struct() => Some(value).filter(|value| *value != "null"),

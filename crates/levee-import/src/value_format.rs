@@ -62,7 +62,7 @@ impl ValueFormat {
                 "epoch_s" => Ok(Pattern::Epoch(6)),
                 "epoch_ms" => Ok(Pattern::Epoch(3)),
                 "epoch_us" => Ok(Pattern::Epoch(0)),
-                _ => DatePattern::either(text).map(Pattern::Written),
+                _ => DatePattern::of_file(text).map(Pattern::Written),
             })
         };
         Ok(Self {
@@ -78,7 +78,12 @@ impl ValueFormat {
         Self { date: None, timestamp: None, decimal_comma: false, truncates_to_days: false, zone }
     }
 
-    /// Whether it is that.
+    /// The default way, but with these patterns for dates and for timestamps.
+    pub fn with_patterns([date, timestamp]: [Option<DatePattern>; 2], zone: Zone) -> Self {
+        Self { date: date.map(Pattern::Written), timestamp: timestamp.map(Pattern::Written), ..Self::plain(zone) }
+    }
+
+    /// Whether it is the default way.
     pub fn is_plain(&self) -> bool {
         self.date.is_none() && self.timestamp.is_none() && !self.decimal_comma
     }
@@ -103,7 +108,7 @@ impl ValueFormat {
 
     /// DATE or TIMESTAMP, if a text fits the pattern that is given for one.
     pub(crate) fn patterned_type(&self, text: &str) -> Option<DataType> {
-        let fits = |pattern: &Option<Pattern>| matches!(pattern, Some(Pattern::Written(pattern)) if pattern.parse(text).is_ok());
+        let fits = |pattern: &Option<Pattern>| matches!(pattern, Some(Pattern::Written(pattern)) if pattern.parse(text, false).is_ok());
         fits(&self.date).then_some(DataType::Date).or_else(|| fits(&self.timestamp).then_some(DataType::Timestamp))
     }
 
@@ -200,7 +205,10 @@ impl ValueFormat {
     fn moment(&self, text: &str, to: &DataType, order: Option<Order>) -> Option<Moment> {
         let at = |micros| DateTime::from_timestamp_micros(micros).map(|moment| moment.naive_utc());
         match self.pattern(to) {
-            Some(Pattern::Written(pattern)) => Some((at(pattern.parse(text).ok()?)?, None)),
+            Some(Pattern::Written(pattern)) => match pattern.parse(text, false).ok()? {
+                (local, Some(place)) => Some((at(place.micros(local)?)?, Some(Clock::default()))),
+                (local, None) => Some((local, None)),
+            },
             Some(Pattern::Epoch(places)) => {
                 let micros = parse_decimal(&self.pointed(text)?, DataType::MAX_PRECISION, places.cast_signed())?;
                 Some((at(micros.try_into().ok()?)?, Some(Clock::default())))
@@ -227,7 +235,7 @@ impl ValueFormat {
             _ if is_date && self.moment(text, to, order).is_some() => {
                 "A DATE would lose its time of day. Load it into a TIMESTAMP, or cast it in a select list.".to_owned()
             }
-            Some(Pattern::Written(pattern)) => return pattern.parse(text).err().unwrap_or(invalid),
+            Some(Pattern::Written(pattern)) => return pattern.parse(text, false).err().unwrap_or(invalid),
             Some(Pattern::Epoch(_)) => format!("By the option {option}, it must be a count since 1970."),
             None if to.is_temporal() && number.is_some() => {
                 format!(

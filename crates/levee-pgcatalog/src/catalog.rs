@@ -195,7 +195,13 @@ impl Catalog {
     pub(crate) fn relations(&self) -> Vec<Relation> {
         let mut relations: Vec<_> = TABLES.iter().map(Relation::of_system).collect();
         for schema in self.schemas().into_iter().map(|(name, _)| self.schema_name(name)) {
-            for table in self.snapshot.names_of(&schema).tables(&schema).map(|entry| self.of_entry(entry)) {
+            for table in self
+                .snapshot
+                .names_of(&schema)
+                .tables(&schema)
+                .filter(|entry| !entry.is_function())
+                .map(|entry| self.of_entry(entry))
+            {
                 relations.extend(table.indexes());
                 relations.push(table);
             }

@@ -22,7 +22,7 @@ use crate::bound::{Access, Privilege};
 use crate::connection::{Connection, Environment};
 use crate::parameters::Parameters;
 use crate::plans::Output;
-use crate::scope::{Clause, Namespace, Scope, WithQuery};
+use crate::scope::{Clause, Modifiers, Namespace, Scope, Variable, WithQuery};
 use crate::typed::{ColumnId, Typed};
 
 pub(crate) struct Binder<'a> {
@@ -53,6 +53,8 @@ pub(crate) struct Binder<'a> {
     pub written: Option<TableName>,
     /// Of the external table that the statement writes, if it does.
     pub authorship: Option<Authorship>,
+    /// The argument of each `nextval` so far.
+    pub advanced: Vec<Expr>,
     pub lexical: Lexical,
     /// For each column that an expression may hold: the depth of the scope that it is of, and its type.
     pub known: HashMap<ColumnId, (usize, ArrowType)>,
@@ -77,6 +79,12 @@ pub(crate) struct Lexical {
     pub aggregates: usize,
     /// What `$1`, `$2`, … mean in the definition of a function.
     pub arguments: Vec<Typed>,
+    /// The parameters of the lambdas and of the stored function around this place, the outermost first.
+    pub variables: Vec<Variable>,
+    /// Whether this is the registry's definition of a function, which may call the internal ones.
+    pub is_definition: bool,
+    /// What each aggregate here takes over: the clauses of the call that it defines, or the condition of a PIVOT.
+    pub inherited: Option<Modifiers>,
 }
 
 impl Lexical {
@@ -89,6 +97,9 @@ impl Lexical {
             subqueries: 0,
             aggregates: 0,
             arguments: Vec::new(),
+            variables: Vec::new(),
+            is_definition: false,
+            inherited: None,
         }
     }
 }
@@ -133,6 +144,7 @@ impl<'a> Binder<'a> {
             stream: StreamUse::Refused,
             written: None,
             authorship: None,
+            advanced: Vec::new(),
             lexical: Lexical::new(connection.dialect(), None),
             known: HashMap::new(),
             mentions: HashMap::new(),

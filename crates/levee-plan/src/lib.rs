@@ -44,7 +44,7 @@ pub use bound::{
     Returning, Tag,
 };
 pub use connection::{Connection, Environment};
-pub use function::{Function, FunctionKind, functions};
+pub use function::{Function, FunctionKind, dialect_functions, functions};
 pub use names::{expected_tables, schema_name};
 pub use parameters::Parameters;
 pub use report::{Cell, batch_of_cells, batch_of_texts, cell, change_cells, fixed_columns, moment_text};

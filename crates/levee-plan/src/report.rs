@@ -84,7 +84,7 @@ fn heading_of(inspect: &Inspect) -> Vec<(&'static str, DataType)> {
         ],
         Inspect::List { level: Level::Catalog, .. } => vec![("catalog", Text)],
         Inspect::List { level: Level::Schema, .. } => vec![("databaseName", Text)],
-        Inspect::List { level: Level::Table | Level::Sequence | Level::Index, .. } => {
+        Inspect::List { level: Level::Table | Level::Sequence | Level::Index | Level::Function, .. } => {
             vec![("database", Text), ("tableName", Text), ("isTemporary", Boolean)]
         }
         Inspect::List { level: Level::View, .. } => {

@@ -8,8 +8,9 @@ use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use datafusion::logical_expr::{Expr, LogicalPlan, TableSource};
+use datafusion::logical_expr::{Expr, LogicalPlan, SortExpr, TableSource, WindowFrame};
 use levee_error::{Class, Error, Result, error};
+use levee_query::functions::Exclusion;
 use levee_schema::{fold, same_name};
 use levee_sql::tree::WindowSpec;
 
@@ -133,13 +134,15 @@ pub(crate) struct Scope {
     pub clause: Clause,
     /// The select list, once it is bound. Later clauses may use its names.
     pub aliases: Vec<(String, Typed)>,
+    /// While it is bound, its items so far that have an alias. A name means one if it means nothing else.
+    pub earlier_items: Vec<(String, Typed)>,
     /// The keys of GROUP BY, once they are bound.
     pub keys: Option<Vec<Expr>>,
     /// The order of the rows that FROM gives, which `array_agg` and its like keep.
     pub input_order: Vec<Ordered>,
     /// The WINDOW clause, with each reference to another window resolved.
     pub named_windows: Vec<(String, WindowSpec)>,
-    /// Whether some expression counts a table's rows with `count(t.*)`.
+    /// Whether some expression takes a table's row as a whole, as `count(t.*)` does.
     pub counts_rows: bool,
     pub aggregates: Calls,
     /// Each `GROUPING(…)` and its arguments.
@@ -155,6 +158,7 @@ impl Scope {
             namespaces,
             clause,
             aliases: Vec::new(),
+            earlier_items: Vec::new(),
             keys: None,
             input_order: Vec::new(),
             named_windows: Vec::new(),
@@ -215,6 +219,7 @@ pub(crate) enum Construct {
     Generator,
     Subquery,
     Volatile,
+    Stored,
 }
 
 /// A place for expressions, and what it refuses.
@@ -239,6 +244,7 @@ impl Clause {
             (Construct::Window, Class::InvalidCheck),
             (Construct::Generator, Class::InvalidCheck),
             (Construct::Subquery, Class::InvalidCheck),
+            (Construct::Stored, Class::InvalidCheck),
             (Construct::Volatile, Class::InvalidCheck),
         ],
     };
@@ -249,6 +255,7 @@ impl Clause {
             (Construct::Window, Class::InvalidGeneration),
             (Construct::Generator, Class::InvalidGeneration),
             (Construct::Subquery, Class::InvalidGeneration),
+            (Construct::Stored, Class::InvalidGeneration),
             (Construct::Volatile, Class::InvalidGeneration),
         ],
     };
@@ -259,6 +266,7 @@ impl Clause {
             (Construct::Window, Class::InvalidDefault),
             (Construct::Generator, Class::InvalidDefault),
             (Construct::Subquery, Class::InvalidDefault),
+            (Construct::Stored, Class::InvalidDefault),
         ],
     };
 
@@ -326,6 +334,7 @@ impl Clause {
             Construct::Generator => "a function that gives several rows",
             Construct::Subquery => "a subquery",
             Construct::Volatile => "a function such as random()",
+            Construct::Stored => "a function that CREATE FUNCTION has made",
         };
         Err(Error::new(*class, format!("{} cannot hold {what}.", self.name)))
     }
@@ -355,4 +364,47 @@ pub(crate) enum WithBody {
     Shared { rows: Arc<dyn TableSource>, relation: Relation, is_named_once: bool },
     /// A recursive query within itself: the rows of its last round, while its one use may take them.
     LastRound(Option<Relation>),
+}
+
+/// A parameter of a lambda or of a stored function.
+#[derive(Clone)]
+pub(crate) struct Variable {
+    pub name: String,
+    pub value: Typed,
+    /// The depth of the scope whose columns it hides.
+    pub depth: usize,
+    /// Whether it has a value for each element of an array, and so none for a row.
+    pub is_element: bool,
+}
+
+/// What a call of an aggregate or a window function says besides its arguments.
+#[derive(Clone, Default)]
+pub(crate) struct Modifiers {
+    pub distinct: bool,
+    pub ignores_nulls: bool,
+    pub filter: Option<Expr>,
+    pub order: Vec<Ordered>,
+    /// Whether the order was written as WITHIN GROUP.
+    pub within_group: bool,
+    pub window: Option<Window>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Window {
+    pub partition: Vec<Expr>,
+    pub order: Vec<SortExpr>,
+    pub frame: WindowFrame,
+    pub exclusion: Option<Exclusion>,
+}
+
+impl Modifiers {
+    /// The same, over only the rows in which a value is not NULL.
+    pub(crate) fn skipping_nulls(self, value: &Typed) -> Self {
+        let present = value.expr.clone().is_not_null();
+        Self {
+            filter: Some(self.filter.into_iter().fold(present, |present, filter| filter.and(present))),
+            ignores_nulls: false,
+            ..self
+        }
+    }
 }

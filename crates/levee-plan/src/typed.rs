@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
-use levee_pgtypes::types::Label;
+use levee_pgtypes::types::{Label, NAME};
 use levee_schema::{AliasUse, DataType, Field, same_name};
 
 /// A column's name in the plan: a table's column under the id of its scan, as in `orders#1.amount`, or a computed one
@@ -32,6 +32,8 @@ pub(crate) enum Origin {
     Text,
     /// A parameter that holds text. It is read likewise, but its value must not decide any type.
     TextParameter,
+    /// A generator's struct, of whose fields a select list makes columns.
+    Columns,
     /// A parameter that has no type yet, by its index.
     Parameter(usize),
 }
@@ -69,6 +71,11 @@ impl Typed {
     /// Whether it is text that takes the type of its place.
     pub(crate) fn is_untyped_text(&self) -> bool {
         matches!(self.origin, Origin::Text | Origin::TextParameter)
+    }
+
+    /// Whether it is a column of `pg_catalog` that has the type `name`.
+    pub(crate) fn is_name(&self) -> bool {
+        matches!(&self.origin, Origin::Column(column) if column.label.is_some_and(|label| label.type_oid == NAME))
     }
 
     /// Whether its place decides its type.

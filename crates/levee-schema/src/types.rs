@@ -14,6 +14,8 @@ const COMMENT: &str = "comment";
 const DEFAULT: &str = "CURRENT_DEFAULT";
 /// In a field's metadata, this says that its name was made up for a `ROW(…)`.
 const ANONYMOUS: &str = "anonymous";
+/// Marks the fields of a struct that stands for a whole row. It is true if that is a table's.
+const OF_ROW: &str = "row";
 
 /// The type of a column or of an expression.
 #[expect(missing_docs, reason = "most names say it all")]
@@ -112,6 +114,19 @@ impl DataType {
             Field { metadata, ..Field::new(format!("c{position}"), data_type) }
         };
         Self::Struct(fields.into_iter().enumerate().map(field).collect())
+    }
+
+    /// The same struct as a whole row: a table's, or else a query's or a function's.
+    pub fn into_row(mut self, is_of_table: bool) -> Self {
+        for field in self.parts_mut() {
+            field.metadata.insert(OF_ROW.to_owned(), is_of_table.into());
+        }
+        self
+    }
+
+    /// If [`Self::into_row`] made it, whether it is a table's.
+    pub fn as_row(&self) -> Option<bool> {
+        self.parts().first().filter(|_| self.is_struct())?.metadata.get(OF_ROW)?.as_bool()
     }
 
     /// Whether [`Self::record`] made it.

@@ -46,11 +46,13 @@ pub struct Dialect {
     pub has_loose_names: bool,
     /// Whether `7 / 2` is 3.5.
     pub divides_exactly: bool,
-    /// Whether a cast or an assignment to an integer rounds, and a cast to VARCHAR(n) cuts. Otherwise the fraction is
-    /// dropped, and the length is checked when the text is written.
+    /// Whether a cast or an assignment to an integer rounds, a cast to VARCHAR(n) cuts, and one to text spells a value
+    /// as a client gets it. Otherwise the fraction is dropped, and the length is checked when the text is written.
     pub casts_as_postgres: bool,
     /// Whether a function that both systems have is Databricks's.
     pub has_databricks_functions: bool,
+    /// Whether dates, zones and their patterns are read in all of Postgres's ways, and its functions keep every habit.
+    pub has_postgres_functions: bool,
 
     /// Whether a key that says neither ENFORCED nor NOT ENFORCED is enforced.
     pub enforces_keys: bool,
@@ -91,6 +93,7 @@ impl Dialect {
         divides_exactly: false,
         casts_as_postgres: false,
         has_databricks_functions: false,
+        has_postgres_functions: false,
         enforces_keys: false,
         pads_inserts: false,
         null_passes_check: false,
@@ -111,6 +114,7 @@ impl Dialect {
         has_postgres_types: true,
         has_postgres_names: true,
         casts_as_postgres: true,
+        has_postgres_functions: true,
         enforces_keys: true,
         pads_inserts: true,
         null_passes_check: true,

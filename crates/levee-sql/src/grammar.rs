@@ -5,19 +5,24 @@
 
 use std::any::TypeId;
 
-use sqlparser::ast::{Array, BinaryOperator, Expr, Ident, TableVersion};
+use sqlparser::ast::{BinaryOperator, Expr, TableVersion};
 use sqlparser::dialect::{Dialect, PostgreSqlDialect, Precedence};
 use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
 use sqlparser::parser::{Parser, ParserError};
 use sqlparser::tokenizer::Token;
+
+use crate::forms::mark;
 
 const POSTGRES: PostgreSqlDialect = PostgreSqlDialect {};
 
 /// Stands before the value of a `SCHEMA AS OF`. No client can send it.
 pub(crate) const SHAPE_MARK: Token = Token::Char('\0');
 
+/// Starts the name that stands for a window's EXCLUDE among the keys of its PARTITION BY.
+pub const EXCLUSION_MARK: char = '\0';
+
 pub(crate) fn shape_clause(value: Expr) -> Expr {
-    Expr::Prefixed { prefix: Ident::new("SCHEMA"), value: Box::new(value) }
+    mark("SCHEMA", value)
 }
 
 /// The version or the time, if what follows a table's name is a `SCHEMA AS OF`.
@@ -29,13 +34,19 @@ pub fn schema_as_of(clause: &TableVersion) -> Option<&Expr> {
 pub(crate) enum Levee {
     /// `"x"` is a name.
     Postgres,
+    /// The same, with Postgres's reading where the two syntaxes clash.
+    OnlyPostgres,
     /// `"x"` is a string, and a backslash escapes.
     Spark,
 }
 
 impl Levee {
     pub(crate) fn of(dialect: &crate::dialect::Dialect) -> &'static Self {
-        if dialect.has_spark_strings { &Self::Spark } else { &Self::Postgres }
+        match dialect {
+            _ if dialect.has_spark_strings => &Self::Spark,
+            _ if dialect.has_postgres_functions => &Self::OnlyPostgres,
+            _ => &Self::Postgres,
+        }
     }
 }
 
@@ -78,7 +89,7 @@ impl Dialect for Levee {
     }
 
     fn is_delimited_identifier_start(&self, c: char) -> bool {
-        c == '`' || (c == '"' && *self == Self::Postgres)
+        c == '`' || (c == '"' && *self != Self::Spark)
     }
 
     fn supports_string_literal_backslash_escape(&self) -> bool {
@@ -111,33 +122,35 @@ impl Dialect for Levee {
             Some(Ok(self.prec_value(Precedence::MulDivModOp)))
         } else if sees_path(parser) {
             Some(Ok(self.prec_value(Precedence::DoubleColon)))
+        } else if *self == Self::Spark && parser.peek_token_ref().token == Token::Caret {
+            Some(Ok(self.prec_value(Precedence::Pipe)))
         } else {
             POSTGRES.get_next_precedence(parser)
         }
     }
 
-    /// `current_user()` with its parentheses, and `array(1, 2)`. Postgres's `ARRAY(subquery)` is left to sqlparser.
     fn parse_prefix(&self, parser: &mut Parser) -> Option<Result<Expr, ParserError>> {
         if parser.consume_token(&SHAPE_MARK) {
             return Some(parser.parse_expr().map(shape_clause));
         }
-        let is =
-            |ahead, keyword| matches!(&parser.peek_nth_token_ref(ahead).token, Token::Word(w) if w.keyword == keyword);
-        let bare = [Keyword::CURRENT_USER, Keyword::SESSION_USER, Keyword::USER, Keyword::CURRENT_CATALOG];
-        if bare.iter().any(|keyword| is(0, *keyword)) && parser.peek_nth_token_ref(1).token == Token::LParen {
-            return Some(parser.parse_object_name(false).and_then(|name| parser.parse_function(name)));
-        }
-        let call = is(0, Keyword::ARRAY) && parser.peek_nth_token_ref(1).token == Token::LParen;
-        if !call || is(2, Keyword::SELECT) || is(2, Keyword::WITH) {
-            return None;
-        }
-        parser.advance_token();
-        parser.advance_token();
-        let elements = parser.parse_comma_separated0(Parser::parse_expr, Token::RParen);
-        Some(
-            elements
-                .and_then(|elem| parser.expect_token(&Token::RParen).map(|_| Expr::Array(Array { elem, named: true }))),
-        )
+        crate::forms::prefix(parser, self.prec_value(Precedence::Between))
+    }
+
+    /// Otherwise `a JOIN b JOIN c ON x ON y` joins `b` and `c` first, and so a JOIN needs its ON.
+    fn supports_left_associative_joins_without_parens(&self) -> bool {
+        *self != Self::OnlyPostgres
+    }
+
+    fn supports_bang_not_operator(&self) -> bool {
+        *self == Self::Spark
+    }
+
+    fn supports_string_literal_concatenation(&self) -> bool {
+        *self == Self::Spark
+    }
+
+    fn supports_string_literal_concatenation_with_newline(&self) -> bool {
+        *self == Self::OnlyPostgres
     }
 
     /// `a DIV b`. And sqlparser would read `a IS DISTINCT FROM b AND c` as `a IS DISTINCT FROM (b AND c)`.
@@ -172,5 +185,9 @@ impl Dialect for Levee {
         supports_comma_separated_trim
         supports_window_function_null_treatment_arg
         supports_values_as_table_factor
+        supports_named_fn_args_with_assignment_operator
+        supports_group_by_with_modifier
+        supports_interval_options
+        supports_select_item_multi_column_alias
     }
 }

@@ -7,9 +7,11 @@
 mod ast;
 mod build;
 mod dialect;
+mod forms;
 mod grammar;
 mod parser;
 mod print;
+mod respell;
 mod stored;
 mod tables;
 mod tokens;
@@ -17,8 +19,12 @@ mod types;
 
 pub use ast::*;
 pub use dialect::Dialect;
-pub use grammar::schema_as_of;
-pub use parser::{parse, parse_again, parse_columns, parse_hints, parse_name, parse_query, parse_type, qualify_tables};
+pub use forms::marked;
+pub use grammar::{EXCLUSION_MARK, schema_as_of};
+pub use parser::{
+    parse, parse_again, parse_columns, parse_expression, parse_hints, parse_name, parse_query, parse_type,
+    qualify_tables,
+};
 pub use print::Printer;
 pub use sqlparser::ast as tree;
 pub use sqlparser::tokenizer::Span;

@@ -1,15 +1,16 @@
 //! Parsing starts by cutting the text into tokens, each of which knows its position for error messages.
 //!
-//! A few spellings that sqlparser cannot read are rewritten here, as tokens. A statement that chains too
-//! many operators is refused here too, since the code that later walks its tree would overflow the stack.
+//! A statement that chains too many operators is refused here, since the code that later walks its tree would overflow
+//! the stack.
 
 use levee_error::{Error, Result, error, refuse};
-use sqlparser::keywords::{Keyword, RESERVED_FOR_COLUMN_ALIAS};
+use sqlparser::keywords::Keyword;
 use sqlparser::parser::ParserError;
-use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer, Whitespace};
+use sqlparser::tokenizer::{Location, Span, Token, TokenWithSpan, Tokenizer};
 
 use crate::dialect::Dialect;
-use crate::grammar::{Levee, SHAPE_MARK, is_in_subscript};
+use crate::grammar::{Levee, is_in_subscript};
+use crate::respell::respell;
 
 /// `a + b + c + …` nests as deep as it is long, with no parenthesis to count.
 const MAX_CHAIN: usize = 2000;
@@ -74,6 +75,18 @@ pub(crate) fn tokenize(dialect: &Dialect, text: &str, before: u64) -> Result<Vec
                 );
                 continue;
             }
+            (Some(Token::Word(prefix)), Token::SingleQuotedString(raw) | Token::DoubleQuotedString(raw))
+                if dialect.has_spark_strings && matches!(&prefix.to_string()[..], "r" | "R") =>
+            {
+                let [first, end] = [token.span.start, token.span.end].map(|at| (at.column - before) as usize);
+                *raw = text.chars().take(end - 2).skip(first).collect();
+                tokens.pop();
+            }
+            (Some(Token::Question), Token::Pipe | Token::Ampersand) => {
+                token.token = if token.token == Token::Pipe { Token::QuestionPipe } else { Token::QuestionAnd };
+                tokens.pop();
+            }
+            (_, Token::Placeholder(name)) if name == "?" && !dialect.has_spark_strings => token.token = Token::Question,
             (_, Token::Word(word)) if dialect.folds_names && word.quote_style.is_none() && !is_in_path => {
                 word.value.make_ascii_lowercase()
             }
@@ -82,90 +95,8 @@ pub(crate) fn tokenize(dialect: &Dialect, text: &str, before: u64) -> Result<Vec
         tokens.push(token);
     }
     check_depth(&tokens)?;
-    put_aliases_before_options(&mut tokens);
-    mark_shapes(&mut tokens);
-    drop_distinctions(&mut tokens);
+    respell(&mut tokens);
     Ok(tokens)
-}
-
-/// sqlparser lacks `FROM ONLY s.t`, `FOR NO KEY UPDATE` and `FOR KEY SHARE`. No table has children and no row has a
-/// lock, so each means the same without its middle words.
-fn drop_distinctions(tokens: &mut [TokenWithSpan]) {
-    for at in 0..tokens.len() {
-        if !matches!(&tokens[at].token, Token::Word(word) if matches!(word.keyword, Keyword::FROM | Keyword::FOR)) {
-            continue;
-        }
-        let solid =
-            tokens.iter().enumerate().skip(at).filter(|(_, token)| !matches!(token.token, Token::Whitespace(_)));
-        let next: Vec<_> = solid.take(4).map(|(at, token)| (at, &token.token)).collect();
-        let reads = |words: &[&str]| {
-            next.len() >= words.len() && words.iter().zip(&next).all(|(word, (_, token))| is(token, word))
-        };
-        let is_qualified = next.get(3).is_some_and(|(_, token)| **token == Token::Period);
-        let count = match () {
-            () if reads(&["FOR", "NO", "KEY", "UPDATE"]) => 2,
-            () => usize::from(reads(&["FOR", "KEY", "SHARE"]) || (reads(&["FROM", "ONLY"]) && is_qualified)),
-        };
-        for dropped in next[1..].iter().take(count).map(|(at, _)| *at).collect::<Vec<_>>() {
-            tokens[dropped].token = Token::Whitespace(Whitespace::Space);
-        }
-    }
-}
-
-fn is(token: &Token, word: &str) -> bool {
-    matches!(token, Token::Word(found) if found.quote_style.is_none() && found.value.eq_ignore_ascii_case(word))
-}
-
-/// sqlparser is to read `t SCHEMA AS OF x` as `t TIMESTAMP AS OF x`, with a mark before `x` that tells the two apart.
-fn mark_shapes(tokens: &mut Vec<TokenWithSpan>) {
-    for at in (0..tokens.len()).rev() {
-        if !is(&tokens[at].token, "SCHEMA") {
-            continue;
-        }
-        let is_solid = |(_, token): &(usize, &TokenWithSpan)| !matches!(token.token, Token::Whitespace(_));
-        let before = tokens[..at].iter().enumerate().rfind(is_solid).map(|(_, token)| &token.token);
-        let after: Vec<_> = tokens.iter().enumerate().skip(at + 1).filter(is_solid).take(3).collect();
-        // A column or a table that is called `schema` may have the alias `of`.
-        let starts_list = |word| ["SELECT", "DISTINCT", "FROM", "JOIN"].iter().any(|start| is(word, start));
-        let follows_name = matches!(before, Some(word @ Token::Word(_)) if !starts_list(word));
-        let [(_, as_), (_, of), (value, next)] = after[..] else { continue };
-        let starts_value = match &next.token {
-            Token::Word(word) => !RESERVED_FOR_COLUMN_ALIAS.contains(&word.keyword),
-            other => !matches!(other, Token::Comma | Token::RParen | Token::SemiColon),
-        };
-        if follows_name && is(&as_.token, "AS") && is(&of.token, "OF") && starts_value {
-            tokens.insert(value, TokenWithSpan::new(SHAPE_MARK, next.span));
-            if let Token::Word(schema) = &mut tokens[at].token {
-                schema.keyword = Keyword::TIMESTAMP;
-            }
-        }
-    }
-}
-
-/// Databricks writes `STREAM(t) WITH (…) AS s`, and sqlparser wants `STREAM(t) AS s WITH (…)`.
-fn put_aliases_before_options(tokens: &mut [TokenWithSpan]) {
-    for start in 0..tokens.len() {
-        if !is(&tokens[start].token, "STREAM") {
-            continue;
-        }
-        let mut ahead = tokens
-            .iter()
-            .map(|token| &token.token)
-            .enumerate()
-            .skip(start + 1)
-            .filter(|(_, token)| !matches!(token, Token::Whitespace(_)));
-        let mut after_parentheses = || {
-            ahead.next().filter(|(_, token)| **token == Token::LParen)?;
-            ahead.find(|(_, token)| **token == Token::RParen).and(ahead.next())
-        };
-        let Some((options, _)) = after_parentheses().filter(|(_, token)| is(token, "WITH")) else { continue };
-        let (first, last) = match after_parentheses() {
-            Some((at, token)) if is(token, "AS") => (at, ahead.next().map_or(at, |(name, _)| name)),
-            Some((at, Token::Word(name))) if name.keyword == Keyword::NoKeyword => (at, at),
-            _ => continue,
-        };
-        tokens[options..=last].rotate_right(last + 1 - first);
-    }
 }
 
 /// The type of a literal such as `2Y` or `1.5D`, which would otherwise be read as a number and its alias.

@@ -29,6 +29,8 @@ pub fn cast_type(sql: &Sql, dialect: &Dialect) -> Result<DataType> {
         (Sql::JSON, _) | (_, Some("json")) => DataType::Json,
         (Sql::JSONB, _) | (_, Some("jsonb")) => DataType::Jsonb,
         (Sql::Regclass, _) => DataType::Reg(Object::Class),
+        (_, Some("record")) => DataType::Void,
+        (_, Some(name)) if let Some(element) = name.strip_prefix('_').and_then(by_name) => DataType::array(element),
         (_, Some("oid")) => DataType::Oid,
         (_, Some(name)) if let Some(object) = Object::of_type(name) => DataType::Reg(object),
         (Sql::Array(ArrayElemTypeDef::SquareBracket(element, _)), _) => DataType::array(cast_type(element, dialect)?),

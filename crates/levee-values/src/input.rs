@@ -133,7 +133,11 @@ fn array_items(text: &str) -> Option<Texts> {
 pub fn parse_bytea(text: &str) -> Result<Vec<u8>> {
     let number = |digits: &[u8], radix| u8::from_str_radix(std::str::from_utf8(digits).ok()?, radix).ok();
     let decoded = match text.strip_prefix("\\x") {
-        Some(hex) => hex.as_bytes().chunks(2).map(|pair| number(pair.get(..2)?, 16)).collect(),
+        Some(hex) => hex
+            .split_ascii_whitespace()
+            .flat_map(|group| group.as_bytes().chunks(2))
+            .map(|pair| number(pair.get(..2)?, 16))
+            .collect(),
         None => {
             let mut rest = text.as_bytes();
             let mut next = move || match rest.split_off_first()? {

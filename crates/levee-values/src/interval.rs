@@ -40,13 +40,13 @@ pub fn fractional_interval(months: f64, days: f64, micros: f64) -> Option<Interv
 
 /// Reads counts with units, `years-months`, `hours:minutes:seconds` and a last `ago`, or ISO 8601's `P1Y2M3DT4H`.
 pub fn parse_interval(text: &str, fields: Fields) -> Option<IntervalMonthDayNano> {
-    let text = text.trim().trim_start_matches('@').to_ascii_lowercase();
+    let text = text.replace('@', " ").trim().to_ascii_lowercase();
     let span = match text.strip_prefix('p') {
         Some(designators) => iso(designators)?,
         None if let Some(past) = text.strip_suffix("ago") => words(past, fields)?.checked_neg()?,
         None => words(&text, fields)?,
     };
-    Some(truncated(span, fields.last))
+    Some(truncated_interval(span, fields.last))
 }
 
 /// A signed number or a group of them, and the word after it.
@@ -98,6 +98,7 @@ fn clock(text: &str, fields: Fields) -> Option<IntervalMonthDayNano> {
 
 fn iso(designators: &str) -> Option<IntervalMonthDayNano> {
     let (date, time) = designators.split_once('t').unwrap_or((designators, ""));
+    let (date, time) = (&with_designators(date, '-', "ymd"), &with_designators(time, ':', "hms"));
     let date =
         parts(date)?.into_iter().map(|[sign, number, word]| [sign, number, if word == "m" { "mon" } else { word }]);
     let mut all = date.chain(parts(time)?).peekable();
@@ -105,6 +106,24 @@ fn iso(designators: &str) -> Option<IntervalMonthDayNano> {
     all.try_fold(IntervalMonthDayNano::ZERO, |sum, [sign, number, word]| {
         sum.checked_add(count(&format!("{sign}{number}"), Unit::named(word)?)?)
     })
+}
+
+/// ISO 8601's other form, `0002-10-15` or `103020`, with a letter after each number.
+fn with_designators(text: &str, separator: char, letters: &str) -> String {
+    let numbers: Vec<_> = match text.len().checked_sub(4) {
+        _ if text.contains(char::is_alphabetic) || text.is_empty() => return text.to_owned(),
+        Some(first)
+            if text.len() == if separator == '-' { 8 } else { 6 } && text.bytes().all(|byte| byte.is_ascii_digit()) =>
+        {
+            vec![&text[..first], &text[first..first + 2], &text[first + 2..]]
+        }
+        _ => text.split(separator).collect(),
+    };
+    numbers
+        .iter()
+        .zip(letters.chars().chain(std::iter::repeat('?')))
+        .map(|(number, letter)| format!("{number}{letter}"))
+        .collect()
 }
 
 fn count(number: &str, unit: Unit) -> Option<IntervalMonthDayNano> {
@@ -118,13 +137,13 @@ fn count(number: &str, unit: Unit) -> Option<IntervalMonthDayNano> {
     }
 }
 
-fn truncated(
+/// An interval without its parts below a unit, unless that is the second.
+pub fn truncated_interval(
     IntervalMonthDayNano { months, days, nanoseconds }: IntervalMonthDayNano,
     last: Unit,
 ) -> IntervalMonthDayNano {
     match (last, last.micros()) {
-        (Unit::Year, _) => IntervalMonthDayNano::new(months / 12 * 12, 0, 0),
-        (Unit::Month, _) => IntervalMonthDayNano::new(months, 0, 0),
+        _ if let Some(length) = last.months() => IntervalMonthDayNano::new(months / length * length, 0, 0),
         (Unit::Day, _) => IntervalMonthDayNano::new(months, days, 0),
         (Unit::Hour | Unit::Minute, Some(length)) => {
             IntervalMonthDayNano::new(months, days, nanoseconds - nanoseconds % (length * 1000))

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 
 use levee_error::{Error, Result, error, refuse};
+use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
@@ -27,6 +28,23 @@ fn invalid(cause: serde_json::Error) -> Error {
 /// The JSON value in a text. Fails with `CastInvalidInput` if there is none.
 pub fn parse_json(text: &str) -> Result<&RawValue> {
     serde_json::from_str(text).map_err(invalid)
+}
+
+/// An object's members as they are written, with any that has another's name.
+pub fn json_members(object: &str) -> serde_json::Result<Vec<(String, &RawValue)>> {
+    struct Members;
+    impl<'de> Visitor<'de> for Members {
+        type Value = Vec<(String, &'de RawValue)>;
+
+        fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+            f.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, mut members: A) -> Result<Self::Value, A::Error> {
+            std::iter::from_fn(|| members.next_entry().transpose()).collect()
+        }
+    }
+    serde_json::Deserializer::from_str(object).deserialize_map(Members)
 }
 
 /// A JSON text as a `jsonb` value.
@@ -54,18 +72,23 @@ fn respelled(value: &RawValue, zeros: Zeros, depth: usize) -> Result<String> {
             let member = |(name, value)| Ok(format!("{}: {}", Value::String(name), inner(value)?));
             format!("{{{}}}", members.into_iter().map(member).collect::<Result<Vec<_>>>()?.join(", "))
         }
-        Some(b'-' | b'0'..=b'9') => number(text, zeros)?,
+        Some(b'-' | b'0'..=b'9') => number(text, 0, zeros)?,
         _ => serde_json::from_str::<Value>(text).map_err(invalid)?.to_string(),
     })
 }
 
-fn number(text: &str, zeros: Zeros) -> Result<String> {
+/// A number times a power of ten, written out without an exponent.
+pub(crate) fn number_text(text: &str, power: isize) -> Result<String> {
+    number(text, power, Zeros::Kept)
+}
+
+fn number(text: &str, power: isize, zeros: Zeros) -> Result<String> {
     let (mantissa, exponent) = text.split_once(['e', 'E']).unwrap_or((text, "0"));
     let Some(exponent) = exponent.parse::<isize>().ok().filter(|exponent| exponent.unsigned_abs() <= MAX_EXPONENT)
     else {
         refuse!(CastOverflow, "The number {text} is out of range for jsonb.")
     };
-    let unsigned = mantissa.trim_start_matches('-');
+    let (exponent, unsigned) = (exponent + power, mantissa.trim_start_matches('-'));
     let (whole, fraction) = unsigned.split_once('.').unwrap_or((unsigned, ""));
     let padding = |count: isize| "0".repeat(count.max(0).unsigned_abs());
     let digits = format!("{}{whole}{fraction}{}", padding(-exponent), padding(exponent - fraction.len().cast_signed()));
@@ -84,8 +107,8 @@ mod tests {
     fn numbers_are_spelled_as_postgres_spells_them() {
         let cases = [("1e2", "100"), ("1.50", "1.50"), ("-1.3e-2", "-0.013"), ("1.25e1", "12.5"), ("-0.0", "0.0")];
         for (written, spelled) in cases {
-            assert_eq!(number(written, Zeros::Kept).unwrap(), spelled);
+            assert_eq!(number(written, 0, Zeros::Kept).unwrap(), spelled);
         }
-        assert_eq!(number("10.00", Zeros::Dropped).unwrap(), "10");
+        assert_eq!(number("10.00", 0, Zeros::Dropped).unwrap(), "10");
     }
 }

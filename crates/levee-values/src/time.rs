@@ -72,6 +72,11 @@ impl Clock {
         wall_clock(micros, self.0.as_ref()).map(|(local, _)| local)
     }
 
+    /// The seconds east of Greenwich at an instant.
+    pub fn offset(&self, micros: i64) -> Option<i32> {
+        wall_clock(micros, self.0.as_ref()).map(|(_, offset)| offset)
+    }
+
     /// A time that is shown twice is the earlier one.
     pub fn micros(&self, local: NaiveDateTime) -> Option<i64> {
         self.0.as_ref().map_or(Some(local.and_utc().timestamp_micros()), |zone| instant(local, zone))

@@ -26,7 +26,7 @@ const OVERHEAD_BYTES: usize = 400;
 const EXPECTED_SEGMENTS: usize = 1024;
 
 /// The sorted entries of a segment's rows, deleted ones included.
-pub(super) type Segment = Arc<[Entry]>;
+pub(super) type Segment = Arc<Vec<Entry>>;
 
 /// The table and the columns, the file's path and size, and the segment's number.
 type Name = (Arc<str>, String, u64, u64);
@@ -48,7 +48,7 @@ struct SegmentSize;
 
 impl quick_cache::Weighter<Name, Segment> for SegmentSize {
     fn weight(&self, _: &Name, segment: &Segment) -> u64 {
-        (size_of_val::<[Entry]>(segment) + OVERHEAD_BYTES) as u64
+        (segment.capacity() * size_of::<Entry>() + OVERHEAD_BYTES) as u64
     }
 }
 
@@ -95,7 +95,9 @@ impl KeyReader {
     async fn read(&self, file: &DataFile, number: u64) -> Result<Segment> {
         let whole = DataFile::new(Add { deletion_vector: None, ..file.add.clone() });
         let mut batches = self.reader.read_part(&whole, number * SEGMENT_BYTES..(number + 1) * SEGMENT_BYTES).await?;
-        let mut entries = Vec::new();
+        // Fresh memory costs more than sorting does, so the entries are never moved.
+        let rows = whole.stored_rows().filter(|_| segment_count(file) == 1);
+        let mut entries = Vec::with_capacity(rows.unwrap_or(0).min(SEGMENT_BYTES) as usize);
         while let Some(rows) = batches.try_next().await? {
             if rows.positions.values().last().is_some_and(|last| u32::try_from(*last).is_err()) {
                 return Err(error!(LimitExceeded, "A table with a key may have {} rows in one file.", u32::MAX));
@@ -108,6 +110,7 @@ impl KeyReader {
 
 fn sorted(mut entries: Vec<Entry>) -> Segment {
     entries.sort_unstable();
+    entries.shrink_to_fit();
     entries.into()
 }
 

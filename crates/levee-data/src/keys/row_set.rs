@@ -16,7 +16,7 @@ use levee_values::Arrow;
 use roaring::RoaringTreemap;
 
 use super::cache::{KeyReader, segment_count, values_of};
-use super::fingerprint::{Entry, Fingerprint, add_entries, fingerprint_of, fingerprints, position_of};
+use super::fingerprint::{Fingerprint, add_entries, fingerprint_of, fingerprints, position_of};
 use super::range::KeyRange;
 use super::sorted::{Keys, computed, matches};
 use crate::deleted_rows;
@@ -74,14 +74,14 @@ impl RowSet {
     }
 
     /// The test of whether a position in a file is that of one of these rows.
-    async fn membership(&self, at: usize) -> Result<impl Fn(Entry) -> bool + use<>> {
+    async fn membership(&self, at: usize) -> Result<impl Fn(u32) -> bool + use<>> {
         let deleted = deleted_rows(&self.table, &self.files[at]).await?;
         let only: Option<RoaringTreemap> = match self.except.get(&at) {
             Some(twin) => Some(deleted_rows(&self.table, twin).await?),
             None => None,
         };
-        Ok(move |entry| {
-            let position = u64::from(position_of(entry));
+        Ok(move |position| {
+            let position = u64::from(position);
             (deleted.is_empty() || !deleted.contains(position))
                 && only.as_ref().is_none_or(|only| only.contains(position))
         })
@@ -126,7 +126,8 @@ impl KeyedRows {
         {
             let (segment, is_member) =
                 (self.reader.segment(&self.set.files[at], number).await?, self.set.membership(at).await?);
-            entries.extend(segment.iter().copied().filter(|entry| is_member(*entry)));
+            entries.reserve(segment.len());
+            entries.extend(segment.iter().copied().filter(|entry| is_member(position_of(*entry))));
             files.push(self.set.files[at].clone());
         }
         let range = KeyRange::of_files(&files, self.columns(), &self.set.definition);
@@ -152,20 +153,21 @@ impl KeyedRows {
         let searches: Vec<_> = segments.into_iter().map(|(at, number)| self.search(keys, at, number)).collect();
         let mut searches = stream::iter(searches).buffered(*CORES);
         while let Some(found) = searches.try_next().await? {
-            found.into_iter().for_each(&mut count);
+            found.into_iter().for_each(|(key, _)| count(key as usize));
         }
         Ok(counts)
     }
 
-    /// For each row of a segment that has one of the keys, that key's position among them.
-    async fn search(&self, keys: &Keys, at: usize, number: u64) -> Result<Vec<usize>> {
+    /// For each row of a segment that has one of the keys, that key's position among them and its own.
+    async fn search(&self, keys: &Keys, at: usize, number: u64) -> Result<Vec<(u32, u32)>> {
         let (segment, sorted) = (self.reader.segment(&self.set.files[at], number).await?, keys.sorted.clone());
-        let found = computed(sorted.len().min(segment.len()), move || matches(&sorted, &segment)).await?;
+        let mut found = computed(sorted.len().min(segment.len()), move || matches(&sorted, &segment)).await?;
         if found.is_empty() {
             return Ok(Vec::new());
         }
         let is_member = Box::pin(self.set.membership(at)).await?;
-        Ok(found.into_iter().filter(|(_, entry)| is_member(*entry)).map(|(key, _)| key).collect())
+        found.retain(|(_, position)| is_member(*position));
+        Ok(found)
     }
 
     /// The values of the first row that has one of some keys, each as an array of one. This reads the rows again.

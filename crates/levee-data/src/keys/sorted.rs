@@ -6,7 +6,7 @@ use arrow::array::ArrayRef;
 use levee_error::{Result, error};
 use levee_schema::Field;
 
-use super::fingerprint::{Entry, Fingerprint, add_entries, fingerprint_of};
+use super::fingerprint::{Entry, Fingerprint, add_entries, fingerprint_of, position_of};
 use super::range::KeyRange;
 
 /// Work on fewer entries than this is not worth another thread.
@@ -63,15 +63,15 @@ pub(super) async fn computed<T: Send + 'static>(
     tokio::task::spawn_blocking(work).await.map_err(|fault| error!(Internal, "Cannot compare keys: {fault}"))
 }
 
-/// Each entry that has one of the keys, with that key's position among them.
-pub(super) fn matches(keys: &[Fingerprint], entries: &[Entry]) -> Vec<(usize, Entry)> {
+/// For each entry that has one of the keys, that key's position among them and the position of the entry's row.
+pub(super) fn matches(keys: &[Fingerprint], entries: &[Entry]) -> Vec<(u32, u32)> {
     let (mut key, mut entry, mut found) = (0, 0, Vec::new());
     while let (Some(wanted), Some(held)) = (keys.get(key), entries.get(entry)) {
         match fingerprint_of(*held).cmp(wanted) {
             std::cmp::Ordering::Less => entry += leading(&entries[entry..], |held| fingerprint_of(held) < *wanted),
             std::cmp::Ordering::Greater => key += leading(&keys[key..], |wanted| wanted < fingerprint_of(*held)),
             std::cmp::Ordering::Equal => {
-                found.push((key, *held));
+                found.push((key as u32, position_of(*held)));
                 entry += 1;
             }
         }

@@ -1,14 +1,13 @@
 //! Reaching into structs, arrays and maps: `s.a`, `m['k']`, `a[1]` and `a[2:3]`. And building a struct.
 
 use levee_error::{Result, error, refuse, suggestion};
-use levee_pgtypes::types::NAME;
 use levee_query::functions::{Arithmetic, Operation};
 use levee_schema::{DataType, Field, find_by_any_name, find_field};
 use levee_sql::tree::{AccessExpr, Expr as Sql, Subscript};
 
 use super::column::dotted_name;
 use crate::binder::{Binder, refuse_any};
-use crate::typed::{Origin, Typed};
+use crate::typed::Typed;
 use crate::types::Text;
 
 impl Binder<'_> {
@@ -77,6 +76,10 @@ impl Binder<'_> {
                 return self.member(collection, name);
             }
             DataType::Struct(_) if let Some(name) = index.constant_text() => return self.member(collection, name),
+            DataType::Jsonb => {
+                let step = self.cast(index, &DataType::String)?;
+                return self.call("jsonb_extract_path", vec![collection, step]);
+            }
             DataType::Array(_) if self.lexical.dialect.counts_backwards => {
                 return self.call("array_element", vec![collection, index]);
             }
@@ -85,7 +88,7 @@ impl Binder<'_> {
                 return Ok(self.apply(Operation::Subscript, [collection, index], element));
             }
             // In Postgres's catalog, a `name` is an array of characters from 0.
-            DataType::String if is_name(&collection) => {
+            DataType::String if collection.is_name() => {
                 let index = self.whole_subscript(index)?;
                 let position = self.arithmetic(index, Arithmetic::Add, Typed::long(1))?;
                 return self.call("substring", vec![collection, position, Typed::long(1)]);
@@ -154,6 +157,14 @@ impl Binder<'_> {
         self.make_struct(fields)
     }
 
+    /// A value as it is, but a whole row as a client gets it from Postgres: as a record, and a table's as that one's text.
+    pub(crate) fn row_as_record(&mut self, value: Typed) -> Result<Typed> {
+        let Some(is_of_table) = value.data_type.as_row() else { return Ok(value) };
+        let record = DataType::record(value.data_type.parts().iter().map(|field| field.data_type.clone()));
+        let record = self.apply(Operation::Cast, [value], record);
+        if is_of_table { self.cast(record, &DataType::String) } else { Ok(record) }
+    }
+
     pub(crate) fn make_struct(&mut self, fields: Vec<(String, Typed)>) -> Result<Typed> {
         let (names, values): (Vec<_>, Vec<_>) = fields.into_iter().unzip();
         let values = values.into_iter().map(|value| self.presented(value)).collect::<Result<Vec<_>>>()?;
@@ -161,10 +172,6 @@ impl Binder<'_> {
             names.into_iter().zip(&values).map(|(name, value)| Field::new(name, value.data_type.clone())).collect();
         Ok(self.apply(Operation::Struct, values, DataType::Struct(fields)))
     }
-}
-
-fn is_name(value: &Typed) -> bool {
-    matches!(&value.origin, Origin::Column(column) if column.label.is_some_and(|label| label.type_oid == NAME))
 }
 
 /// Its position, itself, and the type of its values in `parent`.

@@ -41,6 +41,9 @@ impl Binder<'_> {
 
     /// `/`, which for two integers means what the dialect says.
     pub(super) fn divide(&mut self, left: Typed, right: Typed) -> Result<Typed> {
+        if left.data_type == DataType::Interval && right.data_type == DataType::Interval {
+            return self.call("_interval_ratio", vec![left, right]);
+        }
         let is_whole = |value: &Typed| value.data_type.integer_digits().is_some() || value.is_untyped();
         let is_exact = self.lexical.dialect.divides_exactly && is_whole(&left) && is_whole(&right);
         let left = if is_exact { self.cast(left, &DataType::Double)? } else { left };
@@ -49,6 +52,9 @@ impl Binder<'_> {
 
     /// `DIV`: the quotient without its fraction, as a BIGINT.
     pub(super) fn divide_whole(&mut self, left: Typed, right: Typed) -> Result<Typed> {
+        if left.data_type == DataType::Interval && right.data_type == DataType::Interval {
+            return self.divide(left, right).and_then(|ratio| self.cast(ratio, &DataType::Long));
+        }
         if let Some(other) =
             [&left, &right].into_iter().find(|value| !value.is_untyped() && value.data_type.digits().is_none())
         {

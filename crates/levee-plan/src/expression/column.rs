@@ -2,13 +2,15 @@
 
 use std::rc::Rc;
 
+use datafusion::logical_expr::Expr;
 use levee_error::{Error, Result, error, refuse, suggestion};
 use levee_query::{HIDDEN, METADATA_COLUMN};
-use levee_schema::fold;
+use levee_schema::{DataType, fold, same_name};
 use levee_sql::tree::{Function, FunctionArguments, Ident};
 
+use super::case::when;
 use crate::binder::Binder;
-use crate::scope::Scope;
+use crate::scope::{Presence, Scope, Table, Variable, ambiguous};
 use crate::typed::{Column, Typed};
 
 /// Functions that are called without parentheses, and that the parser takes for columns.
@@ -36,6 +38,12 @@ impl Binder<'_> {
             {
                 self.call(&fold(&word.value), Vec::new())
             }
+            None if let Some(value) = self.earlier_item(parts[0])? => {
+                parts[1..].iter().try_fold(value, |parent, field| self.member(parent, field))
+            }
+            None if let Ok((depth, table)) = self.table_in_sight(&names.to_vec().into()) => {
+                self.whole_row(&table, depth)
+            }
             None if self.lexical.dialect.has_loose_names
                 && names.len() > 1
                 && self.scope()?.namespaces.iter().any(|namespace| namespace.tables.is_empty()) =>
@@ -50,6 +58,10 @@ impl Binder<'_> {
     fn find_value(&mut self, parts: &[&str]) -> Result<Option<(Typed, usize)>> {
         for depth in (0..self.lexical.scopes.len()).rev() {
             let scope = &self.lexical.scopes[depth];
+            let is_meant = |variable: &&Variable| variable.depth == depth && same_name(&variable.name, parts[0]);
+            if let Some(variable) = self.lexical.variables.iter().rfind(is_meant) {
+                return Ok(Some((Typed::new(variable.value.expr.clone(), variable.value.data_type.clone()), 1)));
+            }
             // The longest qualifier first: `t.a` is table t's column before it is struct t's field.
             for qualifier in (0..parts.len().min(4)).rev() {
                 let Some(found) = scope.column(&parts[..qualifier], parts[qualifier])? else { continue };
@@ -73,6 +85,38 @@ impl Binder<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// Databricks's lateral column alias: `b` in `SELECT a + 1 AS b, b * 2`.
+    fn earlier_item(&mut self, name: &str) -> Result<Option<Typed>> {
+        let mut found = self.scope()?.earlier_items.iter().filter(|(alias, _)| same_name(alias, name));
+        match (found.next(), found.next()) {
+            (Some(_), Some(_)) => Err(ambiguous(name)),
+            (Some((_, value)), _) if value.expr.is_volatile() => {
+                refuse!(Unsupported, "`{name}` is volatile, so no later item can use it. Compute it in a subquery.")
+            }
+            (found, _) => Ok(found.map(|(_, value)| Typed::new(value.expr.clone(), value.data_type.clone()))),
+        }
+    }
+
+    /// A table's row as a struct. It is NULL where an outer join has found none.
+    pub(crate) fn whole_row(&mut self, table: &Table, depth: usize) -> Result<Typed> {
+        let fields =
+            table.columns.visible().map(|column| (column.name.clone(), self.reference(column, depth))).collect();
+        let mut row = self.make_struct(fields)?;
+        let is_of_table = table.columns.visible().all(|column| column.label.is_some());
+        row.data_type = row.data_type.into_row(is_of_table);
+        match &table.presence {
+            Presence::Always => {}
+            Presence::Marked(marker) => {
+                self.known.insert(marker.clone(), (depth, self.arrow(&DataType::Boolean)));
+                row.expr = when(Expr::Column(marker.clone()), row.expr);
+            }
+            Presence::Unknown => {
+                refuse!(Unsupported, "Levee cannot take an outer join's row whole here; name its columns.")
+            }
+        }
+        Ok(row)
     }
 
     /// In `SELECT sum(n) AS n … HAVING n > 1` the column would be an error, so the name means the alias.

@@ -65,13 +65,24 @@ impl Binder<'_> {
     /// `INTERVAL '1 day'`, `INTERVAL '1-2' YEAR TO MONTH` or `INTERVAL n DAY`.
     pub(super) fn interval(&mut self, interval: &Interval) -> Result<Typed> {
         let Interval { value, leading_field, leading_precision, last_field, fractional_seconds_precision } = interval;
-        // The parser takes the precision of `INTERVAL(0) '1 day'` for its value.
-        let has_precision = leading_field.is_none()
-            && matches!(&**value, Sql::Nested(inner) if matches!(&**inner, Sql::Value(digits) if matches!(digits.value, Value::Number(..))));
-        refuse_any([(
-            has_precision || leading_precision.or(*fractional_seconds_precision).is_some(),
-            "a precision in an interval",
-        )])?;
+        let span = self.unrounded_interval(value, [leading_field, last_field])?;
+        let places = if *leading_field == Some(DateTimeField::Second) { leading_precision } else { &None };
+        refuse_any([(leading_precision != places, "a precision for an interval's first unit")])?;
+        self.with_precision(span, fractional_seconds_precision.or(*places))
+    }
+
+    /// An interval, a time or a timestamp whose seconds have so many places.
+    pub(crate) fn with_precision(&self, value: Typed, places: Option<u64>) -> Result<Typed> {
+        let Some(places @ ..6) = places else { return Ok(value) };
+        let result = value.data_type.clone();
+        self.apply_named("round_seconds", [value, Typed::int(places as i32)], result)
+    }
+
+    fn unrounded_interval(
+        &mut self,
+        value: &Sql,
+        [leading_field, last_field]: [&Option<DateTimeField>; 2],
+    ) -> Result<Typed> {
         let unit = |field: &DateTimeField| {
             Unit::named(&field.to_string()).ok_or_else(|| error!(InvalidValue, "An interval has no unit {field}."))
         };

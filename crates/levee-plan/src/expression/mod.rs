@@ -4,7 +4,9 @@ mod access;
 mod arithmetic;
 mod case;
 mod column;
+mod json;
 mod literal;
+mod matching;
 mod once;
 mod operator;
 mod predicate;
@@ -14,4 +16,5 @@ mod variant;
 
 pub(crate) use case::when;
 pub(crate) use column::dotted_name;
+pub(crate) use once::closure_name;
 pub(crate) use operator::unqualified;

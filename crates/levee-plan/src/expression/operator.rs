@@ -1,26 +1,17 @@
-//! Operators that are written with a sign, and LIKE.
+//! Operators that are written with a sign.
 
-use datafusion::logical_expr::{Expr, Like, Operator, binary_expr};
+use datafusion::logical_expr::{Operator, binary_expr};
 use levee_error::{Result, error, refuse};
 use levee_query::expressions::{all_of, any_of};
 use levee_query::functions::{Arithmetic, Operation};
 use levee_schema::{DataType, fold};
 use levee_sql::tree::{BinaryOperator, Expr as Sql, UnaryOperator, Value, ValueWithSpan};
 
+use super::matching::Matching;
 use super::predicate::comparison;
 use crate::binder::Binder;
 use crate::typed::Typed;
 use crate::types::Text;
-
-/// How text is matched against a pattern.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Matching {
-    Like,
-    LikeAnyCase,
-    Regex,
-    RegexAnyCase,
-    RLike,
-}
 
 /// The operator that `OPERATOR(pg_catalog.~)` names, or any other as it is.
 pub(crate) fn unqualified(operator: &BinaryOperator) -> Result<BinaryOperator> {
@@ -44,17 +35,14 @@ impl Binder<'_> {
     pub(super) fn binary(&mut self, left: &Sql, operator: &BinaryOperator, right: &Sql) -> Result<Typed> {
         use BinaryOperator::*;
         let operator = unqualified(operator)?;
-        let matches = |binder: &mut Self, matching, negated| {
-            binder.matches(left, matching, right, None).map(|test| binder.negated(test, negated))
-        };
         match operator {
             _ if let Some(comparison) = comparison(&operator) => self.comparison(left, comparison, right),
             And | Or => self.connective(left, &operator, right),
             Spaceship => self.not_distinct(left, right),
-            PGLikeMatch | PGNotLikeMatch => matches(self, Matching::Like, operator == PGNotLikeMatch),
-            PGILikeMatch | PGNotILikeMatch => matches(self, Matching::LikeAnyCase, operator == PGNotILikeMatch),
-            PGRegexMatch | PGRegexNotMatch => matches(self, Matching::Regex, operator == PGRegexNotMatch),
-            PGRegexIMatch | PGRegexNotIMatch => matches(self, Matching::RegexAnyCase, operator == PGRegexNotIMatch),
+            _ if let Some((matching, negated)) = Matching::of(&operator) => {
+                self.matches(left, (matching, negated), right, None)
+            }
+            Overlaps => self.overlaps(left, right),
             _ => {
                 let (left, right) = (self.expression(left)?, self.expression(right)?);
                 self.of_values(left, &operator, right)
@@ -65,6 +53,8 @@ impl Binder<'_> {
     fn of_values(&mut self, left: Typed, operator: &BinaryOperator, right: Typed) -> Result<Typed> {
         use BinaryOperator::*;
         match operator {
+            _ if let Some(value) = self.jsonb_operator(&left, operator, &right)? => Ok(value),
+            PGExp if self.lexical.dialect.has_spark_strings => self.bitwise(left, Operator::BitwiseXor, right),
             Plus => self.arithmetic(left, Arithmetic::Add, right),
             Minus => self.arithmetic(left, Arithmetic::Subtract, right),
             Multiply => self.arithmetic(left, Arithmetic::Multiply, right),
@@ -98,32 +88,15 @@ impl Binder<'_> {
         }
     }
 
-    /// `->` and `#>`, or `->>` and `#>>`, which give text. A string is read as `json`.
-    fn json_part(&mut self, whole: Typed, operator: &BinaryOperator, step: Typed) -> Result<Typed> {
-        use BinaryOperator::*;
-        let whole = if whole.data_type.is_json() { whole } else { self.cast(whole, &DataType::Json)? };
-        let by = match operator {
-            HashArrow | HashLongArrow => DataType::array(DataType::String),
-            _ if step.data_type.integer_digits().is_some() => DataType::Long,
-            _ if step.data_type.is_text() || step.is_untyped() => DataType::String,
-            _ => refuse!(TypeMismatch, "The operator {operator} takes a name or a position, not {}.", step.data_type),
-        };
-        let (result, step) = (whole.data_type.clone(), self.cast(step, &by)?);
-        let part = self.apply_named("json_part", [whole, step], result)?;
-        if matches!(operator, Arrow | HashArrow) {
-            Ok(part)
-        } else {
-            self.apply_named("json_text", [part], DataType::String)
-        }
-    }
-
     pub(super) fn unary(&mut self, operator: UnaryOperator, operand: &Sql) -> Result<Typed> {
         match (operator, operand) {
-            (UnaryOperator::Not, _) => {
+            (UnaryOperator::Not | UnaryOperator::BangNot, _) => {
                 return self.condition(operand).map(|test| self.negated(Typed::boolean(test), true));
             }
             // The parser reads `-2 ^ 2` as `-(2 ^ 2)`, where Postgres's sign binds first.
-            (UnaryOperator::Minus, Sql::BinaryOp { left, op: BinaryOperator::PGExp, right }) => {
+            (UnaryOperator::Minus, Sql::BinaryOp { left, op: BinaryOperator::PGExp, right })
+                if !self.lexical.dialect.has_spark_strings =>
+            {
                 let operands = vec![self.unary(operator, left)?, self.expression(right)?];
                 return self.call("power", operands);
             }
@@ -144,6 +117,24 @@ impl Binder<'_> {
             UnaryOperator::PGCubeRoot => self.call("cbrt", vec![value]),
             other => refuse!(Unsupported, "Levee does not support the operator {other}."),
         }
+    }
+
+    /// `(start, end) OVERLAPS (start, end)`, where an end may be an interval from its start.
+    fn overlaps(&mut self, left: &Sql, right: &Sql) -> Result<Typed> {
+        let mut ends = Vec::new();
+        for period in [left, right] {
+            let Ok([start, mut end]) = <[Typed; 2]>::try_from(self.operand(period)?) else {
+                refuse!(TypeMismatch, "OVERLAPS takes a start and an end on each side.")
+            };
+            if end.data_type == DataType::Interval {
+                end = self.arithmetic(start.clone(), Arithmetic::Add, end)?;
+            }
+            ends.extend([
+                self.call("least", vec![start.clone(), end.clone()])?,
+                self.call("_later", vec![start, end])?,
+            ]);
+        }
+        self.call("_overlaps", ends)
     }
 
     /// A chain of AND or of OR is bound in a loop, and becomes a tree of little depth.
@@ -192,9 +183,6 @@ impl Binder<'_> {
             return self.call(name, vec![left, right]);
         }
         let both = |test: fn(&Typed) -> bool| test(&left) && test(&right) && !(left.is_untyped() && right.is_untyped());
-        if both(|value| value.data_type.is_json() || value.is_untyped()) {
-            refuse!(Unsupported, "Levee does not support || on JSON values.");
-        }
         let is_binary = left.data_type == DataType::Binary || right.data_type == DataType::Binary;
         let to = if is_binary && both(|value| value.data_type == DataType::Binary || value.is_untyped()) {
             DataType::Binary
@@ -203,41 +191,5 @@ impl Binder<'_> {
         };
         let operands = [self.cast(left, &to)?, self.cast(right, &to)?];
         Ok(self.apply(Operation::Concatenate, operands, to))
-    }
-
-    pub(super) fn matches(
-        &mut self,
-        text: &Sql,
-        matching: Matching,
-        pattern: &Sql,
-        escape: Option<Typed>,
-    ) -> Result<Typed> {
-        let text = self.expression(text)?;
-        // As in Postgres, a pattern sees a CHAR's padding.
-        let text = if text.data_type.is_text() { text } else { self.scalar_as_text(text)? };
-        let pattern = self.expression(pattern)?;
-        let mut pattern = self.scalar_as_text(pattern)?;
-        if let Some(escape) = escape {
-            pattern = self.apply_named("like_escape", [pattern, escape], DataType::String)?;
-        }
-        match matching {
-            Matching::RLike => self.apply_named("rlike", [text, pattern], DataType::Boolean),
-            Matching::Regex => self.apply_named("regexp_like", [text, pattern], DataType::Boolean),
-            Matching::RegexAnyCase => {
-                self.apply_named("regexp_like", [text, pattern, Typed::text("i")], DataType::Boolean)
-            }
-            Matching::Like | Matching::LikeAnyCase => {
-                let like =
-                    Like::new(false, text.expr.into(), pattern.expr.into(), None, matching == Matching::LikeAnyCase);
-                Ok(Typed::boolean(self.executor.fold(Expr::Like(like))))
-            }
-        }
-    }
-
-    fn scalar_as_text(&mut self, value: Typed) -> Result<Typed> {
-        if value.data_type.is_nested() {
-            refuse!(TypeMismatch, "A pattern matches text, not {}.", value.data_type);
-        }
-        self.cast(value, &DataType::String)
     }
 }

@@ -13,6 +13,7 @@ use levee_query::functions::{Comparison, Operation, Quantifier};
 use levee_schema::{DataType, same_name};
 use levee_sql::tree::{BinaryOperator, Expr as Sql, Function, FunctionArg, FunctionArgExpr, FunctionArguments};
 
+use super::matching::Matching;
 use crate::binder::Binder;
 use crate::typed::{Origin, Typed};
 use crate::types::{Text, Use};
@@ -125,6 +126,9 @@ impl Binder<'_> {
     }
 
     pub(super) fn between(&mut self, value: &Sql, low: &Sql, high: &Sql) -> Result<Typed> {
+        if let Some(low) = levee_sql::marked("SYMMETRIC", low) {
+            return self.expressions([value, low, high]).and_then(|values| self.call("_between_either_way", values));
+        }
         let rows = self.operands(&[value, low, high])?;
         self.ask_for_all(&rows);
         self.once(rows[0].clone(), |binder, value| {
@@ -180,6 +184,9 @@ impl Binder<'_> {
         quantifier: Quantifier,
         right: &Sql,
     ) -> Result<Typed> {
+        if let Some(test) = Matching::of(operator).filter(|_| !matches!(right, Sql::Subquery(_))) {
+            return self.matches_several(left, test, quantifier, vec![right]);
+        }
         let unsupported = || error!(Unsupported, "Levee does not support {operator} with ANY or ALL.");
         let written = comparison(operator).ok_or_else(unsupported)?;
         let is_all = quantifier == Quantifier::All;

@@ -38,7 +38,7 @@ impl Binder<'_> {
         Ok(Typed::new(self.ask(plan, question, Vec::new()), result))
     }
 
-    pub(super) fn scalar_subquery(&mut self, query: &Query) -> Result<Typed> {
+    pub(crate) fn scalar_subquery(&mut self, query: &Query) -> Result<Typed> {
         let relation = self.inner_query(query)?;
         let value = only_column(&relation)?;
         self.ask_about(relation.plan, value, Question::Value)

@@ -5,12 +5,11 @@ use levee_error::{Result, refuse};
 use levee_query::functions::Quantifier;
 use levee_schema::{DataType, fold};
 use levee_sql::tree::{
-    self, Array, CastKind, CeilFloorKind, DateTimeField, Expr as Sql, ObjectName, TimezoneInfo, TrimWhereField,
-    TypedString,
+    self, Array, CastKind, DateTimeField, Expr as Sql, ObjectName, TimezoneInfo, TrimWhereField, TypedString,
 };
 
 use super::column::dotted_name;
-use super::operator::Matching;
+use super::matching::Matching;
 use crate::binder::{Binder, located, refuse_any};
 use crate::typed::Typed;
 
@@ -65,7 +64,19 @@ impl Binder<'_> {
                 let listed = array.then(|| {
                     tree::DataType::Array(tree::ArrayElemTypeDef::SquareBracket(data_type.clone().into(), None))
                 });
-                let value = self.expression(expr)?;
+                let value = match (&**expr, data_type) {
+                    // As in Postgres, the elements are read as that type from the start.
+                    (
+                        Sql::Array(Array { elem, .. }),
+                        tree::DataType::Array(tree::ArrayElemTypeDef::SquareBracket(to, _)),
+                    ) if self.lexical.dialect.casts_as_postgres
+                        && elem.iter().all(|item| matches!(item, Sql::Value(_))) =>
+                    {
+                        let cast = |item| self.expression(item).and_then(|item| self.written_cast(item, to, false));
+                        elem.iter().map(cast).collect::<Result<_>>().and_then(|items| self.call("array", items))?
+                    }
+                    _ => self.expression(expr)?,
+                };
                 self.written_cast(
                     value,
                     listed.as_ref().unwrap_or(data_type),
@@ -96,13 +107,24 @@ impl Binder<'_> {
             Sql::AllOp { left, compare_op, right } => self.quantified(left, compare_op, Quantifier::All, right),
             Sql::Like { negated, any, expr, pattern, escape_char }
             | Sql::ILike { negated, any, expr, pattern, escape_char } => {
-                refuse_any([(*any, "LIKE ANY")])?;
-                let matching = if matches!(written, Sql::Like { .. }) { Matching::Like } else { Matching::LikeAnyCase };
+                let test = (
+                    if matches!(written, Sql::Like { .. }) { Matching::Like } else { Matching::LikeAnyCase },
+                    *negated,
+                );
                 let escape = escape_char.as_ref().map(|escape| self.literal(&escape.value)).transpose()?;
-                self.matches(expr, matching, pattern, escape).map(|test| self.negated(test, *negated))
+                refuse_any([(*any && escape.is_some(), "ESCAPE after LIKE ANY")])?;
+                match &**pattern {
+                    Sql::Tuple(all) if *any => self.matches_several(expr, test, Quantifier::Any, all.iter().collect()),
+                    _ if *any => self.matches_several(expr, test, Quantifier::Any, vec![pattern]),
+                    _ => self.matches(expr, test, pattern, escape),
+                }
+            }
+            Sql::SimilarTo { negated, expr, pattern, escape_char } => {
+                let escape = escape_char.as_ref().map(|escape| self.literal(&escape.value)).transpose()?;
+                self.matches(expr, (Matching::Similar, *negated), pattern, escape)
             }
             Sql::RLike { negated, expr, pattern, regexp: _ } => {
-                self.matches(expr, Matching::RLike, pattern, None).map(|test| self.negated(test, *negated))
+                self.matches(expr, (Matching::RLike, *negated), pattern, None)
             }
             Sql::Case { case_token: _, end_token: _, operand, conditions, else_result } => {
                 self.case(operand.as_deref(), conditions, else_result.as_deref())
@@ -132,10 +154,8 @@ impl Binder<'_> {
                 {
                     return self.call("dayofweek", vec![value]);
                 }
-                self.call("extract", vec![Typed::text(&unit), value])
+                self.call("extract", vec![Typed::text(unit.trim_matches('\'')), value])
             }
-            Sql::Ceil { expr, field } => check_plain(field).and_then(|()| self.call_written("ceil", [&**expr])),
-            Sql::Floor { expr, field } => check_plain(field).and_then(|()| self.call_written("floor", [&**expr])),
             Sql::Position { expr, r#in } => self.call_written("position", [&**expr, r#in]),
             Sql::Overlay { expr, overlay_what, overlay_from, overlay_for } => self.call_written(
                 "overlay",
@@ -153,13 +173,15 @@ impl Binder<'_> {
                     Some(TrimWhereField::Leading) => "ltrim",
                     Some(TrimWhereField::Trailing) => "rtrim",
                 };
-                self.call_written(
-                    name,
-                    [&**expr].into_iter().chain(trim_what.as_deref()).chain(trim_characters.iter().flatten()),
-                )
+                let mut arguments: Vec<_> =
+                    [&**expr].into_iter().chain(trim_what.as_deref()).chain(trim_characters.iter().flatten()).collect();
+                // Databricks's functions take the characters first, but for `btrim`.
+                if self.lexical.dialect.has_databricks_functions && (name != "btrim" || trim_characters.is_some()) {
+                    arguments.reverse();
+                }
+                self.call_written(name, arguments)
             }
 
-            Sql::SimilarTo { .. } => refuse!(Unsupported, "Levee does not support SIMILAR TO; use LIKE or ~."),
             Sql::GroupingSets(_) | Sql::Cube(_) | Sql::Rollup(_) => {
                 refuse!(Syntax, "{written} stands only in GROUP BY.")
             }
@@ -167,6 +189,8 @@ impl Binder<'_> {
                 refuse!(Syntax, "{written} is not a value.")
             }
             Sql::IsNormalized { .. }
+            | Sql::Ceil { .. }
+            | Sql::Floor { .. }
             | Sql::InUnnest { .. }
             | Sql::Convert { .. }
             | Sql::Prefixed { .. }
@@ -220,11 +244,4 @@ fn check_collation(collation: &ObjectName) -> Result<()> {
         refuse!(Unsupported, "Levee does not support COLLATE {collation}: text sorts by its bytes.");
     }
     Ok(())
-}
-
-fn check_plain(field: &CeilFloorKind) -> Result<()> {
-    refuse_any([(
-        *field != CeilFloorKind::DateTimeField(DateTimeField::NoDateTime),
-        "a scale or a unit in CEIL or FLOOR",
-    )])
 }

@@ -1,28 +1,37 @@
 //! Aggregates: which clauses each takes, and those that pick or collect values.
 
+use std::rc::Rc;
+
+use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, lit};
 use levee_error::{Result, refuse};
+use levee_pgtypes::types::Label;
 use levee_query::expressions::all_of;
 use levee_schema::DataType;
 
-use super::over::Modifiers;
 use super::overload::Resolved;
-use super::registry::find_function;
-use super::signature::Implementation;
-use crate::binder::{Binder, refuse_any};
+use super::registry::{find_function, function_in};
+use super::signature::{Implementation, Template};
+use crate::binder::{Binder, Lexical, refuse_any};
 use crate::expression::when;
-use crate::typed::{Ordered, Typed};
+use crate::scope::Modifiers;
+use crate::typed::{Column, Ordered, Origin, Typed};
 use crate::types::Use;
+
+/// The OID of `name[]`.
+const NAME_ARRAY: u32 = 1003;
 
 /// Those whose result depends on the order of their rows.
 const ORDERED: [&str; 6] = ["array_agg", "collect_list", "string_agg", "first_value", "last_value", "nth_value"];
 /// Those that take their values from WITHIN GROUP.
-const PERCENTILES: [&str; 3] = ["percentile_cont", "approx_percentile_cont", "approx_percentile_cont_with_weight"];
+const PERCENTILES: [&str; 2] = ["approx_percentile_cont", "approx_percentile_cont_with_weight"];
+/// The same, but their definitions are also told whether the order ascends.
+const ORDERED_SETS: [&str; 3] = ["percentile_cont", "percentile_disc", "mode"];
 /// Those for which a repeated value changes nothing.
 const IDEMPOTENT: [&str; 9] =
     ["min", "max", "bool_and", "bool_or", "bit_and", "bit_or", "approx_distinct", "collect_set", "any_value"];
 /// Those that honour DISTINCT. Any other would pass over it.
-const DEDUPLICATING: [&str; 13] = [
+const DEDUPLICATING: [&str; 12] = [
     "count",
     "sum",
     "avg",
@@ -31,7 +40,6 @@ const DEDUPLICATING: [&str; 13] = [
     "string_agg",
     "bit_xor",
     "median",
-    "percentile_cont",
     "stddev",
     "stddev_pop",
     "var",
@@ -47,13 +55,34 @@ impl Binder<'_> {
     ) -> Result<Typed> {
         let function = find_function(called)?;
         match &modifiers.order[..] {
+            // Databricks's second argument only asks for the least of several, which is what it gets anyway.
+            _ if !modifiers.within_group && called == "mode" && arguments.len() == 2 => drop(arguments.pop()),
             _ if !modifiers.within_group => {}
             [only] if PERCENTILES.contains(&function.names[0]) => arguments.insert(0, only.value.clone()),
+            [only] if ORDERED_SETS.contains(&function.names[0]) => {
+                arguments = [vec![only.value.clone()], arguments, vec![Typed::boolean(lit(only.ascending))]].concat();
+                modifiers.order.clear();
+            }
+            _ if function.names[0] == "string_agg" => modifiers.within_group = false,
             _ => refuse!(InvalidQuery, "`{called}` does not take this WITHIN GROUP."),
         }
         let Resolved { signature, arguments, result } = self.resolve(called, function, arguments)?;
-        let (Implementation::Library(name) | Implementation::Binder(name)) = signature.implementation else {
-            refuse!(Internal, "Levee has no code for `{called}`.")
+        let name = match &signature.implementation {
+            Implementation::Binder("string_agg") if arguments[1].constant().is_none_or(ScalarValue::is_null) => {
+                let internal = function_in(&self.lexical.dialect, "_string_agg", true)?;
+                let Implementation::Sql(definition) = &internal.overloads[0].implementation else {
+                    refuse!(Internal, "Levee has no code for `{called}`.")
+                };
+                return self.of_aggregates(definition, arguments, modifiers);
+            }
+            Implementation::Binder("array_agg") if self.lexical.dialect.has_databricks_functions => "collect_list",
+            Implementation::Library(name) | Implementation::Binder(name) => *name,
+            Implementation::Sql(definition) => {
+                let value = self.of_aggregates(definition, arguments, modifiers)?;
+                let to = result.unwrap_or_else(|| value.data_type.clone());
+                return self.cast(value, &to);
+            }
+            _ => refuse!(Internal, "Levee has no code for `{called}`."),
         };
         modifiers.distinct &= !IDEMPOTENT.contains(&name);
         if modifiers.distinct
@@ -65,6 +94,7 @@ impl Binder<'_> {
         } else if modifiers.order.is_empty() && modifiers.window.is_none() && !modifiers.distinct {
             modifiers.order = self.order_of_rows(&arguments[0])?;
         }
+        let is_of_names = name == "array_agg" && arguments[0].is_name();
         let value = match name {
             "count" => self.count(arguments, modifiers)?,
             "count_if" => {
@@ -84,7 +114,31 @@ impl Binder<'_> {
             _ => self.statistic(name, arguments, Modifiers { ignores_nulls: false, ..modifiers }, result.clone())?,
         };
         let to = result.unwrap_or_else(|| value.data_type.clone());
-        self.cast(value, &to)
+        let mut value = self.cast(value, &to)?;
+        // Some programs rely on getting `name[]`, which their driver leaves as text.
+        if let Some(id) = value.expr.try_as_col().filter(|_| is_of_names) {
+            let label = Some(Label { type_oid: NAME_ARRAY, table: 0, number: 0 });
+            value.origin = Origin::Column(Rc::new(Column { label, ..Column::new(name, id.clone(), to) }));
+        }
+        Ok(value)
+    }
+
+    /// Binds the definition of an aggregate by others, each of which takes over the call's clauses.
+    fn of_aggregates(&mut self, definition: &Template, arguments: Vec<Typed>, modifiers: Modifiers) -> Result<Typed> {
+        let lexical = Lexical {
+            arguments,
+            is_definition: true,
+            inherited: Some(modifiers),
+            scopes: std::mem::take(&mut self.lexical.scopes),
+            variables: self.lexical.variables.clone(),
+            ..Lexical::new(self.lexical.dialect.of_definitions(), None)
+        };
+        let (value, scopes) = self.apart(lexical, |binder| {
+            let value = definition.parsed().and_then(|definition| binder.expression(definition));
+            Ok((value, std::mem::take(&mut binder.lexical.scopes)))
+        })?;
+        self.lexical.scopes = scopes;
+        value
     }
 
     /// The order that the subquery in FROM gives to the rows of an aggregate.
@@ -105,7 +159,7 @@ impl Binder<'_> {
     }
 
     /// Several values count as one, in the rows where none is NULL.
-    pub(super) fn count(&mut self, arguments: Vec<Typed>, modifiers: Modifiers) -> Result<Typed> {
+    pub(crate) fn count(&mut self, arguments: Vec<Typed>, modifiers: Modifiers) -> Result<Typed> {
         let mut values = Vec::new();
         for value in arguments {
             let value = if value.data_type == DataType::Void { self.null(&DataType::Boolean)? } else { value };
@@ -125,7 +179,8 @@ impl Binder<'_> {
             modifiers.filter.is_some() || modifiers.window.is_some() || arguments.len() > MAX_ARGUMENTS,
             "this call of GROUPING",
         )])?;
-        let (depth, arrow) = (self.owner(&arguments[0].expr)?, self.arrow(&DataType::Int));
+        let (depth, arrow) =
+            (self.owner(arguments.first().map_or(&lit(0), |first| &first.expr))?, self.arrow(&DataType::Int));
         let keys: Vec<_> = arguments.into_iter().map(|argument| argument.expr).collect();
         let known =
             self.lexical.scopes[depth].groupings.iter().find(|(_, known)| *known == keys).map(|(id, _)| id.clone());
@@ -141,7 +196,7 @@ impl Binder<'_> {
     /// `first(x, true)` is `first(x) IGNORE NULLS`. Postgres's `any_value` always ignores them.
     fn pick(&mut self, name: &str, mut arguments: Vec<Typed>, mut modifiers: Modifiers) -> Result<Typed> {
         modifiers.ignores_nulls |= match arguments.split_off(1).pop().map(|flag| flag.expr) {
-            None => name == "any_value",
+            None => name == "any_value" && !self.lexical.dialect.has_databricks_functions,
             Some(flag) if flag == lit(true) || flag == lit(false) || self.is_dry => flag == lit(true),
             Some(_) => refuse!(TypeMismatch, "The second argument of `{name}` must be the constant true or false."),
         };
@@ -166,7 +221,6 @@ impl Binder<'_> {
             value = self.distinct_value(value, &mut modifiers)?;
         }
         if name == "string_agg" {
-            refuse_any([(arguments[0].constant().is_none(), "a separator in string_agg that is not a constant")])?;
             return self.aggregate_of(name, [vec![value], arguments].concat(), &modifiers, Some(DataType::String));
         }
         let array = DataType::array(value.data_type.clone());

@@ -1,21 +1,19 @@
 //! Taking a written call apart: its name, its arguments, and the clauses that only some functions take.
 
 use datafusion::logical_expr::Expr;
-use levee_error::{Result, error, refuse};
+use levee_error::{Result, refuse};
 use levee_pgcatalog::SYSTEM_SCHEMAS;
-use levee_query::functions::library;
 use levee_schema::{DataType, fold};
 use levee_sql::tree::{
     self, DuplicateTreatment, Expr as Sql, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArgumentList,
     FunctionArguments, NullTreatment, ObjectName, OrderByExpr,
 };
 
-use super::over::Modifiers;
-use super::registry::{FunctionKind, find_function};
+use super::arguments::plain_arguments;
+use super::registry::{Function, FunctionKind, function_in};
 use crate::binder::{Binder, refuse_any};
-use crate::expression::when;
-use crate::scope::{Construct, Presence};
-use crate::typed::Typed;
+use crate::scope::{Construct, Modifiers};
+use crate::typed::{Origin, Typed};
 
 /// A function's own name, in lower case and without `pg_catalog.`.
 pub(crate) fn function_name(written: &ObjectName) -> Result<String> {
@@ -26,44 +24,13 @@ pub(crate) fn function_name(written: &ObjectName) -> Result<String> {
     }
 }
 
-/// Arguments that have no names and are no `*`.
-pub(crate) fn plain_arguments(arguments: &[FunctionArg]) -> Result<Vec<&Sql>> {
-    let plain = arguments.iter().map(|argument| match argument {
-        FunctionArg::Unnamed(FunctionArgExpr::Expr(value)) => Ok(value),
-        other => Err(error!(Syntax, "{other} is not a plain argument.")),
-    });
-    plain.collect()
-}
-
-/// The arguments in the order of the parameters. Only some library functions have names for theirs.
-fn positional<'a>(function: &str, arguments: &'a [FunctionArg]) -> Result<Vec<&'a Sql>> {
-    let (plain, named) =
-        arguments.split_at(arguments.iter().take_while(|argument| matches!(argument, FunctionArg::Unnamed(_))).count());
-    let mut ordered = plain_arguments(plain)?;
-    for position in plain.len()..arguments.len() {
-        let parameter = library()
-            .scalar_functions()
-            .get(function)
-            .and_then(|known| known.signature().parameter_names.as_ref()?.get(position));
-        let value = named.iter().find_map(|argument| match argument {
-            FunctionArg::Named { name, arg: FunctionArgExpr::Expr(value), operator: _ }
-                if Some(&fold(&name.value)) == parameter =>
-            {
-                Some(value)
-            }
-            _ => None,
-        });
-        ordered.push(value.ok_or_else(|| error!(Unsupported, "`{function}` does not take these arguments by name."))?);
-    }
-    Ok(ordered)
-}
-
 impl Binder<'_> {
     pub(crate) fn function(&mut self, written: &tree::Function) -> Result<Typed> {
         let tree::Function { name, uses_odbc_syntax: _, parameters, args, filter, null_treatment, over, within_group } =
             written;
         refuse_any([(*parameters != FunctionArguments::None, "two lists of arguments")])?;
-        let name = function_name(name)?;
+        let stored = self.stored_function(name)?;
+        let name = if stored.is_some() { name.to_string() } else { function_name(name)? };
         let (duplicates, arguments, clauses): (_, &[_], &[_]) = match args {
             FunctionArguments::None => (None, &[], &[]),
             FunctionArguments::List(FunctionArgumentList { duplicate_treatment, args, clauses }) => {
@@ -74,16 +41,19 @@ impl Binder<'_> {
                 refuse!(Syntax, "A subquery that is an argument needs parentheses of its own.")
             }
         };
-        let kind = find_function(&name)?.kind;
-        if matches!(kind, FunctionKind::Scalar | FunctionKind::Generator) {
-            let has_clause =
-                duplicates.is_some() || !clauses.is_empty() || filter.is_some() || null_treatment.is_some();
-            if has_clause || over.is_some() || !within_group.is_empty() {
-                refuse!(InvalidQuery, "`{name}` is no aggregate or window function, so it takes only its arguments.");
+        let has_clause = duplicates.is_some() || !clauses.is_empty() || filter.is_some() || null_treatment.is_some();
+        let check_plain = || match has_clause || over.is_some() || !within_group.is_empty() {
+            true => {
+                refuse!(InvalidQuery, "`{name}` is no aggregate or window function, so it takes only its arguments.")
             }
-            let arguments = self.expressions(positional(&name, arguments)?)?;
-            let value = self.call(&name, arguments)?;
-            return if kind == FunctionKind::Generator { self.generator(&name, value) } else { Ok(value) };
+            false => Ok(()),
+        };
+        if let Some(stored) = stored {
+            return check_plain().and_then(|()| self.call_stored(&stored, arguments));
+        }
+        let function = function_in(&self.lexical.dialect, &name, self.lexical.is_definition)?;
+        if matches!(function.kind, FunctionKind::Scalar | FunctionKind::Generator) {
+            return check_plain().and_then(|()| self.plain_call(&name, function, arguments));
         }
 
         let (mut nulls, mut order): (_, &[OrderByExpr]) = (*null_treatment, &[]);
@@ -96,8 +66,8 @@ impl Binder<'_> {
         }
         let depth = usize::from(over.is_none());
         self.lexical.aggregates += depth;
-        let arguments = self.aggregated(&name, arguments)?;
-        let modifiers = Modifiers {
+        let arguments = self.aggregated(function, arguments)?;
+        let mut modifiers = Modifiers {
             distinct: duplicates == Some(DuplicateTreatment::Distinct),
             ignores_nulls: nulls == Some(NullTreatment::IgnoreNulls),
             filter: filter.as_deref().map(|filter| self.condition(filter)).transpose()?,
@@ -106,39 +76,53 @@ impl Binder<'_> {
             window: over.as_ref().map(|window| self.window(window)).transpose()?,
         };
         self.lexical.aggregates -= depth;
-        if kind == FunctionKind::Window {
-            self.window_function(&name, arguments, modifiers)
-        } else {
-            self.aggregate(&name, arguments, modifiers)
+        if let Some(Modifiers { distinct, filter, order, window, .. }) = self.lexical.inherited.clone() {
+            modifiers.distinct |= distinct;
+            modifiers.filter = filter.into_iter().chain(modifiers.filter).reduce(Expr::and);
+            modifiers.order.extend(order);
+            modifiers.window = modifiers.window.or(window);
+        }
+        match function.kind {
+            FunctionKind::Window if modifiers.within_group => self.hypothetical(&name, arguments, modifiers),
+            FunctionKind::Window => self.window_function(&name, arguments, modifiers),
+            _ => self.aggregate(&name, arguments, modifiers),
         }
     }
 
-    /// The arguments of an aggregate. Only `count` takes `*`, which is a value that every row has.
-    fn aggregated(&mut self, name: &str, arguments: &[FunctionArg]) -> Result<Vec<Typed>> {
-        match arguments {
-            [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] if name == "count" => Ok(vec![Typed::long(1)]),
-            [FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(table))] if name == "count" => {
-                let (depth, table) = self.table_in_sight(table)?;
-                let fields: Vec<_> = table.columns.visible().map(|column| self.reference(column, depth)).collect();
-                let row = self.call("row", fields)?;
-                Ok(vec![match table.presence {
-                    Presence::Always => row,
-                    Presence::Marked(marker) => {
-                        self.known.insert(marker.clone(), (depth, self.arrow(&DataType::Boolean)));
-                        Typed::new(when(Expr::Column(marker), row.expr), row.data_type)
-                    }
-                    Presence::Unknown => {
-                        refuse!(Unsupported, "Levee cannot count an outer join's rows here; count a column.")
-                    }
-                }])
+    fn plain_call(&mut self, name: &str, function: &Function, written: &[FunctionArg]) -> Result<Typed> {
+        if matches!(written.last(), Some(FunctionArg::Unnamed(FunctionArgExpr::Expr(Sql::Lambda(_))))) {
+            return self.higher_order(name, &plain_arguments(written)?);
+        }
+        let Some(arguments) = self.arguments(function, written)? else { return self.null(&DataType::Void) };
+        let (value, gives_columns) = self.call_with_columns(name, arguments)?;
+        if function.kind != FunctionKind::Generator {
+            return Ok(value);
+        }
+        let Typed { expr, data_type, .. } = self.generator(name, value)?;
+        Ok(match function.dialects {
+            _ if gives_columns && !data_type.is_struct() => {
+                refuse!(TypeMismatch, "`{name}` takes structs, not {data_type}.")
             }
-            _ => self.expressions(plain_arguments(arguments)?),
+            _ if !gives_columns => Typed::new(expr, data_type),
+            "postgres" => Typed::new(expr, data_type.into_row(false)),
+            _ => Typed { expr, data_type, origin: Origin::Columns },
+        })
+    }
+
+    /// The arguments of an aggregate. Only `count` takes `*`, which is a value that every row has.
+    fn aggregated(&mut self, function: &Function, arguments: &[FunctionArg]) -> Result<Vec<Typed>> {
+        match arguments {
+            [] | [FunctionArg::Unnamed(FunctionArgExpr::Wildcard)] if function.names[0] == "count" => {
+                Ok(vec![Typed::long(1)])
+            }
+            _ => self.arguments(function, arguments).map(Option::unwrap_or_default),
         }
     }
 
     /// Has the SELECT make a row for each element of an array, and gives that element.
     fn generator(&mut self, name: &str, array: Typed) -> Result<Typed> {
         self.scope()?.clause.allow(Construct::Generator)?;
+        self.check_is_of_row(&array.expr)?;
         let element = array.data_type.element().cloned().unwrap_or(DataType::Void);
         let id = self.new_column(name, self.arrow(&element));
         Ok(Typed::new(Expr::Column(self.scope()?.generators.add(id, array.expr)), element))

@@ -10,6 +10,7 @@ use datafusion::logical_expr::{Expr, Volatility, lit};
 use levee_error::{Result, error, refuse};
 use levee_pgcatalog::IfMissing;
 use levee_pgtypes::types::{Label, type_oid};
+use levee_query::expressions::all_of;
 use levee_query::functions::{Arithmetic, Call, Comparison, Operation, closure};
 use levee_schema::{DataType, Field, Object};
 use levee_values::{Unit, value_type};
@@ -19,12 +20,12 @@ use crate::expression::when;
 use crate::typed::{Origin, Typed};
 use crate::types::{Text, Use};
 
-fn constant_text<'a>(value: &'a Typed, what: &str) -> Result<&'a str> {
+pub(super) fn constant_text<'a>(value: &'a Typed, what: &str) -> Result<&'a str> {
     value.constant_text().ok_or_else(|| error!(TypeMismatch, "{what} must be a constant string."))
 }
 
 /// Keys and values that were written in turn.
-fn pairs(name: &str, arguments: Vec<Typed>) -> Result<(Vec<Typed>, Vec<Typed>)> {
+pub(super) fn pairs(name: &str, arguments: Vec<Typed>) -> Result<(Vec<Typed>, Vec<Typed>)> {
     if !arguments.len().is_multiple_of(2) {
         refuse!(TypeMismatch, "`{name}` takes keys and values in turn, and its last key has no value.");
     }
@@ -51,12 +52,39 @@ impl Binder<'_> {
                 let (branches, _) = self.unify(arguments.split_off(1), Text::Yields)?;
                 self.choose(vec![arguments.remove(0).expr], branches)
             }
+            "strict_concat" if is_array_list(&arguments) => self.call("_concatenated", arguments),
             "strict_concat" => {
                 let first = if arguments.len() == 1 { Typed::text("") } else { arguments.remove(0) };
                 arguments.into_iter().try_fold(first, |left, right| self.concatenate(left, right))
             }
             "nullif" => self.null_if(arguments),
             "greatest" | "least" => self.outermost(name, arguments),
+            "stack" => self.stacked(arguments),
+            "num_nulls" | "num_nonnulls" => {
+                let flags = arguments
+                    .into_iter()
+                    .map(|value| Typed::boolean(value.expr.is_null().eq(lit(name == "num_nulls"))));
+                self.call("array", flags.collect()).and_then(|flags| self.call("_count_true", vec![flags]))
+            }
+            "map_concat" if arguments.is_empty() => self.map(arguments),
+            "map_concat" => {
+                let entries =
+                    arguments.into_iter().map(|map| self.call("map_entries", vec![map])).collect::<Result<_>>()?;
+                self.call("_concatenated", entries).and_then(|all| self.call("map_from_entries", vec![all]))
+            }
+            "map_from_entries" => match arguments[0].data_type.element().map(DataType::parts) {
+                Some([key, value]) => {
+                    let result = DataType::map(key.data_type.clone(), value.data_type.clone());
+                    self.apply_named("map_of_entries", arguments, result)
+                }
+                _ => refuse!(TypeMismatch, "A map's entries are structs of two fields."),
+            },
+            "all_or_null" => self.once(arguments, |binder, arrays| {
+                let are_present =
+                    all_of(arrays.iter().map(|array| array.expr.clone().is_not_null())).unwrap_or(lit(true));
+                let all = binder.call("array_cat", arrays)?;
+                Ok(Typed::new(when(are_present, all.expr), all.data_type))
+            }),
             "ceil" | "floor" => self.whole(name, arguments.remove(0)),
             "typeof" => Ok(Typed::text(&arguments[0].data_type.plain().to_string())),
             "pg_typeof" => self.postgres_type(&arguments[0]),
@@ -75,20 +103,23 @@ impl Binder<'_> {
             "pg_sleep" => Ok(self.sleep(arguments.remove(0))),
             "extract" | "date_part" => self.date_part(name, arguments),
 
+            "concat" if arguments.is_empty() => Ok(Typed::text("")),
             "concat" if is_array_list(&arguments) => self.call("array_cat", arguments),
             "concat" if arguments.iter().all(|value| value.data_type == DataType::Binary) => {
                 self.library_call(name, arguments, Some(DataType::Binary))
             }
             "concat" | "concat_ws" | "format" | "quote_literal" | "quote_nullable" => self.text_of(name, arguments),
-            "to_json" => self.json_of(arguments.remove(0)),
-            "from_json" => self.parsed_json(arguments),
+            _ if name.contains("json") || name.ends_with("csv") => self.json_form(name, arguments),
+            "to_number" | "round_to" | "decode" | "trim_scale" | "joined" => self.spelled_form(name, arguments),
             "variant_get" | "try_variant_get" => self.variant_get(arguments, name.starts_with("try_")),
-            "json_build_object" => self.json_object(arguments),
 
             "array" => self
                 .unify(arguments, Text::Yields)
                 .map(|(items, common)| self.apply(Operation::Array, items, DataType::array(common))),
             "map" => self.map(arguments),
+            // The parser takes any other call of it for a literal.
+            "struct" if arguments.len() == 1 && arguments[0].data_type.is_struct() => Ok(arguments.remove(0)),
+            "struct" => refuse!(Unsupported, "Levee takes `*` in a struct only alone."),
             "row" => self.record(arguments),
             "named_struct" => self.named_struct(arguments),
             "get_field" => arguments
@@ -196,7 +227,7 @@ impl Binder<'_> {
             Some((part, None)) => refuse!(InvalidValue, "Dates and times have no part `{part}`."),
             _ if arguments[1].data_type == DataType::Interval => DataType::Double,
             Some((_, Some(Unit::Second))) if name == "extract" => DataType::Decimal(17, 6),
-            None | Some((_, Some(Unit::Epoch | Unit::Second | Unit::Millisecond))) => DataType::Double,
+            None | Some((_, Some(Unit::Epoch | Unit::Julian | Unit::Second | Unit::Millisecond))) => DataType::Double,
             Some((_, Some(Unit::Nanosecond))) => DataType::Long,
             Some(_) => DataType::Int,
         };
@@ -222,29 +253,6 @@ impl Binder<'_> {
         }
     }
 
-    /// Databricks's function takes a nested value or a VARIANT, and gives a string. Postgres's gives `json`.
-    fn json_of(&mut self, value: Typed) -> Result<Typed> {
-        let value = if value.data_type == DataType::Void {
-            self.cast(value, &DataType::String)?
-        } else {
-            self.presented(value)?
-        };
-        let is_databricks = value.data_type.is_nested() || value.data_type == DataType::Variant;
-        let result = if is_databricks { DataType::String } else { DataType::Json };
-        if value.data_type.is_json() {
-            Ok(Typed::new(value.expr, result))
-        } else {
-            self.apply_named("to_json", [value], result)
-        }
-    }
-
-    fn json_object(&mut self, arguments: Vec<Typed>) -> Result<Typed> {
-        let (keys, values) = pairs("json_build_object", arguments)?;
-        let keys = keys.into_iter().map(|key| self.cast(key, &DataType::String)).collect::<Result<_>>()?;
-        let values = values.into_iter().map(|value| self.json_of(value)).collect::<Result<_>>()?;
-        self.apply_named("json_object_of", in_turn(keys, values), DataType::Json)
-    }
-
     fn map(&mut self, arguments: Vec<Typed>) -> Result<Typed> {
         let (keys, values) = pairs("map", arguments)?;
         let ((keys, key), (values, value)) = (self.unify(keys, Text::Wins)?, self.unify(values, Text::Wins)?);
@@ -264,18 +272,6 @@ impl Binder<'_> {
             .map(|name| constant_text(name, "A field's name").map(str::to_owned))
             .collect::<Result<Vec<_>>>()?;
         self.make_struct(names.into_iter().zip(values).collect())
-    }
-
-    /// The second argument is a list of columns, or a struct, array or map type.
-    fn parsed_json(&mut self, mut arguments: Vec<Typed>) -> Result<Typed> {
-        let schema = constant_text(&arguments[1], "The schema")?;
-        let result = match levee_sql::parse_type(schema) {
-            Ok(nested) if nested.is_nested() => nested.plain(),
-            _ => DataType::Struct(levee_sql::parse_columns(schema).map_err(|cause| cause.without_position())?),
-        };
-        levee_values::check_storable(&result)?;
-        let text = self.cast(arguments.remove(0), &DataType::String)?;
-        self.apply_named("from_json", [text], result)
     }
 
     /// The first subscript in a dimension, if the array has that dimension.

@@ -1,55 +1,38 @@
-//! What a call of an aggregate or a window function says besides its arguments, and above all its OVER clause.
+//! The OVER clause of a call.
 
 use datafusion::common::ScalarValue;
-use datafusion::logical_expr::{Expr, SortExpr, WindowFrame, WindowFrameBound, WindowFrameUnits};
+use datafusion::logical_expr::{WindowFrame, WindowFrameBound, WindowFrameUnits};
 use levee_error::{Result, error, refuse};
 use levee_query::Planned;
+use levee_query::functions::Exclusion;
 use levee_schema::{DataType, same_name};
+use levee_sql::EXCLUSION_MARK;
 use levee_sql::tree::{self, Ident, NamedWindowDefinition, NamedWindowExpr, WindowSpec, WindowType};
 
 use crate::binder::Binder;
+use crate::scope::Window;
 use crate::typed::{Ordered, Typed};
 use crate::types::Use;
-
-#[derive(Clone, Default)]
-pub(super) struct Modifiers {
-    pub distinct: bool,
-    pub ignores_nulls: bool,
-    pub filter: Option<Expr>,
-    pub order: Vec<Ordered>,
-    /// Whether the order was written as WITHIN GROUP.
-    pub within_group: bool,
-    pub window: Option<Window>,
-}
-
-#[derive(Clone)]
-pub(super) struct Window {
-    pub partition: Vec<Expr>,
-    pub order: Vec<SortExpr>,
-    pub frame: WindowFrame,
-}
-
-impl Modifiers {
-    /// The same, over only the rows in which a value is not NULL.
-    pub(super) fn skipping_nulls(self, value: &Typed) -> Self {
-        let present = value.expr.clone().is_not_null();
-        Self {
-            filter: Some(self.filter.into_iter().fold(present, |present, filter| filter.and(present))),
-            ignores_nulls: false,
-            ..self
-        }
-    }
-}
 
 /// A window with what it takes from the one that it names. That gives the partitions, and the order if it has one.
 fn refined(own: &WindowSpec, named: &[(String, WindowSpec)]) -> Result<WindowSpec> {
     let WindowSpec { window_name, partition_by, order_by, window_frame } = own;
     let Some(name) = window_name else { return Ok(own.clone()) };
     let base = named_window(name, named)?;
-    if !partition_by.is_empty() || !order_by.is_empty() && !base.order_by.is_empty() || base.window_frame.is_some() {
+    if partition_by.iter().any(|key| exclusion(key).is_none())
+        || !order_by.is_empty() && !base.order_by.is_empty()
+        || base.window_frame.is_some()
+    {
         refuse!(InvalidQuery, "A window that refines `{name}` cannot change its partitions, its order or its frame.");
     }
-    Ok(WindowSpec { order_by: [&base.order_by[..], order_by].concat(), window_frame: window_frame.clone(), ..base })
+    let (partition_by, order_by) =
+        ([partition_by, &base.partition_by[..]].concat(), [&base.order_by[..], order_by].concat());
+    Ok(WindowSpec { partition_by, order_by, window_frame: window_frame.clone(), ..base })
+}
+
+/// The words after EXCLUDE, which the parser passes as a key of PARTITION BY.
+fn exclusion(key: &tree::Expr) -> Option<&str> {
+    if let tree::Expr::Identifier(name) = key { name.value.strip_prefix(EXCLUSION_MARK) } else { None }
 }
 
 fn named_window(name: &Ident, named: &[(String, WindowSpec)]) -> Result<WindowSpec> {
@@ -80,7 +63,7 @@ impl Binder<'_> {
             WindowType::WindowSpec(own) => refined(own, &self.scope()?.named_windows)?,
         };
         let mut partition = Vec::new();
-        for value in self.expressions(&partition_by)? {
+        for value in self.expressions(partition_by.iter().filter(|key| exclusion(key).is_none()))? {
             partition.extend(Some(self.key(value, Use::Equality)?.expr).filter(|key| key.as_literal().is_none()));
         }
         let mut order = self.order_keys(&order_by, Self::expression)?;
@@ -92,7 +75,13 @@ impl Binder<'_> {
         if frame.units == WindowFrameUnits::Range {
             frame.regularize_order_bys(&mut order).classified()?;
         }
-        Ok(Window { partition, order, frame })
+        let exclusion = match partition_by.iter().find_map(exclusion) {
+            Some("CURRENT ROW") => Some(Exclusion::Row),
+            Some("GROUP") => Some(Exclusion::Group),
+            Some("TIES") => Some(Exclusion::Ties),
+            _ => None,
+        };
+        Ok(Window { partition, order, frame, exclusion })
     }
 
     fn frame(&mut self, written: &tree::WindowFrame, order: &mut [Ordered]) -> Result<WindowFrame> {

@@ -60,11 +60,15 @@ impl Binder<'_> {
         // A value that needs no cast stays as it was written.
         let cast =
             |(value, to): (Typed, DataType)| if value.data_type == to { Ok(value) } else { self.cast(value, &to) };
-        Ok(Resolved {
-            signature,
-            arguments: arguments.into_iter().zip(types).map(cast).collect::<Result<_>>()?,
-            result,
-        })
+        let arguments: Vec<_> = arguments.into_iter().zip(types).map(cast).collect::<Result<_>>()?;
+        let defaults: Vec<_> =
+            signature.parameters.iter().skip(arguments.len()).map_while(|next| next.default.as_ref()).collect();
+        if defaults.is_empty() {
+            return Ok(Resolved { signature, arguments, result });
+        }
+        let defaults =
+            defaults.into_iter().map(|default| self.by_definition(default, Vec::new())).collect::<Result<_>>()?;
+        self.resolve(name, function, [arguments, defaults].concat())
     }
 
     fn variables(&self, patterns: &[&Pattern], arguments: &[Typed]) -> Option<Variables> {
@@ -100,7 +104,7 @@ fn fit(pattern: &Pattern, from: &DataType, is_literal: bool, variables: &Variabl
         Pattern::Decimal => matches!(from, DataType::Decimal(..)).then(|| (EXACT, from.clone())),
         Pattern::Number if is_open => converted(DataType::Double),
         Pattern::Integer if is_open => converted(DataType::Int),
-        Pattern::Number | Pattern::Integer => None,
+        Pattern::Number | Pattern::Integer | Pattern::Lambda => None,
         Pattern::Map if *from == DataType::Void => Some((WIDENED, DataType::map(DataType::String, DataType::Void))),
         Pattern::Map => matches!(from, DataType::Map(_)).then(|| (EXACT, from.clone())),
         Pattern::Array(element) => {
@@ -137,7 +141,7 @@ fn conversion(from: &DataType, to: &DataType, is_literal: bool) -> Option<u32> {
 fn result(pattern: &Pattern, parameters: &[&Pattern], types: &[DataType], variables: &Variables) -> Option<DataType> {
     match pattern {
         Pattern::Exact(exact) => Some(exact.clone()),
-        Pattern::Any | Pattern::Map => None,
+        Pattern::Any | Pattern::Map | Pattern::Lambda => None,
         Pattern::Common => Some(variables.common.clone()),
         Pattern::Moment => Some(variables.moment.clone()),
         Pattern::Array(element) => result(element, parameters, types, variables).map(DataType::array),

@@ -5,8 +5,8 @@ use levee_error::{Result, error};
 use levee_schema::DataType;
 
 use super::overload::Resolved;
-use super::registry::{find_databricks_function, find_function};
-use super::signature::Implementation;
+use super::registry::function_in;
+use super::signature::{Implementation, Template};
 use crate::binder::{Binder, Lexical};
 use crate::scope::{Clause, Construct};
 use crate::typed::Typed;
@@ -14,25 +14,32 @@ use crate::typed::Typed;
 impl Binder<'_> {
     /// A call of the scalar function with this name. For a generator, the array of its rows.
     pub(crate) fn call(&mut self, name: &str, arguments: Vec<Typed>) -> Result<Typed> {
-        let own = self.lexical.dialect.has_databricks_functions.then(|| find_databricks_function(name)).flatten();
-        let function = own.map_or_else(|| find_function(name), Ok)?;
+        self.call_with_columns(name, arguments).map(|(value, _)| value)
+    }
+
+    /// Binds an expression of the registry, which sees nothing but its arguments.
+    pub(super) fn by_definition(&mut self, definition: &Template, arguments: Vec<Typed>) -> Result<Typed> {
+        let lexical =
+            Lexical { arguments, is_definition: true, ..Lexical::new(self.lexical.dialect.of_definitions(), None) };
+        self.apart(lexical, |binder| {
+            binder.in_scope(Vec::new(), Clause::SELECT, |binder| binder.expression(definition.parsed()?))
+        })
+    }
+
+    /// A call, and whether it is a generator's array in which each field is a column.
+    pub(crate) fn call_with_columns(&mut self, name: &str, arguments: Vec<Typed>) -> Result<(Typed, bool)> {
+        let function = function_in(&self.lexical.dialect, name, true)?;
         let Resolved { signature, arguments, result } = self.resolve(name, function, arguments)?;
         let declared = || result.clone().ok_or_else(|| error!(Internal, "The function `{name}` has no result type."));
         let value = match &signature.implementation {
             Implementation::Library(name) => self.library_call(name, arguments, result.clone())?,
             Implementation::Kernel(name) => self.apply_named(name, arguments, declared()?)?,
             Implementation::Binder(name) => self.form(name, arguments)?,
-            Implementation::Sql(text, parsed) => {
-                let definition = parsed
-                    .get_or_init(|| levee_sql::parse_stored(text).map(Box::new))
-                    .as_ref()
-                    .map_err(Clone::clone)?;
-                self.once(arguments, |binder, arguments| {
-                    let lexical = Lexical { arguments, ..Lexical::new(binder.lexical.dialect.of_definitions(), None) };
-                    binder.apart(lexical, |binder| {
-                        binder.in_scope(Vec::new(), Clause::SELECT, |binder| binder.expression(definition))
-                    })
-                })?
+            Implementation::Sql(definition) => {
+                self.once(arguments, |binder, values| binder.by_definition(definition, values))?
+            }
+            Implementation::Try(definition) => {
+                self.tried(arguments, |binder, values| binder.by_definition(definition, values))?
             }
             Implementation::Catalog => {
                 let texts =
@@ -45,7 +52,8 @@ impl Binder<'_> {
                     DataType::Reg(_) => self.cast(argument, &DataType::Oid),
                     _ => Ok(argument),
                 };
-                let arguments = arguments.into_iter().map(by_number).collect::<Result<_>>()?;
+                let arguments: Vec<_> = arguments.into_iter().map(by_number).collect::<Result<_>>()?;
+                self.note_sequence(name, arguments.first())?;
                 self.call_closure(
                     name,
                     self.connection.function(name, self.transaction).as_deref(),
@@ -58,7 +66,22 @@ impl Binder<'_> {
             self.lexical.scopes.last().map_or(Ok(()), |scope| scope.clause.allow(Construct::Volatile))?;
         }
         let to = result.unwrap_or_else(|| value.data_type.clone());
-        self.cast(Typed::new(value.expr, value.data_type), &to)
+        Ok((self.cast(Typed::new(value.expr, value.data_type), &to)?, signature.gives_columns()))
+    }
+
+    /// Values are taken for many rows at a time, so `currval` could not tell that of its own row.
+    fn note_sequence(&mut self, name: &str, sequence: Option<&Typed>) -> Result<()> {
+        let earlier = self.advanced.iter().filter(|known| sequence.is_none_or(|own| own.expr == **known)).count();
+        let has_rows = self.lexical.scopes.iter().any(|scope| !scope.namespaces.is_empty());
+        match name {
+            "nextval" => self.advanced.extend(sequence.map(|sequence| sequence.expr.clone())),
+            "currval" | "lastval" if earlier > 1 || earlier == 1 && has_rows => {
+                return Err(error!(Unsupported, "`{name}` cannot follow a `nextval` that is called for several rows.")
+                    .with_hint("Call nextval in a subquery, and use its column twice."));
+            }
+            _ => {}
+        }
+        Ok(())
     }
 
     fn call_closure(

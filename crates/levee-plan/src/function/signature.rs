@@ -4,9 +4,11 @@
 //! (string, bigint, string?) string                   the library's function of the same name
 //! (binary) int by kernel byte_length                 one of Levee's own
 //! (moment) int as date_part('year', $1)              an expression over the arguments
+//! (any, any) any try $1 + $2                         the same, with NULL where it fails
 //! ```
 //!
-//! `?` marks a parameter that may be left out, and `...` one that may be repeated.
+//! `?` marks a parameter that may be left out, and `...` one that may be repeated. `days bigint = 0` is one with a name
+//! and a default. A generator of `columns[]` gives a column for each field of its structs.
 
 use std::fmt;
 use std::sync::OnceLock;
@@ -30,6 +32,8 @@ pub(super) enum Pattern {
     Integer,
     Decimal,
     Map,
+    /// No value fits: a call with a lambda is bound before it comes to signatures.
+    Lambda,
     Array(Box<Pattern>),
 }
 
@@ -47,12 +51,45 @@ pub(super) enum Implementation {
     /// The connection's function of the name that is called.
     Session,
     /// An expression in which `$1` is the first argument.
-    Sql(&'static str, OnceLock<Result<Box<Expr>>>),
+    Sql(Template),
+    /// The same, with NULL where it fails.
+    Try(Template),
+}
+
+/// An expression of the registry, which is parsed when it is first needed.
+#[derive(Debug)]
+pub(super) struct Template(&'static str, OnceLock<Result<Box<Expr>>>);
+
+impl Template {
+    fn new(text: &'static str) -> Self {
+        Self(text, OnceLock::new())
+    }
+
+    pub(super) fn parsed(&self) -> Result<&Expr> {
+        let parse = || levee_sql::parse_expression(self.0, &levee_sql::Dialect::MIXED).map(Box::new);
+        self.1.get_or_init(parse).as_deref().map_err(Clone::clone)
+    }
+}
+
+#[derive(Debug)]
+pub(super) struct Parameter {
+    pub name: Option<&'static str>,
+    pattern: Pattern,
+    pub default: Option<Template>,
+}
+
+impl Parameter {
+    fn read(text: &'static str) -> Option<Self> {
+        let (text, default) =
+            text.split_once(" = ").map_or((text, None), |(text, value)| (text, Some(Template::new(value))));
+        let (name, pattern) = text.split_once(' ').map_or((None, text), |(name, pattern)| (Some(name), pattern));
+        Some(Self { name, pattern: Pattern::read(pattern.trim_end_matches(['?', '.']))?, default })
+    }
 }
 
 #[derive(Debug)]
 pub(super) struct Signature {
-    parameters: Vec<Pattern>,
+    pub parameters: Vec<Parameter>,
     /// How many of them must be given.
     required: usize,
     /// Whether the last may be repeated.
@@ -67,7 +104,8 @@ impl Pattern {
     fn read(text: &str) -> Option<Self> {
         Some(match text {
             _ if let Some(element) = text.strip_suffix("[]") => Self::Array(Box::new(Self::read(element)?)),
-            "any" => Self::Any,
+            "any" | "columns" => Self::Any,
+            "lambda" => Self::Lambda,
             "T" => Self::Common,
             "moment" => Self::Moment,
             "number" => Self::Number,
@@ -105,9 +143,9 @@ fn named_type(name: &str) -> Option<DataType> {
 }
 
 impl Signature {
-    /// Whether it gives an array of structs whose fields it names.
-    pub(super) fn names_fields(&self) -> bool {
-        matches!(&self.result, Pattern::Array(element) if matches!(**element, Pattern::Exact(DataType::Struct(_))))
+    /// Whether it gives an array of structs, each field of which is a column in FROM.
+    pub(super) fn gives_columns(&self) -> bool {
+        self.written.1 == "columns[]" || self.written.1.starts_with("struct<") && self.written.1.ends_with("[]")
     }
 
     /// Reads a line of the function with this name.
@@ -116,7 +154,8 @@ impl Signature {
         let (result, how) = rest.split_once(' ').unwrap_or((rest, "by library"));
         let written = || list.split(", ").filter(|parameter| !parameter.is_empty());
         let implementation = match how.split(' ').collect::<Vec<_>>()[..] {
-            ["as", ..] => Implementation::Sql(how.strip_prefix("as ")?, OnceLock::new()),
+            ["as", ..] => Implementation::Sql(Template::new(how.strip_prefix("as ")?)),
+            ["try", ..] => Implementation::Try(Template::new(how.strip_prefix("try ")?)),
             ["by", "library", ref other @ ..] => Implementation::Library(other.first().unwrap_or(&name)),
             ["by", "kernel", ref other @ ..] => Implementation::Kernel(other.first().unwrap_or(&name)),
             ["by", "binder", ref other @ ..] => Implementation::Binder(other.first().unwrap_or(&name)),
@@ -125,10 +164,8 @@ impl Signature {
             _ => return None,
         };
         Some(Self {
-            parameters: written()
-                .map(|text| Pattern::read(text.trim_end_matches(['?', '.'])))
-                .collect::<Option<_>>()?,
-            required: written().filter(|text| !text.contains('?')).count(),
+            parameters: written().map(Parameter::read).collect::<Option<_>>()?,
+            required: written().filter(|text| !text.contains(['?', '='])).count(),
             is_variadic: list.ends_with("..."),
             result: Pattern::read(result)?,
             implementation,
@@ -139,7 +176,13 @@ impl Signature {
     /// The pattern of each of so many arguments, if it takes so many.
     pub(super) fn patterns(&self, count: usize) -> Option<impl Iterator<Item = &Pattern>> {
         let fits = count >= self.required && (self.is_variadic || count <= self.parameters.len());
-        fits.then(|| self.parameters.iter().chain(self.parameters.last().into_iter().cycle()).take(count))
+        fits.then(|| {
+            self.parameters
+                .iter()
+                .chain(self.parameters.last().into_iter().cycle())
+                .take(count)
+                .map(|parameter| &parameter.pattern)
+        })
     }
 }
 

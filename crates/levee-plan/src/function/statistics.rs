@@ -6,8 +6,8 @@ use levee_error::Result;
 use levee_query::functions::{Arithmetic, Operation};
 use levee_schema::DataType;
 
-use super::over::Modifiers;
 use crate::binder::{Binder, refuse_any};
+use crate::scope::Modifiers;
 use crate::typed::{Ordered, Typed};
 use crate::types::Use;
 
@@ -29,7 +29,6 @@ impl Binder<'_> {
         match name {
             "sum" => self.sum(arguments.remove(0), &modifiers),
             "avg" if arguments[0].data_type != DataType::Double => self.mean(arguments.remove(0), modifiers),
-            "percentile_cont" => self.percentile(arguments, modifiers),
             "min" | "max" => self.extreme(name, arguments.remove(0), modifiers),
             // The library says 0 for one value, even if that is NaN or infinite. Then this difference is NaN.
             "var_pop" | "stddev_pop" => {
@@ -88,16 +87,6 @@ impl Binder<'_> {
         let [precision, scale] = [precision, scale].map(|digits| (digits + MEAN_PLACES).min(DataType::MAX_PRECISION));
         let count = self.cast(count, &DataType::Decimal(20, 0))?;
         Ok(self.apply(Operation::Arithmetic(Arithmetic::Divide), [total, count], DataType::Decimal(precision, scale)))
-    }
-
-    /// The library's would cut the fraction to six digits.
-    fn percentile(&mut self, mut arguments: Vec<Typed>, mut modifiers: Modifiers) -> Result<Typed> {
-        let (value, fraction) = (arguments.remove(0), arguments.remove(0));
-        refuse_any([(fraction.constant().is_none() && !self.is_dry, "a fraction that is not a constant")])?;
-        let ascending = std::mem::take(&mut modifiers.order).iter().all(|key| key.ascending);
-        let values =
-            self.aggregate_of("array_agg", vec![value], &modifiers, Some(DataType::array(DataType::Double)))?;
-        self.apply_named("percentile", [values, fraction, Typed::int(if ascending { 1 } else { -1 })], DataType::Double)
     }
 
     fn extreme(&mut self, name: &str, value: Typed, modifiers: Modifiers) -> Result<Typed> {

@@ -7,16 +7,15 @@ use datafusion::logical_expr::function::WindowUDFFieldArgs;
 use datafusion::logical_expr::{Expr, WindowFunctionDefinition, lit};
 use levee_error::{Result, error, refuse};
 use levee_query::Planned;
-use levee_query::functions::{framed, library};
+use levee_query::functions::{excluding, framed, library};
 use levee_schema::DataType;
 
 use super::library::{Raw, aggregate_function, missing};
-use super::over::{Modifiers, Window};
 use super::overload::Resolved;
 use super::registry::find_function;
 use super::signature::Implementation;
 use crate::binder::{Binder, refuse_any};
-use crate::scope::Construct;
+use crate::scope::{Construct, Modifiers, Window};
 use crate::typed::Typed;
 
 impl Binder<'_> {
@@ -72,6 +71,11 @@ impl Binder<'_> {
             _ if takes_values && arguments[0].data_type == DataType::Void => return self.null(&DataType::Void),
             _ => {}
         }
+        if window.exclusion.is_some() && name.ends_with("_value") {
+            let modifiers =
+                if *ignores_nulls { modifiers.clone().skipping_nulls(&arguments[0]) } else { modifiers.clone() };
+            return self.aggregate_of(name, arguments, &modifiers, result);
+        }
         let function = library().window_functions().get(name).ok_or_else(|| missing(name))?;
         let (arguments, fields) = self.adapted(&**function, self.raw(arguments))?;
         let arrow = function.field(WindowUDFFieldArgs::new(&fields, name)).classified()?.data_type().clone();
@@ -86,7 +90,15 @@ impl Binder<'_> {
         let arrow = function.return_field(&fields).classified()?.data_type().clone();
         if let Some(window) = &modifiers.window {
             refuse_any([(!modifiers.order.is_empty(), "an aggregate's own order together with OVER")])?;
-            return self.over(framed(function).into(), (arguments, arrow), modifiers, window);
+            let Some(exclusion) = window.exclusion else {
+                return self.over(framed(function).into(), (arguments, arrow), modifiers, window);
+            };
+            refuse_any([(modifiers.distinct, "DISTINCT together with EXCLUDE")])?;
+            let function = excluding(function, arguments.len(), exclusion, arrow.clone());
+            let keys = window.order.iter().map(|key| key.expr.clone());
+            let arguments =
+                arguments.into_iter().chain([modifiers.filter.clone().unwrap_or(lit(true))]).chain(keys).collect();
+            return self.over(function.into(), (arguments, arrow), &Modifiers::default(), window);
         }
         let (filter, order) = (modifiers.filter.clone().map(Box::new), self.sort_keys(&modifiers.order)?);
         let nulls = modifiers.ignores_nulls.then_some(NullTreatment::IgnoreNulls);
@@ -113,6 +125,7 @@ impl Binder<'_> {
 
     /// The depth of the scope that an aggregate belongs to: the innermost one whose columns it uses.
     pub(super) fn owner(&self, call: &Expr) -> Result<usize> {
+        self.check_is_of_row(call)?;
         let innermost = self.lexical.scopes.len().saturating_sub(1);
         let depths = call.column_refs().into_iter().filter_map(|column| Some(self.known.get(column)?.0));
         let depth = depths.max().unwrap_or(innermost).min(innermost);
@@ -124,7 +137,7 @@ impl Binder<'_> {
         fun: WindowFunctionDefinition,
         (args, arrow): (Vec<Expr>, arrow::datatypes::DataType),
         modifiers: &Modifiers,
-        Window { partition, order, frame }: &Window,
+        Window { partition, order, frame, exclusion: _ }: &Window,
     ) -> Result<Raw> {
         let id = self.new_column(fun.name(), arrow.clone());
         let params = WindowFunctionParams {
@@ -136,7 +149,9 @@ impl Binder<'_> {
             null_treatment: modifiers.ignores_nulls.then_some(NullTreatment::IgnoreNulls),
             distinct: modifiers.distinct,
         };
-        let (call, scope) = (Expr::from(WindowFunction { fun, params }), self.scope()?);
+        let call = Expr::from(WindowFunction { fun, params });
+        self.check_is_of_row(&call)?;
+        let scope = self.scope()?;
         scope.clause.allow(Construct::Window)?;
         if scope.windows.appear_in(&call) {
             refuse!(InvalidQuery, "A window function cannot hold another.");

@@ -5,12 +5,15 @@ use std::rc::Rc;
 
 use datafusion::common::JoinType;
 use datafusion::logical_expr::LogicalPlan;
-use levee_error::{Result, refuse};
-use levee_schema::fold;
-use levee_sql::tree::{TableAlias, TableAliasColumnDef, TableFactor, TableFunctionArgs, TableWithJoins};
+use levee_error::{Result, error, refuse};
+use levee_schema::{Field, fold, same_name};
+use levee_sql::tree::{
+    self, Expr as Sql, FunctionArg, FunctionArguments, Ident, LateralView, NullInclusion, ObjectName, PivotValueSource,
+    TableAlias, TableAliasColumnDef, TableFactor, TableFunctionArgs, TableWithJoins,
+};
 
 use crate::binder::{Binder, located, refuse_any};
-use crate::function::{function_name, plain_arguments};
+use crate::function::function_name;
 use crate::plans::one_row;
 use crate::scope::{FromItem, Namespace};
 use crate::table::Reference;
@@ -100,23 +103,20 @@ impl Binder<'_> {
                     version: version.as_ref(),
                 };
                 if let Some(arguments) = reference.function_arguments() {
-                    return self.function_item(
-                        &function_name(name)?,
-                        &plain_arguments(arguments)?,
-                        *with_ordinality,
-                        alias.as_ref(),
-                    );
+                    return self.function_item(name, arguments, *with_ordinality, alias.as_ref());
                 }
                 refuse_any([(*with_ordinality, "WITH ORDINALITY on a table")])?;
                 let (relation, own) = self.table(&reference)?;
                 aliased(relation, own, alias.as_ref(), false)
             }
             TableFactor::Function { lateral: _, name, args, with_ordinality, alias } => {
-                self.function_item(&function_name(name)?, &plain_arguments(args)?, *with_ordinality, alias.as_ref())
+                self.function_item(name, args, *with_ordinality, alias.as_ref())
             }
             TableFactor::UNNEST { alias, array_exprs, with_offset, with_offset_alias: _, with_ordinality } => {
                 refuse_any([(*with_offset, "WITH OFFSET; use WITH ORDINALITY")])?;
-                self.function_item("unnest", &array_exprs.iter().collect::<Vec<_>>(), *with_ordinality, alias.as_ref())
+                let arrays: Vec<_> =
+                    array_exprs.iter().map(|array| FunctionArg::Unnamed(array.clone().into())).collect();
+                self.function_item(&vec![Ident::new("unnest")].into(), &arrays, *with_ordinality, alias.as_ref())
             }
             TableFactor::Derived { lateral, subquery, alias, sample } => {
                 refuse_any([(sample.is_some(), "TABLESAMPLE")])?;
@@ -141,11 +141,23 @@ impl Binder<'_> {
                     may_be_lateral,
                 )
             }
+            TableFactor::Pivot { table, aggregate_functions, value_column, value_source, default_on_null, alias } => {
+                let (PivotValueSource::List(values), None) = (value_source, default_on_null) else {
+                    refuse!(Unsupported, "Levee's PIVOT takes a list of values, and no default.")
+                };
+                let pivoted =
+                    self.reshaped(table, |binder, plan| binder.pivot(plan, aggregate_functions, value_column, values))?;
+                aliased(pivoted, Vec::new(), alias.as_ref(), false)
+            }
+            TableFactor::Unpivot { table, value, name, columns, null_inclusion, alias } => {
+                let keeps_nulls = *null_inclusion == Some(NullInclusion::IncludeNulls);
+                let rows =
+                    self.reshaped(table, |binder, plan| binder.unpivot(plan, (name, value), columns, keeps_nulls))?;
+                aliased(rows, Vec::new(), alias.as_ref(), false)
+            }
             TableFactor::TableFunction { .. }
             | TableFactor::JsonTable { .. }
             | TableFactor::OpenJsonTable { .. }
-            | TableFactor::Pivot { .. }
-            | TableFactor::Unpivot { .. }
             | TableFactor::MatchRecognize { .. }
             | TableFactor::XmlTable { .. }
             | TableFactor::SemanticView { .. } => refuse!(Unsupported, "Levee does not support {written} in FROM."),
@@ -166,13 +178,68 @@ impl Binder<'_> {
     /// The column of `generate_series(…) g` is `g`, as in Postgres. That of `range(…)` is `id`, as on Databricks.
     fn function_item(
         &mut self,
-        name: &str,
-        arguments: &[&levee_sql::tree::Expr],
+        written: &ObjectName,
+        arguments: &[FunctionArg],
         ordinality: bool,
         alias: Option<&TableAlias>,
     ) -> Result<FromItem> {
-        let column = if name == "range" { "id" } else { alias.map_or(name, |alias| &alias.name.value) };
-        let relation = self.function_rows(name, arguments, column, ordinality)?;
+        if let Some(stored) = self.stored_function(written)? {
+            refuse_any([(ordinality, "WITH ORDINALITY on a stored function")])?;
+            let own = vec![stored.name.name.trim_end_matches("()").to_owned()];
+            return aliased(self.stored_rows(&stored, arguments)?, own, alias, true);
+        }
+        let name = &function_name(written)?;
+        let column = match name.as_str() {
+            "range" => "id",
+            "explode" | "explode_outer" if self.lexical.dialect.has_databricks_functions => "col",
+            _ if name.starts_with("json") && name.contains("_array_elements") => "value",
+            _ => alias.map_or(name, |alias| &alias.name.value),
+        };
+        let mut relation = self.function_rows(name, arguments, column, ordinality)?;
+        if name.starts_with("json") && name.contains("_record") {
+            let alias = alias.filter(|alias| !alias.columns.is_empty() && !ordinality);
+            let alias =
+                alias.ok_or_else(|| error!(Syntax, "`{name}` needs a list of columns, as in AS t (id int)."))?;
+            return aliased(self.records(relation, alias)?, vec![alias.name.value.clone()], None, true);
+        } else if let Some(alias) = alias.filter(|alias| column == "value" && alias.columns.is_empty()) {
+            // The alias of a function with one column is a name for that column too.
+            let again = Column { name: alias.name.value.clone(), hidden: true, ..(*relation.columns[0]).clone() };
+            relation.columns.extend((!same_name(&again.name, column)).then(|| Rc::new(again)));
+        }
         aliased(relation, vec![name.to_owned()], alias, true)
+    }
+
+    /// The members of rows' JSON objects, as the columns that an alias lists.
+    fn records(&mut self, objects: Relation, alias: &TableAlias) -> Result<Relation> {
+        let mut values = Vec::new();
+        for TableAliasColumnDef { name, data_type } in &alias.columns {
+            let written = data_type.as_ref().ok_or_else(|| error!(Syntax, "The column {name} needs a type."))?;
+            let field = Field::new(&name.value, levee_sql::cast_type(written, &self.lexical.dialect)?);
+            values.push(self.json_member(objects.columns[0].value(), &field)?);
+        }
+        let names = alias.columns.iter().map(|column| column.name.value.as_str());
+        self.named_columns(objects.plan, names.zip(&mut values).collect(), Vec::new())
+    }
+
+    /// `LATERAL VIEW [OUTER] explode(a) t AS x`
+    pub(super) fn lateral_view(&mut self, plan: LogicalPlan, view: &LateralView) -> Result<LogicalPlan> {
+        let Sql::Function(tree::Function {
+            name, args: FunctionArguments::List(list), filter: None, over: None, ..
+        }) = &view.lateral_view
+        else {
+            refuse!(Syntax, "LATERAL VIEW takes a function such as explode.")
+        };
+        let table = match view.lateral_view_name.0.last().and_then(|part| part.as_ident()) {
+            // Without a name for the table, the parser takes AS for one.
+            Some(word) if word.to_string().eq_ignore_ascii_case("as") => Ident::new(name.to_string()),
+            word => word.cloned().unwrap_or(Ident::new("")),
+        };
+        let columns =
+            view.lateral_col_alias.iter().cloned().map(|name| TableAliasColumnDef { name, data_type: None }).collect();
+        let alias = TableAlias { explicit: true, name: table, columns, at: None };
+        let mut item = self.function_item(name, &list.args, false, Some(&alias))?;
+        let plan = self.join_plans(plan, &mut item, if view.outer { JoinType::Left } else { JoinType::Inner }, None)?;
+        self.scope()?.namespaces.push(item.namespace);
+        Ok(plan)
     }
 }

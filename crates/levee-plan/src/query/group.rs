@@ -1,12 +1,14 @@
 //! GROUP BY, with its grouping sets, and the step that computes a SELECT's aggregates.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::ControlFlow;
 
 use datafusion::logical_expr::{Aggregate, Expr, GroupingSet, LogicalPlan, cast, lit};
 use levee_error::{Error, Result, error, refuse};
 use levee_query::functions::Arithmetic;
 use levee_schema::DataType;
-use levee_sql::tree::{Expr as Sql, GroupByExpr};
+use levee_sql::marked;
+use levee_sql::tree::{Expr as Sql, GroupByExpr, GroupByWithModifier, visit_expressions};
 
 use super::grouping::{Grouping, replace_parts};
 use crate::binder::{Binder, located, refuse_any};
@@ -35,19 +37,50 @@ fn product(first: &Sets, second: &Sets) -> Result<Sets> {
     Ok(first.iter().flat_map(|a| second.iter().map(move |b| [&a[..], b].concat())).collect())
 }
 
+/// The keys in any parentheses, or else the one key.
+fn listed(written: &Sql) -> Vec<&Sql> {
+    match written {
+        Sql::Tuple(keys) => keys.iter().flat_map(listed).collect(),
+        Sql::Nested(inner) if listed(inner).len() > 1 => listed(inner),
+        key => vec![key],
+    }
+}
+
+impl Groups {
+    /// One set of all these.
+    pub(super) fn of(values: Vec<Typed>) -> Self {
+        Self { sets: vec![(0..values.len()).collect()], values }
+    }
+}
+
 impl Binder<'_> {
     pub(super) fn group_by(&mut self, written: &GroupByExpr) -> Result<Option<Groups>> {
         let (GroupByExpr::All(modifiers) | GroupByExpr::Expressions(_, modifiers)) = written;
-        refuse_any([(!modifiers.is_empty(), "GROUP BY … WITH")])?;
+        let mut is_distinct = false;
         let mut groups = Groups { values: Vec::new(), sets: vec![Vec::new()] };
         let scope = self.enter(Clause::generating("GROUP BY"))?;
         match written {
             GroupByExpr::All(_) => {
+                refuse_any([(!modifiers.is_empty(), "GROUP BY ALL WITH")])?;
                 let is_key = |value: &&Typed| value.expr.any_column_refs() && !scope.is_aggregated(&value.expr);
                 groups.values = scope.aliases.iter().map(|(_, value)| value).filter(is_key).cloned().collect();
             }
             GroupByExpr::Expressions(elements, _) => {
-                for element in elements {
+                let singly = || elements.iter().map(|key| vec![key.clone()]).collect();
+                // `GROUP BY a, b WITH ROLLUP` is `GROUP BY ROLLUP (a, b)`.
+                let modified = match &modifiers[..] {
+                    [] => None,
+                    [GroupByWithModifier::Rollup] => Some([Sql::Rollup(singly())]),
+                    [GroupByWithModifier::Cube] => Some([Sql::Cube(singly())]),
+                    [GroupByWithModifier::GroupingSets(sets)] => {
+                        self.grouping_element(&Sql::Tuple(elements.clone()), &mut groups.values)?;
+                        Some([sets.clone()])
+                    }
+                    _ => refuse!(Unsupported, "Levee does not support this GROUP BY … WITH."),
+                };
+                for element in modified.as_ref().map_or(&elements[..], |only| only) {
+                    is_distinct |= marked("DISTINCT", element).is_some();
+                    let element = marked("DISTINCT", element).unwrap_or(element);
                     match &self.grouping_element(element, &mut groups.values)?[..] {
                         [only] => groups.sets.iter_mut().for_each(|set| set.extend(only)),
                         several => groups.sets = product(&groups.sets, &several.to_vec())?,
@@ -55,18 +88,50 @@ impl Binder<'_> {
                 }
             }
         }
+        if let (GroupByExpr::Expressions(elements, _), true) = (written, groups.sets.len() > 1) {
+            self.check_items_differ(elements)?;
+        }
+        if is_distinct {
+            let mut seen = Vec::new();
+            groups.sets.retain(|set| {
+                let keys: HashSet<_> = set.iter().map(|at| &groups.values[*at].expr).collect();
+                (!seen.contains(&keys)).then(|| seen.push(keys)).is_some()
+            });
+        }
         self.scope()?.keys = Some(groups.values.iter().map(|value| value.expr.clone()).collect());
         Ok((!matches!(written, GroupByExpr::Expressions(elements, _) if elements.is_empty())).then_some(groups))
+    }
+
+    /// Keys are told apart by their values. Two items with one value could be in different sets only by their aliases.
+    fn check_items_differ(&mut self, elements: &[Sql]) -> Result<()> {
+        let (scope, mut named) = (self.scope()?, Vec::new());
+        let _ = visit_expressions(&elements.to_vec(), |part| {
+            if let Sql::Identifier(name) = part
+                && let (Ok(None), Ok(Some(item))) = (scope.column(&[], &name.value), scope.alias(&name.value))
+            {
+                named.push(item);
+            }
+            ControlFlow::<()>::Continue(())
+        });
+        let is_twin =
+            |(at, value): &(usize, &Typed)| named.iter().any(|(other, same)| other != at && same.expr == value.expr);
+        refuse_any([(named.iter().any(is_twin), "grouping sets of two aliases for one value")])
     }
 
     fn grouping_element(&mut self, element: &Sql, values: &mut Vec<Typed>) -> Result<Sets> {
         let mut set = |keys: &[Sql]| {
             let first = values.len();
-            keys.iter().try_for_each(|key| self.group_key(key).map(|value| values.push(value)))?;
+            keys.iter().flat_map(listed).try_for_each(|key| self.group_key(key).map(|value| values.push(value)))?;
             Result::Ok((first..values.len()).collect::<Vec<_>>())
         };
         match element {
-            Sql::GroupingSets(sets) => sets.iter().map(|keys| set(keys)).collect(),
+            Sql::GroupingSets(sets) => {
+                let each = sets.iter().map(|keys| match &keys[..] {
+                    [only] => self.grouping_element(only, values),
+                    _ => self.grouping_element(&Sql::Tuple(keys.clone()), values),
+                });
+                Ok(each.collect::<Result<Vec<_>>>()?.concat())
+            }
             Sql::Rollup(levels) => {
                 let levels = levels.iter().map(|keys| set(keys)).collect::<Result<Sets>>()?;
                 Ok((0..=levels.len()).rev().map(|count| levels[..count].concat()).collect())
@@ -74,7 +139,6 @@ impl Binder<'_> {
             Sql::Cube(sides) => {
                 sides.iter().try_fold(vec![Vec::new()], |sets, keys| product(&sets, &vec![set(keys)?, Vec::new()]))
             }
-            Sql::Tuple(keys) => Ok(vec![set(keys)?]),
             key => Ok(vec![set(std::slice::from_ref(key))?]),
         }
     }
@@ -119,7 +183,13 @@ impl Binder<'_> {
         };
 
         let mut flags = Vec::new();
-        for (id, arguments) in groupings {
+        for (id, mut arguments) in groupings {
+            // `grouping_id()` is of all the keys.
+            if arguments.is_empty() {
+                let mut seen = HashSet::new();
+                arguments =
+                    groups.values.iter().map(|value| &value.expr).filter(|key| seen.insert(*key)).cloned().collect();
+            }
             let mut bits = Typed::int(0);
             for argument in &arguments {
                 let key = key_of(argument).ok_or_else(|| {

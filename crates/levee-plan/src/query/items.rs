@@ -4,10 +4,11 @@ use std::rc::Rc;
 
 use levee_error::{Result, error, refuse};
 use levee_pgtypes::types::{by_oid, type_oid};
-use levee_schema::{DataType, same_name};
+use levee_query::functions::Operation;
+use levee_schema::{DataType, Field, same_name};
 use levee_sql::tree::{
-    AccessExpr, ExceptSelectItem, Expr as Sql, JsonPathElem, ObjectName, SelectItem, SelectItemQualifiedWildcardKind,
-    SetExpr, TrimWhereField, WildcardAdditionalOptions,
+    AccessExpr, ExceptSelectItem, Expr as Sql, Ident, JsonPathElem, ObjectName, SelectItem,
+    SelectItemQualifiedWildcardKind, SetExpr, TrimWhereField, WildcardAdditionalOptions,
 };
 
 use crate::binder::{Binder, located, refuse_any};
@@ -109,8 +110,6 @@ fn postgres_name(written: &Sql, value: &Typed) -> String {
         Sql::Trim { .. } => "btrim",
         Sql::Position { .. } => "position",
         Sql::Overlay { .. } => "overlay",
-        Sql::Ceil { .. } => "ceil",
-        Sql::Floor { .. } => "floor",
         Sql::AtTimeZone { .. } => "timezone",
         _ => return default_name(written),
     };
@@ -122,19 +121,11 @@ impl Binder<'_> {
         let mut items = Vec::with_capacity(written.len());
         for item in written {
             match item {
-                SelectItem::UnnamedExpr(expr) => items.push(match self.expression(expr)? {
-                    column @ Typed { origin: Origin::Column(_), .. } => Item::of(column),
-                    value if self.lexical.dialect.has_postgres_names => {
-                        Item { name: postgres_name(expr, &value), value }
-                    }
-                    value => Item { name: default_name(expr), value },
-                }),
+                SelectItem::UnnamedExpr(expr) => items.extend(self.item(expr, &[])?),
                 SelectItem::ExprWithAlias { expr, alias } => {
-                    items.push(Item { name: alias.value.clone(), value: self.expression(expr)? })
+                    items.extend(self.item(expr, std::slice::from_ref(alias))?)
                 }
-                SelectItem::ExprWithAliases { .. } => {
-                    refuse!(Unsupported, "Levee does not support several aliases for one item.")
-                }
+                SelectItem::ExprWithAliases { expr, aliases } => items.extend(self.item(expr, aliases)?),
                 SelectItem::Wildcard(options) => {
                     items.extend(located(self.all_columns().and_then(|all| self.without(all, options)), item)?)
                 }
@@ -143,7 +134,46 @@ impl Binder<'_> {
                 }
             }
         }
+        self.scope()?.earlier_items.clear();
         Ok(items)
+    }
+
+    /// The column of an expression, or those of a generator such as `posexplode`.
+    fn item(&mut self, written: &Sql, aliases: &[Ident]) -> Result<Vec<Item>> {
+        let mut items = match self.expression(written)? {
+            row @ Typed { origin: Origin::Columns, .. } => self.fields_of(&row),
+            column @ Typed { origin: Origin::Column(_), .. } if aliases.is_empty() => vec![Item::of(column)],
+            value => {
+                let name = match default_name(written) {
+                    _ if !aliases.is_empty() => String::new(),
+                    _ if self.lexical.dialect.has_postgres_names => postgres_name(written, &value),
+                    name if self.lexical.dialect.has_databricks_functions && name.starts_with("explode") => {
+                        "col".into()
+                    }
+                    name => name,
+                };
+                vec![Item { name, value }]
+            }
+        };
+        if !aliases.is_empty() && aliases.len() != items.len() {
+            let refusal =
+                error!(InvalidQuery, "This gives {} columns, and has {} aliases.", items.len(), aliases.len());
+            return located(Err(refusal.with_hint("Name several columns with AS (a, b).")), written);
+        }
+        for (item, alias) in items.iter_mut().zip(aliases) {
+            item.name.clone_from(&alias.value);
+            self.scope()?.earlier_items.push((item.name.clone(), item.value.clone()));
+        }
+        Ok(items)
+    }
+
+    /// Those of a struct.
+    fn fields_of(&self, row: &Typed) -> Vec<Item> {
+        let item = |(at, field): (usize, &Field)| Item {
+            name: field.name.clone(),
+            value: self.apply(Operation::Field(at), [row.clone()], field.data_type.clone()),
+        };
+        row.data_type.parts().iter().enumerate().map(item).collect()
     }
 
     /// The value of a column of the innermost scope.
@@ -178,13 +208,10 @@ impl Binder<'_> {
                 }
             },
         };
-        let DataType::Struct(fields) = &value.data_type else {
-            refuse!(TypeMismatch, "A value of type {} has no fields for `*`.", value.data_type)
-        };
-        fields
-            .iter()
-            .map(|field| Ok(Item { name: field.name.clone(), value: self.member(value.clone(), &field.name)? }))
-            .collect()
+        if !value.data_type.is_struct() {
+            refuse!(TypeMismatch, "A value of type {} has no fields for `*`.", value.data_type);
+        }
+        Ok(self.fields_of(&value))
     }
 
     /// The table that a qualifier means, and the depth of its scope.

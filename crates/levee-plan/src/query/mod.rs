@@ -13,6 +13,7 @@ mod items;
 mod join;
 mod lateral;
 mod order;
+mod pivot;
 mod pull_up;
 mod rows;
 mod select;

@@ -8,7 +8,8 @@ use datafusion::logical_expr::{LogicalPlan, lit};
 use levee_error::{Result, error, refuse};
 use levee_schema::DataType;
 use levee_sql::tree::{
-    Expr as Sql, Fetch, LimitClause, Offset, OrderBy, OrderByExpr, OrderByKind, OrderByOptions, UnaryOperator, Value,
+    Expr as Sql, Fetch, Ident, LimitClause, Offset, OrderBy, OrderByExpr, OrderByKind, OrderByOptions, UnaryOperator,
+    Value,
 };
 
 use crate::binder::{Binder, located, refuse_any};
@@ -22,6 +23,18 @@ impl Binder<'_> {
         let OrderBy { kind: OrderByKind::Expressions(keys), interpolate: None } = written else {
             refuse!(Unsupported, "Levee does not support {written}.")
         };
+        let all: Vec<_>;
+        let keys = match &keys[..] {
+            [only @ OrderByExpr { expr: Sql::Identifier(word), .. }] if self.is_all(word)? => {
+                let item = |position: usize| OrderByExpr {
+                    expr: Sql::value(Value::Number(position.to_string(), false)),
+                    ..only.clone()
+                };
+                all = (1..=self.scope()?.aliases.len()).map(item).collect();
+                &all
+            }
+            _ => keys,
+        };
         let mut items = Vec::new();
         let keys = self.order_keys(keys, |binder, key| {
             let (item, value) = binder.item_or_value(key)?;
@@ -29,6 +42,14 @@ impl Binder<'_> {
             Ok(value)
         })?;
         Ok(items.into_iter().zip(keys).collect())
+    }
+
+    /// Whether a word is that of `ORDER BY ALL`, and no column's name.
+    fn is_all(&mut self, word: &Ident) -> Result<bool> {
+        let scope = self.scope()?;
+        Ok(word.to_string().eq_ignore_ascii_case("all")
+            && scope.alias("all")?.is_none()
+            && scope.column(&[], "all")?.is_none())
     }
 
     pub(crate) fn order_keys(
@@ -106,13 +127,22 @@ impl Binder<'_> {
             (Some(_), Some(_)) => refuse!(Syntax, "A query takes LIMIT or FETCH, and not both."),
             (Some(count), None) => self.row_count(count, "LIMIT")?,
             (None, Some(Fetch { with_ties, percent, quantity })) => {
-                refuse_any([(*with_ties || *percent, "FETCH with TIES or PERCENT")])?;
+                refuse_any([
+                    (*percent, "FETCH with PERCENT"),
+                    (*with_ties && relation.order.is_empty(), "WITH TIES without ORDER BY"),
+                ])?;
                 quantity.as_ref().map_or(Ok(Some(1)), |count| self.row_count(count, "FETCH"))?
             }
             (None, None) => None,
         };
         let skipped = offset.map(|offset| self.row_count(offset, "OFFSET")).transpose()?.flatten();
-        self.sliced(relation, skipped.unwrap_or(0), count)
+        let skipped = skipped.unwrap_or(0);
+        let Some(count @ 1..) = count.filter(|_| fetch.is_some_and(|fetch| fetch.with_ties)) else {
+            return self.sliced(relation, skipped, count);
+        };
+        let (ranked, rank) = self.ranked("rank", relation.plan, Vec::new(), &relation.order)?;
+        let plan = filter(ranked, Some(rank.expr.lt_eq(lit(count.saturating_add(skipped)))));
+        self.sliced(Relation { plan, ..relation }, skipped, None)
     }
 
     /// DataFusion's own OFFSET loses rows when a sort above it is pushed down. So the rows are numbered instead.

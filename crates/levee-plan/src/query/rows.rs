@@ -10,10 +10,10 @@ use levee_error::{Result, error, refuse};
 use levee_query::Planned;
 use levee_query::functions::{Operation, library};
 use levee_schema::{DataType, Field};
-use levee_sql::tree::Expr as Sql;
+use levee_sql::tree::FunctionArg;
 
-use crate::binder::Binder;
-use crate::function::{FunctionKind, find_function};
+use crate::binder::{Binder, refuse_any};
+use crate::function::{FunctionKind, function_in};
 use crate::plans::{Output, extend, one_row, project, unnest};
 use crate::typed::{Column, Relation, Typed};
 
@@ -24,11 +24,12 @@ impl Binder<'_> {
     pub(super) fn function_rows(
         &mut self,
         name: &str,
-        arguments: &[&Sql],
+        arguments: &[FunctionArg],
         column: &str,
         ordinality: bool,
     ) -> Result<Relation> {
-        let (function, arguments) = (find_function(name)?, self.expressions(arguments.iter().copied())?);
+        let function = function_in(&self.lexical.dialect, name, false)?;
+        let (arguments, mut gives_columns) = (self.arguments(function, arguments)?.unwrap_or_default(), false);
         let is_count = |value: &Typed| {
             value.constant().is_some_and(|count| !count.is_null()) && value.data_type.integer_digits().is_some()
         };
@@ -48,16 +49,25 @@ impl Binder<'_> {
                 let array = DataType::array(value.data_type.clone());
                 vec![self.apply(Operation::Array, [value], array)]
             }
-            FunctionKind::Scalar | FunctionKind::Generator => vec![self.call(name, arguments)?],
+            FunctionKind::Scalar | FunctionKind::Generator => {
+                let rows;
+                (rows, gives_columns) = self.call_with_columns(name, arguments)?;
+                vec![rows]
+            }
             FunctionKind::Aggregate | FunctionKind::Window => {
                 refuse!(MisplacedAggregate, "FROM cannot hold an aggregate or a window function.")
             }
         };
         let column = if arrays.len() > 1 { name } else { column };
         let mut named: Vec<_> = arrays.into_iter().map(|array| (column.to_owned(), array)).collect();
-        if let Some((_, rows)) = named.pop_if(|_| function.gives_columns()) {
-            for field in rows.data_type.element().map_or(&[][..], DataType::parts) {
-                named.push((field.name.clone(), self.member(rows.clone(), &field.name)?));
+        if let Some((_, rows)) = named.pop_if(|_| gives_columns) {
+            refuse_any([(rows.expr.is_volatile(), &format!("`{name}` of a function such as random() in FROM"))])?;
+            let Some(DataType::Struct(fields)) = rows.data_type.element() else {
+                refuse!(TypeMismatch, "`{name}` takes an array of structs, not {}.", rows.data_type)
+            };
+            for (at, field) in fields.iter().enumerate() {
+                let values = self.apply(Operation::Field(at), [rows.clone()], DataType::array(field.data_type.clone()));
+                named.push((field.name.clone(), values));
             }
         }
         let (mut outputs, mut columns) = (Vec::new(), Vec::new());

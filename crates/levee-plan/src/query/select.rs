@@ -11,8 +11,10 @@ use std::ops::ControlFlow;
 
 use datafusion::logical_expr::{Expr, LogicalPlan};
 use levee_error::Result;
+use levee_schema::same_name;
 use levee_sql::tree::{
     self, Distinct, Expr as Sql, FunctionArg, FunctionArgExpr, FunctionArguments, OrderBy, Select, SelectFlavor,
+    TableFactor,
 };
 
 use super::items::Item;
@@ -76,7 +78,6 @@ impl Binder<'_> {
         refuse_any([
             (into.is_some(), "INTO here; use CREATE TABLE … AS"),
             (top.is_some(), "TOP; use LIMIT"),
-            (!lateral_views.is_empty(), "LATERAL VIEW; put explode(…) in FROM after a comma"),
             (
                 !cluster_by.is_empty() || !distribute_by.is_empty() || !sort_by.is_empty(),
                 "CLUSTER BY, DISTRIBUTE BY or SORT BY",
@@ -90,6 +91,7 @@ impl Binder<'_> {
         self.in_scope(Vec::new(), Clause::per_row("FROM"), |binder| {
             binder.scope()?.counts_rows = from.iter().any(|item| !item.joins.is_empty()) && counts_rows(select);
             let (plan, input_order) = binder.from(from)?;
+            let plan = lateral_views.iter().try_fold(plan, |plan, view| binder.lateral_view(plan, view))?;
             let condition = binder.clause(Clause::per_row("WHERE"), selection.as_ref())?;
             let plan = binder.filtered(plan, condition)?;
 
@@ -181,12 +183,25 @@ impl Binder<'_> {
     }
 }
 
-/// Whether a SELECT holds a call such as `count(t.*)`.
+/// Whether a SELECT may take a table's row as a whole, as `count(t.*)` and `to_json(t)` do.
 fn counts_rows(select: &Select) -> bool {
+    let factors =
+        select.from.iter().flat_map(|item| item.joins.iter().map(|join| &join.relation).chain([&item.relation]));
+    let name_of = |factor| match factor {
+        &TableFactor::Table { alias: Some(ref alias), .. } | &TableFactor::Derived { alias: Some(ref alias), .. } => {
+            Some(&alias.name)
+        }
+        &TableFactor::Table { ref name, .. } => name.0.last()?.as_ident(),
+        _ => None,
+    };
+    let tables: Vec<_> = factors.filter_map(name_of).collect();
     let is_row =
         |argument: &FunctionArg| matches!(argument, FunctionArg::Unnamed(FunctionArgExpr::QualifiedWildcard(_)));
     let search = tree::visit_expressions(select, |part| match part {
         Sql::Function(tree::Function { args: FunctionArguments::List(list), .. }) if list.args.iter().any(is_row) => {
+            ControlFlow::Break(())
+        }
+        Sql::Identifier(name) if tables.iter().any(|table| same_name(&table.value, &name.value)) => {
             ControlFlow::Break(())
         }
         _ => ControlFlow::Continue(()),

@@ -10,9 +10,10 @@ use levee_error::{Result, error};
 use levee_query::functions::library;
 use levee_schema::DataType;
 
+use super::items::Item;
 use crate::binder::Binder;
 use crate::plans::{Output, extend, project, unnest, window};
-use crate::typed::{ColumnId, Ordered, Typed};
+use crate::typed::{ColumnId, Ordered, Relation, Typed};
 use crate::types::Use;
 
 impl Binder<'_> {
@@ -40,6 +41,21 @@ impl Binder<'_> {
             }
         }
         if keeps_all { extend(input, outputs) } else { project(input, outputs) }
+    }
+
+    /// A relation of these values, each under its name.
+    pub(crate) fn named_columns(
+        &mut self,
+        input: LogicalPlan,
+        mut values: Vec<(&str, &mut Typed)>,
+        order: Vec<Ordered>,
+    ) -> Result<Relation> {
+        let plan =
+            self.computed(input, values.iter_mut().map(|(name, value)| (*name, &mut **value)).collect(), true)?;
+        let column = |(name, value): (&str, &mut Typed)| {
+            Item { name: name.to_owned(), value: value.clone() }.into_column(value.clone())
+        };
+        Ok(Relation { plan, columns: values.into_iter().map(column).collect::<Result<_>>()?, order })
     }
 
     pub(super) fn calls_as_outputs(&self, calls: Vec<(ColumnId, Expr)>) -> Result<Vec<Output>> {
@@ -80,19 +96,25 @@ impl Binder<'_> {
         values: Vec<Typed>,
         order: &[Ordered],
     ) -> Result<(LogicalPlan, Typed)> {
-        let function = library()
-            .window_functions()
-            .get("row_number")
-            .ok_or_else(|| error!(Internal, "The library numbers no rows."))?;
+        self.ranked("row_number", input, values, order)
+    }
+
+    /// The same by any of the library's functions that number rows.
+    pub(super) fn ranked(
+        &mut self,
+        name: &str,
+        input: LogicalPlan,
+        values: Vec<Typed>,
+        order: &[Ordered],
+    ) -> Result<(LogicalPlan, Typed)> {
+        let function =
+            library().window_functions().get(name).ok_or_else(|| error!(Internal, "The library has no `{name}`."))?;
         let mut call = WindowFunction::new(function.clone(), Vec::new());
         call.params.partition_by =
             values.into_iter().map(|value| Ok(self.key(value, Use::Equality)?.expr)).collect::<Result<_>>()?;
         (call.params.order_by, call.params.window_frame) = (self.sort_keys(order)?, WindowFrame::new(None));
-        let number = Output {
-            id: self.new_column("row_number", ArrowType::UInt64),
-            value: call.into(),
-            arrow: ArrowType::UInt64,
-        };
+        let number =
+            Output { id: self.new_column(name, ArrowType::UInt64), value: call.into(), arrow: ArrowType::UInt64 };
         let position = Typed::new(cast(number.column(), ArrowType::Int64), DataType::Long);
         Ok((window(input, vec![number])?, position))
     }

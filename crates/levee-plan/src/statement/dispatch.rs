@@ -107,6 +107,7 @@ impl Binder<'_> {
                 Ok((self.export(query, location, options)?, Tag::Counted("COPY")))
             }
             Statement::CreateTable(create) => self.create_table(create),
+            Statement::CreateFunction(create) => Ok((self.create_function(create)?, Tag::plain("CREATE FUNCTION"))),
             Statement::CreateView(create) => Ok((self.create_view(create)?, Tag::plain("CREATE VIEW"))),
             Statement::AlterTable(alter) => self.alter(alter),
             Statement::CreateIndex { table, key, if_not_exists } => {

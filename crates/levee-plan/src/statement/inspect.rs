@@ -45,7 +45,9 @@ impl Binder<'_> {
                 let name = usize::from(matches!(level, Level::Table | Level::View));
                 Inspection::List { rows: self.objects(*level, within.as_ref())?, name, like: like.clone() }
             }
-            Inspect::Functions { like } => Inspection::List { rows: function_rows(), name: 0, like: like.clone() },
+            Inspect::Functions { like } => {
+                Inspection::List { rows: self.listed_functions(), name: 0, like: like.clone() }
+            }
         })
     }
 
@@ -101,10 +103,10 @@ impl Binder<'_> {
                 }
                 let (schema, temporary) = (transaction.names_of(&schema).schema(&schema)?, SchemaName::temporary());
                 let own = transaction.names_of(&temporary).tables(&temporary).filter(|_| within.is_none());
-                let listed =
-                    transaction.names_of(schema).tables(schema).chain(own).filter(|entry| {
-                        entry.view().is_some() || (level == Level::Table && entry.sequence().is_none())
-                    });
+                let listed = transaction.names_of(schema).tables(schema).chain(own).filter(|entry| {
+                    !entry.is_function()
+                        && (entry.view().is_some() || (level == Level::Table && entry.sequence().is_none()))
+                });
                 let row = |TableName { schema, name }: &TableName| {
                     vec![cell(&schema.name), cell(name), cell(schema.is_temporary())]
                 };
@@ -124,14 +126,42 @@ fn alias_rows(columns: &[Field]) -> Vec<Vec<Cell>> {
 }
 
 /// A row for each name of each function, in the order of the names.
-fn function_rows() -> Vec<Vec<Cell>> {
-    let mut rows = Vec::new();
-    for function in functions() {
-        let kind = format!("{:?}", function.kind).to_lowercase();
-        let facts =
-            [cell(kind), cell(function.signatures().join("; ")), cell(function.dialects), cell(function.description)];
-        rows.extend(function.names.iter().map(|name| [&[cell(name)], &facts[..]].concat()));
+impl Binder<'_> {
+    /// The built-in functions, and the stored ones of this catalog.
+    fn listed_functions(&self) -> Vec<Vec<Cell>> {
+        let mut rows = Vec::new();
+        let temporary = self.transaction.names_of(&SchemaName::temporary()).all_tables();
+        let lasting = self
+            .transaction
+            .names()
+            .all_tables()
+            .filter(|entry| entry.name.schema.catalog == self.connection.catalog());
+        for entry in lasting.chain(temporary) {
+            let Some((view, routine)) = entry.view().and_then(|view| Some((view, view.routine.as_ref()?))) else {
+                continue;
+            };
+            let name = format!("{}.{}", entry.name.schema.name, entry.name.name.trim_end_matches("()"));
+            let kind = if routine.gives_rows { "generator" } else { "scalar" };
+            let description = view.comment.as_ref().unwrap_or(&view.query);
+            rows.push(vec![
+                cell(name),
+                cell(kind),
+                cell(Field::list(&routine.parameters)),
+                cell("user"),
+                cell(description),
+            ]);
+        }
+        for function in functions() {
+            let kind = format!("{:?}", function.kind).to_lowercase();
+            let facts = [
+                cell(kind),
+                cell(function.signatures().join("; ")),
+                cell(function.dialects),
+                cell(function.description),
+            ];
+            rows.extend(function.names.iter().map(|name| [&[cell(name)], &facts[..]].concat()));
+        }
+        rows.sort();
+        rows
     }
-    rows.sort();
-    rows
 }

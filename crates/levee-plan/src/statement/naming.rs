@@ -8,6 +8,7 @@ use levee_txn::Participant;
 
 use crate::binder::Binder;
 use crate::bound::{Action, CatalogChange, Dropped, Tag};
+use crate::function::entry_name;
 
 fn catalog_name(name: &Name) -> Result<String> {
     match &name.0[..] {
@@ -54,6 +55,7 @@ impl Binder<'_> {
                 let object = |name| match level {
                     Level::Catalog => catalog_name(name).map(Dropped::Catalog),
                     Level::Schema => self.search_path().schema(name).map(Dropped::Schema),
+                    Level::Function => self.table_name(&entry_name(name)).map(Dropped::Relation),
                     _ => self.of_level(name, *level).map(Dropped::Relation),
                 };
                 (

@@ -22,7 +22,7 @@ impl Binder<'_> {
     pub(super) fn result(&mut self, relation: Relation) -> Result<(LogicalPlan, Vec<Field>)> {
         let (mut values, mut fields) = (Vec::new(), Vec::new());
         for column in &relation.columns {
-            let value = self.presented(column.value())?;
+            let value = self.presented(column.value()).and_then(|value| self.row_as_record(value))?;
             let field = Field::new(&column.name, value.data_type.clone());
             fields.push(match column.label {
                 Some(Label { type_oid: own, table, number }) => {

@@ -16,7 +16,7 @@ use levee_sql::{Dialect, Printer, SPARKS, is_marked_as_sparks, parse_stored, to_
 use super::generated::check_generation;
 use super::rules::one_row;
 use crate::binder::{Binder, Lexical};
-use crate::function::find_databricks_function;
+use crate::function::differs_on_databricks;
 use crate::scope::{Clause, Namespace};
 
 impl Binder<'_> {
@@ -131,7 +131,7 @@ fn may_differ(part: &Sql) -> bool {
         Sql::CompoundFieldAccess { access_chain, .. } => {
             access_chain.iter().any(|step| matches!(step, AccessExpr::Subscript(_)))
         }
-        Sql::Function(call) => find_databricks_function(&fold(&call.name.to_string())).is_some(),
+        Sql::Function(call) => differs_on_databricks(&fold(&call.name.to_string())),
         _ => parses_otherwise(part),
     }
 }

@@ -1,4 +1,4 @@
-//! CREATE VIEW, and comments on a view and its columns.
+//! CREATE VIEW and CREATE FUNCTION, and comments on a view and its columns.
 
 use std::sync::Arc;
 
@@ -6,16 +6,32 @@ use levee_catalog::{Edit, Kind, TableEntry, View, ViewDialect};
 use levee_error::{Notice, Result, error, refuse};
 use levee_pgtypes::types::{Label, type_oid};
 use levee_schema::{Alteration, Field, find_field};
-use levee_sql::{CreateView, IfExists};
+use levee_sql::{CreateFunction, CreateView, IfExists, Lifetime, Name};
 
 use crate::binder::Binder;
 use crate::bound::{Action, CatalogChange, Privilege};
+use crate::function::entry_name;
 
 impl Binder<'_> {
     pub(super) fn create_view(&mut self, create: &CreateView) -> Result<Action> {
-        let name = self.search_path().new_table(&create.view, create.lifetime)?;
+        self.define((&create.view, create.lifetime, create.if_exists), |binder| binder.new_view(create))
+    }
+
+    pub(super) fn create_function(&mut self, create: &CreateFunction) -> Result<Action> {
+        self.define((&entry_name(&create.name), create.lifetime, create.if_exists), |binder| {
+            binder.new_function(create)
+        })
+    }
+
+    /// Puts a view or a function in the catalog.
+    fn define(
+        &mut self,
+        (written, lifetime, if_exists): (&Name, Lifetime, IfExists),
+        make: impl FnOnce(&mut Self) -> Result<View>,
+    ) -> Result<Action> {
+        let name = self.search_path().new_table(written, lifetime)?;
         self.access(&name, Privilege::Define);
-        let present = match (self.transaction.find(&name).cloned(), create.if_exists) {
+        let present = match (self.transaction.find(&name).cloned(), if_exists) {
             (Some(_), IfExists::Skip) => {
                 self.notices.push(Notice::new(format!("{name} already exists. Skipped.")));
                 return Ok(Action::Nothing);
@@ -26,7 +42,9 @@ impl Binder<'_> {
             }
             (present, _) => present,
         };
-        let kind = Kind::View(Arc::new(self.new_view(create)?));
+        // Other connections will read it too.
+        self.schema_as_of = None;
+        let kind = Kind::View(Arc::new(make(self)?));
         let temporary = |oid: &u32| self.transaction.by_oid(*oid).filter(|source| source.name.schema.is_temporary());
         if let Some(source) = self.sources.values().find_map(temporary).filter(|_| !name.schema.is_temporary()) {
             return Err(error!(TemporaryReference, "{name} would outlive {}, which it reads.", source.name)
@@ -40,8 +58,6 @@ impl Binder<'_> {
     }
 
     fn new_view(&mut self, create: &CreateView) -> Result<View> {
-        // Other connections will read it too.
-        self.schema_as_of = None;
         self.lexical.dialect = create.dialect;
         let selected = self.query(&create.query).and_then(|relation| self.result(relation))?.1;
 
@@ -66,6 +82,7 @@ impl Binder<'_> {
             columns,
             comment,
             dialect: ViewDialect::named(create.dialect.name),
+            routine: None,
         })
     }
 }

@@ -22,7 +22,7 @@ use crate::report::{batch_of_cells, cell};
 use crate::typed::{Column, ColumnId, Relation};
 
 /// The functions in FROM that stand for a table.
-const TABLE_FUNCTIONS: [&str; 4] = ["table_changes", "read_files", "stream", "pg_get_keywords"];
+const TABLE_FUNCTIONS: [&str; 5] = ["table_changes", "read_files", "stream", "pg_get_keywords", "pg_show_all_settings"];
 
 /// A name in FROM, and what follows it.
 pub(crate) struct Reference<'a> {
@@ -68,6 +68,9 @@ impl Binder<'_> {
             _ if !reference.options.is_empty() => refuse!(Unsupported, "Only a STREAM takes options in FROM."),
             ("read_files", Some([path, options @ ..]), None) => return Ok((self.read_files(path, options)?, own)),
             ("table_changes", Some(arguments), None) => return Ok((self.changes(&plain_arguments(arguments)?)?, own)),
+            ("pg_show_all_settings", Some([]), None) => {
+                return self.present(&Name(vec!["pg_catalog".into(), "pg_settings".into()]));
+            }
             ("pg_get_keywords", Some([]), None) | (_, None, None) => return self.present(&name),
             (function, Some(_), None) => refuse!(Syntax, "{function} does not take these arguments."),
             (_, None, Some(clause)) if let Some(point) = schema_as_of(clause) => {
@@ -148,7 +151,7 @@ impl Binder<'_> {
     }
 
     /// The table or view that a name means, which the statement will read.
-    pub(super) fn source(&mut self, written: &Name) -> Result<TableEntry> {
+    pub(crate) fn source(&mut self, written: &Name) -> Result<TableEntry> {
         let entry = self.transaction.entry(&self.table_name(written)?)?.clone();
         if self.lexical.view.is_none() {
             self.sources.insert(written.folded(), entry.oid);

@@ -8,7 +8,7 @@ use levee_query::Planned;
 use levee_query::functions::{Call, Operation, closure};
 use levee_schema::{DataType, Object, can_cast, common_type};
 use levee_sql::tree::DataType as SqlType;
-use levee_values::batch_of;
+use levee_values::{Fields, Unit, batch_of, parse_interval};
 
 use crate::binder::Binder;
 use crate::typed::{Origin, Typed};
@@ -41,6 +41,19 @@ impl Binder<'_> {
 
     /// `CAST(value AS written)`, or `TRY_CAST` if it `tries`.
     pub(crate) fn written_cast(&mut self, value: Typed, written: &SqlType, tries: bool) -> Result<Typed> {
+        if let Some((plain, places, last_unit)) = without_precision(written) {
+            let value = match (value.constant_text(), last_unit) {
+                (Some(text), Some(last)) if let Some(span) = parse_interval(text, Fields { first: None, last }) => {
+                    Typed::new(lit(ScalarValue::IntervalMonthDayNano(Some(span))), DataType::Interval)
+                }
+                _ => self.written_cast(value, &plain, tries)?,
+            };
+            let value = match last_unit.filter(|unit| *unit != Unit::Second) {
+                Some(unit) => self.call("date_trunc", vec![Typed::text(&format!("{unit:?}")), value])?,
+                None => value,
+            };
+            return self.with_precision(value, places);
+        }
         let notice = levee_sql::fewer_digits(written, &self.lexical.dialect).filter(|_| self.lexical.view.is_none());
         self.notices.extend(notice.filter(|notice| !self.notices.contains(notice)));
         let to = match levee_sql::cast_type(written, &self.lexical.dialect)? {
@@ -73,6 +86,10 @@ impl Binder<'_> {
     }
 
     fn rounded_for(&mut self, value: Typed, to: &DataType) -> Result<Typed> {
+        if value.data_type == DataType::Jsonb && to.integer_digits().is_some() {
+            let number = self.cast(value, &DataType::Decimal(DataType::MAX_PRECISION, 18))?;
+            return self.call("round", vec![number]);
+        }
         if self.rounds(&value.data_type, to) { self.call("round", vec![value]) } else { Ok(value) }
     }
 
@@ -128,11 +145,27 @@ impl Binder<'_> {
                 Typed::new(self.executor.fold(call), to.clone())
             }
             (_, Array(_)) if from.is_text() => self.apply(Operation::Parse, [value], to.clone()),
+            _ if from.as_row().is_some() && to.is_text() => {
+                self.row_as_record(value).and_then(|row| self.convert(row, to))?
+            }
             _ if from.is_record() && to.is_text() => {
                 let record = from.clone();
                 let body = move |call: &Call<'_>| levee_pgtypes::record_texts(&call.arguments[0], &record);
                 let text = closure("record_text", self.arrow(to), Volatility::Immutable, body).call(vec![value.expr]);
                 Typed::new(self.executor.fold(text), to.clone())
+            }
+            (Float | Double | Timestamp | Binary | Array(_), _)
+                if to.is_text() && self.lexical.dialect.casts_as_postgres =>
+            {
+                self.apply_named("postgres_text", [value], to.clone())?
+            }
+            (_, Date | Timestamp | TimestampNtz | Time)
+                if from.is_text() && self.lexical.dialect.has_postgres_functions =>
+            {
+                match value.constant_text().and_then(|text| relative_moment(text.trim())) {
+                    Some(name) => self.call(name, Vec::new()).and_then(|moment| self.convert(moment, to))?,
+                    None => self.apply_named("postgres_moment", [value], to.clone())?,
+                }
             }
             _ if !can_cast(from, to) => refuse!(NoCast, "A value of type {from} cannot be cast to {to}."),
             _ if self.arrow(from) == self.arrow(to) => Typed::new(value.expr, to.clone()),
@@ -184,6 +217,13 @@ impl Binder<'_> {
             }
             (Some(DataType::Variant), _) if self.is_json_for_variant(&value) => {
                 self.apply_named("parse_json", [value], DataType::Variant)?
+            }
+            (Some(column), Origin::Text | Origin::TextParameter)
+                if self.lexical.dialect.has_postgres_functions
+                    && (column.is_temporal() || *column == DataType::Time) =>
+            {
+                // What is no moment stays text, for the table to refuse in its own way.
+                self.cast(value.clone(), column).unwrap_or(value)
             }
             (Some(column), _) if self.rounds(&value.data_type, column) => self.rounded_for(value, column)?,
             _ => self.presented(value)?,
@@ -241,4 +281,23 @@ fn widens_exactly(from: &DataType, to: &DataType) -> bool {
         DataType::Double => matches!(from, DataType::Byte | DataType::Short | DataType::Int | DataType::Float),
         _ => from.digits().is_some() && to.digits().is_some() && common_type(from, to).as_ref() == Some(to),
     }
+}
+
+/// The function for a word that Postgres reads as a moment.
+fn relative_moment(word: &str) -> Option<&'static str> {
+    let known = [("now", "now"), ("today", "current_date"), ("tomorrow", "_tomorrow"), ("yesterday", "_yesterday")];
+    known.into_iter().find(|(known, _)| known.eq_ignore_ascii_case(word)).map(|(_, function)| function)
+}
+
+/// A type such as `TIME(2)` or `INTERVAL DAY TO MINUTE` alone, the places of its seconds, and its last unit.
+fn without_precision(written: &SqlType) -> Option<(SqlType, Option<u64>, Option<Unit>)> {
+    Some(match written {
+        SqlType::Time(places @ Some(_), zone) => (SqlType::Time(None, *zone), *places, None),
+        SqlType::Timestamp(places @ Some(_), zone) => (SqlType::Timestamp(None, *zone), *places, None),
+        SqlType::Interval { fields, precision } if fields.is_some() || precision.is_some() => {
+            let last = fields.and_then(|fields| Unit::named(fields.to_string().rsplit(' ').next()?));
+            (SqlType::Interval { fields: None, precision: None }, *precision, last)
+        }
+        _ => return None,
+    })
 }

@@ -60,8 +60,9 @@ impl Binder<'_> {
             return if self.fitted(&value, &common).is_some() { Ok(common) } else { wider(&common, &value.data_type) };
         }
         let reads = || written.to_array().is_ok_and(|text| levee_values::cast(&text, &self.arrow(&common)).is_ok());
-        let may_stay_text =
-            rule == Text::Wins && (common.is_number() || common.is_temporal() || common == DataType::Boolean);
+        let may_stay_text = rule == Text::Wins
+            && !self.lexical.dialect.has_postgres_functions
+            && (common.is_number() || common.is_temporal() || common == DataType::Boolean);
         Ok(if may_stay_text && !reads() { DataType::String } else { common })
     }
 

@@ -3,15 +3,15 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Float64Array, Int32Array, Int64Array};
+use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array, Int32Array, Int64Array};
 use arrow::array::{StringArray, TimestampMicrosecondArray, make_comparator};
-use arrow::buffer::OffsetBuffer;
+use arrow::buffer::{NullBuffer, OffsetBuffer};
 use arrow::compute::SortOptions;
-use arrow::datatypes::{DataType as ArrowType, Decimal128Type, Float64Type, Int64Type};
+use arrow::datatypes::{DataType as ArrowType, Decimal128Type, Int64Type};
 use levee_error::{Result, refuse};
 use levee_values::{Arrow, Clock, cast};
 
-use super::call::{Body, Call};
+use super::call::{Body, Call, check_room};
 use super::intervals::shifted;
 use super::nested::{item_of, list, pick, spans, structs};
 
@@ -20,40 +20,20 @@ pub(super) const FUNCTIONS: &[(&str, Body)] = &[
     ("array_length", length),
     ("element_at", element_at),
     ("series", series),
-    ("percentile", percentile),
+    ("array_insert", insert),
     ("array_order", order),
     ("with_positions", with_positions),
     ("pg_options_to_table", options),
 ];
 
-/// The most elements that `series` makes for one batch of rows.
-const MAX_SERIES: usize = 100_000_000;
+/// What `series` holds for each element while it makes them.
+const SERIES_BYTES: usize = 32;
 
 /// Below, at or above zero, as the first array is less, equal or greater. A NULL element is the greatest.
 fn order(call: &Call<'_>) -> Result<ArrayRef> {
     let options = SortOptions::default().nulls_last();
     let order = make_comparator(&call.arguments[0], &call.arguments[1], options).or_internal()?;
     call.map::<Int32Array, _>(|row| Ok(Some(order(row, row) as i32)))
-}
-
-/// The value at a fraction of the way through an array's doubles: from the least up for 1, and from the top for -1.
-fn percentile(call: &Call<'_>) -> Result<ArrayRef> {
-    let (spans, items) = spans(&call.arguments[0])?;
-    call.map::<Float64Array, _>(|row| {
-        let fraction = call.double(1, row);
-        if !(0.0..=1.0).contains(&fraction) {
-            refuse!(InvalidValue, "A percentile is between 0 and 1, not {fraction}.");
-        }
-        let items = items.as_primitive::<Float64Type>().slice(spans[row].start, spans[row].len());
-        let mut values: Vec<_> =
-            items.iter().flatten().map(|value| if value.is_nan() { f64::NAN } else { value }).collect();
-        values.sort_unstable_by(|a, b| if call.int(2, row) > 0 { a.total_cmp(b) } else { b.total_cmp(a) });
-        Ok(values.len().checked_sub(1).map(|last| {
-            let position = fraction * last as f64;
-            let (low, high) = (values[position.floor() as usize], values[position.ceil() as usize]);
-            if position.fract() == 0.0 { low } else { low + position.fract() * (high - low) }
-        }))
-    })
 }
 
 fn size(call: &Call<'_>) -> Result<ArrayRef> {
@@ -99,6 +79,32 @@ pub(super) fn slice(call: &Call<'_>) -> Result<ArrayRef> {
     list(call.result, offsets, pick(&items, cuts.into_iter().flatten().map(Some))?, call.nulls())
 }
 
+/// With a value at a position, which counts from the end if it is negative. NULLs fill any gap.
+fn insert(call: &Call<'_>) -> Result<ArrayRef> {
+    let (spans, items) = spans(&call.arguments[0])?;
+    let nulls = NullBuffer::union(call.arguments[0].nulls(), call.arguments[1].nulls());
+    let (mut picks, mut lengths) = (Vec::new(), vec![0; call.rows]);
+    for row in (0..call.rows).filter(|row| nulls.as_ref().is_none_or(|nulls| nulls.is_valid(*row))) {
+        let Some(before) = (call.int(1, row).unsigned_abs() as usize).checked_sub(1) else {
+            refuse!(InvalidArrayIndex, "An array has no position 0.")
+        };
+        check_room((picks.len() + before) * SERIES_BYTES)?;
+        let (start, turn) = (picks.len(), |part: &mut [_]| {
+            if call.int(1, row) < 0 {
+                part.reverse()
+            }
+        });
+        picks.extend(spans[row].clone().map(Some));
+        turn(&mut picks[start..]);
+        picks.resize(picks.len().max(start + before), None);
+        picks.insert(start + before, Some(items.len() + row));
+        turn(&mut picks[start..]);
+        lengths[row] = picks.len() - start;
+    }
+    let all = arrow::compute::concat(&[&items, &call.arguments[2]]).or_internal()?;
+    list(call.result, OffsetBuffer::from_lengths(lengths), pick(&all, picks.into_iter())?, nulls)
+}
+
 /// Each element in a struct with its position, from 1.
 fn with_positions(call: &Call<'_>) -> Result<ArrayRef> {
     let (spans, items) = spans(&call.arguments[0])?;
@@ -137,9 +143,9 @@ fn series(call: &Call<'_>) -> Result<ArrayRef> {
         let step = after(start, row).map_or(1, |second| second - start);
         if step == 0 {
             refuse!(InvalidValue, "The step of a series cannot be zero.");
-        } else if stop.saturating_sub(start) / step > (MAX_SERIES - before.min(MAX_SERIES)) as i128 {
-            refuse!(LimitExceeded, "A series that depends on a row has at most {MAX_SERIES} values at a time.");
         }
+        let count = usize::try_from((stop.saturating_sub(start) / step).max(0)).unwrap_or(usize::MAX);
+        check_room(count.saturating_add(before).saturating_mul(SERIES_BYTES))?;
         let reached = std::iter::successors(Some(start), |value| {
             after(*value, row).filter(|next| (next - value).signum() == step.signum())
         });

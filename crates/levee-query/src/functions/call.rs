@@ -3,13 +3,14 @@
 use std::cmp::Ordering;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray};
+use arrow::array::{Array, ArrayRef, AsArray, ListBuilder, StringBuilder};
 use arrow::buffer::NullBuffer;
 use arrow::datatypes::{DataType as ArrowType, Float64Type, Int32Type, Int64Type, IntervalMonthDayNano};
 use arrow::datatypes::{IntervalMonthDayNanoType, TimestampMicrosecondType};
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{ColumnarValue, Operator, ScalarFunctionArgs};
 use levee_error::Result;
+use levee_memory::{Share, out_of_memory};
 use levee_values::Zone;
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +18,36 @@ use crate::error::external;
 
 /// The body of a function.
 pub(super) type Body = fn(&Call<'_>) -> Result<ArrayRef>;
+
+/// A constant of up to so many bytes is repeated for each row without a look at the memory that is left.
+const SMALL_CONSTANT: usize = 1024;
+
+/// Refuses to make values of so many bytes for one batch of rows, if the memory limit or Arrow has no room for them.
+pub(super) fn check_room(bytes: usize) -> Result<()> {
+    const ALWAYS_FITS: usize = 1 << 20;
+    match bytes {
+        ..ALWAYS_FITS => Ok(()),
+        _ if i32::try_from(bytes).is_err() => Err(out_of_memory("A function's values for a batch of rows pass 2 GiB.")),
+        _ => Share::unqueued().reservation().try_grow(bytes, "a function's values"),
+    }
+}
+
+/// Makes something of a text argument, again only when the text changes. Mostly it is a constant.
+pub(super) struct Cached<T>(Option<(String, T)>);
+
+impl<T> Cached<T> {
+    pub(super) fn new() -> Self {
+        Self(None)
+    }
+
+    pub(super) fn get(&mut self, text: &str, make: impl FnOnce(&str) -> Result<T>) -> Result<&T> {
+        let entry = match self.0.take() {
+            Some(entry) if entry.0 == text => entry,
+            _ => (text.to_owned(), make(text)?),
+        };
+        Ok(&self.0.insert(entry).1)
+    }
+}
 
 /// What a function's body is given. The arguments have exactly the types of the function's signature.
 #[derive(Debug)]
@@ -40,6 +71,11 @@ impl Call<'_> {
     ) -> datafusion::common::Result<ColumnarValue> {
         let constant = !varies && call.args.iter().all(|argument| matches!(argument, ColumnarValue::Scalar(_)));
         let rows = if constant { 1 } else { call.number_rows };
+        let repeated = call.args.iter().filter_map(|argument| match argument {
+            ColumnarValue::Scalar(value) => Some(value.size()).filter(|bytes| *bytes > SMALL_CONSTANT),
+            ColumnarValue::Array(_) => None,
+        });
+        check_room(repeated.sum::<usize>().saturating_mul(rows)).map_err(external)?;
         let arguments = call.args.iter().map(|argument| argument.to_array(rows)).collect::<Result<Vec<_>, _>>()?;
         let zone = Zone::known(call.config_options.execution.time_zone.as_deref().unwrap_or("UTC"));
         let values = body(&Call { arguments: &arguments, rows, result: call.return_type(), zone: &zone });
@@ -62,6 +98,38 @@ impl Call<'_> {
         let nulls = self.nulls();
         let row = |row| if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) { Ok(None) } else { value(row) };
         Ok(Arc::new((0..self.rows).map(row).collect::<Result<A>>()?))
+    }
+
+    /// The same for arrays of texts.
+    pub(super) fn lists<T: AsRef<str>>(
+        &self,
+        mut items: impl FnMut(usize) -> Result<Option<Vec<Option<T>>>>,
+    ) -> Result<ArrayRef> {
+        let (mut lists, nulls) = (ListBuilder::new(StringBuilder::new()), self.nulls());
+        for row in 0..self.rows {
+            lists.append_option(if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
+                None
+            } else {
+                items(row)?
+            });
+        }
+        Ok(Arc::new(lists.finish()))
+    }
+
+    /// A text that may be NULL.
+    pub(super) fn nullable_text(&self, argument: usize, row: usize) -> Option<&str> {
+        self.arguments[argument].is_valid(row).then(|| self.text(argument, row))
+    }
+
+    /// The elements of an array of texts.
+    pub(super) fn texts(&self, argument: usize, row: usize) -> Vec<Option<&str>> {
+        let lists = self.arguments[argument].as_list::<i32>();
+        let (items, ends) = (lists.values().as_string::<i32>(), lists.value_offsets());
+        (ends[row] as usize..ends[row + 1] as usize).map(|at| items.is_valid(at).then(|| items.value(at))).collect()
+    }
+
+    pub(super) fn flag(&self, argument: usize, row: usize) -> bool {
+        self.arguments[argument].as_boolean().value(row)
     }
 
     pub(super) fn text(&self, argument: usize, row: usize) -> &str {

@@ -1,40 +1,24 @@
-//! Dates and times: their parts, their zones, and patterns to print and parse them by.
+//! Dates and times: their parts, and their zones.
 
-use arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array, StringArray, Time64MicrosecondArray};
+use arrow::array::{ArrayRef, AsArray, Float64Array, Int64Array, Time64MicrosecondArray};
 use arrow::datatypes::{DataType as ArrowType, IntervalMonthDayNano, Time64MicrosecondType};
 use chrono::{Datelike, Days, NaiveDate, NaiveDateTime, Timelike};
 use levee_error::{Result, error, refuse};
-use levee_values::{Clock, DatePattern, Unit, Zone};
+use levee_values::{Clock, Place, Unit, Zone, julian_day};
 
-use super::call::{Body, Call};
+use super::call::{Body, Cached, Call};
 use super::intervals::{out_of_range, timestamps};
 
 pub(super) const FUNCTIONS: &[(&str, Body)] = &[
     ("date_part", part),
     ("date_trunc", truncate),
-    ("date_format", |call| print(call, DatePattern::java)),
-    ("to_char", |call| print(call, DatePattern::postgres)),
-    ("to_timestamp", parse),
+    ("make_timestamp", make),
+    ("months_between", months_between),
     ("timezone", at_zone),
+    ("postgres_timezone", at_place),
+    ("timestamp_micros", |call| timestamps(call, |row| Ok(Some(call.long(0, row))))),
     ("unix_micros", |call| call.map::<Int64Array, _>(|row| Ok(Some(call.micros(0, row))))),
 ];
-
-/// Makes something of a text argument, again only when the text changes. Mostly it is a constant.
-pub(super) struct Cached<T>(Option<(String, T)>);
-
-impl<T> Cached<T> {
-    pub(super) fn new() -> Self {
-        Self(None)
-    }
-
-    pub(super) fn get(&mut self, text: &str, make: impl FnOnce(&str) -> Result<T>) -> Result<&T> {
-        let entry = match self.0.take() {
-            Some(entry) if entry.0 == text => entry,
-            _ => (text.to_owned(), make(text)?),
-        };
-        Ok(&self.0.insert(entry).1)
-    }
-}
 
 fn unit(name: &str) -> Result<Unit> {
     Unit::named(name).ok_or_else(|| error!(InvalidValue, "Dates and times have no part `{name}`."))
@@ -97,6 +81,10 @@ fn moment_part(unit: Unit, micros: i64, local: NaiveDateTime) -> Option<f64> {
     let offset = || i32::try_from((local.and_utc().timestamp_micros() - micros) / 1_000_000).ok();
     let whole = match unit {
         Unit::Epoch => return Some(micros as f64 / 1e6),
+        Unit::Julian => {
+            let of_day = local.and_utc().timestamp_micros().rem_euclid(86_400_000_000) as f64 / 86_400e6;
+            return Some(f64::from(julian_day(local.date())) + of_day);
+        }
         Unit::Millennium => ordinal(1000),
         Unit::Century => ordinal(100),
         Unit::Decade => local.year().div_euclid(10),
@@ -158,18 +146,44 @@ fn first_day(unit: Unit, day: NaiveDate) -> Option<NaiveDate> {
     }
 }
 
-fn print(call: &Call<'_>, compile: fn(&str) -> Result<DatePattern>) -> Result<ArrayRef> {
-    let (clock, mut patterns) = (Clock::of(call.arguments[0].data_type())?, Cached::new());
-    call.map::<StringArray, _>(|row| {
-        let local = clock.local(call.micros(0, row)).ok_or_else(out_of_range)?;
-        patterns.get(call.text(1, row), compile)?.print(local).map(Some)
+/// Of a year, a month, a day, an hour, a minute and a second, which may be 60. A negative year is one BC.
+fn make(call: &Call<'_>) -> Result<ArrayRef> {
+    timestamps(call, |row| {
+        let ([year, month, day, hour, minute], second) =
+            ([0, 1, 2, 3, 4].map(|at| call.int(at, row)), call.double(5, row));
+        let date = NaiveDate::from_ymd_opt(year + i32::from(year < 0), month.cast_unsigned(), day.cast_unsigned());
+        let time = date.and_then(|date| date.and_hms_opt(hour.cast_unsigned(), minute.cast_unsigned(), 0));
+        let Some(time) = time.filter(|_| (0.0..=60.0).contains(&second) && year != 0) else {
+            refuse!(InvalidValue, "There is no moment {year}-{month}-{day} {hour}:{minute}:{second}.")
+        };
+        Ok(Some(time.and_utc().timestamp_micros() + (second * 1e6).round() as i64))
     })
 }
 
-/// The wall clock that a text shows.
-fn parse(call: &Call<'_>) -> Result<ArrayRef> {
-    let mut patterns = Cached::new();
-    timestamps(call, |row| patterns.get(call.text(1, row), DatePattern::either)?.parse(call.text(0, row)).map(Some))
+/// Whole if both are on the same day of their months, or on the last. Otherwise a month has 31 days.
+fn months_between(call: &Call<'_>) -> Result<ArrayRef> {
+    let clock = Clock::of(call.arguments[0].data_type())?;
+    call.map::<Float64Array, _>(|row| {
+        let (end, start) =
+            clock.local(call.micros(0, row)).zip(clock.local(call.micros(1, row))).ok_or_else(out_of_range)?;
+        let months = f64::from((end.year() - start.year()) * 12) + f64::from(end.month()) - f64::from(start.month());
+        let is_last = |moment: NaiveDateTime| moment.day() == u32::from(moment.num_days_in_month());
+        let seconds = |moment: NaiveDateTime| f64::from(moment.day() * 86_400 + moment.num_seconds_from_midnight());
+        let is_whole = end.day() == start.day() || is_last(end) && is_last(start);
+        Ok(Some(if is_whole { months } else { months + (seconds(end) - seconds(start)) / (31.0 * 86_400.0) }))
+    })
+}
+
+/// `AT TIME ZONE` under Postgres's rules for zones.
+fn at_place(call: &Call<'_>) -> Result<ArrayRef> {
+    let (is_instant, mut places) = (matches!(call.result, ArrowType::Timestamp(_, None)), Cached::new());
+    let named =
+        |name: &str| Place::named(name).ok_or_else(|| error!(InvalidSetting, "There is no time zone '{name}'."));
+    timestamps(call, |row| {
+        let (place, micros) = (places.get(call.text(0, row), named)?, call.micros(1, row));
+        let shown = Clock::default().local(micros).ok_or_else(out_of_range)?;
+        Ok(if is_instant { micros.checked_add(i64::from(place.at(shown).0) * 1_000_000) } else { place.micros(shown) })
+    })
 }
 
 /// An instant becomes the wall clock in a zone, and a wall clock there the instant.

@@ -8,11 +8,20 @@ use arrow::array::{ArrayRef, AsArray, Date32Array, Int64Array, IntervalMonthDayN
 use arrow::datatypes::{DataType as ArrowType, Date32Type, IntervalMonthDayNano, Time64MicrosecondType};
 use chrono::{Datelike, Months, NaiveDateTime, TimeDelta};
 use levee_error::{Error, Result, error, refuse};
-use levee_values::{Clock, DAY_NANOS, fractional_interval};
+use levee_values::{Clock, DAY_NANOS, Unit, fractional_interval, truncated_interval};
 
 use super::call::{Arithmetic, Body, Call};
 
-pub(super) const FUNCTIONS: &[(&str, Body)] = &[("age", age), ("make_interval", make), ("interval_field", field)];
+pub(super) const FUNCTIONS: &[(&str, Body)] = &[
+    ("age", age),
+    ("make_interval", make),
+    ("interval_field", field),
+    ("justify_days", |call| intervals(call, |row| justified(call.interval(0, row), true, false))),
+    ("justify_hours", |call| intervals(call, |row| justified(call.interval(0, row), false, true))),
+    ("justify_interval", |call| intervals(call, |row| justified(call.interval(0, row), true, true))),
+    ("interval_trunc", truncate),
+    ("round_seconds", round_seconds),
+];
 
 const DAY_MICROS: i64 = DAY_NANOS / 1000;
 
@@ -110,6 +119,51 @@ fn field(call: &Call<'_>) -> Result<ArrayRef> {
         let span = call.interval(0, row);
         Ok([span.months.into(), span.days.into(), span.nanoseconds / 1000].get(call.int(1, row) as usize).copied())
     })
+}
+
+/// With each 30 days as a month, each 24 hours as a day, or both. The parts that it evens out get one sign.
+fn justified(span: IntervalMonthDayNano, by_months: bool, by_days: bool) -> Option<IntervalMonthDayNano> {
+    let (mut months, mut days, mut nanos) =
+        (i128::from(span.months), i128::from(span.days), i128::from(span.nanoseconds));
+    if by_months {
+        (months, days) = (0, days + months * 30);
+    }
+    if by_days {
+        let whole = days * i128::from(DAY_NANOS) + nanos;
+        (days, nanos) = (whole / i128::from(DAY_NANOS), whole % i128::from(DAY_NANOS));
+    }
+    if by_months {
+        (months, days) = (days / 30, days % 30);
+    }
+    Some(IntervalMonthDayNano::new(months.try_into().ok()?, days.try_into().ok()?, nanos.try_into().ok()?))
+}
+
+fn truncate(call: &Call<'_>) -> Result<ArrayRef> {
+    call.map::<IntervalMonthDayNanoArray, _>(|row| {
+        let (name, mut span) = (call.text(0, row), call.interval(1, row));
+        let Some(unit) = Unit::named(name).filter(|unit| *unit <= Unit::Microsecond && *unit != Unit::Week) else {
+            refuse!(InvalidValue, "An interval cannot be truncated to `{name}`.")
+        };
+        span.nanoseconds -= unit.micros().map_or(0, |length| span.nanoseconds % (length * 1000));
+        Ok(Some(truncated_interval(span, unit)))
+    })
+}
+
+/// An interval, a time or a timestamp, with its seconds rounded to so many places.
+fn round_seconds(call: &Call<'_>) -> Result<ArrayRef> {
+    let rounded = |micros: i64, row| levee_values::round_micros(micros, call.int(1, row).unsigned_abs());
+    match call.result {
+        ArrowType::Interval(_) => intervals(call, |row| {
+            let span = call.interval(0, row);
+            let micros = rounded(span.nanoseconds.checked_abs()? / 1000, row) * span.nanoseconds.signum();
+            Some(IntervalMonthDayNano { nanoseconds: micros.checked_mul(1000)?, ..span })
+        }),
+        ArrowType::Time64(_) => call.map::<Time64MicrosecondArray, _>(|row| {
+            let micros = rounded(call.arguments[0].as_primitive::<Time64MicrosecondType>().value(row), row);
+            Some(micros).filter(|micros| *micros < DAY_MICROS).ok_or_else(out_of_range).map(Some)
+        }),
+        _ => timestamps(call, |row| Ok(Some(rounded(call.micros(0, row), row)))),
+    }
 }
 
 fn age(call: &Call<'_>) -> Result<ArrayRef> {

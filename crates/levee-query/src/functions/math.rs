@@ -1,6 +1,6 @@
 //! Functions of doubles that are not defined everywhere. Outside their domain they fail, as in Postgres.
 
-use arrow::array::{ArrayRef, Float64Array, Int64Array};
+use arrow::array::{ArrayRef, Float64Array, Int64Array, StringArray};
 use levee_error::{Result, refuse};
 
 use super::call::{Body, Call};
@@ -14,6 +14,9 @@ pub(super) const FUNCTIONS: &[(&str, Body)] = &[
     ("asin", |call| unary(call, "asin", f64::asin)),
     ("acos", |call| unary(call, "acos", f64::acos)),
     ("acosh", |call| unary(call, "acosh", f64::acosh)),
+    ("log1p", |call| unary(call, "log1p", f64::ln_1p)),
+    ("sind", |call| unary(call, "sind", sine_of_degrees)),
+    ("conv", conv),
     ("log", log),
     ("power", power),
     ("float_rank", |call| {
@@ -31,6 +34,40 @@ fn flipped(bits: i64) -> i64 {
 
 fn unary(call: &Call<'_>, name: &str, function: fn(f64) -> f64) -> Result<ArrayRef> {
     call.map::<Float64Array, _>(|row| defined(name, &[call.double(0, row)], function(call.double(0, row))))
+}
+
+/// Exact where the result is 0, a half or 1.
+fn sine_of_degrees(degrees: f64) -> f64 {
+    let turned = degrees.abs() % 360.0;
+    let acute = (turned % 180.0).min(180.0 - turned % 180.0);
+    let sine = if acute == 30.0 { 0.5 } else { acute.to_radians().sin() };
+    if (turned > 180.0) != (degrees < 0.0) { 0.0 - sine } else { sine }
+}
+
+/// A number's digits in another base. It has 64 bits, and a sign only if that base is negative.
+fn conv(call: &Call<'_>) -> Result<ArrayRef> {
+    call.map::<StringArray, _>(|row| {
+        let (text, from, to) = (call.text(0, row).trim(), call.int(1, row).cast_unsigned(), call.int(2, row));
+        let base = to.unsigned_abs();
+        if text.is_empty() || [from, base].iter().any(|base| !(2..=36).contains(base)) {
+            return Ok(None);
+        }
+        let mut digits = text.strip_prefix('-').unwrap_or(text).chars().map_while(|digit| digit.to_digit(from));
+        let Some(value) =
+            digits.try_fold(0_u64, |value, digit| value.checked_mul(from.into())?.checked_add(digit.into()))
+        else {
+            refuse!(ArithmeticOverflow, "{text} does not fit 64 bits.")
+        };
+        let value = if text.starts_with('-') { value.wrapping_neg() } else { value };
+        let is_negative = to < 0 && value.cast_signed() < 0;
+        let rests = std::iter::successors(Some(if is_negative { value.wrapping_neg() } else { value }), |rest| {
+            Some(rest / u64::from(base)).filter(|rest| *rest > 0)
+        });
+        let digits: Vec<_> = rests.filter_map(|rest| char::from_digit((rest % u64::from(base)) as u32, base)).collect();
+        Ok(Some(
+            is_negative.then_some('-').into_iter().chain(digits.into_iter().rev()).collect::<String>().to_uppercase(),
+        ))
+    })
 }
 
 fn log(call: &Call<'_>) -> Result<ArrayRef> {

@@ -12,7 +12,9 @@ use arrow::datatypes::{DataType as ArrowType, FieldRef, Int64Type};
 use levee_error::{Result, error, refuse};
 use levee_values::{Arrow, check_distinct_keys, entries, field_of};
 
-use super::call::Call;
+use super::call::{Body, Call};
+
+pub(super) const FUNCTIONS: &[(&str, Body)] = &[("map_of_entries", map_of_entries), ("kept", kept)];
 
 pub(super) fn item_of(array: &ArrowType) -> Result<&FieldRef> {
     match array {
@@ -61,18 +63,49 @@ pub(super) fn make_array(call: &Call<'_>) -> Result<ArrayRef> {
 }
 
 pub(super) fn make_map(call: &Call<'_>) -> Result<ArrayRef> {
-    let entry = item_of(call.result)?;
-    let ArrowType::Struct(pair) = entry.data_type() else { refuse!(Internal, "A map has no entries.") };
+    let ArrowType::Struct(pair) = item_of(call.result)?.data_type() else { refuse!(Internal, "A map has no entries.") };
     let side =
         |first: usize| row_by_row(call.arguments.iter().skip(first).step_by(2), call.rows, pair[first].data_type());
-    let (keys, values) = (side(0)?, side(1)?);
+    maps(
+        call.result,
+        OffsetBuffer::from_repeated_length(call.arguments.len() / 2, call.rows),
+        [side(0)?, side(1)?],
+        None,
+    )
+}
+
+/// Maps of the type `of`. Fails if a key is NULL or repeated.
+fn maps(
+    of: &ArrowType,
+    offsets: OffsetBuffer<i32>,
+    [keys, values]: [ArrayRef; 2],
+    nulls: Option<NullBuffer>,
+) -> Result<ArrayRef> {
     if keys.logical_null_count() > 0 {
         refuse!(NullMapKey, "A map's key cannot be NULL.");
     }
-    let offsets = OffsetBuffer::from_repeated_length(call.arguments.len() / 2, call.rows);
     check_distinct_keys(&keys, &offsets)?;
-    let pairs = structs(entry.data_type(), vec![keys.clone(), values], keys.len())?;
-    Ok(Arc::new(MapArray::try_new(entry.clone(), offsets, pairs, None, false).or_internal()?))
+    let pairs = structs(item_of(of)?.data_type(), vec![keys.clone(), values], keys.len())?;
+    Ok(Arc::new(MapArray::try_new(item_of(of)?.clone(), offsets, pairs, nulls, false).or_internal()?))
+}
+
+/// The map of an array of structs, each a key and a value. It is NULL if one of those is.
+fn map_of_entries(call: &Call<'_>) -> Result<ArrayRef> {
+    let (spans, items) = spans(&call.arguments[0])?;
+    let is_whole = |row: usize| call.arguments[0].is_valid(row) && spans[row].clone().all(|at| items.is_valid(at));
+    let nulls: NullBuffer = (0..call.rows).map(is_whole).collect();
+    let kept = || spans.iter().zip(&nulls).map(|(span, is_valid)| if is_valid { span.clone() } else { 0..0 });
+    let pairs = pick(&items, kept().flatten().map(Some))?;
+    let offsets = OffsetBuffer::from_lengths(kept().map(|span| span.len()));
+    maps(call.result, offsets, [field_of(&pairs, 0)?, field_of(&pairs, 1)?], Some(nulls))
+}
+
+/// The elements of an array for which the one at the same place in a second is true.
+fn kept(call: &Call<'_>) -> Result<ArrayRef> {
+    let ((spans, items), (_, flags)) = (spans(&call.arguments[0])?, entries(&call.arguments[1])?);
+    let holds = |at: &usize| flags.is_valid(*at) && flags.as_boolean().value(*at);
+    let offsets = OffsetBuffer::from_lengths(spans.iter().map(|span| span.clone().filter(holds).count()));
+    list(call.result, offsets, pick(&items, (0..items.len()).filter(holds).map(Some))?, call.nulls())
 }
 
 /// Each collection's positions among all the items, and those items. A NULL has none.

@@ -13,7 +13,8 @@ use levee_values::{Zone, arrow_type};
 use serde::{Deserialize, Serialize};
 
 use super::call::{Arithmetic, Body, Call, Comparison};
-use super::{arithmetic, arrays, bytes, cast, compare, dates, intervals, json, math, nested, patterns, text, variant};
+use super::{arithmetic, arrays, bytes, cast, compare, dates, hash, intervals, json, math, nested, ordered};
+use super::{patterns, spelling, text, variant};
 
 /// A computation on values whose types the binder has settled. Each fails where a result would wrap or be cut.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -74,13 +75,16 @@ static NAMED: LazyLock<HashMap<&str, Body>> = LazyLock::new(|| {
         bytes::FUNCTIONS,
         dates::FUNCTIONS,
         intervals::FUNCTIONS,
-        json::FUNCTIONS,
+        hash::FUNCTIONS,
+        nested::FUNCTIONS,
+        ordered::FUNCTIONS,
+        spelling::FUNCTIONS,
         math::FUNCTIONS,
         patterns::FUNCTIONS,
         text::FUNCTIONS,
         variant::FUNCTIONS,
     ];
-    tables.concat().into_iter().collect()
+    tables.into_iter().chain(json::FUNCTIONS).flatten().copied().collect()
 });
 
 impl Operation {

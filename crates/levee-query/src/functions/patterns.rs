@@ -5,11 +5,9 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, BooleanArray, Int64Array, ListBuilder, StringArray, StringBuilder};
 use arrow::datatypes::DataType as ArrowType;
 use levee_error::{Result, refuse};
-use regex_automata::util::captures::Captures;
 
-use super::call::{Body, Call};
-use super::dates::Cached;
-use super::regex::Regex;
+use super::call::{Body, Cached, Call};
+use super::regex::{Groups, Regex, of_similar, whole};
 
 pub(super) const FUNCTIONS: &[(&str, Body)] = &[
     ("like_escape", like_escape),
@@ -22,6 +20,12 @@ pub(super) const FUNCTIONS: &[(&str, Body)] = &[
     ("regexp_instr", regexp_instr),
     ("regexp_split_to_array", regexp_split_to_array),
     ("regexp_substring", regexp_substring),
+    ("regexp_substr", regexp_substr),
+    ("regexp_matches", regexp_matches),
+    ("regexp_extract_all", regexp_extract_all),
+    ("similar_to_escape", |call| {
+        call.map::<StringArray, _>(|row| of_similar(call.text(0, row), call.text(1, row)).map(Some))
+    }),
 ];
 
 /// The arguments of a function of Postgres in one row: a text, a pattern, and then texts and numbers.
@@ -30,6 +34,8 @@ struct Search<'a> {
     regex: &'a Regex,
     /// Whether the flags have `g`.
     is_global: bool,
+    /// Whether they have `J`, for Java's meaning.
+    is_java: bool,
     numbers: Vec<i64>,
 }
 
@@ -39,11 +45,11 @@ struct Searcher(Option<(String, String, Regex)>);
 
 impl Searcher {
     /// The flags are the text, if there is one, among the arguments from `flags_from` on.
-    fn read<'a>(&'a mut self, call: &'a Call<'_>, row: usize, flags_from: usize) -> Result<Search<'a>> {
+    fn read<'a>(&'a mut self, call: &'a Call<'_>, row: usize, (flags_from, takes_global): Flags) -> Result<Search<'a>> {
         let is_text = |argument: &usize| *call.arguments[*argument].data_type() == ArrowType::Utf8;
         let flags = (flags_from..call.arguments.len()).find(is_text).map_or("", |argument| call.text(argument, row));
         let numbers = (2..call.arguments.len()).filter(|argument| !is_text(argument));
-        let (pattern, is_global) = (call.text(1, row), flags_from == AFTER_REPLACEMENT && flags.contains('g'));
+        let (pattern, is_global) = (call.text(1, row), takes_global && flags.contains('g'));
         let known = match self.0.take() {
             Some(known) if known.0 == pattern && known.1 == flags => known,
             _ => {
@@ -52,12 +58,21 @@ impl Searcher {
             }
         };
         let numbers = numbers.map(|argument| call.long(argument, row)).collect();
-        Ok(Search { text: call.text(0, row), regex: &self.0.insert(known).2, is_global, numbers })
+        Ok(Search {
+            text: call.text(0, row),
+            regex: &self.0.insert(known).2,
+            is_global,
+            is_java: flags.contains('J'),
+            numbers,
+        })
     }
 }
 
-const AFTER_PATTERN: usize = 2;
-const AFTER_REPLACEMENT: usize = 3;
+/// The first argument that may be the flags, and whether those may have `g`.
+type Flags = (usize, bool);
+
+const AFTER_PATTERN: Flags = (2, false);
+const AFTER_REPLACEMENT: Flags = (3, true);
 
 impl<'a> Search<'a> {
     /// One of the numbers. The least that it may be is also what it is if left out.
@@ -68,44 +83,41 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// The matches from the character that the first number names.
-    fn matches(&self) -> Result<impl Iterator<Item = Captures> + 'a> {
-        let (text, regex, start) = (self.text, self.regex, self.number(0, 1, "The start of a search")?);
-        let from = text.char_indices().map(|(at, _)| at).chain([text.len()]).nth(start - 1);
-        Ok(from.into_iter().flat_map(move |from| regex.matches(text, from)))
+    /// At most so many matches, from the character that the first number names.
+    fn matches(&self, most: usize) -> Result<Vec<Groups>> {
+        let start = self.number(0, 1, "The start of a search")?;
+        let from = self.text.char_indices().map(|(at, _)| at).chain([self.text.len()]).nth(start - 1);
+        from.map_or(Ok(Vec::new()), |from| self.regex.matches(self.text, from, most))
     }
 
-    fn group(&self, found: &Captures, number: usize) -> Option<&'a str> {
-        found.get_group(number).map(|span| &self.text[span.range()])
+    /// Where a group lies in the match that the second number names.
+    fn span(&self, group: usize) -> Result<Option<std::ops::Range<usize>>> {
+        let which = self.number(1, 1, "The number of a match")?;
+        let group = if group == 1 && self.regex.groups() == 0 { 0 } else { group };
+        Ok(self.matches(which)?.get(which - 1).and_then(|found| found.get(group)?.clone()))
+    }
+
+    fn group(&self, found: &Groups, number: usize) -> Option<&'a str> {
+        Some(&self.text[found.get(number)?.clone()?])
+    }
+
+    /// The groups of a match, or the match itself if there is none.
+    fn groups(&self, found: &Groups) -> Vec<Option<String>> {
+        let numbers = self.regex.groups().min(1)..=self.regex.groups();
+        numbers.map(|number| self.group(found, number).map(str::to_owned)).collect()
     }
 }
 
 fn searched<A, T>(
     call: &Call<'_>,
-    flags_from: usize,
+    flags: Flags,
     value: impl Fn(Search<'_>, usize) -> Result<Option<T>>,
 ) -> Result<ArrayRef>
 where
     A: Array + FromIterator<Option<T>> + 'static,
 {
     let mut searcher = Searcher::default();
-    call.map::<A, T>(|row| value(searcher.read(call, row, flags_from)?, row))
-}
-
-/// An array of texts for each row in which no argument is NULL.
-fn lists(
-    call: &Call<'_>,
-    mut append: impl FnMut(usize, &mut ListBuilder<StringBuilder>) -> Result<()>,
-) -> Result<ArrayRef> {
-    let (mut lists, nulls) = (ListBuilder::new(StringBuilder::new()), call.nulls());
-    for row in 0..call.rows {
-        if nulls.as_ref().is_some_and(|nulls| nulls.is_null(row)) {
-            lists.append_null()
-        } else {
-            append(row, &mut lists)?
-        }
-    }
-    Ok(Arc::new(lists.finish()))
+    call.map::<A, T>(|row| value(searcher.read(call, row, flags)?, row))
 }
 
 /// A pattern of `LIKE … ESCAPE c`, spelled with the backslash that Arrow knows.
@@ -129,25 +141,52 @@ fn like_escape(call: &Call<'_>) -> Result<ArrayRef> {
 fn rlike(call: &Call<'_>) -> Result<ArrayRef> {
     let mut patterns = Cached::new();
     call.map::<BooleanArray, _>(|row| {
-        Ok(Some(patterns.get(call.text(1, row), Regex::databricks)?.is_match(call.text(0, row))))
+        patterns.get(call.text(1, row), Regex::databricks)?.is_match(call.text(0, row)).map(Some)
     })
 }
 
+/// Into at most so many parts, if the third argument is positive. An empty match does not split at the start.
 fn split(call: &Call<'_>) -> Result<ArrayRef> {
     let mut separators = Cached::new();
-    lists(call, |row, lists| {
-        let parts = separators.get(call.text(1, row), Regex::databricks)?.split(call.text(0, row));
-        lists.append_value(parts.filter(|part| !call.text(1, row).is_empty() || !part.is_empty()).map(Some));
-        Ok(())
+    call.lists(|row| {
+        let (text, separator, mut start) = (call.text(0, row), call.text(1, row), 0);
+        let found = separators.get(separator, Regex::databricks)?.matches(text, 0, usize::MAX)?;
+        let cuts =
+            found.iter().map(whole).filter(|cut| cut.end > 0 && !(separator.is_empty() && cut.end == text.len()));
+        let most = usize::try_from(i64::from(call.int(2, row)) - 1).unwrap_or(usize::MAX);
+        let mut parts: Vec<_> =
+            cuts.take(most).map(|cut| Some(&text[std::mem::replace(&mut start, cut.end)..cut.start])).collect();
+        parts.push(Some(&text[start..]));
+        Ok(Some(parts))
+    })
+}
+
+/// One group of each match, under Java's meaning. A group that took no part is empty.
+fn regexp_extract_all(call: &Call<'_>) -> Result<ArrayRef> {
+    let mut patterns = Cached::new();
+    call.lists(|row| {
+        let (text, regex, number) =
+            (call.text(0, row), patterns.get(call.text(1, row), Regex::databricks)?, call.int(2, row));
+        let group = |found: Groups| match usize::try_from(number).ok().and_then(|number| found.get(number)) {
+            Some(span) => Ok(Some(&text[span.clone().unwrap_or_default()])),
+            None => {
+                refuse!(InvalidValue, "The regular expression has {} groups, and so no group {number}.", regex.groups())
+            }
+        };
+        regex.matches(text, 0, usize::MAX)?.into_iter().map(group).collect::<Result<_>>().map(Some)
     })
 }
 
 fn regexp_like(call: &Call<'_>) -> Result<ArrayRef> {
-    searched::<BooleanArray, _>(call, AFTER_PATTERN, |search, _| Ok(Some(search.regex.is_match(search.text))))
+    searched::<BooleanArray, _>(call, AFTER_PATTERN, |search, _| search.regex.is_match(search.text).map(Some))
 }
 
 fn regexp_count(call: &Call<'_>) -> Result<ArrayRef> {
-    searched::<Int64Array, _>(call, AFTER_PATTERN, |search, _| Ok(i64::try_from(search.matches()?.count()).ok()))
+    searched::<Int64Array, _>(
+        call,
+        AFTER_PATTERN,
+        |search, _| Ok(i64::try_from(search.matches(usize::MAX)?.len()).ok()),
+    )
 }
 
 /// The numbers are the start, which match, whether its end is wanted, and which group. The third is left out if the
@@ -160,51 +199,62 @@ fn regexp_instr(call: &Call<'_>) -> Result<ArrayRef> {
             Some(1) => true,
             Some(_) => refuse!(InvalidValue, "`regexp_instr` takes 0 for the start of a match, or 1 for its end."),
         };
-        let group = search.number(2 + usize::from(has_end), 0, "The number of a group")?;
-        let found = search.matches()?.nth(search.number(1, 1, "The number of a match")? - 1);
-        let span = found.and_then(|found| found.get_group(group));
+        let span = search.span(search.number(2 + usize::from(has_end), 0, "The number of a group")?)?;
         let position =
             span.map(|span| search.text[..if wants_end { span.end } else { span.start }].chars().count() + 1);
         Ok(i64::try_from(position.unwrap_or(0)).ok())
     })
 }
 
+/// The numbers are the start, which match, and which group.
+fn regexp_substr(call: &Call<'_>) -> Result<ArrayRef> {
+    searched::<StringArray, _>(call, AFTER_PATTERN, |search, _| {
+        Ok(search.span(search.number(2, 0, "The number of a group")?)?.map(|span| search.text[span].to_owned()))
+    })
+}
+
 /// `substring(text FROM pattern)`: the first group of the match, or all of it if there is no group.
 fn regexp_substring(call: &Call<'_>) -> Result<ArrayRef> {
     searched::<StringArray, _>(call, AFTER_PATTERN, |search, _| {
-        Ok(search
-            .matches()?
-            .next()
-            .and_then(|found| search.group(&found, search.regex.groups().min(1)))
-            .map(str::to_owned))
+        Ok(search.span(1)?.map(|span| search.text[span].to_owned()))
     })
 }
 
 fn regexp_match(call: &Call<'_>) -> Result<ArrayRef> {
     let mut searcher = Searcher::default();
-    lists(call, |row, lists| {
+    call.lists(|row| {
         let search = searcher.read(call, row, AFTER_PATTERN)?;
-        let groups = search.regex.groups().min(1)..=search.regex.groups();
-        let (found, search) = (search.matches()?.next(), &search);
-        lists.append_option(found.map(|found| groups.map(move |number| search.group(&found, number))));
-        Ok(())
+        Ok(search.matches(1)?.first().map(|found| search.groups(found)))
     })
+}
+
+/// The groups of the first match, or under the flag `g` of each.
+fn regexp_matches(call: &Call<'_>) -> Result<ArrayRef> {
+    let (mut searcher, nulls) = (Searcher::default(), call.nulls());
+    let mut lists = ListBuilder::new(ListBuilder::new(StringBuilder::new()));
+    for row in 0..call.rows {
+        if nulls.as_ref().is_none_or(|nulls| nulls.is_valid(row)) {
+            let search = searcher.read(call, row, (AFTER_PATTERN.0, true))?;
+            let found = search.matches(if search.is_global { usize::MAX } else { 1 })?;
+            found.iter().for_each(|found| lists.values().append_value(search.groups(found)));
+        }
+        lists.append(true);
+    }
+    Ok(Arc::new(lists.finish()))
 }
 
 /// A match of no characters does not split at either end of the text, or just after another match.
 fn regexp_split_to_array(call: &Call<'_>) -> Result<ArrayRef> {
     let mut searcher = Searcher::default();
-    lists(call, |row, lists| {
-        let (search, mut start) = (searcher.read(call, row, AFTER_PATTERN)?, 0);
-        for found in search.matches()?.filter_map(|found| found.get_match()) {
-            if found.start() < search.text.len() && found.end() > start {
-                lists.values().append_value(&search.text[start..found.start()]);
-                start = found.end();
+    call.lists(|row| {
+        let (text, mut parts, mut start) = (call.text(0, row), Vec::new(), 0);
+        for found in searcher.read(call, row, AFTER_PATTERN)?.matches(usize::MAX)?.iter().map(whole) {
+            if found.start < text.len() && found.end > start {
+                parts.push(Some(&text[std::mem::replace(&mut start, found.end)..found.start]));
             }
         }
-        lists.values().append_value(&search.text[start..]);
-        lists.append(true);
-        Ok(())
+        parts.push(Some(&text[start..]));
+        Ok(Some(parts))
     })
 }
 
@@ -213,11 +263,11 @@ fn regexp_replace(call: &Call<'_>) -> Result<ArrayRef> {
     searched::<StringArray, _>(call, AFTER_REPLACEMENT, |search, row| {
         let first_or_all = usize::from(!search.is_global);
         let which = if search.numbers.len() > 1 { search.number(1, 0, "The number of a match")? } else { first_or_all };
-        let matches = search.matches()?.skip(which.saturating_sub(1)).take(if which == 0 { usize::MAX } else { 1 });
+        let matches = search.matches(if which == 0 { usize::MAX } else { which })?;
         let (mut replaced, mut start) = (String::new(), 0);
-        for (span, found) in matches.filter_map(|found| Some((found.get_group(0)?, found))) {
+        for (span, found) in matches.iter().skip(which.saturating_sub(1)).map(|found| (whole(found), found)) {
             replaced += &search.text[start..span.start];
-            expand(call.text(2, row), &search, &found, &mut replaced);
+            expand(call.text(2, row), &search, found, &mut replaced);
             start = span.end;
         }
         Ok(Some(replaced + &search.text[start..]))
@@ -225,16 +275,19 @@ fn regexp_replace(call: &Call<'_>) -> Result<ArrayRef> {
 }
 
 /// `\1` is a group and `\&` the match. In a replacement without a backslash, `$1` and `${1}` are a group too, if the
-/// pattern has it.
-fn expand(replacement: &str, search: &Search<'_>, found: &Captures, out: &mut String) {
-    let (mut rest, takes_dollars) = (replacement.as_bytes(), !replacement.contains('\\'));
+/// pattern has it. In Java's, only those are, and a backslash escapes any character.
+fn expand(replacement: &str, search: &Search<'_>, found: &Groups, out: &mut String) {
+    let (mut rest, takes_dollars) = (replacement.as_bytes(), search.is_java || !replacement.contains('\\'));
     let is_group = |digit: &u8| {
-        takes_dollars && digit.is_ascii_digit() && search.regex.groups() >= usize::from(digit - b'0').max(1)
+        takes_dollars
+            && digit.is_ascii_digit()
+            && search.regex.groups() >= usize::from(digit - b'0').max(usize::from(!search.is_java))
     };
     while !rest.is_empty() {
         let group = |digit: &u8| search.group(found, usize::from(digit - b'0')).unwrap_or_default();
         let plain = &replacement[replacement.len() - rest.len()..];
         let (text, length) = match rest {
+            [b'\\', _, ..] if search.is_java => (&plain[1..plain.ceil_char_boundary(2)], plain.ceil_char_boundary(2)),
             [b'\\', b'\\', ..] => ("\\", 2),
             [b'\\', b'&', ..] => (group(&b'0'), 2),
             [b'\\', digit @ b'1'..=b'9', ..] => (group(digit), 2),

@@ -1,37 +1,78 @@
-//! Regular expressions with Postgres's meaning, on Rust's engine.
+//! Regular expressions with Postgres's or Java's meaning, on Rust's engines.
 //!
-//! The two differ in some escapes, in their flags, and in which match wins: Postgres takes the longest of those that
-//! start first, where Rust takes the first alternative that fits. Back references and look-around are refused.
+//! They differ in some escapes, in their flags, and in which match wins: Postgres takes the longest of those that start
+//! first, where Java and Rust take the first alternative that fits. A pattern with a back reference or a look-around
+//! needs an engine that backtracks, and fails if that takes too many steps.
 
-use std::error::Error as _;
+use std::ops::Range;
 
-use levee_error::{Result, error, refuse};
+use levee_error::{Error, Result, error, refuse};
 use regex_automata::meta::{self, Config};
-use regex_automata::util::captures::Captures;
 use regex_automata::util::syntax;
 use regex_automata::{Anchored, Input, MatchKind};
 
-pub(super) struct Regex {
-    first: meta::Regex,
-    /// Finds the longest match from a given start. A pattern with a lazy quantifier does not want that.
-    longest: Option<meta::Regex>,
+/// Where the whole match lies, and then each group.
+pub(super) type Groups = Vec<Option<Range<usize>>>;
+
+pub(super) enum Regex {
+    Linear {
+        first: meta::Regex,
+        /// Finds the longest match from a given start.
+        longest: Option<meta::Regex>,
+    },
+    Backtracking(fancy_regex::Regex),
 }
 
-fn build(pattern: &str, syntax: syntax::Config, kind: MatchKind) -> Result<meta::Regex> {
-    meta::Regex::builder().syntax(syntax).configure(Config::new().match_kind(kind)).build(pattern).map_err(|cause| {
-        let full = cause.source().map_or_else(|| cause.to_string(), ToString::to_string);
-        let reason = full.rsplit("error: ").next().unwrap_or_default();
-        error!(InvalidValue, "Levee cannot read this regular expression: {reason}.")
-    })
+fn too_hard(cause: fancy_regex::Error) -> Error {
+    error!(LimitExceeded, "The regular expression is too hard for this text: {cause}.")
 }
 
 impl Regex {
-    /// With Databricks's meaning, which is Rust's as far as Rust's goes.
-    pub(super) fn databricks(pattern: &str) -> Result<Self> {
-        Ok(Self { first: build(pattern, syntax::Config::new(), MatchKind::LeftmostFirst)?, longest: None })
+    fn build(pattern: &str, syntax: syntax::Config, wants_longest: bool) -> Result<Self> {
+        let linear =
+            |kind| meta::Regex::builder().syntax(syntax).configure(Config::new().match_kind(kind)).build(pattern).ok();
+        if let Some(first) = linear(MatchKind::LeftmostFirst) {
+            return Ok(Self::Linear { first, longest: wants_longest.then(|| linear(MatchKind::All)).flatten() });
+        }
+        let mut builder = fancy_regex::RegexBuilder::new(pattern);
+        builder.case_insensitive(syntax.get_case_insensitive()).ignore_whitespace(syntax.get_ignore_whitespace());
+        builder.multi_line(syntax.get_multi_line()).dot_matches_new_line(syntax.get_dot_matches_new_line());
+        let built = builder.leftmost_longest(wants_longest).build();
+        built
+            .map(Self::Backtracking)
+            .map_err(|cause| error!(InvalidValue, "Levee cannot read this regular expression: {cause}."))
     }
 
+    /// With Java's meaning, in which `\d`, `\w` and `\s` hold only ASCII.
+    pub(super) fn databricks(pattern: &str) -> Result<Self> {
+        let (mut spelled, mut rest) = (String::new(), pattern);
+        while let Some(sign) = take(&mut rest) {
+            match (sign == '\\').then(|| take(&mut rest)) {
+                None | Some(None) => spelled.push(sign),
+                Some(Some(class @ ('d' | 'D' | 'w' | 'W' | 's' | 'S'))) => {
+                    let name = ["digit", "space", "word"]
+                        .into_iter()
+                        .find(|name| name.starts_with(class.to_ascii_lowercase()));
+                    spelled +=
+                        &format!("[[:{}{}:]]", if class.is_uppercase() { "^" } else { "" }, name.unwrap_or_default());
+                }
+                Some(Some('Q')) => {
+                    let quoted;
+                    (quoted, rest) = rest.split_once("\\E").unwrap_or((rest, ""));
+                    spelled.extend(quoted.chars().map(literal));
+                }
+                Some(Some(other)) if other.is_alphanumeric() => spelled.extend([sign, other]),
+                Some(Some(other)) => spelled += &literal(other),
+            }
+        }
+        Self::build(&spelled, syntax::Config::new(), false)
+    }
+
+    /// The flag `J` asks for Java's meaning after all.
     pub(super) fn postgres(pattern: &str, flags: &str) -> Result<Self> {
+        if flags == "J" {
+            return Self::databricks(pattern);
+        }
         let (mut syntax, mut is_literal) = (syntax::Config::new().dot_matches_new_line(true), false);
         for flag in flags.chars() {
             syntax = match flag {
@@ -53,39 +94,110 @@ impl Regex {
             true => (pattern.chars().map(literal).collect(), false),
             false => translated(pattern, syntax.get_dot_matches_new_line()),
         };
-        let longest = (!is_lazy && !syntax.get_swap_greed()).then(|| build(&pattern, syntax, MatchKind::All));
-        Ok(Self { longest: longest.transpose()?, first: build(&pattern, syntax, MatchKind::LeftmostFirst)? })
+        let regex = Self::build(&pattern, syntax, !is_lazy && !syntax.get_swap_greed())?;
+        // Postgres's engine has ways of its own with these.
+        let refers_back = pattern.as_bytes().windows(2).any(|pair| matches!(pair, [b'\\', b'1'..=b'9']));
+        if pattern.contains("){1,1}?") || refers_back && pattern.contains("()") {
+            refuse!(
+                Unsupported,
+                "Levee takes no `{{1,1}}?` after a group, and no back reference beside an empty group."
+            );
+        }
+        Ok(regex)
     }
 
-    pub(super) fn is_match(&self, text: &str) -> bool {
-        self.first.is_match(text)
-    }
-
-    pub(super) fn split<'a>(&'a self, text: &'a str) -> impl Iterator<Item = &'a str> {
-        self.first.split(text).map(|span| &text[span.range()])
+    pub(super) fn is_match(&self, text: &str) -> Result<bool> {
+        match self {
+            Self::Linear { first, .. } => Ok(first.is_match(text)),
+            Self::Backtracking(regex) => regex.is_match(text).map_err(too_hard),
+        }
     }
 
     /// How many groups it has in brackets.
     pub(super) fn groups(&self) -> usize {
-        self.first.captures_len() - 1
+        match self {
+            Self::Linear { first, .. } => first.captures_len() - 1,
+            Self::Backtracking(regex) => regex.captures_len() - 1,
+        }
     }
 
-    /// The matches from a byte on. One of no characters may directly follow another.
-    pub(super) fn matches<'a>(&'a self, text: &'a str, from: usize) -> impl Iterator<Item = Captures> + 'a {
-        let mut next = Some(from);
-        std::iter::from_fn(move || {
-            let mut input = Input::new(text).range(next?..);
-            if self.longest.is_some() {
-                input = input.clone().range(self.first.search(&input)?.start()..).anchored(Anchored::Yes);
+    fn find(&self, text: &str, from: usize) -> Result<Option<Groups>> {
+        let (first, longest) = match self {
+            Self::Linear { first, longest } => (first, longest),
+            Self::Backtracking(regex) => {
+                let found = regex.captures_from_pos(text, from).map_err(too_hard)?;
+                return Ok(found.map(|groups| groups.iter().map(|group| Some(group?.range())).collect()));
             }
-            let regex = self.longest.as_ref().unwrap_or(&self.first);
-            let mut groups = regex.create_captures();
-            regex.search_captures(&input, &mut groups);
-            let found = groups.get_match()?;
-            let step = if found.is_empty() { text[found.end()..].chars().next().map(char::len_utf8) } else { Some(0) };
-            next = step.map(|step| found.end() + step);
-            Some(groups)
-        })
+        };
+        let (regex, mut input) = (longest.as_ref().unwrap_or(first), Input::new(text).range(from..));
+        if longest.is_some() {
+            let Some(found) = first.search(&input) else { return Ok(None) };
+            input = input.range(found.start()..).anchored(Anchored::Yes);
+        }
+        let mut groups = regex.create_captures();
+        regex.search_captures(&input, &mut groups);
+        Ok(groups.is_match().then(|| groups.iter().map(|group| Some(group?.range())).collect()))
+    }
+
+    /// At most so many matches from a byte on. One of no characters may directly follow another.
+    pub(super) fn matches(&self, text: &str, from: usize, most: usize) -> Result<Vec<Groups>> {
+        let (mut all, mut next) = (Vec::new(), Some(from));
+        while let Some(groups) = next.filter(|_| all.len() < most).map_or(Ok(None), |from| self.find(text, from))? {
+            let found = whole(&groups);
+            let step = if found.is_empty() { text[found.end..].chars().next().map(char::len_utf8) } else { Some(0) };
+            next = step.map(|step| found.end + step);
+            all.push(groups);
+        }
+        Ok(all)
+    }
+}
+
+/// Where a match lies.
+pub(super) fn whole(groups: &Groups) -> Range<usize> {
+    groups[0].clone().unwrap_or_default()
+}
+
+/// The regular expression for a pattern of SIMILAR TO. What stands between two escaped quotes is its one group.
+pub(super) fn of_similar(mut pattern: &str, escape: &str) -> Result<String> {
+    if escape.chars().count() > 1 {
+        refuse!(InvalidValue, "ESCAPE takes one character, not '{escape}'.");
+    }
+    let mut parts = vec![Vec::new()];
+    while let Some(sign) = take(&mut pattern) {
+        let piece = match sign {
+            _ if escape.starts_with(sign) && pattern.starts_with('"') => {
+                parts.extend(take(&mut pattern).map(|_| Vec::new()));
+                continue;
+            }
+            _ if escape.starts_with(sign) => take(&mut pattern).map_or(String::new(), |next| format!("\\{next}")),
+            '[' if let Some(end) =
+                pattern.char_indices().skip(1).find(|(at, next)| *next == ']' && !pattern[..*at].ends_with(':')) =>
+            {
+                let set;
+                (set, pattern) = pattern.split_at(end.0 + 1);
+                format!("[{set}")
+            }
+            '%' => ".*".into(),
+            '_' => ".".into(),
+            '(' => "(?:".into(),
+            '\\' | '.' | '^' | '$' => format!("\\{sign}"),
+            _ => sign.into(),
+        };
+        parts.last_mut().into_iter().for_each(|part| part.push(piece.clone()));
+    }
+    // The part before the group takes as little as it can.
+    let lazily = |piece: &String| {
+        if matches!(&piece[..], ".*" | "*" | "+" | "?" | "}") { format!("{piece}?") } else { piece.clone() }
+    };
+    match &parts[..] {
+        [only] => Ok(format!("^(?:{})$", only.concat())),
+        [before, group, after @ ..] if after.len() <= 1 => Ok(format!(
+            "^(?:{})({})(?:{})$",
+            before.iter().map(lazily).collect::<String>(),
+            group.concat(),
+            after.concat().concat()
+        )),
+        _ => refuse!(InvalidValue, "A pattern of SIMILAR has at most two escaped quotes."),
     }
 }
 

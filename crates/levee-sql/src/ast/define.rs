@@ -157,3 +157,26 @@ pub enum Naming {
     /// `UNDROP TABLE WITH ID 'id'`
     UndropById(String),
 }
+
+/// `CREATE FUNCTION`
+#[derive(Clone, Debug, Default)]
+pub struct CreateFunction {
+    /// The function's name.
+    pub name: Name,
+    /// What to do if there is one of that name.
+    pub if_exists: IfExists,
+    /// Whether it is temporary.
+    pub lifetime: Lifetime,
+    /// Each with its default as it was written, if it has one.
+    pub parameters: Vec<Field>,
+    /// Its columns, or its one value. There are none if the body decides.
+    pub returns: Vec<Field>,
+    /// Whether it stands in FROM.
+    pub gives_rows: bool,
+    /// Whether it gives NULL, or no rows, for any NULL argument.
+    pub is_strict: bool,
+    /// Its comment.
+    pub comment: Option<String>,
+    /// The text of a query.
+    pub body: String,
+}

@@ -12,7 +12,7 @@ mod statement;
 mod write;
 
 pub use control::{Control, Modes};
-pub use define::{AlterTable, CreateTable, CreateView, IfExists, Naming, Original};
+pub use define::{AlterTable, CreateFunction, CreateTable, CreateView, IfExists, Naming, Original};
 pub use inspect::{Inspect, Maintenance, Moment};
 pub use names::{Level, Lifetime, Name, Options};
 pub use sequence::{Counting, DefineSequence, SequenceOptions};

@@ -49,6 +49,8 @@ pub enum Level {
     Table,
     /// VIEW, a stored query.
     View,
+    /// FUNCTION, a stored expression or query with parameters.
+    Function,
     /// SEQUENCE, a source of numbers.
     Sequence,
     /// INDEX, which belongs to a table and has its name in that table's schema.
@@ -63,6 +65,7 @@ impl Level {
             Self::Schema => "SCHEMA",
             Self::Table => "TABLE",
             Self::View => "VIEW",
+            Self::Function => "FUNCTION",
             Self::Sequence => "SEQUENCE",
             Self::Index => "INDEX",
         }

@@ -7,8 +7,8 @@ use levee_schema::{Field, Key};
 use sqlparser::ast::{Expr, Ident, Query, SelectItem};
 
 use super::{
-    AlterTable, Control, CopyInto, CreateTable, CreateView, DefineSequence, Insert, Inspect, Maintenance, Merge,
-    Modify, Name, Naming, Options,
+    AlterTable, Control, CopyInto, CreateFunction, CreateTable, CreateView, DefineSequence, Insert, Inspect,
+    Maintenance, Merge, Modify, Name, Naming, Options,
 };
 use crate::dialect::Dialect;
 
@@ -60,6 +60,8 @@ pub enum Statement {
     CreateTable(Box<CreateTable>),
     /// `CREATE VIEW …`
     CreateView(Box<CreateView>),
+    /// `CREATE FUNCTION`
+    CreateFunction(Box<CreateFunction>),
     /// `ALTER TABLE table action, …`, or `COMMENT ON {TABLE | VIEW}`. A new name is a [`Naming::Rename`] instead.
     AlterTable(Box<AlterTable>),
     /// `CREATE [UNIQUE] INDEX [IF NOT EXISTS] [name] ON table …`

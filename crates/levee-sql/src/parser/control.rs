@@ -152,8 +152,22 @@ impl Cursor {
         if !spelled_out && !self.eat_any(&["=", "TO"]) {
             return Err(self.expected("= or TO"));
         }
+        if name == "TimeZone" && self.eat("INTERVAL") {
+            let offset = self.string()?;
+            self.eat("HOUR TO MINUTE");
+            return Ok(Control::Set { name, value: Some(offset), local });
+        }
         let value = (!self.eat("DEFAULT")).then(|| self.separated(",", Self::scalar)).transpose()?;
-        Ok(Control::Set { name, value: value.map(|values| values.join(", ")), local })
+        let mut value = value.map(|values| values.join(", "));
+        if let Some(zone) = value.as_mut().filter(|_| name.eq_ignore_ascii_case("TimeZone")) {
+            if let Ok(hours) = zone.parse::<i8>() {
+                *zone = format!("{hours:+03}:00");
+            } else if self.dialect.has_postgres_functions && zone.starts_with(['+', '-']) {
+                // In Postgres, an offset with a colon counts westwards.
+                zone.insert_str(0, "GMT");
+            }
+        }
+        Ok(Control::Set { name, value, local })
     }
 
     fn setting(&mut self) -> Result<String> {

@@ -7,18 +7,8 @@ use super::Cursor;
 use super::keys::Constraint;
 use crate::{CreateTable, IfExists, Level, Lifetime, Naming, Original, Statement};
 
-const OTHER_OBJECTS: &[&str] = &[
-    "MATERIALIZED VIEW",
-    "RECURSIVE VIEW",
-    "UNLOGGED",
-    "EXTENSION",
-    "TRIGGER",
-    "DOMAIN",
-    "FUNCTION",
-    "TYPE",
-    "ROLE",
-    "USER",
-];
+const OTHER_OBJECTS: &[&str] =
+    &["MATERIALIZED VIEW", "RECURSIVE VIEW", "UNLOGGED", "EXTENSION", "TRIGGER", "DOMAIN", "TYPE", "ROLE", "USER"];
 
 impl Cursor {
     pub(super) fn level(&mut self) -> Result<Level> {
@@ -27,6 +17,8 @@ impl Cursor {
             Ok(Level::Table)
         } else if self.eat("VIEW") {
             Ok(Level::View)
+        } else if self.eat("FUNCTION") {
+            Ok(Level::Function)
         } else if self.eat("SEQUENCE") {
             Ok(Level::Sequence)
         } else if self.eat("INDEX") {
@@ -36,7 +28,7 @@ impl Cursor {
         } else if self.eat_any(&["CATALOG", "DATABASE"]) {
             Ok(Level::Catalog)
         } else {
-            Err(self.expected("TABLE, VIEW, INDEX, SEQUENCE, SCHEMA or CATALOG"))
+            Err(self.expected("TABLE, VIEW, FUNCTION, INDEX, SEQUENCE, SCHEMA or CATALOG"))
         }
     }
 
@@ -52,9 +44,11 @@ impl Cursor {
         let if_not_exists = self.eat("IF NOT EXISTS");
         if level == Level::Sequence && !replace {
             return self.name().and_then(|name| self.sequence(name, Some(lifetime), if_not_exists));
-        } else if (replace && if_not_exists) || ((replace || temporary) && !matches!(level, Level::Table | Level::View))
+        } else if (replace && if_not_exists)
+            || ((replace || temporary) && !matches!(level, Level::Table | Level::View | Level::Function))
         {
-            let rule = "OR REPLACE and TEMPORARY are for a table or a view, and OR REPLACE goes without IF NOT EXISTS.";
+            let rule =
+                "OR REPLACE and TEMPORARY are for a table, view or function, and OR REPLACE excludes IF NOT EXISTS.";
             return Err(self.here(error!(Syntax, "{rule}")));
         }
         let name = self.name()?;
@@ -67,6 +61,8 @@ impl Cursor {
         };
         if level == Level::View {
             return self.create_view(name, if_exists, lifetime);
+        } else if level == Level::Function {
+            return self.create_function(name, if_exists, lifetime);
         }
         let mut create = CreateTable { table: name, if_exists, lifetime, ..CreateTable::default() };
         if self.sees("(") {
@@ -166,7 +162,7 @@ impl Cursor {
             self.eat_before_name("CONCURRENTLY");
         }
         let if_exists = self.eat("IF EXISTS");
-        let names = self.separated(",", Self::name)?;
+        let names = self.separated(",", if level == Level::Function { Self::function_name } else { Self::name })?;
         let cascade = !self.eat("RESTRICT") && self.eat("CASCADE");
         Ok(Statement::Naming(Naming::Drop { level, names, if_exists, cascade }))
     }

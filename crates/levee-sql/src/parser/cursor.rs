@@ -189,12 +189,12 @@ impl Cursor {
         self.parser.parse_query().syntax().map_err(|cause| self.here(cause))
     }
 
-    /// A query, and its text.
-    pub(super) fn query_as_written(&mut self) -> Result<(Box<Query>, String)> {
+    /// An item, and its text.
+    pub(super) fn as_written<T>(&mut self, item: impl FnOnce(&mut Self) -> Result<T>) -> Result<(T, String)> {
         let start = position(self.parser.peek_token_ref().span).unwrap_or(1);
-        let query = self.query()?;
+        let item = item(self)?;
         let end = position(self.parser.peek_token_ref().span).unwrap_or(usize::MAX);
-        Ok((query, self.text.chars().take(end - 1).skip(start - 1).collect::<String>().trim_end().to_owned()))
+        Ok((item, self.text.chars().take(end - 1).skip(start - 1).collect::<String>().trim_end().to_owned()))
     }
 
     /// Parses an item if these words introduce it.

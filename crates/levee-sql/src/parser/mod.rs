@@ -8,6 +8,7 @@ mod columns;
 mod control;
 mod create;
 mod cursor;
+mod function;
 mod index;
 mod inspect;
 mod keys;
@@ -19,5 +20,7 @@ mod write;
 
 use cursor::Cursor;
 
-pub use statement::{parse, parse_again, parse_columns, parse_hints, parse_name, parse_query, parse_type};
+pub use statement::{
+    parse, parse_again, parse_columns, parse_expression, parse_hints, parse_name, parse_query, parse_type,
+};
 pub use view::qualify_tables;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use levee_error::{Error, Result, error};
 use levee_schema::{ColumnPath, DataType, Field};
-use sqlparser::ast::{Query, SetExpr, With};
+use sqlparser::ast::{Expr, Query, SetExpr, With};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -40,6 +40,8 @@ fn parse_one(text: &Arc<str>, tokens: &[TokenWithSpan], dialect: &Dialect) -> Re
     let parameters = tokens.iter().filter_map(number).max().unwrap_or(0).into();
     let mut cursor = Cursor::over(text.clone(), tokens.to_vec(), dialect);
     let mut statement = cursor.statement()?;
+    // In a function's body, `$1` is the function's own parameter.
+    let parameters = if matches!(statement, Statement::CreateFunction(_)) { 0 } else { parameters };
     if parameters > 0 && matches!(statement, Statement::CreateView(_)) {
         return Err(error!(Unsupported, "A view cannot hold a parameter."));
     }
@@ -75,10 +77,19 @@ pub fn parse_query(text: &str, dialect: &Dialect) -> Result<Box<Query>> {
     Cursor::whole(text, dialect, Cursor::query)
 }
 
+/// The same for an expression, such as a function's.
+pub fn parse_expression(text: &str, dialect: &Dialect) -> Result<Expr> {
+    Cursor::whole(text, dialect, Cursor::expression)
+}
+
 /// Parses a list of names and types, such as `id INT, name STRING`. Any other text is an error.
 pub fn parse_columns(text: &str) -> Result<Vec<Field>> {
     Cursor::whole(text, &Dialect::MIXED, |cursor| {
-        cursor.separated(",", |cursor| Ok(Field::new(cursor.word()?, cursor.data_type()?.plain())))
+        cursor.separated(",", |cursor| {
+            let name = cursor.word()?;
+            cursor.eat(":");
+            Ok(Field::new(name, cursor.data_type()?.plain()))
+        })
     })
 }
 

@@ -18,7 +18,7 @@ impl Cursor {
         let dialect = self.after("WITH ( DIALECT =", Self::dialect_option)?.unwrap_or(self.dialect);
         self.refuse_any(&["WITH", "TBLPROPERTIES"])?;
         self.expect("AS")?;
-        let (mut query, text) = self.query_as_written()?;
+        let (mut query, text) = self.as_written(Self::query)?;
         if dialect != self.dialect {
             query = Self::whole(&text, &dialect, Self::query)?;
         }

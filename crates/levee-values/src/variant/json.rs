@@ -4,7 +4,7 @@
 //! own parser would make a double of each fraction, and so change its value.
 
 use std::collections::HashSet;
-use std::fmt::{self, Write};
+use std::fmt::Write;
 
 use arrow::array::{ArrayRef, StringArray};
 use levee_error::{Error, Result, error, refuse};
@@ -12,7 +12,6 @@ use parquet_variant::{
     ObjectFieldBuilder, Variant, VariantBuilder, VariantBuilderExt, VariantDecimal4, VariantDecimal8, VariantDecimal16,
 };
 use parquet_variant_json::VariantToJson;
-use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::array::{built, each_variant};
@@ -54,7 +53,7 @@ fn append(value: &RawValue, builder: &mut impl VariantBuilderExt, depth: usize) 
             list.finish();
         }
         Some(b'{') => {
-            let members = serde_json::Deserializer::from_str(text).deserialize_map(Members).map_err(malformed)?;
+            let members = crate::json_members(text).map_err(malformed)?;
             let (mut object, mut keys) = (builder.try_new_object().or_internal()?, HashSet::new());
             for (key, member) in &members {
                 if !keys.insert(key) {
@@ -70,21 +69,6 @@ fn append(value: &RawValue, builder: &mut impl VariantBuilderExt, depth: usize) 
         _ => builder.append_value(number(text)?),
     }
     Ok(())
-}
-
-/// Reads an object's members, repeated ones too.
-struct Members;
-
-impl<'a> Visitor<'a> for Members {
-    type Value = Vec<(String, &'a RawValue)>;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("an object")
-    }
-
-    fn visit_map<A: MapAccess<'a>>(self, mut object: A) -> Result<Self::Value, A::Error> {
-        std::iter::from_fn(|| object.next_entry().transpose()).collect()
-    }
 }
 
 fn number(text: &str) -> Result<Variant<'static, 'static>> {

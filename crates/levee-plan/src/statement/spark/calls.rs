@@ -40,6 +40,9 @@ const SPARK_ALIASES: [&str; 24] = [
 /// Of the spellings that Spark takes, the one that most other engines take too.
 pub(super) const STARTS_WITH: &str = "(left($1, length($2)) = $2)";
 
+/// Those that both systems have, each with a meaning of its own.
+const UNLIKE: [&str; 6] = ["div", "make_timestamp", "regexp_substr", "to_char", "to_number", "trunc"];
+
 /// Postgres's fields in the pattern of a date, and Spark's.
 const FIELDS: [(&str, &str); 6] =
     [("YYYY", "yyyy"), ("MM", "MM"), ("DD", "dd"), ("HH24", "HH"), ("MI", "mm"), ("SS", "ss")];
@@ -119,7 +122,11 @@ impl Binder<'_> {
                 call("rint", &[value])
             }
             ("date_part", [unit, value]) if let Some(unit) = as_text(unit) => return field_spelling(&unit, value),
-            _ if !known.dialects.contains("databricks") => Err(no_spelling(&format_args!("this call of `{written}`"))),
+            _ if !known.dialects.contains("databricks")
+                || UNLIKE.contains(&usual) && !self.lexical.dialect.has_databricks_functions =>
+            {
+                Err(no_spelling(&format_args!("this call of `{written}`")))
+            }
             _ if function.name.0.len() == 1 && (written == usual || SPARK_ALIASES.contains(&written.as_str())) => {
                 return Ok(None);
             }

@@ -1,0 +1,205 @@
+//! Functions that users define. The catalog keeps one as a view with parameters, and a call is its body put in place.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use datafusion::logical_expr::{Expr, lit};
+use levee_catalog::{Routine, TableEntry, View, ViewDialect};
+use levee_error::{Result, error, refuse};
+use levee_query::expressions::all_of;
+use levee_schema::{DataType, Field, fold, repeated};
+use levee_sql::tree::{FunctionArg, ObjectName, Query, SelectItem, SetExpr};
+use levee_sql::{CreateFunction, Dialect, Name};
+
+use super::arguments::{by_name, plain_arguments, split_named};
+use super::registry::find_function;
+use crate::binder::{Binder, Lexical};
+use crate::expression::when;
+use crate::plans::filter;
+use crate::scope::{Clause, Construct, Variable};
+use crate::typed::{Column, Relation, Typed};
+
+/// The name that the catalog has a function under.
+pub(crate) fn entry_name(function: &Name) -> Name {
+    let mut name = function.clone();
+    name.0.last_mut().into_iter().for_each(|last| last.push_str("()"));
+    name
+}
+
+/// The expression, if a query is `SELECT expression` and no more.
+fn lone_expression(query: &Query) -> Option<&levee_sql::tree::Expr> {
+    let SetExpr::Select(select) = &*query.body else { return None };
+    let [SelectItem::UnnamedExpr(only)] = &select.projection[..] else { return None };
+    Some(only).filter(|only| query.to_string() == format!("SELECT {only}"))
+}
+
+fn parts(entry: &TableEntry) -> Result<(&Arc<View>, &Routine)> {
+    let parts = entry.view().and_then(|view| Some((view, view.routine.as_ref()?)));
+    parts.ok_or_else(|| error!(WrongObjectType, "{} is no function.", entry.name))
+}
+
+fn dialect_of(view: &View) -> Dialect {
+    view.dialect.name().and_then(Dialect::named).unwrap_or(Dialect::MIXED)
+}
+
+/// Whether no argument of a STRICT function is NULL.
+fn may_run(routine: &Routine, arguments: &[Typed]) -> Option<Expr> {
+    all_of(arguments.iter().filter(|_| routine.is_strict).map(|value| value.expr.clone().is_not_null()))
+}
+
+impl Binder<'_> {
+    /// The stored function that a name means. It goes before a built-in one, which can only have come later.
+    pub(crate) fn stored_function(&mut self, written: &ObjectName) -> Result<Option<TableEntry>> {
+        let name = entry_name(&Name::of(written.0.iter().filter_map(|part| part.as_ident())));
+        let is_known = match &self.lexical.view {
+            _ if self.lexical.is_definition => false,
+            Some(view) => view.sources.contains_key(&name.folded()),
+            None => self
+                .table_name(&name)
+                .is_ok_and(|full| self.transaction.find(&full).is_some_and(TableEntry::is_function)),
+        };
+        is_known.then(|| self.source(&name)).transpose()
+    }
+
+    /// What CREATE FUNCTION stores, once its body has been bound for arguments of the right types.
+    pub(crate) fn new_function(&mut self, create: &CreateFunction) -> Result<View> {
+        let CreateFunction { parameters, returns, gives_rows, is_strict, .. } = create.clone();
+        if find_function(&fold(create.name.last())).is_ok() {
+            refuse!(TableExists, "Levee has a function `{}` of its own.", create.name.last());
+        } else if let Some(name) = repeated(Field::names(&parameters).filter(|name| !name.is_empty())) {
+            refuse!(DuplicateColumns, "Two parameters are called `{name}`.");
+        }
+        let (dialect, routine) = (self.lexical.dialect, Routine { parameters, returns, gives_rows, is_strict });
+        for parameter in routine.parameters.iter().filter(|parameter| parameter.default().is_some()) {
+            self.default_argument(parameter, dialect)?;
+        }
+        let arguments = routine.parameters.iter().map(|parameter| self.stand_in(&parameter.data_type)).collect();
+        self.in_body(
+            (&routine, &create.body),
+            Lexical::new(dialect, None),
+            arguments,
+            |binder, body| match gives_rows {
+                true => binder.body_rows(&routine, body).map(drop),
+                false => binder.body_value(&routine, body).map(drop),
+            },
+        )?;
+        Ok(View {
+            query: create.body.clone(),
+            sources: self.sources.clone(),
+            selected: Vec::new(),
+            columns: Vec::new(),
+            comment: create.comment.clone(),
+            dialect: ViewDialect::named(dialect.name),
+            routine: Some(routine),
+        })
+    }
+
+    pub(super) fn call_stored(&mut self, entry: &TableEntry, written: &[FunctionArg]) -> Result<Typed> {
+        let (view, routine) = parts(entry)?;
+        if routine.gives_rows {
+            refuse!(WrongObjectType, "{} gives rows, so it stands in FROM.", entry.name);
+        }
+        let arguments = self.stored_arguments(entry, written)?;
+        let value = self.once(arguments, |binder, arguments| {
+            let (lexical, condition) =
+                (Lexical::new(dialect_of(view), Some(view.clone())), may_run(routine, &arguments));
+            let value = binder
+                .in_body((routine, &view.query), lexical, arguments, |binder, body| binder.body_value(routine, body))?;
+            Ok(Typed::new(
+                condition.into_iter().fold(value.expr, |value, condition| when(condition, value)),
+                value.data_type,
+            ))
+        });
+        // It may be replaced or dropped, so no table can rely on it.
+        self.scope()?.clause.allow(Construct::Stored)?;
+        value.map_err(|cause| cause.with_detail(format_args!("In the function {}.", entry.name)))
+    }
+
+    /// A stored function in FROM. One that gives a value gives one row.
+    pub(crate) fn stored_rows(&mut self, entry: &TableEntry, written: &[FunctionArg]) -> Result<Relation> {
+        let ((view, routine), arguments) = (parts(entry)?, self.stored_arguments(entry, written)?);
+        if arguments.iter().any(|argument| argument.expr.is_volatile()) {
+            refuse!(Unsupported, "In FROM, {} takes no argument such as random().", entry.name);
+        }
+        let (lexical, condition) = (Lexical::new(dialect_of(view), Some(view.clone())), may_run(routine, &arguments));
+        let rows =
+            self.in_body((routine, &view.query), lexical, arguments, |binder, body| binder.body_rows(routine, body));
+        let rows = rows.map_err(|cause| cause.with_detail(format_args!("In the function {}.", entry.name)))?;
+        Ok(Relation { plan: filter(rows.plan, condition.filter(|condition| *condition != lit(true))), ..rows })
+    }
+
+    fn default_argument(&mut self, parameter: &Field, dialect: Dialect) -> Result<Typed> {
+        let missing = || error!(TypeMismatch, "The parameter `{}` has no argument and no default.", parameter.name);
+        let default = levee_sql::parse_expression(parameter.default().ok_or_else(missing)?, &dialect)?;
+        let value = self.apart(Lexical::new(dialect, None), |binder| {
+            binder.in_scope(Vec::new(), Clause::DEFAULT, |binder| binder.expression(&default))
+        })?;
+        self.cast(value, &parameter.data_type)
+    }
+
+    fn stored_arguments(&mut self, entry: &TableEntry, written: &[FunctionArg]) -> Result<Vec<Typed>> {
+        let ((view, Routine { parameters, .. }), (plain, named)) = (parts(entry)?, split_named(written));
+        let Some(later) = parameters.get(plain.len()..).and_then(|rest| by_name(named, Field::names(rest))) else {
+            refuse!(TypeMismatch, "{} takes {}.", entry.name, Field::list(parameters))
+        };
+        let given = plain_arguments(plain)?.into_iter().map(Some).chain(later).chain(std::iter::repeat(None));
+        let argument = |(parameter, value): (&Field, _)| match value {
+            Some(value) => self.expression(value).and_then(|value| self.cast(value, &parameter.data_type)),
+            None => self.default_argument(parameter, dialect_of(view)),
+        };
+        parameters.iter().zip(given).map(argument).collect()
+    }
+
+    /// Binds a body, which sees its parameters by name and as `$1`, `$2`, ….
+    fn in_body<T>(
+        &mut self,
+        (routine, text): (&Routine, &str),
+        mut lexical: Lexical,
+        arguments: Vec<Typed>,
+        bind: impl FnOnce(&mut Self, &Query) -> Result<T>,
+    ) -> Result<T> {
+        let variable = |(parameter, value): (&Field, &Typed)| Variable {
+            name: parameter.name.clone(),
+            value: value.clone(),
+            depth: 0,
+            is_element: false,
+        };
+        lexical.variables = routine.parameters.iter().zip(&arguments).map(variable).collect();
+        (lexical.arguments, lexical.subqueries) = (arguments, self.lexical.subqueries + 1);
+        let body = levee_sql::parse_query(text, &lexical.dialect)?;
+        self.apart(lexical, |binder| {
+            binder.in_scope(Vec::new(), Clause::per_row("A function's body"), |binder| bind(binder, &body))
+        })
+    }
+
+    fn body_value(&mut self, routine: &Routine, body: &Query) -> Result<Typed> {
+        let value = match lone_expression(body) {
+            Some(expression) => self.expression(expression)?,
+            None => self.scalar_subquery(body)?,
+        };
+        let to = routine.returns.first().map_or(value.data_type.clone(), |declared| declared.data_type.clone());
+        self.returned(value, &to)
+    }
+
+    fn returned(&mut self, value: Typed, to: &DataType) -> Result<Typed> {
+        let value = if self.rounds(&value.data_type, to) { self.call("round", vec![value])? } else { value };
+        self.cast(value, to)
+    }
+
+    fn body_rows(&mut self, routine: &Routine, body: &Query) -> Result<Relation> {
+        let rows = self.query(body)?;
+        if routine.returns.is_empty() {
+            return Ok(rows);
+        } else if routine.returns.len() != rows.columns.len() {
+            refuse!(
+                TypeMismatch,
+                "The function returns {} columns, and its query has {}.",
+                routine.returns.len(),
+                rows.columns.len()
+            );
+        }
+        let cast = |(column, declared): (&Rc<Column>, &Field)| self.returned(column.value(), &declared.data_type);
+        let mut values = rows.columns.iter().zip(&routine.returns).map(cast).collect::<Result<Vec<_>>>()?;
+        self.named_columns(rows.plan, Field::names(&routine.returns).zip(&mut values).collect(), rows.order)
+    }
+}
