@@ -65,6 +65,13 @@ impl Binder<'_> {
         Ok(self.apply(Operation::Field(position), [parent], data_type))
     }
 
+    /// Each field of a struct.
+    pub(super) fn fields(&mut self, parent: &Typed) -> Vec<Typed> {
+        let field =
+            |(at, field): (usize, &Field)| self.apply(Operation::Field(at), [parent.clone()], field.data_type.clone());
+        parent.data_type.parts().iter().enumerate().map(field).collect()
+    }
+
     pub(crate) fn subscript(&mut self, collection: Typed, index: Typed) -> Result<Typed> {
         let (key, element) = match &collection.data_type {
             DataType::Map(parts) => return self.map_value(collection.clone(), index, parts),

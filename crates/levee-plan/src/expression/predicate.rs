@@ -121,7 +121,13 @@ impl Binder<'_> {
 
     /// A row is NULL if all its fields are, and NOT NULL if none is.
     pub(super) fn null_test(&mut self, operand: &Sql, test: fn(Expr) -> Expr) -> Result<Typed> {
-        let tests = self.operand(operand)?.into_iter().map(|value| self.executor.fold(test(value.expr)));
+        let mut values = self.operand(operand)?;
+        if let ([row], None) = (&values[..], row_fields(operand))
+            && row.data_type.as_row().is_some()
+        {
+            values = self.fields(row);
+        }
+        let tests = values.into_iter().map(|value| self.executor.fold(test(value.expr)));
         Ok(Typed::boolean(all_of(tests).unwrap_or(lit(true))))
     }
 

@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use datafusion::logical_expr::{Expr, lit};
-use levee_catalog::{Routine, TableEntry, View, ViewDialect};
+use levee_catalog::{Routine, TableEntry, TableName, View, ViewDialect};
 use levee_error::{Result, error, refuse};
 use levee_query::expressions::all_of;
 use levee_schema::{DataType, Field, fold, repeated};
@@ -47,7 +47,27 @@ fn may_run(routine: &Routine, arguments: &[Typed]) -> Option<Expr> {
     all_of(arguments.iter().filter(|_| routine.is_strict).map(|value| value.expr.clone().is_not_null()))
 }
 
+/// Whether two lists have the same types. As in Postgres, the digits of a decimal do not count.
+fn same_types(first: &[Field], second: &[Field]) -> bool {
+    let kind = |parameter: &Field| match parameter.data_type.plain() {
+        DataType::Decimal(..) => None,
+        other => Some(other),
+    };
+    first.iter().map(kind).eq(second.iter().map(kind))
+}
+
 impl Binder<'_> {
+    /// The full name of a stored function, which must take `parameters` if they are given.
+    pub(crate) fn function_taking(&self, written: &Name, parameters: Option<&[Field]>) -> Result<TableName> {
+        let name = self.table_name(&entry_name(written))?;
+        let missing = || error!(UnresolvedRoutine, "There is no function {name}.");
+        let taken = &parts(self.transaction.find(&name).ok_or_else(missing)?)?.1.parameters;
+        if parameters.is_some_and(|listed| !same_types(listed, taken)) {
+            refuse!(UnresolvedRoutine, "{name} takes other types: {}.", Field::list(taken));
+        }
+        Ok(name)
+    }
+
     /// The stored function that a name means. It goes before a built-in one, which can only have come later.
     pub(crate) fn stored_function(&mut self, written: &ObjectName) -> Result<Option<TableEntry>> {
         let name = entry_name(&Name::of(written.0.iter().filter_map(|part| part.as_ident())));
@@ -68,6 +88,13 @@ impl Binder<'_> {
             refuse!(TableExists, "Levee has a function `{}` of its own.", create.name.last());
         } else if let Some(name) = repeated(Field::names(&parameters).filter(|name| !name.is_empty())) {
             refuse!(DuplicateColumns, "Two parameters are called `{name}`.");
+        } else if self.lexical.dialect.casts_as_postgres
+            && self.function_taking(&create.name, None).is_ok()
+            && let Err(other) = self.function_taking(&create.name, Some(&parameters))
+        {
+            // Postgres would keep both.
+            return Err(error!(Unsupported, "A schema has one function of each name. {}", other.message)
+                .with_hint("Drop that one first."));
         }
         let (dialect, routine) = (self.lexical.dialect, Routine { parameters, returns, gives_rows, is_strict });
         for parameter in routine.parameters.iter().filter(|parameter| parameter.default().is_some()) {
@@ -144,10 +171,20 @@ impl Binder<'_> {
         };
         let given = plain_arguments(plain)?.into_iter().map(Some).chain(later).chain(std::iter::repeat(None));
         let argument = |(parameter, value): (&Field, _)| match value {
-            Some(value) => self.expression(value).and_then(|value| self.cast(value, &parameter.data_type)),
+            Some(value) => self.expression(value).and_then(|value| self.passed(value, parameter)),
             None => self.default_argument(parameter, dialect_of(view)),
         };
         parameters.iter().zip(given).map(argument).collect()
+    }
+
+    /// An argument as its parameter's type. Postgres drops no fraction on the way, and takes no boolean for a number.
+    fn passed(&mut self, value: Typed, parameter: &Field) -> Result<Typed> {
+        let (from, to) = (&value.data_type, &parameter.data_type);
+        let is_mixed = [(from, to), (to, from)].iter().any(|(a, b)| **a == DataType::Boolean && b.is_number());
+        if self.rounds(from, to) || is_mixed && self.lexical.dialect.casts_as_postgres {
+            refuse!(TypeMismatch, "The parameter `{}` takes {to}, and its argument is {from}.", parameter.name);
+        }
+        self.cast(value, to)
     }
 
     /// Binds a body, which sees its parameters by name and as `$1`, `$2`, ….

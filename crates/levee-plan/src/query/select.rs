@@ -191,7 +191,7 @@ fn counts_rows(select: &Select) -> bool {
         &TableFactor::Table { alias: Some(ref alias), .. } | &TableFactor::Derived { alias: Some(ref alias), .. } => {
             Some(&alias.name)
         }
-        &TableFactor::Table { ref name, .. } => name.0.last()?.as_ident(),
+        TableFactor::Table { name, .. } => name.0.last()?.as_ident(),
         _ => None,
     };
     let tables: Vec<_> = factors.filter_map(name_of).collect();

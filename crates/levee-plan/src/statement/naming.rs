@@ -8,7 +8,6 @@ use levee_txn::Participant;
 
 use crate::binder::Binder;
 use crate::bound::{Action, CatalogChange, Dropped, Tag};
-use crate::function::entry_name;
 
 fn catalog_name(name: &Name) -> Result<String> {
     match &name.0[..] {
@@ -31,6 +30,9 @@ impl Binder<'_> {
             Naming::Rename { level: Level::Index, table, if_exists, new } => {
                 return Ok((self.rename_index(table, new, *if_exists)?, Tag::plain("ALTER INDEX")));
             }
+            Naming::Rename { level: Level::Function, .. } => {
+                refuse!(Unsupported, "A function cannot be renamed; create it again under the new name.")
+            }
             Naming::Rename { level, table, if_exists, new } => {
                 // As in Postgres, ALTER TABLE renames a view or a sequence too.
                 let from = if *level == Level::Table { self.table_name(table)? } else { self.of_level(table, *level)? };
@@ -51,11 +53,20 @@ impl Binder<'_> {
             }
             Naming::Undrop(table) => return Ok((self.undrop(table)?, Tag::plain("UNDROP TABLE"))),
             Naming::UndropById(id) => return Ok((self.undrop_by_id(id)?, Tag::plain("UNDROP TABLE"))),
+            Naming::DropFunctions { functions, if_exists, cascade } => {
+                let mut objects = Vec::new();
+                for (name, parameters) in functions {
+                    match self.function_taking(name, parameters.as_deref()) {
+                        Ok(name) => objects.push(Dropped::Relation(name)),
+                        Err(missing) => drop(self.skip_if(*if_exists, missing)?),
+                    }
+                }
+                (CatalogChange::Drop { objects, if_exists: *if_exists, cascade: *cascade }, "DROP FUNCTION".to_owned())
+            }
             Naming::Drop { level, names, if_exists, cascade } => {
                 let object = |name| match level {
                     Level::Catalog => catalog_name(name).map(Dropped::Catalog),
                     Level::Schema => self.search_path().schema(name).map(Dropped::Schema),
-                    Level::Function => self.table_name(&entry_name(name)).map(Dropped::Relation),
                     _ => self.of_level(name, *level).map(Dropped::Relation),
                 };
                 (

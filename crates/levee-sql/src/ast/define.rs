@@ -130,6 +130,15 @@ pub enum Naming {
         /// Whether to drop what the objects contain, and the views, foreign keys and defaults that depend on them.
         cascade: bool,
     },
+    /// `DROP FUNCTION [IF EXISTS] name [(type, …)], … [CASCADE]`
+    DropFunctions {
+        /// Each function's name, and its parameters if they are listed.
+        functions: Vec<(Name, Option<Vec<Field>>)>,
+        /// Whether a missing function is no error.
+        if_exists: bool,
+        /// Whether to drop the views and functions that call them.
+        cascade: bool,
+    },
     /// `ALTER {TABLE | VIEW | SEQUENCE | INDEX} [IF EXISTS] table {RENAME TO new | SET SCHEMA schema}`
     Rename {
         /// Which keyword was written. ALTER TABLE renames a view too, as in Postgres.

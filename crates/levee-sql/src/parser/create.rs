@@ -162,8 +162,15 @@ impl Cursor {
             self.eat_before_name("CONCURRENTLY");
         }
         let if_exists = self.eat("IF EXISTS");
-        let names = self.separated(",", if level == Level::Function { Self::function_name } else { Self::name })?;
-        let cascade = !self.eat("RESTRICT") && self.eat("CASCADE");
-        Ok(Statement::Naming(Naming::Drop { level, names, if_exists, cascade }))
+        Ok(Statement::Naming(if level == Level::Function {
+            let functions = self.separated(",", Self::signature)?;
+            Naming::DropFunctions { functions, if_exists, cascade: self.cascades() }
+        } else {
+            Naming::Drop { level, names: self.separated(",", Self::name)?, if_exists, cascade: self.cascades() }
+        }))
+    }
+
+    fn cascades(&mut self) -> bool {
+        !self.eat("RESTRICT") && self.eat("CASCADE")
     }
 }

@@ -1,7 +1,7 @@
 //! This file parses CREATE FUNCTION, for a function whose body is an expression or a query.
 
 use levee_error::{Result, error};
-use levee_schema::Field;
+use levee_schema::{DataType, Field};
 
 use super::Cursor;
 use crate::{CreateFunction, IfExists, Lifetime, Name, Statement};
@@ -23,7 +23,7 @@ const HINTS: [&str; 11] = [
 
 impl Cursor {
     pub(super) fn create_function(&mut self, name: Name, if_exists: IfExists, lifetime: Lifetime) -> Result<Statement> {
-        let parameters = if self.eat("( )") { Vec::new() } else { self.list(Self::parameter)? };
+        let parameters = self.parameters()?;
         let mut create = CreateFunction { name, if_exists, lifetime, parameters, ..CreateFunction::default() };
         while !self.at_end() {
             if self.eat_any(&["STRICT", "RETURNS NULL ON NULL INPUT"]) {
@@ -33,7 +33,7 @@ impl Cursor {
                 create.returns = self.sees("(").then(|| self.list(Self::parameter)).transpose()?.unwrap_or_default();
             } else if self.eat("RETURNS") {
                 self.refuse_any(&["SETOF", "TRIGGER"])?;
-                create.returns = vec![Field::new(create.name.last(), self.data_type()?)];
+                create.returns = vec![Field::new(create.name.last(), self.passed_type()?)];
             } else if self.eat("COMMENT") {
                 create.comment = Some(self.string()?);
             } else if create.body.is_empty() && self.eat("AS") {
@@ -59,7 +59,7 @@ impl Cursor {
             && !["DOUBLE PRECISION", "CHARACTER VARYING", "TIMESTAMP WITH", "TIMESTAMP WITHOUT"]
                 .iter()
                 .any(|name| self.sees(name));
-        let mut field = Field::new(if is_named { self.word()? } else { String::new() }, self.data_type()?);
+        let mut field = Field::new(if is_named { self.word()? } else { String::new() }, self.passed_type()?);
         if self.eat_any(&["DEFAULT", "="]) {
             field.set_default(Some(&self.as_written(Self::expression)?.1));
         }
@@ -67,12 +67,21 @@ impl Cursor {
         Ok(field)
     }
 
-    /// A function's name. A schema has one of each name, so a list of types after it tells nothing more.
-    pub(super) fn function_name(&mut self) -> Result<Name> {
-        let name = self.name()?;
-        if !self.eat("( )") && self.sees("(") {
-            self.list(Self::parameter)?;
-        }
-        Ok(name)
+    fn parameters(&mut self) -> Result<Vec<Field>> {
+        if self.eat("( )") { Ok(Vec::new()) } else { self.list(Self::parameter) }
+    }
+
+    /// `name [(type, …)]`
+    pub(super) fn signature(&mut self) -> Result<(Name, Option<Vec<Field>>)> {
+        Ok((self.name()?, self.sees("(").then(|| self.parameters()).transpose()?))
+    }
+
+    /// Postgres pays no heed to the digits that a function declares for a number.
+    fn passed_type(&mut self) -> Result<DataType> {
+        let (precision, scale) = self.dialect.numeric;
+        Ok(match self.data_type()? {
+            DataType::Decimal(..) if self.dialect.casts_as_postgres => DataType::Decimal(precision, scale),
+            other => other,
+        })
     }
 }

@@ -76,7 +76,7 @@ impl NumberPattern {
                 "FM" => pattern.is_tight = true,
                 "EEEE" => pattern.has_exponent = true,
                 "RN" => pattern.roman = Some(Case::of(word)),
-                "S" => signs.push((Floating::Before, has_point.then_some(usize::MAX).unwrap_or(pattern.whole))),
+                "S" => signs.push((Floating::Before, if has_point { usize::MAX } else { pattern.whole })),
                 "PR" => signs.push((Floating::Brackets, 0)),
                 "PL" => pattern.parts.push(Part::Sign(['+', ' '])),
                 fixed => {
