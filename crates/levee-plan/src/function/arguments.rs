@@ -17,6 +17,9 @@ use crate::typed::Typed;
 /// Those that take a unit as a bare word, where they have three arguments.
 const WITH_UNIT: [&str; 7] =
     ["timestampadd", "timestampdiff", "timediff", "dateadd", "date_add", "datediff", "date_diff"];
+/// The words that are units there. Any other is a column's name.
+const UNITS: [&str; 11] =
+    ["year", "quarter", "month", "week", "day", "dayofyear", "hour", "minute", "second", "millisecond", "microsecond"];
 
 /// Arguments that have no names and are no `*`.
 pub(crate) fn plain_arguments(arguments: &[FunctionArg]) -> Result<Vec<&Sql>> {
@@ -69,7 +72,10 @@ impl Binder<'_> {
                     }
                 }
                 FunctionArg::Unnamed(FunctionArgExpr::Expr(Sql::Identifier(unit)))
-                    if values.is_empty() && plain.len() == 3 && WITH_UNIT.contains(&name) =>
+                    if values.is_empty()
+                        && plain.len() == 3
+                        && WITH_UNIT.contains(&name)
+                        && UNITS.contains(&&*unit.value.to_lowercase()) =>
                 {
                     values.push(Typed::text(&unit.value));
                 }
