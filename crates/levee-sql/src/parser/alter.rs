@@ -69,7 +69,7 @@ impl Cursor {
 
     /// What may follow a DROP.
     fn drop_behaviour(&mut self) {
-        self.cascade |= !self.eat("RESTRICT") && self.eat("CASCADE");
+        self.cascade |= self.cascades();
     }
 
     fn action(&mut self, table: &Name) -> Result<Vec<Alteration>> {

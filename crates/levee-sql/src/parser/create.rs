@@ -170,7 +170,8 @@ impl Cursor {
         }))
     }
 
-    fn cascades(&mut self) -> bool {
+    /// `[RESTRICT | CASCADE]`
+    pub(super) fn cascades(&mut self) -> bool {
         !self.eat("RESTRICT") && self.eat("CASCADE")
     }
 }

@@ -147,7 +147,7 @@ impl Cursor {
         let tables = self.separated(",", Self::own_table)?;
         self.refuse_any(&["PARTITION"])?;
         let restarts = !self.eat("CONTINUE IDENTITY") && self.eat("RESTART IDENTITY");
-        Ok(Statement::Truncate { tables, restarts, cascade: !self.eat("RESTRICT") && self.eat("CASCADE") })
+        Ok(Statement::Truncate { tables, restarts, cascade: self.cascades() })
     }
 
     pub(super) fn merge(&mut self) -> Result<Statement> {
