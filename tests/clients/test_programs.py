@@ -33,6 +33,8 @@ def run(tmp_path):
 def assert_shop_is_whole(db):
     spent = db.sql("SELECT mail, total::text FROM spend ORDER BY mail")
     assert spent == [("a@example.org", "6.50"), ("b@example.org", "1.00")]
+    assert db.sql("SELECT * FROM regulars") == [("a@example.org",)]
+    assert db.sql("SELECT obj_description('orders_of'::regproc::oid, 'pg_proc')") == [("paid or not",)]
     assert db.sql("SELECT tags FROM customers WHERE id = 1") == [(["x", "y z"],)]
     assert db.sql("INSERT INTO customers (mail) VALUES ('c@example.org') RETURNING id > 2") == [(True,)]
     assert db.sql("INSERT INTO customers (mail) VALUES ('a@example.org') ON CONFLICT DO NOTHING RETURNING id") == []

@@ -170,7 +170,7 @@ pub struct View {
     pub sources: BTreeMap<Vec<String>, Oid>,
     /// For each of `columns`, the name of the query's column that fills it.
     pub selected: Vec<String>,
-    /// The columns that the view shows.
+    /// The columns that the view shows. For a function, those that its body gave when it was defined.
     #[serde(with = "delta_schema")]
     pub columns: Vec<Field>,
     /// The view's comment.
@@ -248,6 +248,12 @@ impl TableEntry {
     /// Whether it is a function, which is kept as a view is but is no relation.
     pub fn is_function(&self) -> bool {
         self.view().is_some_and(|view| view.routine.is_some())
+    }
+
+    /// Its name within its schema, as a user writes it.
+    pub fn own_name(&self) -> &str {
+        let mark = if self.is_function() { levee_schema::FUNCTION_MARK } else { "" };
+        self.name.name.strip_suffix(mark).unwrap_or(&self.name.name)
     }
 
     /// Its definition, if it is a table of files.

@@ -191,22 +191,30 @@ impl Catalog {
         Relation { oid: entry.oid, schema: schema.name, schema_oid, name, summary, body }
     }
 
+    fn entries(&self) -> impl Iterator<Item = &TableEntry> {
+        let schemas = self.schemas().into_iter().map(|(name, _)| self.schema_name(name));
+        schemas.flat_map(|schema| self.snapshot.names_of(&schema).tables(&schema))
+    }
+
     /// Every table, view and index. This opens none.
     pub(crate) fn relations(&self) -> Vec<Relation> {
         let mut relations: Vec<_> = TABLES.iter().map(Relation::of_system).collect();
-        for schema in self.schemas().into_iter().map(|(name, _)| self.schema_name(name)) {
-            for table in self
-                .snapshot
-                .names_of(&schema)
-                .tables(&schema)
-                .filter(|entry| !entry.is_function())
-                .map(|entry| self.of_entry(entry))
-            {
-                relations.extend(table.indexes());
-                relations.push(table);
-            }
+        for table in self.entries().filter(|entry| !entry.is_function()).map(|entry| self.of_entry(entry)) {
+            relations.extend(table.indexes());
+            relations.push(table);
         }
         relations
+    }
+
+    /// Every stored function.
+    pub(crate) fn functions(&self) -> Vec<Relation> {
+        self.entries().filter(|entry| entry.is_function()).map(|entry| self.of_entry(entry)).collect()
+    }
+
+    /// The stored function that a name means, as SQL would spell it. Any list of types after it is passed over, since
+    /// a schema has one function of each name.
+    pub(crate) fn find_function(&self, written: &str) -> Option<Relation> {
+        self.find_table(&levee_sql::parse_name(written.split('(').next()?).ok()?.of_function().0)
     }
 
     pub(crate) fn relation(&self, oid: Oid) -> Option<Relation> {
@@ -261,7 +269,7 @@ impl Catalog {
     /// Its name as SQL must spell it here.
     pub(crate) fn spelled(&self, relation: &Relation) -> String {
         let schema = if self.is_visible(relation) { String::new() } else { quote_identifier(&relation.schema) + "." };
-        schema + &quote_identifier(&relation.name)
+        schema + &quote_identifier(relation.entry().map_or(&relation.name, TableEntry::own_name))
     }
 
     /// A view's query, with names that mean its tables here and now.

@@ -18,6 +18,7 @@ use crate::Catalog;
 use crate::catalog::{Relation, TEMPORARY_SCHEMA, VIEWER};
 use crate::constraints::Constraint;
 use crate::index_parts::parts;
+use crate::routines::Function;
 
 /// One row's arguments. The first is not NULL.
 struct Call<'a> {
@@ -57,11 +58,12 @@ fn find(name: &str) -> Option<Body> {
             |call| maybe(call.relation().map(|found| call.catalog.last_value(&found)).transpose()?.flatten())
         }
         "obj_description" => |call| {
-            maybe(
-                call.relation()
-                    .filter(|_| call.text(1).is_none_or(|class| class == "pg_class"))
-                    .and_then(|found| found.summary.comment),
-            )
+            let Some(found) = call.relation() else { return Ok(None) };
+            let (class, comment) = match Function::of(call.catalog, &found) {
+                Some(function) => ("pg_proc", &function.view.comment),
+                None => ("pg_class", &found.summary.comment),
+            };
+            maybe(comment.as_ref().filter(|_| call.text(1).is_none_or(|asked| asked == class)))
         },
         "col_description" => |call| {
             let (Some(table), Some(number @ 1..)) = (call.relation(), call.number::<usize>(1)) else { return Ok(None) };
@@ -75,18 +77,21 @@ fn find(name: &str) -> Option<Body> {
         | "pg_get_partition_constraintdef"
         | "pg_get_statisticsobjdef"
         | "pg_get_statisticsobjdef_columns"
-        | "pg_get_functiondef"
-        | "pg_get_function_arguments"
-        | "pg_get_function_identity_arguments"
-        | "pg_get_function_result"
         | "pg_get_function_sqlbody"
         | "pg_tablespace_location" => |_| Ok(None),
+        "pg_get_functiondef" => |call| call.of_function(|function| function.definition()),
+        "pg_get_function_arguments" => |call| call.of_function(|function| function.arguments(true)),
+        "pg_get_function_identity_arguments" => |call| call.of_function(|function| function.arguments(false)),
+        "pg_get_function_result" => |call| call.of_function(|function| function.result()),
         "pg_partition_ancestors" => |_| some("{}"),
         "pg_relation_is_publishable" => |call| maybe(call.relation().map(|_| false)),
 
         "pg_table_is_visible" => |call| maybe(call.relation().map(|found| call.catalog.is_visible(&found))),
         "pg_type_is_visible" => |call| maybe(by_oid(call.oid()).map(|_| true)),
-        "pg_function_is_visible" => |call| maybe(io_functions().find(|(oid, _)| *oid == call.oid()).map(|_| true)),
+        "pg_function_is_visible" => |call| {
+            let of_type = io_functions().find(|(oid, _)| *oid == call.oid()).map(|_| true);
+            maybe(of_type.or(call.relation().map(|found| call.catalog.is_visible(&found))))
+        },
         // All that there are lie in pg_catalog.
         "pg_collation_is_visible"
         | "pg_opclass_is_visible"
@@ -187,6 +192,12 @@ impl Call<'_> {
     /// The relation that the first argument numbers or names.
     fn relation(&self) -> Option<Relation> {
         self.catalog.relation(self.catalog.lookup(Object::Class, self.text(0)?)?)
+    }
+
+    fn of_function(&self, text: fn(Function<'_>) -> String) -> Result<Option<String>> {
+        let found = self.catalog.lookup(Object::Procedure, self.text(0).unwrap_or_default());
+        let found = found.and_then(|oid| self.catalog.relation(oid));
+        Ok(found.as_ref().and_then(|found| Function::of(self.catalog, found)).map(text))
     }
 
     fn constraint(&self) -> Result<Option<(Relation, Constraint)>> {

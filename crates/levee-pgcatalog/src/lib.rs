@@ -16,6 +16,7 @@ mod index_parts;
 mod layout;
 mod narrow;
 mod objects;
+mod routines;
 mod scan;
 
 pub use backends::{Backend, Backends, Peer, Registration};

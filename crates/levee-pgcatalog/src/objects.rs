@@ -34,7 +34,10 @@ impl Catalog {
         text.parse().ok().or_else(|| match object {
             Object::Class => self.find(text).map(|relation| relation.oid),
             Object::Type => by_name(text),
-            Object::Procedure => io_functions().find(|(_, name)| last().as_deref() == Some(name)).map(|(oid, _)| oid),
+            Object::Procedure => {
+                let of_type = io_functions().find(|(_, name)| last().as_deref() == Some(name)).map(|(oid, _)| oid);
+                of_type.or_else(|| Some(self.find_function(text)?.oid))
+            }
             Object::Namespace => {
                 self.schemas().into_iter().find(|(name, _)| last() == Some(fold(name))).map(|(_, oid)| oid)
             }
@@ -47,7 +50,10 @@ impl Catalog {
             _ if oid == 0 => Some("-".to_owned()),
             Object::Class => self.relation(oid).map(|relation| self.spelled(&relation)),
             Object::Type => format_type(oid, -1),
-            Object::Procedure => io_functions().find(|(known, _)| *known == oid).map(|(_, name)| name.to_owned()),
+            Object::Procedure => {
+                let of_type = io_functions().find(|(known, _)| *known == oid).map(|(_, name)| name.to_owned());
+                of_type.or_else(|| Some(self.spelled(&self.relation(oid)?)))
+            }
             Object::Namespace => {
                 self.schemas().into_iter().find(|(_, known)| *known == oid).map(|(name, _)| quote_identifier(name))
             }

@@ -9,4 +9,4 @@ pub mod types;
 mod value;
 
 pub use copy::{CopyFormat, CopyWriter, Kind};
-pub use value::{Format, RowEncoder, UNKNOWN, declared_type, message, parameter, record_texts};
+pub use value::{Format, RowEncoder, UNKNOWN, argument, declared_type, message, parameter, record_texts};

@@ -3,19 +3,16 @@
 //! A prepared statement keeps its tree and its description, and is planned anew each time that it runs. So it always
 //! meets its tables as they are, and only a changed result can make it stale.
 
-use std::sync::Arc;
-
-use levee_engine::{Description, Request};
+use levee_engine::Request;
 use levee_error::{Result, error, refuse};
-use levee_pgtypes::types::type_oid;
-use levee_pgtypes::{Format, UNKNOWN, declared_type, parameter};
+use levee_pgtypes::{Format, parameter};
 use pgwire::messages::data::{NoData, ParameterDescription};
 use pgwire::messages::extendedquery::{Bind, BindComplete, CloseComplete, Describe, Execute, Parse, ParseComplete};
 use pgwire::messages::response::EmptyQueryResponse;
 use pgwire::messages::{PgWireBackendMessage as Backend, PgWireFrontendMessage as Frontend};
 
 use crate::connection::Connection;
-use crate::portal::{Portal, Prepared, Progress, Sending};
+use crate::portal::{Portal, Progress, Sending};
 use crate::results::row_description;
 
 const STATEMENT: u8 = b'S';
@@ -47,36 +44,17 @@ impl Connection<'_> {
         let name = parse.name.unwrap_or_default();
         if name.is_empty() {
             self.statements.remove("");
-        } else if self.statements.contains_key(&name) {
-            refuse!(StatementExists, "The prepared statement `{name}` already exists.");
         }
         let mut statements = self.session.parse(&parse.query)?;
         if statements.len() > 1 {
             refuse!(Syntax, "A prepared statement is one statement, and this is {}.", statements.len());
         }
-        let mut prepared = Prepared { parsed: statements.pop(), description: Description::default(), oids: Vec::new() };
-        if let Some(parsed) = &prepared.parsed {
-            self.session.start(parsed);
-            let declared = parse.type_oids.iter().map(|oid| declared_type(*oid)).collect::<Result<_>>()?;
-            prepared.description = self.session.describe(parsed, declared).await?;
-            let on_wire = |index: usize| parse.type_oids.get(index).copied().filter(|oid| ![0, UNKNOWN].contains(oid));
-            let typed = prepared.description.parameters.iter().enumerate();
-            prepared.oids = typed.map(|(index, inferred)| on_wire(index).unwrap_or(type_oid(inferred))).collect();
-        }
-        self.statements.insert(name, Arc::new(prepared));
+        self.prepare(name, statements.pop(), &parse.type_oids).await?;
         self.socket.send(Backend::ParseComplete(ParseComplete::new()))
     }
 
-    fn statement(&self, name: Option<String>) -> Result<Arc<Prepared>> {
-        let name = name.unwrap_or_default();
-        self.statements
-            .get(&name)
-            .cloned()
-            .ok_or_else(|| error!(UnknownStatement, "There is no prepared statement `{name}`."))
-    }
-
     fn bind(&mut self, bind: Bind) -> Result<()> {
-        let statement = self.statement(bind.statement_name)?;
+        let statement = self.statement(&bind.statement_name.unwrap_or_default())?;
         let name = bind.portal_name.unwrap_or_default();
         if !name.is_empty() && self.portals.contains_key(&name) {
             refuse!(CursorExists, "The portal `{name}` already exists.");
@@ -103,7 +81,7 @@ impl Connection<'_> {
 
     fn describe(&mut self, describe: Describe) -> Result<()> {
         let (statement, formats) = if describe.target_type == STATEMENT {
-            let statement = self.statement(describe.name)?;
+            let statement = self.statement(&describe.name.unwrap_or_default())?;
             let oids = statement.oids.clone();
             self.socket.send(Backend::ParameterDescription(ParameterDescription::new(oids)))?;
             (statement, Vec::new())

@@ -13,6 +13,7 @@ mod extended;
 mod listener;
 mod login;
 mod portal;
+mod prepared;
 mod results;
 mod server;
 mod simple;

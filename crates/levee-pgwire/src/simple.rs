@@ -6,6 +6,7 @@ use levee_engine::{Outcome, Request, Rows, Sequence};
 use levee_error::{Result, refuse};
 use levee_metrics::METRICS;
 use levee_pgtypes::Format;
+use levee_pgtypes::types::type_oid;
 use levee_sql::{Control, Statement, parse_again};
 use pgwire::messages::PgWireBackendMessage as Backend;
 use pgwire::messages::response::EmptyQueryResponse;
@@ -37,8 +38,26 @@ impl Connection<'_> {
 
     /// Runs a statement to its CommandComplete, unless it has rows, which are the caller's to send.
     pub(crate) async fn execute(&mut self, request: Request<'_>) -> Result<Option<Rows>> {
+        self.session.start(request.parsed);
+        match &request.parsed.statement {
+            Statement::Prepare { name, types, prepared } => {
+                let oids: Vec<_> = types.iter().map(type_oid).collect();
+                Box::pin(self.prepare(name.clone(), Some((**prepared).clone()), &oids)).await?;
+                self.complete("PREPARE".to_owned()).map(|()| None)
+            }
+            Statement::Execute(name, values) => {
+                let prepared = self.statement(name)?;
+                let Some(parsed) = &prepared.parsed else { refuse!(UnknownStatement, "`{name}` is empty.") };
+                let parameters = &Box::pin(self.arguments(request.parsed, values.as_deref(), &prepared)).await?;
+                let described = Some(&prepared.description);
+                Box::pin(self.run_statement(Request { parsed, parameters, described, ..request })).await
+            }
+            _ => self.run_statement(request).await,
+        }
+    }
+
+    async fn run_statement(&mut self, request: Request<'_>) -> Result<Option<Rows>> {
         let Request { parsed, sequence, .. } = request;
-        self.session.start(parsed);
         METRICS.statements.inc();
         let _timer = METRICS.statement_seconds.start_timer();
         if let Statement::CopyFrom { options, .. } = &parsed.statement {

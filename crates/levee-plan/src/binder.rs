@@ -73,6 +73,8 @@ pub(crate) struct Lexical {
     pub with_queries: Vec<WithQuery>,
     /// The view whose text this is.
     pub view: Option<Arc<View>>,
+    /// The name of the stored function whose body this is, which may stand before those of its parameters.
+    pub function: Option<String>,
     /// How many subquery expressions lie around this place.
     pub subqueries: usize,
     /// How many aggregates' arguments lie around this place.
@@ -94,6 +96,7 @@ impl Lexical {
             scopes: Vec::new(),
             with_queries: Vec::new(),
             view,
+            function: None,
             subqueries: 0,
             aggregates: 0,
             arguments: Vec::new(),

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::{ArrayRef, RecordBatch, StringArray};
 use levee_error::Result;
+use levee_pgtypes::types::{Label, type_oid};
 use levee_schema::DataType::{Boolean, Int, Long, String as Text, Timestamp};
 use levee_schema::{Change, DataType, Field};
 use levee_sql::{Inspect, Level, Maintenance, Statement};
@@ -128,4 +129,11 @@ pub fn batch_of_texts(columns: &[Field], arrays: &[ArrayRef], zone: &Zone) -> Re
         .map(|(array, field)| cast(array, field.data_type()))
         .collect::<Result<_>>()?;
     batch_of(schema, arrays, rows)
+}
+
+/// A column as a view declares it. The catalog knows only Delta's types. Any other is noted beside the
+/// nearest of those, for `pg_attribute` to show.
+pub(crate) fn declared(column: &Field) -> Field {
+    let (own, stored) = (&column.data_type, Field::new(&column.name, column.data_type.nearest_in_delta()));
+    if stored.data_type == *own { stored } else { Label::put(stored, Some(type_oid(own)), 0, 0) }
 }

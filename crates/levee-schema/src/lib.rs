@@ -48,7 +48,7 @@ pub use merge::evolve_for_merge;
 pub use numbering::{Identity, Numbering};
 pub use options::OptionList;
 pub use pairing::{Shape, Source, pair_columns, pair_parts};
-pub use path::{ColumnPath, RESERVED, fold, free_name, quote_identifier, quote_name, same_name};
+pub use path::{ColumnPath, FUNCTION_MARK, RESERVED, fold, free_name, quote_identifier, quote_name, same_name};
 pub use properties::{Isolation, Properties};
 pub use tracking::Tracked;
 pub use types::{DataType, Field, Object, find_field, repeated};

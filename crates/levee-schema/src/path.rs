@@ -2,6 +2,9 @@
 
 use std::fmt;
 
+/// What a function's name ends with in the catalog, so that a table may have the same one.
+pub const FUNCTION_MARK: &str = "()";
+
 /// The form in which names are compared.
 pub fn fold(name: &str) -> String {
     name.to_lowercase()

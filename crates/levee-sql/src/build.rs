@@ -2,7 +2,7 @@
 //! query is built from tokens, so that no name is ever read as SQL.
 
 use levee_error::Result;
-use sqlparser::ast::{Expr, Query, SetExpr, TableFactor, TableVersion};
+use sqlparser::ast::{Expr, Query, SelectItem, SetExpr, TableFactor, TableVersion};
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::Token;
 
@@ -26,6 +26,15 @@ pub(crate) fn select_columns(table: &Name, shape: Option<Expr>, columns: &[Strin
         && let Some(TableFactor::Table { version, .. }) = select.from.first_mut().map(|from| &mut from.relation)
     {
         *version = shape.map(shape_clause).map(TableVersion::TimestampAsOf);
+    }
+    Ok(query)
+}
+
+/// `SELECT value, …`
+pub(crate) fn select_values(values: Vec<Expr>) -> Result<Box<Query>> {
+    let mut query = query(vec![Token::make_keyword("SELECT"), Token::make_keyword("NULL")])?;
+    if let SetExpr::Select(select) = &mut *query.body {
+        select.projection = values.into_iter().map(SelectItem::UnnamedExpr).collect();
     }
     Ok(query)
 }

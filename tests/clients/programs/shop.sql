@@ -2,6 +2,9 @@ CREATE TABLE customers (id serial PRIMARY KEY, mail varchar(40) NOT NULL UNIQUE,
 CREATE TABLE orders (id bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY, customer int REFERENCES customers, total numeric(9,2) CHECK (total >= 0), doc jsonb);
 CREATE INDEX ON orders (customer);
 CREATE VIEW spend AS SELECT mail, sum(total) AS total FROM customers c JOIN orders o ON o.customer = c.id GROUP BY mail;
+CREATE FUNCTION orders_of(buyer int) RETURNS bigint LANGUAGE sql BEGIN ATOMIC SELECT count(*) FROM orders WHERE customer = buyer; END;
+CREATE VIEW regulars AS SELECT mail FROM customers WHERE orders_of(id) > 1;
+COMMENT ON FUNCTION orders_of(int) IS 'paid or not';
 COMMENT ON COLUMN orders.total IS 'gross';
 INSERT INTO customers (mail, tags) VALUES ('a@example.org', '{x,"y z"}'), ('b@example.org', NULL);
 INSERT INTO orders (customer, total, doc) VALUES (1, 2.5, '{"k": 1}'), (1, 4, NULL), (2, 1, '[]');

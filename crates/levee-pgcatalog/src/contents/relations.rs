@@ -4,9 +4,10 @@ use levee_pgtypes::types::{Label, by_oid, type_modifier, type_size};
 use levee_schema::{Definition, Field, Identity, KeyKind, Reaction, Timing};
 use serde_json::{Value, json};
 
+use super::routines::each_function;
 use super::rows::{Contents, each};
-use super::sequences;
 use super::server::{DELTA, PG_CLASS, collation, index_method, operator_class};
+use super::{routines, sequences};
 use crate::Catalog;
 use crate::catalog::{Relation, VIEWER};
 use crate::constraints::{Constraint, Rule, numbers};
@@ -26,7 +27,10 @@ pub(super) fn contents(table: &str) -> Option<Contents> {
         }
         "pg_indexes" => Contents::opening("", |_, table| keyed(table).then(|| table_row(table)), index_texts),
         "pg_description" => Contents {
-            listed: Some(|catalog| each(catalog, table_comment).into_iter().chain(public_comment(catalog)).collect()),
+            listed: Some(|catalog| {
+                let comments = [each(catalog, table_comment), each_function(catalog, routines::comments)].concat();
+                comments.into_iter().chain(public_comment(catalog)).collect()
+            }),
             ..Contents::opening("objoid", |_, table| table.entry().map(|_| comment_on(table)), column_comments)
         },
         "pg_tables" => Contents::listing(|catalog| {
@@ -48,9 +52,10 @@ pub(super) fn contents(table: &str) -> Option<Contents> {
         }
         "pg_rewrite" => Contents::listing(|catalog| each(catalog, rule)),
         "pg_depend" => Contents::listing(|catalog| {
-            let of =
-                |relation: &Relation| [dependencies(relation), sequences::dependencies(catalog, relation)].concat();
-            catalog.relations().iter().flat_map(of).collect()
+            let of = |relation: &Relation| {
+                [dependencies(catalog, relation), sequences::dependencies(catalog, relation)].concat()
+            };
+            catalog.relations().iter().flat_map(of).chain(each_function(catalog, routines::dependencies)).collect()
         }),
         _ => return None,
     })
@@ -211,9 +216,8 @@ fn rule(relation: &Relation) -> Option<Value> {
 }
 
 /// A view's rule is part of the view, and needs all that the view reads.
-fn dependencies(relation: &Relation) -> Vec<Value> {
+fn dependencies(catalog: &Catalog, relation: &Relation) -> Vec<Value> {
     let Some(view) = relation.view() else { return Vec::new() };
-    let sources: std::collections::BTreeSet<_> = view.sources.values().map(|source| (*source, "n")).collect();
-    let row = |(on, kind)| json!({"classid": PG_REWRITE, "objid": relation.oid, "refclassid": PG_CLASS, "refobjid": on, "deptype": kind});
-    sources.into_iter().chain([(relation.oid, "i")]).map(row).collect()
+    let own = json!({"classid": PG_REWRITE, "objid": relation.oid, "refclassid": PG_CLASS, "refobjid": relation.oid, "deptype": "i"});
+    [routines::needs(catalog, (PG_REWRITE, relation.oid), view), vec![own]].concat()
 }

@@ -2,7 +2,7 @@
 //! connections.
 
 use levee_catalog::Oid;
-use levee_pgtypes::types::{ARRAY_FUNCTIONS, INT2_VECTOR, OID_VECTOR, TYPES, Type, by_oid, io_functions, type_oid};
+use levee_pgtypes::types::{ARRAY_FUNCTIONS, INT2_VECTOR, OID_VECTOR, TYPES, Type, by_oid, type_oid};
 use levee_schema::{DataType, IndexForm};
 use serde_json::{Value, json};
 
@@ -26,7 +26,6 @@ const TABLESPACE: Oid = 1663;
 pub(super) fn contents(table: &str) -> Option<Contents> {
     Some(Contents::listing(match table {
         "pg_type" => |_| TYPES.iter().flat_map(type_and_array).collect(),
-        "pg_proc" => |_| io_functions().map(procedure).collect(),
         "pg_namespace" => |catalog| {
             // Everyone may use any schema. pg_dump expects to be told so of `public`, and would else revoke that.
             let owner = levee_schema::quote_identifier(&catalog.viewer.user);
@@ -99,11 +98,6 @@ fn type_and_array(scalar: &Type) -> [Value; 2] {
     let array = json!({"oid": scalar.array, "typname": format!("_{}", scalar.name), "typlen": -1, "typelem": scalar.oid,
         "typcategory": "A", "typstorage": "x"});
     [row(element, scalar.functions), row(array, ARRAY_FUNCTIONS)]
-}
-
-/// Some drivers tell an array type by the name of the function that receives it.
-fn procedure((oid, name): (Oid, &str)) -> Value {
-    json!({"oid": oid, "proname": name, "pronamespace": PG_CATALOG.1, "proowner": VIEWER, "prokind": "f", "prosrc": name})
 }
 
 fn database((name, oid): &(String, Oid)) -> Value {

@@ -10,5 +10,5 @@ mod record;
 pub(crate) use binary::binary_to_text;
 pub use encode::{RowEncoder, message};
 pub use format::{Format, UNKNOWN, declared_type};
-pub use parameter::parameter;
+pub use parameter::{argument, parameter};
 pub use record::record_texts;

@@ -1,9 +1,9 @@
 //! A statement's parameters, as they arrive.
 
-use arrow::array::{ArrayRef, StringArray};
+use arrow::array::{ArrayRef, AsArray, StringArray};
 use levee_error::Result;
 use levee_schema::DataType;
-use levee_values::{Zone, from_text};
+use levee_values::{Zone, arrow_type, from_text};
 
 use super::format::utf8;
 use super::{Format, binary_to_text};
@@ -24,6 +24,16 @@ pub fn parameter(
         _ => data_type.clone(),
     };
     from_text(&StringArray::from(vec![text]), &data_type, zone)
+}
+
+/// A value that EXECUTE gives a parameter. It is read from its text, as if the client had sent that.
+pub fn argument(value: &ArrayRef, data_type: &DataType, zone: &Zone) -> Result<ArrayRef> {
+    if *value.data_type() == arrow_type(data_type, zone) {
+        return Ok(value.clone());
+    }
+    let text = levee_values::cast(value, &arrow::datatypes::DataType::Utf8)?;
+    let text = text.as_string::<i32>().iter().next().flatten();
+    parameter(text.map(str::as_bytes), Format::Text, 0, data_type, zone)
 }
 
 /// The type that holds a number's digits, so that a parameter is rounded no sooner than a literal would be.

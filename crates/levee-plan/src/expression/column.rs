@@ -38,6 +38,9 @@ impl Binder<'_> {
             {
                 self.call(&fold(&word.value), Vec::new())
             }
+            None if let Some(value) = self.qualified_parameter(&parts) => {
+                parts[2..].iter().try_fold(value, |parent, field| self.member(parent, field))
+            }
             None if let Some(value) = self.earlier_item(parts[0])? => {
                 parts[1..].iter().try_fold(value, |parent, field| self.member(parent, field))
             }
@@ -85,6 +88,13 @@ impl Binder<'_> {
             }
         }
         Ok(None)
+    }
+
+    /// `f.x` in the body of the function `f`.
+    fn qualified_parameter(&self, parts: &[&str]) -> Option<Typed> {
+        let ([qualifier, name, ..], Some(function)) = (parts, &self.lexical.function) else { return None };
+        let found = self.lexical.variables.iter().find(|variable| same_name(&variable.name, name))?;
+        same_name(qualifier, function).then(|| Typed::new(found.value.expr.clone(), found.value.data_type.clone()))
     }
 
     /// Databricks's lateral column alias: `b` in `SELECT a + 1 AS b, b * 2`.

@@ -19,7 +19,8 @@ impl Binder<'_> {
             _ => refuse!(TypeMismatch, "The operator {operator} takes a name or a position, not {}.", step.data_type),
         };
         let (result, step) = (whole.data_type.clone(), self.cast(step, &by)?);
-        let part = self.apply_named("json_part", [whole, step], result)?;
+        let name = if result == DataType::Jsonb && by == DataType::Long { "jsonb_element" } else { "json_part" };
+        let part = self.apply_named(name, [whole, step], result)?;
         if matches!(operator, Arrow | HashArrow) {
             Ok(part)
         } else {

@@ -120,7 +120,7 @@ impl Binder<'_> {
     }
 
     /// Has the SELECT make a row for each element of an array, and gives that element.
-    fn generator(&mut self, name: &str, array: Typed) -> Result<Typed> {
+    pub(super) fn generator(&mut self, name: &str, array: Typed) -> Result<Typed> {
         self.scope()?.clause.allow(Construct::Generator)?;
         self.check_is_of_row(&array.expr)?;
         let element = array.data_type.element().cloned().unwrap_or(DataType::Void);

@@ -26,4 +26,3 @@ pub(crate) use call::function_name;
 pub(crate) use library::aggregate_call;
 pub use registry::{Function, FunctionKind, dialect_functions, functions};
 pub(crate) use registry::{differs_on_databricks, find_function, function_in};
-pub(crate) use stored::entry_name;

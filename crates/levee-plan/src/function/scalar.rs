@@ -1,7 +1,7 @@
 //! Building a call that gives one value for each row, by its signature's implementation.
 
 use datafusion::logical_expr::{Expr, ScalarUDF};
-use levee_error::{Result, error};
+use levee_error::{Result, error, refuse};
 use levee_schema::DataType;
 
 use super::overload::Resolved;
@@ -10,6 +10,34 @@ use super::signature::{Implementation, Template};
 use crate::binder::{Binder, Lexical};
 use crate::scope::{Clause, Construct};
 use crate::typed::Typed;
+
+/// The library's functions that look for equal elements.
+const MATCHING: [&str; 8] = [
+    "array_distinct",
+    "array_union",
+    "array_intersect",
+    "array_except",
+    "array_has",
+    "array_position",
+    "array_remove",
+    "array_replace",
+];
+
+/// Arrow does not compare intervals and `jsonb` as SQL does. If one of the library's functions would have it compare
+/// such elements, this is what takes its place.
+fn by_keys(name: &str, arguments: &[Typed]) -> Result<Option<&'static str>> {
+    let element = arguments.first().and_then(|array| array.data_type.element());
+    let Some(element @ (DataType::Interval | DataType::Jsonb)) = element else { return Ok(None) };
+    Ok(match name {
+        "array_sort" => Some("_sorted"),
+        "array_min" => Some("_least_element"),
+        "array_max" => Some("_greatest_element"),
+        _ if MATCHING.iter().any(|family| name.starts_with(family)) => {
+            refuse!(Unsupported, "Levee does not support `{name}` on an array of {element}.")
+        }
+        _ => None,
+    })
+}
 
 impl Binder<'_> {
     /// A call of the scalar function with this name. For a generator, the array of its rows.
@@ -32,6 +60,7 @@ impl Binder<'_> {
         let Resolved { signature, arguments, result } = self.resolve(name, function, arguments)?;
         let declared = || result.clone().ok_or_else(|| error!(Internal, "The function `{name}` has no result type."));
         let value = match &signature.implementation {
+            Implementation::Library(name) if let Some(own) = by_keys(name, &arguments)? => self.call(own, arguments)?,
             Implementation::Library(name) => self.library_call(name, arguments, result.clone())?,
             Implementation::Kernel(name) => self.apply_named(name, arguments, declared()?)?,
             Implementation::Binder(name) => self.form(name, arguments)?,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use datafusion::logical_expr::{Expr, lit};
 use levee_catalog::{Routine, TableEntry, TableName, View, ViewDialect};
 use levee_error::{Result, error, refuse};
+use levee_query::Question;
 use levee_query::expressions::all_of;
 use levee_schema::{DataType, Field, fold, repeated};
 use levee_sql::tree::{FunctionArg, ObjectName, Query, SelectItem, SetExpr};
@@ -15,16 +16,10 @@ use super::arguments::{by_name, plain_arguments, split_named};
 use super::registry::find_function;
 use crate::binder::{Binder, Lexical};
 use crate::expression::when;
-use crate::plans::filter;
+use crate::plans::{filter, one_row};
+use crate::report::declared;
 use crate::scope::{Clause, Construct, Variable};
 use crate::typed::{Column, Relation, Typed};
-
-/// The name that the catalog has a function under.
-pub(crate) fn entry_name(function: &Name) -> Name {
-    let mut name = function.clone();
-    name.0.last_mut().into_iter().for_each(|last| last.push_str("()"));
-    name
-}
 
 /// The expression, if a query is `SELECT expression` and no more.
 fn lone_expression(query: &Query) -> Option<&levee_sql::tree::Expr> {
@@ -40,6 +35,10 @@ fn parts(entry: &TableEntry) -> Result<(&Arc<View>, &Routine)> {
 
 fn dialect_of(view: &View) -> Dialect {
     view.dialect.name().and_then(Dialect::named).unwrap_or(Dialect::MIXED)
+}
+
+fn body_lexical(entry: &TableEntry, view: &Arc<View>) -> Lexical {
+    Lexical { function: Some(entry.own_name().to_owned()), ..Lexical::new(dialect_of(view), Some(view.clone())) }
 }
 
 /// Whether no argument of a STRICT function is NULL.
@@ -59,7 +58,7 @@ fn same_types(first: &[Field], second: &[Field]) -> bool {
 impl Binder<'_> {
     /// The full name of a stored function, which must take `parameters` if they are given.
     pub(crate) fn function_taking(&self, written: &Name, parameters: Option<&[Field]>) -> Result<TableName> {
-        let name = self.table_name(&entry_name(written))?;
+        let name = self.table_name(&written.of_function())?;
         let missing = || error!(UnresolvedRoutine, "There is no function {name}.");
         let taken = &parts(self.transaction.find(&name).ok_or_else(missing)?)?.1.parameters;
         if parameters.is_some_and(|listed| !same_types(listed, taken)) {
@@ -70,7 +69,7 @@ impl Binder<'_> {
 
     /// The stored function that a name means. It goes before a built-in one, which can only have come later.
     pub(crate) fn stored_function(&mut self, written: &ObjectName) -> Result<Option<TableEntry>> {
-        let name = entry_name(&Name::of(written.0.iter().filter_map(|part| part.as_ident())));
+        let name = Name::of(written.0.iter().filter_map(|part| part.as_ident())).of_function();
         let is_known = match &self.lexical.view {
             _ if self.lexical.is_definition => false,
             Some(view) => view.sources.contains_key(&name.folded()),
@@ -83,38 +82,44 @@ impl Binder<'_> {
 
     /// What CREATE FUNCTION stores, once its body has been bound for arguments of the right types.
     pub(crate) fn new_function(&mut self, create: &CreateFunction) -> Result<View> {
-        let CreateFunction { parameters, returns, gives_rows, is_strict, .. } = create.clone();
+        let CreateFunction { parameters, mut returns, gives_rows, is_strict, .. } = create.clone();
+        let dialect = create.dialect.unwrap_or(self.lexical.dialect);
+        let replaced = self.table_name(&create.name.of_function())?;
+        let taken = self.transaction.find(&replaced).and_then(|entry| Some(&parts(entry).ok()?.1.parameters));
         if find_function(&fold(create.name.last())).is_ok() {
             refuse!(TableExists, "Levee has a function `{}` of its own.", create.name.last());
         } else if let Some(name) = repeated(Field::names(&parameters).filter(|name| !name.is_empty())) {
             refuse!(DuplicateColumns, "Two parameters are called `{name}`.");
-        } else if self.lexical.dialect.casts_as_postgres
-            && self.function_taking(&create.name, None).is_ok()
-            && let Err(other) = self.function_taking(&create.name, Some(&parameters))
-        {
+        } else if let Some(taken) = taken.filter(|taken| dialect.casts_as_postgres && !same_types(taken, &parameters)) {
             // Postgres would keep both.
-            return Err(error!(Unsupported, "A schema has one function of each name. {}", other.message)
+            let taken = Field::list(taken);
+            return Err(error!(Unsupported, "A schema has one function of each name, and {replaced} takes {taken}.")
                 .with_hint("Drop that one first."));
         }
-        let (dialect, routine) = (self.lexical.dialect, Routine { parameters, returns, gives_rows, is_strict });
+        if let Some(table) = &create.returns_like {
+            let columns = self.source(table).and_then(|_| self.described(table, None))?.columns.clone();
+            returns = columns.into_iter().map(|column| Field::new(column.name, column.data_type)).collect();
+        }
+        let routine = Routine { parameters, returns, gives_rows, is_strict };
         for parameter in routine.parameters.iter().filter(|parameter| parameter.default().is_some()) {
             self.default_argument(parameter, dialect)?;
         }
         let arguments = routine.parameters.iter().map(|parameter| self.stand_in(&parameter.data_type)).collect();
-        self.in_body(
-            (&routine, &create.body),
-            Lexical::new(dialect, None),
-            arguments,
-            |binder, body| match gives_rows {
-                true => binder.body_rows(&routine, body).map(drop),
-                false => binder.body_value(&routine, body).map(drop),
-            },
-        )?;
+        let lexical = Lexical { function: Some(create.name.last().to_owned()), ..Lexical::new(dialect, None) };
+        let field = |name: &str, data_type: &DataType| declared(&Field::new(name, data_type.clone()));
+        let columns = self.in_body((&routine, &create.body), lexical, arguments, |binder, body| {
+            Ok(match gives_rows {
+                true => {
+                    binder.body_rows(&routine, body)?.columns.iter().map(|c| field(&c.name, &c.data_type)).collect()
+                }
+                false => vec![field(create.name.last(), &binder.body_value(&routine, body)?.data_type)],
+            })
+        })?;
         Ok(View {
             query: create.body.clone(),
             sources: self.sources.clone(),
             selected: Vec::new(),
-            columns: Vec::new(),
+            columns,
             comment: create.comment.clone(),
             dialect: ViewDialect::named(dialect.name),
             routine: Some(routine),
@@ -124,12 +129,11 @@ impl Binder<'_> {
     pub(super) fn call_stored(&mut self, entry: &TableEntry, written: &[FunctionArg]) -> Result<Typed> {
         let (view, routine) = parts(entry)?;
         if routine.gives_rows {
-            refuse!(WrongObjectType, "{} gives rows, so it stands in FROM.", entry.name);
+            return self.stored_generator(entry, written);
         }
         let arguments = self.stored_arguments(entry, written)?;
         let value = self.once(arguments, |binder, arguments| {
-            let (lexical, condition) =
-                (Lexical::new(dialect_of(view), Some(view.clone())), may_run(routine, &arguments));
+            let (lexical, condition) = (body_lexical(entry, view), may_run(routine, &arguments));
             let value = binder
                 .in_body((routine, &view.query), lexical, arguments, |binder, body| binder.body_value(routine, body))?;
             Ok(Typed::new(
@@ -142,13 +146,34 @@ impl Binder<'_> {
         value.map_err(|cause| cause.with_detail(format_args!("In the function {}.", entry.name)))
     }
 
+    /// In a select list, a function of rows gives each as its one column, or else as a record.
+    fn stored_generator(&mut self, entry: &TableEntry, written: &[FunctionArg]) -> Result<Typed> {
+        self.scope()?.clause.allow(Construct::Generator)?;
+        let rows = self.stored_rows(entry, written)?;
+        let row = match &rows.columns[..] {
+            [only] => only.value(),
+            all => {
+                let row = self.make_struct(all.iter().map(|column| (column.name.clone(), column.value())).collect())?;
+                Typed::new(row.expr, row.data_type.into_row(false))
+            }
+        };
+        let plan = self.sorted(rows)?;
+        let all = self.ask_about(plan, row, Question::Array)?;
+        self.generator(entry.own_name(), all)
+    }
+
     /// A stored function in FROM. One that gives a value gives one row.
     pub(crate) fn stored_rows(&mut self, entry: &TableEntry, written: &[FunctionArg]) -> Result<Relation> {
-        let ((view, routine), arguments) = (parts(entry)?, self.stored_arguments(entry, written)?);
-        if arguments.iter().any(|argument| argument.expr.is_volatile()) {
-            refuse!(Unsupported, "In FROM, {} takes no argument such as random().", entry.name);
+        let (view, routine) = parts(entry)?;
+        if !routine.gives_rows {
+            let mut value = self.call_stored(entry, written)?;
+            return self.named_columns(one_row(), vec![(entry.own_name(), &mut value)], Vec::new());
         }
-        let (lexical, condition) = (Lexical::new(dialect_of(view), Some(view.clone())), may_run(routine, &arguments));
+        let arguments = self.stored_arguments(entry, written)?;
+        if arguments.iter().any(|argument| argument.expr.is_volatile()) {
+            refuse!(Unsupported, "{} gives rows, and so takes no argument such as random().", entry.name);
+        }
+        let (lexical, condition) = (body_lexical(entry, view), may_run(routine, &arguments));
         let rows =
             self.in_body((routine, &view.query), lexical, arguments, |binder, body| binder.body_rows(routine, body));
         let rows = rows.map_err(|cause| cause.with_detail(format_args!("In the function {}.", entry.name)))?;

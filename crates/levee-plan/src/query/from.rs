@@ -17,7 +17,7 @@ use crate::function::function_name;
 use crate::plans::one_row;
 use crate::scope::{FromItem, Namespace};
 use crate::table::Reference;
-use crate::typed::{Column, Ordered, Relation};
+use crate::typed::{Column, ColumnId, Ordered, Relation};
 
 /// Columns as a reader sees them under an alias, which may rename the first ones.
 pub(super) fn renamed(columns: &[Rc<Column>], alias: &TableAlias) -> Result<Vec<Rc<Column>>> {
@@ -184,9 +184,14 @@ impl Binder<'_> {
         alias: Option<&TableAlias>,
     ) -> Result<FromItem> {
         if let Some(stored) = self.stored_function(written)? {
-            refuse_any([(ordinality, "WITH ORDINALITY on a stored function")])?;
-            let own = vec![stored.name.name.trim_end_matches("()").to_owned()];
-            return aliased(self.stored_rows(&stored, arguments)?, own, alias, true);
+            let mut rows = self.stored_rows(&stored, arguments)?;
+            if let ([only], Some(alias)) = (&mut rows.columns[..], alias)
+                && only.name == stored.own_name()
+            {
+                Rc::make_mut(only).name.clone_from(&alias.name.value);
+            }
+            let rows = if ordinality { self.with_ordinality(rows)? } else { rows };
+            return aliased(rows, vec![stored.own_name().to_owned()], alias, true);
         }
         let name = &function_name(written)?;
         let column = match name.as_str() {
@@ -207,6 +212,14 @@ impl Binder<'_> {
             relation.columns.extend((!same_name(&again.name, column)).then(|| Rc::new(again)));
         }
         aliased(relation, vec![name.to_owned()], alias, true)
+    }
+
+    fn with_ordinality(&mut self, Relation { plan, mut columns, order }: Relation) -> Result<Relation> {
+        let (numbered, mut position) = self.numbered(plan, Vec::new(), &order)?;
+        let plan = self.computed(numbered, vec![("ordinality", &mut position)], true)?;
+        let column = |id: &ColumnId| Rc::new(Column::new("ordinality", id.clone(), position.data_type.clone()));
+        columns.extend(position.expr.try_as_col().map(column));
+        Ok(Relation { plan, columns, order })
     }
 
     /// The members of rows' JSON objects, as the columns that an alias lists.

@@ -169,7 +169,12 @@ impl Binder<'_> {
         let mut count = || {
             let value =
                 self.in_scope(Vec::new(), crate::scope::Clause::per_row(clause), |binder| binder.expression(written))?;
-            if value.expr.any_column_refs() {
+            let is_parameter = |id: &_| self.lexical.arguments.iter().any(|own| own.expr.try_as_col() == Some(id));
+            let columns = value.expr.column_refs();
+            // While a function is being defined, its parameters have no values.
+            if self.lexical.view.is_none() && !columns.is_empty() && columns.into_iter().all(is_parameter) {
+                return Ok(None);
+            } else if value.expr.any_column_refs() {
                 refuse!(Unsupported, "{clause} cannot depend on a column.");
             } else if !value.data_type.is_number() && !value.is_untyped() && !value.data_type.is_text() {
                 refuse!(InvalidQuery, "{clause} takes a number, not {}.", value.data_type);

@@ -134,7 +134,9 @@ impl Binder<'_> {
             }
             Statement::Inspect(inspect) => Ok((Action::Inspect(self.inspect(inspect)?), Tag::Counted("SELECT"))),
             Statement::Maintain { table, task } => self.maintain(table, task),
-            Statement::Control(_) => refuse!(Internal, "The session runs this statement."),
+            Statement::Control(_) | Statement::Prepare { .. } | Statement::Execute(..) => {
+                refuse!(Internal, "The session runs this statement.")
+            }
         }
     }
 

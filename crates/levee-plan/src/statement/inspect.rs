@@ -45,14 +45,17 @@ impl Binder<'_> {
                 let name = usize::from(matches!(level, Level::Table | Level::View));
                 Inspection::List { rows: self.objects(*level, within.as_ref())?, name, like: like.clone() }
             }
-            Inspect::Functions { like } => {
-                Inspection::List { rows: self.listed_functions(), name: 0, like: like.clone() }
+            Inspect::Functions { built_in, stored, like } => {
+                let mut rows = if *stored { self.stored_function_rows() } else { Vec::new() };
+                rows.extend(built_in.then(built_in_function_rows).unwrap_or_default());
+                rows.sort();
+                Inspection::List { rows, name: 0, like: like.clone() }
             }
         })
     }
 
     /// The definition of any table or view, in the shape that is asked for.
-    pub(super) fn described(&mut self, table: &Name, shape: Option<&Sql>) -> Result<Arc<Definition>> {
+    pub(crate) fn described(&mut self, table: &Name, shape: Option<&Sql>) -> Result<Arc<Definition>> {
         let name = self.table_name(table)?;
         let system = system_table(&name).map(|system| system.definition.clone());
         match system.or_else(|| self.transaction.find(&name)?.declared_definition()) {
@@ -125,10 +128,9 @@ fn alias_rows(columns: &[Field]) -> Vec<Vec<Cell>> {
     rows
 }
 
-/// A row for each name of each function, in the order of the names.
 impl Binder<'_> {
-    /// The built-in functions, and the stored ones of this catalog.
-    fn listed_functions(&self) -> Vec<Vec<Cell>> {
+    /// Those of the connection's catalog, and its temporary ones.
+    fn stored_function_rows(&self) -> Vec<Vec<Cell>> {
         let mut rows = Vec::new();
         let temporary = self.transaction.names_of(&SchemaName::temporary()).all_tables();
         let lasting = self
@@ -140,7 +142,7 @@ impl Binder<'_> {
             let Some((view, routine)) = entry.view().and_then(|view| Some((view, view.routine.as_ref()?))) else {
                 continue;
             };
-            let name = format!("{}.{}", entry.name.schema.name, entry.name.name.trim_end_matches("()"));
+            let name = format!("{}.{}", entry.name.schema.name, entry.own_name());
             let kind = if routine.gives_rows { "generator" } else { "scalar" };
             let description = view.comment.as_ref().unwrap_or(&view.query);
             rows.push(vec![
@@ -151,17 +153,18 @@ impl Binder<'_> {
                 cell(description),
             ]);
         }
-        for function in functions() {
-            let kind = format!("{:?}", function.kind).to_lowercase();
-            let facts = [
-                cell(kind),
-                cell(function.signatures().join("; ")),
-                cell(function.dialects),
-                cell(function.description),
-            ];
-            rows.extend(function.names.iter().map(|name| [&[cell(name)], &facts[..]].concat()));
-        }
-        rows.sort();
         rows
     }
+}
+
+/// A row for each name of each function.
+fn built_in_function_rows() -> Vec<Vec<Cell>> {
+    let mut rows = Vec::new();
+    for function in functions() {
+        let kind = format!("{:?}", function.kind).to_lowercase();
+        let facts =
+            [cell(kind), cell(function.signatures().join("; ")), cell(function.dialects), cell(function.description)];
+        rows.extend(function.names.iter().map(|name| [&[cell(name)], &facts[..]].concat()));
+    }
+    rows
 }

@@ -2,12 +2,13 @@
 
 use levee_catalog::{Kind, TableName};
 use levee_error::{Notice, Result, error, refuse};
-use levee_schema::same_name;
+use levee_schema::{Alteration, Field, same_name};
 use levee_sql::{Level, Lifetime, Name, Naming};
 use levee_txn::Participant;
 
+use super::view::altered;
 use crate::binder::Binder;
-use crate::bound::{Action, CatalogChange, Dropped, Tag};
+use crate::bound::{Action, CatalogChange, Dropped, Privilege, Tag};
 
 fn catalog_name(name: &Name) -> Result<String> {
     match &name.0[..] {
@@ -42,9 +43,17 @@ impl Binder<'_> {
                 };
                 (CatalogChange::Rename { from, to, if_exists: *if_exists }, format!("ALTER {}", level.keyword()))
             }
-            Naming::Owner { level, name, if_exists, user } => {
+            Naming::CommentOnFunction { function: (name, parameters), comment } => {
+                let name = self.function_taking(name, parameters.as_deref())?;
+                let entry = self.transaction.entry(&name)?.clone();
+                self.access(&name, Privilege::Define);
+                let view = entry.view().ok_or_else(|| error!(WrongObjectType, "{name} is no function."))?;
+                let action = altered(&entry, (**view).clone(), &[Alteration::TableComment(comment.clone())])?;
+                return Ok((action, Tag::plain("COMMENT")));
+            }
+            Naming::Owner { level, name, parameters, if_exists, user } => {
                 return Ok((
-                    self.give_owner((*level, name), *if_exists, user.as_deref())?,
+                    self.give_owner((*level, name, parameters.as_deref()), *if_exists, user.as_deref())?,
                     Tag::Plain(format!("ALTER {}", level.keyword())),
                 ));
             }
@@ -99,13 +108,19 @@ impl Binder<'_> {
     }
 
     /// Nothing has an owner of its own: `pg_catalog` shows each user as the owner of everything.
-    fn give_owner(&mut self, (level, name): (Level, &Name), if_exists: bool, user: Option<&str>) -> Result<Action> {
+    fn give_owner(
+        &mut self,
+        (level, name, parameters): (Level, &Name, Option<&[Field]>),
+        if_exists: bool,
+        user: Option<&str>,
+    ) -> Result<Action> {
         let found = match level {
             Level::Catalog => self.transaction.names().catalog(&catalog_name(name)?).map(drop),
             Level::Schema => match self.search_path().schema(name)? {
                 implicit if self.transaction.lacks_implicit_schema(&implicit) => Ok(()),
                 schema => self.transaction.names().schema(&schema).map(drop),
             },
+            Level::Function => self.function_taking(name, parameters).map(drop),
             Level::Index => self.index(name, false).map(drop),
             _ => self.transaction.entry(&self.table_name(name)?).map(drop),
         };

@@ -4,13 +4,12 @@ use std::sync::Arc;
 
 use levee_catalog::{Edit, Kind, TableEntry, View, ViewDialect};
 use levee_error::{Notice, Result, error, refuse};
-use levee_pgtypes::types::{Label, type_oid};
-use levee_schema::{Alteration, Field, find_field};
+use levee_schema::{Alteration, find_field};
 use levee_sql::{CreateFunction, CreateView, IfExists, Lifetime, Name};
 
 use crate::binder::Binder;
 use crate::bound::{Action, CatalogChange, Privilege};
-use crate::function::entry_name;
+use crate::report::declared;
 
 impl Binder<'_> {
     pub(super) fn create_view(&mut self, create: &CreateView) -> Result<Action> {
@@ -18,7 +17,7 @@ impl Binder<'_> {
     }
 
     pub(super) fn create_function(&mut self, create: &CreateFunction) -> Result<Action> {
-        self.define((&entry_name(&create.name), create.lifetime, create.if_exists), |binder| {
+        self.define((&create.name.of_function(), create.lifetime, create.if_exists), |binder| {
             binder.new_function(create)
         })
     }
@@ -85,12 +84,6 @@ impl Binder<'_> {
             routine: None,
         })
     }
-}
-
-/// The catalog knows only Delta's types. Any other is noted beside the nearest of those, for `pg_attribute` to show.
-fn declared(column: &Field) -> Field {
-    let (own, stored) = (&column.data_type, Field::new(&column.name, column.data_type.nearest_in_delta()));
-    if stored.data_type == *own { stored } else { Label::put(stored, Some(type_oid(own)), 0, 0) }
 }
 
 /// A view takes only comments.

@@ -145,6 +145,9 @@ impl Binder<'_> {
         let needs_key = |inner: &DataType| matches!(inner, DataType::Interval | DataType::Jsonb);
         let leaf = data_type.element().unwrap_or(data_type);
         let key = match leaf {
+            DataType::Jsonb if purpose == Use::Order && leaf == data_type => {
+                return self.apply_named("jsonb_order", [value], DataType::Binary);
+            }
             _ if purpose == Use::Order
                 && data_type.contains(&|inner| matches!(inner, DataType::Map(_) | DataType::Jsonb)) =>
             {

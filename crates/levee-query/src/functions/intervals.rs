@@ -98,8 +98,14 @@ fn scale(call: &Call<'_>, operator: Arithmetic) -> Result<ArrayRef> {
             refuse!(DivideByZero, "Division by zero.");
         }
         let scaled = |part: f64| if operator == Arithmetic::Divide { part / factor } else { part * factor };
-        let parts = [span.months.into(), span.days.into(), (span.nanoseconds / 1000) as f64].map(scaled);
-        fractional_interval(parts[0], parts[1], parts[2]).ok_or_else(out_of_range).map(Some)
+        let [months, days, micros] =
+            [span.months.into(), span.days.into(), (span.nanoseconds / 1000) as f64].map(scaled);
+        // As in Postgres, what a fraction hands down to the next unit has six places.
+        let six_places = |value: f64| (value * 1e6).round_ties_even() / 1e6;
+        let more_days = six_places(months.fract() * 30.0);
+        let seconds = six_places((days.fract() + more_days.fract()) * 86_400.0);
+        let days = days.trunc() + more_days.trunc() + (seconds / 86_400.0).trunc();
+        fractional_interval(months.trunc(), days, micros + seconds % 86_400.0 * 1e6).ok_or_else(out_of_range).map(Some)
     })
 }
 

@@ -29,6 +29,7 @@ mod operation;
 mod ordered;
 mod patterns;
 mod regex;
+mod regex_preference;
 mod spelling;
 mod text;
 mod variant;

@@ -1,15 +1,19 @@
 //! Regular expressions with Postgres's or Java's meaning, on Rust's engines.
 //!
-//! They differ in some escapes, in their flags, and in which match wins: Postgres takes the longest of those that start
-//! first, where Java and Rust take the first alternative that fits. A pattern with a back reference or a look-around
-//! needs an engine that backtracks, and fails if that takes too many steps.
+//! They differ in some escapes, in their flags, and in which match wins. Of those that start first, Postgres takes the
+//! longest, or the shortest if the pattern's first quantifier is lazy. Java and Rust take the first alternative that
+//! fits. A pattern with a back reference or a look-around needs an engine that backtracks, and fails if that takes too
+//! many steps.
 
 use std::ops::Range;
 
 use levee_error::{Error, Result, error, refuse};
 use regex_automata::meta::{self, Config};
+use regex_automata::nfa::thompson::pikevm::PikeVM;
 use regex_automata::util::syntax;
 use regex_automata::{Anchored, Input, MatchKind};
+
+use super::regex_preference::Preference;
 
 /// Where the whole match lies, and then each group.
 pub(super) type Groups = Vec<Option<Range<usize>>>;
@@ -19,8 +23,18 @@ pub(super) enum Regex {
         first: meta::Regex,
         /// Finds the longest match from a given start.
         longest: Option<meta::Regex>,
+        /// Finds where the shortest one ends, which only this engine is sure to.
+        shortest: Option<Box<PikeVM>>,
     },
     Backtracking(fancy_regex::Regex),
+}
+
+/// Which of the matches that start first is taken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Winner {
+    FirstAlternative,
+    Longest,
+    Shortest,
 }
 
 fn too_hard(cause: fancy_regex::Error) -> Error {
@@ -28,16 +42,22 @@ fn too_hard(cause: fancy_regex::Error) -> Error {
 }
 
 impl Regex {
-    fn build(pattern: &str, syntax: syntax::Config, wants_longest: bool) -> Result<Self> {
+    fn build(pattern: &str, syntax: syntax::Config, winner: Winner) -> Result<Self> {
         let linear =
             |kind| meta::Regex::builder().syntax(syntax).configure(Config::new().match_kind(kind)).build(pattern).ok();
         if let Some(first) = linear(MatchKind::LeftmostFirst) {
-            return Ok(Self::Linear { first, longest: wants_longest.then(|| linear(MatchKind::All)).flatten() });
+            let longest = (winner != Winner::FirstAlternative).then(|| linear(MatchKind::All)).flatten();
+            let stepping = || PikeVM::builder().syntax(syntax).build(pattern).ok().map(Box::new);
+            return Ok(Self::Linear {
+                first,
+                longest,
+                shortest: (winner == Winner::Shortest).then(stepping).flatten(),
+            });
         }
         let mut builder = fancy_regex::RegexBuilder::new(pattern);
         builder.case_insensitive(syntax.get_case_insensitive()).ignore_whitespace(syntax.get_ignore_whitespace());
         builder.multi_line(syntax.get_multi_line()).dot_matches_new_line(syntax.get_dot_matches_new_line());
-        let built = builder.leftmost_longest(wants_longest).build();
+        let built = builder.leftmost_longest(winner == Winner::Longest).build();
         built
             .map(Self::Backtracking)
             .map_err(|cause| error!(InvalidValue, "Levee cannot read this regular expression: {cause}."))
@@ -65,7 +85,7 @@ impl Regex {
                 Some(Some(other)) => spelled += &literal(other),
             }
         }
-        Self::build(&spelled, syntax::Config::new(), false)
+        Self::build(&spelled, syntax::Config::new(), Winner::FirstAlternative)
     }
 
     /// The flag `J` asks for Java's meaning after all.
@@ -90,11 +110,12 @@ impl Regex {
                 _ => refuse!(InvalidValue, "This function takes no flag `{flag}` for its regular expression."),
             };
         }
-        let (pattern, is_lazy) = match is_literal {
-            true => (pattern.chars().map(literal).collect(), false),
+        let (pattern, winner) = match is_literal {
+            true => (pattern.chars().map(literal).collect(), Winner::Longest),
             false => translated(pattern, syntax.get_dot_matches_new_line()),
         };
-        let regex = Self::build(&pattern, syntax, !is_lazy && !syntax.get_swap_greed())?;
+        let regex =
+            Self::build(&pattern, syntax, if syntax.get_swap_greed() { Winner::FirstAlternative } else { winner })?;
         // Postgres's engine has ways of its own with these.
         let refers_back = pattern.as_bytes().windows(2).any(|pair| matches!(pair, [b'\\', b'1'..=b'9']));
         if pattern.contains("){1,1}?") || refers_back && pattern.contains("()") {
@@ -122,8 +143,8 @@ impl Regex {
     }
 
     fn find(&self, text: &str, from: usize) -> Result<Option<Groups>> {
-        let (first, longest) = match self {
-            Self::Linear { first, longest } => (first, longest),
+        let (first, longest, shortest) = match self {
+            Self::Linear { first, longest, shortest } => (first, longest, shortest),
             Self::Backtracking(regex) => {
                 let found = regex.captures_from_pos(text, from).map_err(too_hard)?;
                 return Ok(found.map(|groups| groups.iter().map(|group| Some(group?.range())).collect()));
@@ -133,6 +154,12 @@ impl Regex {
         if longest.is_some() {
             let Some(found) = first.search(&input) else { return Ok(None) };
             input = input.range(found.start()..).anchored(Anchored::Yes);
+        }
+        if let Some(shortest) = shortest {
+            let Some(found) = shortest.find(&mut shortest.create_cache(), input.clone().earliest(true)) else {
+                return Ok(None);
+            };
+            input.set_end(found.end());
         }
         let mut groups = regex.create_captures();
         regex.search_captures(&input, &mut groups);
@@ -205,12 +232,11 @@ fn literal(sign: char) -> String {
     format!("\\x{{{:x}}}", u32::from(sign))
 }
 
-/// A pattern of Postgres in Rust's spelling, and whether it has a lazy quantifier. `\b` stays the edge of a word.
-fn translated(pattern: &str, spans_lines: bool) -> (String, bool) {
-    let (mut spelled, mut rest, mut is_lazy, mut after_quantifier) = (String::new(), pattern, false, false);
+/// A pattern of Postgres in Rust's spelling, and which match it takes. `\b` stays the edge of a word.
+fn translated(pattern: &str, spans_lines: bool) -> (String, Winner) {
+    let (mut spelled, mut rest, mut preference) = (String::new(), pattern, Preference::default());
     while let Some(sign) = take(&mut rest) {
-        is_lazy |= sign == '?' && after_quantifier;
-        after_quantifier = matches!(sign, '*' | '+' | '?' | '}');
+        preference.note(sign, ends_in_escape(&spelled), rest);
         match sign {
             '\\' => spelled += &escape(take(&mut rest)),
             '[' => spelled += &bracket(&mut rest, spans_lines),
@@ -220,7 +246,7 @@ fn translated(pattern: &str, spans_lines: bool) -> (String, bool) {
             _ => spelled.push(sign),
         }
     }
-    (spelled, is_lazy)
+    (spelled, if preference.is_lazy() { Winner::Shortest } else { Winner::Longest })
 }
 
 fn take(text: &mut &str) -> Option<char> {

@@ -4,15 +4,15 @@ use arrow::array::{ArrayRef, Date32Array, StringArray, Time64MicrosecondArray};
 use arrow::datatypes::{DataType as ArrowType, Date32Type};
 use chrono::NaiveDateTime;
 use levee_error::{Result, error, refuse};
+use levee_values::{Arrow, parse_moment, round_text, value_type};
 use levee_values::{Clock, DAY_NANOS, DatePattern, LooseMoment, NumberPattern, Place, Rounding, SparkNumberPattern};
-use levee_values::{parse_moment, round_text, value_type};
 
 use super::call::{Body, Cached, Call};
 use super::intervals::{out_of_range, timestamps};
 
 pub(super) const FUNCTIONS: &[(&str, Body)] = &[
     ("date_format", |call| print(call, DatePattern::java)),
-    ("to_char", |call| print(call, DatePattern::postgres)),
+    ("to_char", to_char),
     ("to_timestamp", |call| parse(call, DatePattern::either, false)),
     ("java_timestamp", |call| parse(call, DatePattern::java, false)),
     ("postgres_timestamp", |call| parse(call, DatePattern::postgres, true)),
@@ -35,6 +35,12 @@ fn print(call: &Call<'_>, compile: fn(&str) -> Result<DatePattern>) -> Result<Ar
         let (local, utc) = clock.local(micros).zip(Clock::default().local(micros)).ok_or_else(out_of_range)?;
         patterns.get(call.text(1, row), compile)?.print(local, place.map(|place| place.at(utc))).map(Some)
     })
+}
+
+/// An empty pattern gives NULL.
+fn to_char(call: &Call<'_>) -> Result<ArrayRef> {
+    let is_empty = arrow::compute::kernels::cmp::eq(&call.arguments[1], &StringArray::new_scalar("")).or_internal()?;
+    arrow::compute::nullif(&print(call, DatePattern::postgres)?, &is_empty).or_internal()
 }
 
 /// The instant or the wall clock that a text shows. Only Postgres's own reading `is_lenient`.

@@ -156,10 +156,19 @@ pub enum Naming {
         level: Level,
         /// The object's name.
         name: Name,
+        /// Those of a function, if they are listed.
+        parameters: Option<Vec<Field>>,
         /// Whether a missing object is no error.
         if_exists: bool,
         /// Nothing for CURRENT_USER and its like.
         user: Option<String>,
+    },
+    /// `COMMENT ON FUNCTION name [(type, …)] IS 'comment'`
+    CommentOnFunction {
+        /// The function's name, and its parameters if they are listed.
+        function: (Name, Option<Vec<Field>>),
+        /// `None` removes it.
+        comment: Option<String>,
     },
     /// `UNDROP TABLE table`
     Undrop(Name),
@@ -180,6 +189,8 @@ pub struct CreateFunction {
     pub parameters: Vec<Field>,
     /// Its columns, or its one value. There are none if the body decides.
     pub returns: Vec<Field>,
+    /// The table or view of `RETURNS SETOF name`, whose columns it has.
+    pub returns_like: Option<Name>,
     /// Whether it stands in FROM.
     pub gives_rows: bool,
     /// Whether it gives NULL, or no rows, for any NULL argument.
@@ -188,4 +199,6 @@ pub struct CreateFunction {
     pub comment: Option<String>,
     /// The text of a query.
     pub body: String,
+    /// The dialect of `SET levee.dialect`, if the body is not in the connection's.
+    pub dialect: Option<Dialect>,
 }

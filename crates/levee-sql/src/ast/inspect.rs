@@ -50,8 +50,12 @@ pub enum Inspect {
         /// The pattern that a listed name must match.
         like: Option<String>,
     },
-    /// `SHOW FUNCTIONS [LIKE 'pattern']`
+    /// `SHOW [USER | SYSTEM | ALL] FUNCTIONS [LIKE 'pattern']`
     Functions {
+        /// Whether Levee's own are listed.
+        built_in: bool,
+        /// Whether those of CREATE FUNCTION are.
+        stored: bool,
         /// The pattern that a listed name must match.
         like: Option<String>,
     },

@@ -20,6 +20,13 @@ impl Name {
         self.0.iter().map(|part| levee_schema::fold(part)).collect()
     }
 
+    /// The name that the catalog has the function of this name under.
+    pub fn of_function(&self) -> Self {
+        let mut name = self.clone();
+        name.0.last_mut().into_iter().for_each(|last| last.push_str(levee_schema::FUNCTION_MARK));
+        name
+    }
+
     /// The object's own name, without its schema or catalog.
     pub fn last(&self) -> &str {
         self.0.last().map_or("", String::as_str)

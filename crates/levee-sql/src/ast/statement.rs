@@ -3,7 +3,7 @@
 //! A small statement keeps its parts in the variant. A larger one, or a family of them, has a type in a sibling file.
 
 use levee_error::Notice;
-use levee_schema::{Field, Key};
+use levee_schema::{DataType, Field, Key};
 use sqlparser::ast::{Expr, Ident, Query, SelectItem};
 
 use super::{
@@ -164,6 +164,17 @@ pub enum Statement {
         /// Which of the statements it is, with its clauses.
         task: Box<Maintenance>,
     },
+    /// `PREPARE name [(type, …)] AS statement`
+    Prepare {
+        /// It shares its namespace with the protocol's prepared statements.
+        name: String,
+        /// Those of the first parameters.
+        types: Vec<DataType>,
+        /// A query, an INSERT, an UPDATE, a DELETE or a MERGE.
+        prepared: Box<Parsed>,
+    },
+    /// `EXECUTE name [(value, …)]`, with the query that selects those values if there are any.
+    Execute(String, Option<Box<Query>>),
     /// A statement about the connection's transaction, settings or cursors.
     Control(Control),
 }

@@ -27,14 +27,14 @@ impl Cursor {
         let level = self.level()?;
         let if_exists = self.eat("IF EXISTS");
         self.eat_before_name("ONLY");
-        let table = self.name()?;
+        let (table, parameters) = if level == Level::Function { self.signature()? } else { (self.name()?, None) };
         if self.sees("SCHEMA AS OF") {
             return Err(self.here(error!(OldShape, "ALTER TABLE changes today's schema, and takes no SCHEMA AS OF.")));
         }
         if self.eat("OWNER TO") {
             let user =
                 (!self.eat_any(&["CURRENT_USER", "SESSION_USER", "CURRENT_ROLE"])).then(|| self.word()).transpose()?;
-            return Ok(Statement::Naming(Naming::Owner { level, name: table, if_exists, user }));
+            return Ok(Statement::Naming(Naming::Owner { level, name: table, parameters, if_exists, user }));
         } else if matches!(level, Level::Catalog | Level::Schema) {
             return Err(self.here(error!(Unsupported, "ALTER {} takes only OWNER TO.", level.keyword())));
         }
@@ -45,6 +45,7 @@ impl Cursor {
         match level {
             Level::Sequence => return self.sequence(table, None, if_exists),
             Level::Index => return Err(self.expected("RENAME TO")),
+            Level::Function => return Err(self.expected("OWNER TO")),
             Level::View => {
                 return Err(self
                     .expected("RENAME TO or SET SCHEMA")
@@ -235,9 +236,13 @@ impl Cursor {
 
     pub(super) fn comment_on(&mut self) -> Result<Statement> {
         self.expect("ON")?;
+        if let Some(function) = self.after("FUNCTION", Self::signature)? {
+            self.expect("IS")?;
+            return Ok(Statement::Naming(Naming::CommentOnFunction { function, comment: self.comment()? }));
+        }
         let column = self.eat("COLUMN");
         if !column && !self.eat_any(&["TABLE", "VIEW"]) {
-            return Err(self.expected("TABLE, VIEW or COLUMN"));
+            return Err(self.expected("TABLE, VIEW, FUNCTION or COLUMN"));
         }
         let names = self.dotted()?;
         self.expect("IS")?;

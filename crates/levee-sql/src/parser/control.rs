@@ -1,12 +1,13 @@
 //! This file parses the statements that act on the connection: transaction control, cursors and settings.
 
 use levee_error::Result;
-use levee_schema::{Isolation, fold};
+use levee_schema::{DataType, Isolation, fold};
 use sqlparser::tokenizer::Token;
 
 use super::Cursor;
+use crate::build::select_values;
 use crate::tokens::Syntax;
-use crate::{Control, Level, Modes, Name, Statement};
+use crate::{Control, Level, Modes, Name, Statement, cast_type};
 
 const UNDOINGS: [(&str, &str); 5] = [
     ("UNLISTEN *", "UNLISTEN"),
@@ -73,6 +74,24 @@ impl Cursor {
 
     fn cursor_name(&mut self) -> Result<String> {
         Ok(Name::of([&self.identifier()?]).last().to_owned())
+    }
+
+    /// What stands between PREPARE and its statement.
+    pub(super) fn prepared_head(&mut self) -> Result<(String, Vec<DataType>)> {
+        self.refuse_any(&["TRANSACTION"])?;
+        let data_type = |cursor: &mut Self| cast_type(&cursor.parser.parse_data_type().syntax()?, &cursor.dialect);
+        let (name, types) = (self.cursor_name()?, self.sees("(").then(|| self.list(data_type)).transpose()?);
+        self.expect("AS")?;
+        if !self.sees_query() && !["INSERT", "UPDATE", "DELETE", "MERGE"].iter().any(|verb| self.sees(verb)) {
+            return Err(self.expected("a query, INSERT, UPDATE, DELETE or MERGE"));
+        }
+        Ok((name, types.unwrap_or_default()))
+    }
+
+    pub(super) fn execute(&mut self) -> Result<Statement> {
+        self.refuse_any(&["IMMEDIATE"])?;
+        let (name, values) = (self.cursor_name()?, self.sees("(").then(|| self.list(Self::expression)).transpose()?);
+        Ok(Statement::Execute(name, values.map(select_values).transpose()?))
     }
 
     pub(super) fn lock(&mut self) -> Result<Statement> {

@@ -43,8 +43,10 @@ impl Cursor {
             let table = self.name()?;
             return self.refuse_any(&["PARTITION"]).map(|()| Statement::Partitions(table));
         }
-        if self.eat_any(&["FUNCTIONS", "ALL FUNCTIONS", "SYSTEM FUNCTIONS"]) {
-            return Ok(Statement::Inspect(Inspect::Functions { like: self.after("LIKE", Self::string)? }));
+        let (built_in, stored) = (!self.sees("USER"), !self.sees("SYSTEM"));
+        if self.eat_any(&["FUNCTIONS", "ALL FUNCTIONS", "SYSTEM FUNCTIONS", "USER FUNCTIONS"]) {
+            let like = self.after("LIKE", Self::string)?;
+            return Ok(Statement::Inspect(Inspect::Functions { built_in, stored, like }));
         }
         if self.eat("TABLES DROPPED") {
             return Ok(Statement::Inspect(Inspect::Dropped(

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use levee_error::{Error, Result, error};
 use levee_schema::{ColumnPath, DataType, Field};
 use sqlparser::ast::{Expr, Query, SetExpr, With};
+use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
 use sqlparser::tokenizer::{Token, TokenWithSpan};
 
@@ -27,9 +28,31 @@ pub fn parse_again(first: &Parsed, dialect: &Dialect) -> Result<Vec<Parsed>> {
 }
 
 fn parse_tokens(text: &Arc<str>, tokens: &[TokenWithSpan], dialect: &Dialect) -> Result<Vec<Parsed>> {
-    let statements = tokens.split_inclusive(|token| token.token == Token::SemiColon);
-    let blank = |token: &TokenWithSpan| matches!(token.token, Token::Whitespace(_) | Token::SemiColon);
-    statements.filter(|tokens| !tokens.iter().all(blank)).map(|tokens| parse_one(text, tokens, dialect)).collect()
+    let (mut statements, mut rest) = (Vec::new(), tokens);
+    while !rest.is_empty() {
+        let first;
+        (first, rest) = rest.split_at(statement_length(rest));
+        if !first.iter().all(|token| matches!(token.token, Token::Whitespace(_) | Token::SemiColon)) {
+            statements.push(parse_one(text, first, dialect)?);
+        }
+    }
+    Ok(statements)
+}
+
+/// How many tokens the first statement has, with its semicolon. A body after BEGIN ATOMIC has one of its own.
+fn statement_length(tokens: &[TokenWithSpan]) -> usize {
+    let (mut is_in_body, mut follows_begin) = (false, false);
+    for (position, TokenWithSpan { token, .. }) in tokens.iter().enumerate() {
+        let keyword = match token {
+            Token::SemiColon if !std::mem::take(&mut is_in_body) => return position + 1,
+            Token::Whitespace(_) => continue,
+            Token::Word(word) => word.keyword,
+            _ => Keyword::NoKeyword,
+        };
+        is_in_body |= follows_begin && keyword == Keyword::ATOMIC;
+        follows_begin = keyword == Keyword::BEGIN;
+    }
+    tokens.len()
 }
 
 fn parse_one(text: &Arc<str>, tokens: &[TokenWithSpan], dialect: &Dialect) -> Result<Parsed> {
@@ -39,6 +62,7 @@ fn parse_one(text: &Arc<str>, tokens: &[TokenWithSpan], dialect: &Dialect) -> Re
     };
     let parameters = tokens.iter().filter_map(number).max().unwrap_or(0).into();
     let mut cursor = Cursor::over(text.clone(), tokens.to_vec(), dialect);
+    let prepared = cursor.after("PREPARE", Cursor::prepared_head)?;
     let mut statement = cursor.statement()?;
     // In a function's body, `$1` is the function's own parameter.
     let parameters = if matches!(statement, Statement::CreateFunction(_)) { 0 } else { parameters };
@@ -54,7 +78,11 @@ fn parse_one(text: &Arc<str>, tokens: &[TokenWithSpan], dialect: &Dialect) -> Re
         return Err(cursor.expected("the end of the statement"));
     }
     let offset = tokens.first().map_or(0, |first| first.span.start.column.saturating_sub(1));
-    Ok(Parsed { statement, notices: cursor.notices, parameters, text: cursor.text, offset, dialect: *dialect })
+    let parsed =
+        Parsed { statement, notices: cursor.notices, parameters, text: cursor.text, offset, dialect: *dialect };
+    let Some((name, types)) = prepared else { return Ok(parsed) };
+    let statement = Statement::Prepare { name, types, prepared: Box::new(parsed) };
+    Ok(Parsed { statement, notices: Vec::new(), parameters: 0, text: text.clone(), offset, dialect: *dialect })
 }
 
 /// `SELECT … INTO t` is `CREATE TABLE t AS SELECT …`.
@@ -115,10 +143,11 @@ impl Cursor {
         if let Some(control) = self.control()? {
             return Ok(Statement::Control(control));
         }
-        self.refuse_any(&["GRANT", "REVOKE", "PREPARE", "LISTEN", "CALL"])?;
+        self.refuse_any(&["GRANT", "REVOKE", "LISTEN", "CALL"])?;
         let unknown = self.expected("a statement");
         match self.parser.next_token().to_string().to_ascii_uppercase().as_str() {
             "DECLARE" => self.declare(),
+            "EXECUTE" => self.execute(),
             "EXPLAIN" => self.explain(),
             "CREATE" => self.create(),
             "DROP" => self.drop(),

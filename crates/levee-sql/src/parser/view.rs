@@ -3,8 +3,8 @@
 use std::ops::{ControlFlow, Range};
 
 use levee_error::{Result, error};
-use levee_schema::{quote_identifier, same_name};
-use sqlparser::ast::{ObjectNamePart, Query, TableFactor, Visit, Visitor};
+use levee_schema::{FUNCTION_MARK, quote_identifier, same_name};
+use sqlparser::ast::{Expr, ObjectName, ObjectNamePart, Query, TableFactor, Visit, Visitor};
 
 use super::Cursor;
 use crate::tokens::tokenize;
@@ -15,7 +15,8 @@ impl Cursor {
         let column = |cursor: &mut Self| Ok((cursor.word()?, cursor.after("COMMENT", Self::string)?));
         let columns = if self.sees("(") { self.list(column)? } else { Vec::new() };
         let comment = self.after("COMMENT", Self::string)?;
-        let dialect = self.after("WITH ( DIALECT =", Self::dialect_option)?.unwrap_or(self.dialect);
+        let option = |cursor: &mut Self| cursor.dialect_name().and_then(|named| cursor.expect(")").map(|()| named));
+        let dialect = self.after("WITH ( DIALECT =", option)?.unwrap_or(self.dialect);
         self.refuse_any(&["WITH", "TBLPROPERTIES"])?;
         self.expect("AS")?;
         let (mut query, text) = self.as_written(Self::query)?;
@@ -34,14 +35,13 @@ impl Cursor {
         })))
     }
 
-    fn dialect_option(&mut self) -> Result<Dialect> {
-        let unknown = self.here(error!(InvalidSetting, "A view's dialect is mixed, postgres or databricks."));
-        let dialect = Dialect::named(&self.scalar()?).ok_or(unknown)?;
-        self.expect(")").map(|()| dialect)
+    pub(super) fn dialect_name(&mut self) -> Result<Dialect> {
+        let unknown = self.here(error!(InvalidSetting, "A dialect is mixed, postgres or databricks."));
+        Dialect::named(&self.scalar()?).ok_or(unknown)
     }
 }
 
-/// Where a query names its tables.
+/// Where a query names its tables and functions.
 #[derive(Default)]
 struct Mentions {
     /// Each name, the characters that it takes, and whether an alias could follow it.
@@ -73,20 +73,38 @@ impl Visitor for Mentions {
     }
 
     fn pre_visit_table_factor(&mut self, factor: &TableFactor) -> ControlFlow<()> {
-        if let TableFactor::Table { name, alias, args: None, version, .. } = factor {
-            let parts: Vec<_> = name.0.iter().filter_map(ObjectNamePart::as_ident).collect();
-            let is_with_query =
-                matches!(parts[..], [only] if self.in_sight.iter().flatten().any(|name| same_name(name, &only.value)));
-            if let (Some(first), Some(last), false) = (parts.first(), parts.last(), is_with_query) {
-                let characters = first.span.start.column - 1..last.span.end.column - 1;
-                self.tables.push((Name::of(parts.iter().copied()), characters, alias.is_none() && version.is_none()));
+        match factor {
+            TableFactor::Table { name, alias, args: None, version, .. } => {
+                self.add(name, false, alias.is_none() && version.is_none());
             }
+            TableFactor::Table { name, .. } | TableFactor::Function { name, .. } => self.add(name, true, false),
+            _ => {}
+        }
+        ControlFlow::Continue(())
+    }
+
+    fn pre_visit_expr(&mut self, expression: &Expr) -> ControlFlow<()> {
+        if let Expr::Function(call) = expression {
+            self.add(&call.name, true, false);
         }
         ControlFlow::Continue(())
     }
 }
 
-/// A query's text in which each table has the name that `renamed` gives it, if that gives one. The rest of the query
+impl Mentions {
+    fn add(&mut self, written: &ObjectName, is_call: bool, takes_alias: bool) {
+        let parts: Vec<_> = written.0.iter().filter_map(ObjectNamePart::as_ident).collect();
+        let (Some(first), Some(last)) = (parts.first(), parts.last()) else { return };
+        let is_with_query = parts.len() == 1 && self.in_sight.iter().flatten().any(|name| same_name(name, &last.value));
+        let (name, span) = (Name::of(parts.iter().copied()), first.span.start.column..last.span.end.column);
+        if !span.is_empty() && (is_call || !is_with_query) {
+            let name = if is_call { name.of_function() } else { name };
+            self.tables.push((name, span.start - 1..span.end - 1, takes_alias));
+        }
+    }
+}
+
+/// A query's text in which each table and function has the name that `renamed` gives it, if that gives one. The rest of the query
 /// still calls it by its old name. Text that does not parse stays as it is.
 pub fn qualify_tables(text: &str, dialect: &Dialect, renamed: impl Fn(&Name) -> Option<Name>) -> String {
     let parse = |tokens| Cursor::over(text.into(), tokens, dialect).query();
@@ -100,7 +118,8 @@ pub fn qualify_tables(text: &str, dialect: &Dialect, renamed: impl Fn(&Name) -> 
     let mut letters: Vec<_> = text.chars().collect();
     for (old, characters, takes_alias) in mentions.tables {
         let Some(new) = renamed(&old) else { continue };
-        let mut spelled = new.0.iter().map(|part| quoted(part)).collect::<Vec<_>>().join(".");
+        let mut spelled =
+            new.0.iter().map(|part| quoted(part.trim_end_matches(FUNCTION_MARK))).collect::<Vec<_>>().join(".");
         if takes_alias && !same_name(old.last(), new.last()) {
             spelled = format!("{spelled} AS {}", quoted(old.last()));
         }

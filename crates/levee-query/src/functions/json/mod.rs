@@ -3,6 +3,7 @@
 mod build;
 mod change;
 mod node;
+mod order;
 mod path;
 mod read;
 mod schema;

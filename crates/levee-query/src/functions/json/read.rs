@@ -1,15 +1,18 @@
 //! Looking into JSON: its parts, its keys, and whether it contains another value.
 
-use arrow::array::{ArrayRef, BooleanArray, Int32Array, StringArray};
+use arrow::array::{ArrayRef, BinaryArray, BooleanArray, Int32Array, StringArray};
 use arrow::datatypes::DataType;
 use levee_error::Result;
 use levee_values::jsonb_key;
 
 use super::node::{Node, unquoted};
+use super::order::order_key;
 use crate::functions::call::{Body, Call};
 
 pub(super) const FUNCTIONS: &[(&str, Body)] = &[
     ("json_part", part),
+    ("jsonb_element", element),
+    ("jsonb_order", |call| call.map::<BinaryArray, _>(|row| order_key(call.text(0, row)).map(Some))),
     ("json_text", |call| call.map::<StringArray, _>(|row| Ok(unquoted(call.text(0, row))))),
     ("json_typeof", |call| call.map::<StringArray, _>(|row| Ok(Some(node(call, row).kind())))),
     ("json_array_length", |call| {
@@ -40,6 +43,16 @@ fn part(call: &Call<'_>) -> Result<ArrayRef> {
                 let node = Node::of(value);
                 node.member(step?).or_else(|| node.element(step?.parse().ok()?))
             }),
+        })
+    })
+}
+
+/// To `jsonb`, a scalar is an array of itself.
+fn element(call: &Call<'_>) -> Result<ArrayRef> {
+    call.map::<StringArray, _>(|row| {
+        Ok(match (node(call, row), call.long(1, row)) {
+            (Node::Scalar(value), 0 | -1) => Some(value),
+            (node, position) => node.element(position),
         })
     })
 }
