@@ -102,7 +102,11 @@ pub(crate) struct Client {
 }
 
 pub(crate) async fn connect(port: u16) -> Client {
-    let address = format!("host=127.0.0.1 port={port} user=ada dbname=main");
+    log_in(port, "user=ada").await
+}
+
+pub(crate) async fn log_in(port: u16, credentials: &str) -> Client {
+    let address = format!("host=127.0.0.1 port={port} dbname=main {credentials}");
     let (inner, mut connection) = tokio_postgres::connect(&address, NoTls).await.unwrap();
     let notices = Arc::<Mutex<Vec<DbError>>>::default();
     let heard = notices.clone();

@@ -2,16 +2,22 @@
 
 use std::sync::Arc;
 
-use crate::harness::{Server, files_under, repository};
+use tempfile::TempDir;
 
-fn open_copy(name: &str) -> Server {
+use crate::harness::{Server, files_under, levee_serve, log_in, repository};
+
+fn copy_of(name: &str) -> Arc<TempDir> {
     let (original, copy) = (repository().join("tests/warehouses").join(name), tempfile::tempdir().unwrap());
     for file in files_under(&original) {
         let path = copy.path().join(file.strip_prefix(&original).unwrap());
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::copy(file, path).unwrap();
     }
-    Server::on(Arc::new(copy), &[])
+    Arc::new(copy)
+}
+
+fn open_copy(name: &str) -> Server {
+    Server::on(copy_of(name), &[])
 }
 
 #[tokio::test]
@@ -86,4 +92,16 @@ async fn the_keys_and_sequences_of_format_2_go_on() {
     }
     client.run("DELETE FROM public.buyers WHERE id = 1").await;
     assert_eq!(client.run("SELECT buyer FROM public.orders").await, ["2"]);
+}
+
+#[tokio::test]
+async fn the_users_and_grants_of_format_3_hold() {
+    let (copy, mut command) = (copy_of("format-3"), levee_serve());
+    command.env("LEVEE_PASSWORD", "another").args(["--listen", "127.0.0.1:0", "--warehouse"]).arg(copy.path());
+    let server = Server::spawn(&mut command, copy);
+    let app = log_in(server.port, "user=app password=app-word").await;
+    assert_eq!(app.run("SELECT * FROM own_orders").await, ["1"]);
+    assert_eq!(app.refused("SELECT * FROM orders").await.code().code(), "42501");
+    app.run("INSERT WITH SCHEMA EVOLUTION INTO orders BY NAME SELECT 3 AS id, true AS paid; DROP TABLE notes").await;
+    assert_eq!(app.run("SHOW TOKENS").await.len(), 1);
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 use async_trait::async_trait;
 use futures::TryStreamExt;
 use futures::stream::BoxStream;
-use levee_catalog::{Role, User};
+use levee_catalog::User;
 use levee_engine::{Config, Engine, Outcome, Request, Sequence, Session};
 use levee_store::Folder;
 use object_store::memory::InMemory;
@@ -102,10 +102,7 @@ impl Rig {
     async fn on(store: Arc<Watched>) -> Self {
         let folder = Folder::in_store(store.clone(), "memory://bucket/warehouse/".parse().unwrap()).unwrap();
         let engine = Engine::open(folder, &Config::default(), None).await.unwrap();
-        Self(
-            store,
-            Session::open(engine, User { name: "ada".into(), role: Role::Schema }, None, "main", &[]).await.unwrap(),
-        )
+        Self(store, Session::open(engine, User::trusted("ada"), None, "main", &[]).await.unwrap())
     }
 
     /// How many rows the statement returns.

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use crate::{Kind, Oid, SchemaName, Summary, TableEntry, TableName, ViewDialect};
+use crate::{Kind, Oid, RightsEdit, SchemaName, Summary, TableEntry, TableName, ViewDialect};
 
 /// One change of the catalog. These are stored in its log, so a variant's name and fields are part of the format.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -43,9 +43,20 @@ pub enum Edit {
     Recount,
     /// A table is about to get something that a release of format 1 would ignore.
     Upgrade,
+    /// Changes who may do what.
+    Rights(RightsEdit),
 }
 
 impl Edit {
+    /// The OID of the catalog, the schema, the table or the like that it makes, unless that is a part of a table.
+    pub fn made(&self) -> Option<Oid> {
+        match self {
+            Self::CreateCatalog(_, oid) | Self::CreateSchema(_, oid) => Some(*oid),
+            Self::Create(entry) if entry.owner().is_none() => Some(entry.oid),
+            _ => None,
+        }
+    }
+
     /// The first version of the warehouse's format that has it.
     pub(crate) fn format(&self) -> u64 {
         let is_in_first = match self {
@@ -57,6 +68,7 @@ impl Edit {
                 Kind::Managed | Kind::External(_) | Kind::Temporary => true,
             },
             Self::EnsureSchema(..) | Self::Link(..) | Self::Unlink(..) | Self::Recount | Self::Upgrade => false,
+            Self::Rights(_) => return 3,
             _ => true,
         };
         if is_in_first { 1 } else { 2 }

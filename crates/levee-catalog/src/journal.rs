@@ -24,7 +24,7 @@ use crate::names::FIRST_OID;
 use crate::{Edit, Names, OID_STRIDE, SchemaName};
 
 /// The latest version of the warehouse's layout and of these entries. A warehouse has the lowest that serves it.
-const FORMAT: u64 = 2;
+const FORMAT: u64 = 3;
 const CHECKPOINT_INTERVAL: u64 = 100;
 const PARALLEL_READS: usize = 16;
 const ENTRY: &str = "json";

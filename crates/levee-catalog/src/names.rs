@@ -10,6 +10,8 @@
 //! - All that a lasting view reads exists, and no view reads itself.
 //! - Both ends of a link exist.
 
+use std::sync::Arc;
+
 use imbl::{OrdMap, OrdSet};
 use levee_error::{Error, Result, error, refuse, suggestion};
 use levee_schema::fold;
@@ -17,7 +19,7 @@ use levee_store::new_id;
 use uuid::Uuid;
 
 use crate::entry::NameKey;
-use crate::{Edit, Kind, Oid, SchemaName, TableEntry, TableName};
+use crate::{Edit, Kind, Object, Oid, Rights, RightsEdit, SchemaName, Securable, TableEntry, TableName};
 
 /// OIDs are this far apart, which leaves the numbers after a table's for its columns' defaults and its constraints.
 pub const OID_STRIDE: Oid = 1024;
@@ -50,6 +52,7 @@ pub struct Names {
     /// The last entry of each managed table that was dropped, and of its sequences, until its files are gone or it is
     /// back.
     dropped: OrdMap<Uuid, TableEntry>,
+    rights: Arc<Rights>,
 }
 
 impl Names {
@@ -81,6 +84,16 @@ impl Names {
     /// The version of the warehouse's format.
     pub fn format(&self) -> u64 {
         self.format
+    }
+
+    /// Who may do what.
+    pub fn rights(&self) -> &Rights {
+        &self.rights
+    }
+
+    /// Takes the rights of other names, and keeps the rest.
+    pub fn adopt_rights(&mut self, later: &Self) {
+        self.rights = later.rights.clone();
     }
 
     /// Each dropped managed table whose files are still there, with when it was dropped, in milliseconds.
@@ -131,6 +144,11 @@ impl Names {
         })
     }
 
+    /// A catalog's OID, if it exists.
+    pub fn catalog_oid(&self, name: &str) -> Option<Oid> {
+        self.catalogs.get(&fold(name)).map(|(_, oid)| *oid)
+    }
+
     /// A schema's name in its own case. Fails with `CatalogNotFound` or `SchemaNotFound`.
     pub fn schema(&self, schema: &SchemaName) -> Result<&SchemaName> {
         self.catalog(&schema.catalog)?;
@@ -153,6 +171,18 @@ impl Names {
     /// The table or view that has this OID.
     pub fn by_oid(&self, oid: Oid) -> Option<&TableEntry> {
         self.tables.get(self.oids.get(&oid)?.as_ref()?)
+    }
+
+    /// What a grant is on, if that is still there.
+    pub fn object(&self, securable: &Securable) -> Option<Object> {
+        let oid = match securable {
+            Securable::Location(url) => return Some(Object::Location(url.clone())),
+            Securable::Object(oid) => *oid,
+        };
+        let schema =
+            || self.schemas.values().find(|(_, own)| *own == oid).map(|(name, _)| Object::Schema(name.clone()));
+        let catalog = || self.catalogs().find(|(_, own)| *own == oid).map(|(name, _)| Object::Catalog(name.clone()));
+        self.by_oid(oid).map(Object::from).or_else(schema).or_else(catalog)
     }
 
     /// The views that read a table or view directly.
@@ -183,9 +213,10 @@ impl Names {
         }
     }
 
-    /// The error for a table that does not exist, which suggests the nearest name in its schema.
-    pub fn no_table(&self, name: &TableName) -> Error {
-        let nearest = suggestion(&name.name, self.tables(&name.schema).map(|entry| &entry.name.name));
+    /// The error for a table that does not exist, which suggests the nearest in its schema that `is_shown`.
+    pub fn no_table(&self, name: &TableName, is_shown: impl Fn(&TableEntry) -> bool) -> Error {
+        let shown = self.tables(&name.schema).filter(|entry| is_shown(entry));
+        let nearest = suggestion(&name.name, shown.map(|entry| &entry.name.name));
         error!(TableNotFound, "There is no table {name}.{nearest}")
     }
 
@@ -210,7 +241,7 @@ impl Names {
                 if let Some((schema, _)) = self.schemas(self.catalog(name)?).next() {
                     refuse!(SchemaNotEmpty, "The catalog `{name}` still holds the schema {schema}.");
                 }
-                self.catalogs.remove(&fold(name)).and_then(|(_, oid)| self.oids.remove(&oid));
+                self.catalogs.remove(&fold(name)).into_iter().for_each(|(_, oid)| self.release(oid));
             }
             Edit::EnsureSchema(schema, _) if self.schema_oid(schema).is_some() => {}
             Edit::CreateSchema(schema, oid) | Edit::EnsureSchema(schema, oid) => {
@@ -225,7 +256,7 @@ impl Names {
                     return Err(error!(SchemaNotEmpty, "The schema {schema} still holds the table {}.", table.name)
                         .with_hint("Add CASCADE to drop its tables too."));
                 }
-                self.schemas.remove(&schema.key()).and_then(|(_, oid)| self.oids.remove(&oid));
+                self.schemas.remove(&schema.key()).into_iter().for_each(|(_, oid)| self.release(oid));
             }
             Edit::Create(entry) => self.insert(entry.clone())?,
             Edit::Drop(name, id) => self.drop(name, *id)?,
@@ -258,6 +289,10 @@ impl Names {
             Edit::Unlink(table, relied) => drop(self.links.remove(&(*relied, *table))),
             Edit::Recount => self.last_recount = self.position,
             Edit::Upgrade => {}
+            Edit::Rights(edit) if edit.object().is_some_and(|oid| !self.oids.contains_key(&oid)) => {
+                refuse!(TableNotFound, "What this transaction grants or gives away was dropped.")
+            }
+            Edit::Rights(edit) => Arc::make_mut(&mut self.rights).apply(edit)?,
         }
         Ok(())
     }
@@ -275,6 +310,7 @@ impl Names {
             self.links.remove(&link);
         }
         let follows_table = dropped.owner().is_some_and(|table| self.by_oid(table).is_none());
+        Arc::make_mut(&mut self.rights).remove_object(dropped.oid, (dropped.kind == Kind::Managed).then_some(id));
         self.dropped.extend((dropped.kind == Kind::Managed || follows_table).then_some((id, dropped)));
         Ok(())
     }
@@ -282,10 +318,18 @@ impl Names {
     fn forget(&mut self, id: Uuid) {
         self.retired.remove(&id);
         let Some(table) = self.dropped.remove(&id) else { return };
+        let is_back = self.by_oid(table.oid).is_some_and(|entry| entry.id == id);
+        Arc::make_mut(&mut self.rights).settle(id, is_back.then_some(table.oid));
         let own = self.dropped_sequences().filter(|sequence| sequence.owner() == Some(table.oid));
         for id in own.map(|sequence| sequence.id).collect::<Vec<_>>() {
             self.dropped.remove(&id);
         }
+    }
+
+    /// Frees the OID of a catalog or a schema.
+    fn release(&mut self, oid: Oid) {
+        self.oids.remove(&oid);
+        Arc::make_mut(&mut self.rights).remove_object(oid, None);
     }
 
     fn claim(&mut self, oid: Oid, table: Option<NameKey>) -> Result<()> {
@@ -313,7 +357,7 @@ impl Names {
 
     fn remove(&mut self, name: &TableName, id: Uuid) -> Result<TableEntry> {
         let entry = self.tables.remove(&name.key()).filter(|entry| entry.id == id);
-        let entry = entry.ok_or_else(|| self.no_table(name))?;
+        let entry = entry.ok_or_else(|| self.no_table(name, |_| false))?;
         self.oids.remove(&entry.oid);
         for source in entry.sources() {
             self.readers.remove(&(source, entry.oid));
@@ -350,14 +394,17 @@ impl Names {
         // A dropped table's schema may be gone, so each is made and dropped again before anything else exists.
         let made_and_dropped = |entry: &TableEntry| {
             let schema = &entry.name.schema;
-            [
+            let made = [
                 Edit::CreateCatalog(schema.catalog.clone(), 0),
                 Edit::CreateSchema(schema.clone(), 1),
                 Edit::Create(entry.clone()),
+            ];
+            let owned = self.rights.former_owner(entry.id).map(|owner| RightsEdit::Own(entry.oid, owner.to_owned()));
+            made.into_iter().chain(owned.map(Edit::Rights)).chain([
                 Edit::Drop(entry.name.clone(), entry.id),
                 Edit::DropSchema(schema.clone()),
                 Edit::DropCatalog(schema.catalog.clone()),
-            ]
+            ])
         };
         (self.dropped.values().flat_map(made_and_dropped))
             .chain(self.catalogs.values().map(|(name, oid)| Edit::CreateCatalog(name.clone(), *oid)))
@@ -366,6 +413,7 @@ impl Names {
             .chain(self.tables.values().filter(|entry| entry.view().is_some()).cloned().map(Edit::Redefine))
             .chain(self.links.keys().map(|(relied, table)| Edit::Link(*table, *relied)))
             .chain(self.retired.iter().map(|(id, at)| Edit::Retire(*id, *at)))
+            .chain(self.rights.to_edits().map(Edit::Rights))
             .collect()
     }
 }

@@ -5,14 +5,14 @@ use std::sync::Arc;
 
 use futures::FutureExt;
 use futures::future::BoxFuture;
-use levee_catalog::{Role, User};
 use levee_error::{Notice, Result, error};
 use levee_pgcatalog::Backend;
-use levee_plan::{Access, Bound, Environment, Parameters, Privilege, appends_literals, expected_tables};
+use levee_plan::{Bound, Environment, Parameters, appends_literals, expected_tables};
 use levee_query::{Executor, Interrupt, RowStream};
 use levee_sql::{Dialect, Parsed};
 use levee_txn::Transaction;
 
+use crate::authorize::{authorize, changes_rows, discreet, reads_unseen};
 use crate::connection::Client;
 use crate::engine::Engine;
 use crate::execute::execute;
@@ -60,18 +60,26 @@ impl<'a> Attempt<'a> {
             let connection = self.connection(parsed);
             let (bound, executor) = self.prepare(parsed, parameters, &connection).await?;
             let assignments = connection.assignments.get().cloned();
+            let is_change = changes_rows(&bound.accesses);
             let writer = Writer {
                 transaction: self.transaction,
                 executor: &executor,
                 connection: &connection,
                 notices: self.notices,
             };
-            let outcome = match execute(bound, writer, self.backend, client).await? {
+            let mut executed = execute(bound, writer, self.backend, client).await;
+            if executed.is_ok()
+                && let Err(broken) = self.transaction.check_keys().await
+            {
+                executed = Err(broken);
+            }
+            let outcome = match executed
+                .map_err(|cause| discreet(cause, is_change && reads_unseen(self.transaction)))?
+            {
                 // What `set_config` asks for is known only once every row is.
                 Outcome::Rows(rows) if assignments.is_some() => Outcome::Rows(rows.collected(&executor.memory).await?),
                 other => other,
             };
-            self.transaction.check_keys().await?;
             self.transaction.check_committable()?;
             Ok((outcome, assignments.map(|asked| asked.lock().clone()).unwrap_or_default()))
         };
@@ -105,20 +113,9 @@ impl<'a> Attempt<'a> {
         let is_quick = parsed.text.len() <= MAX_QUICK_BYTES && appends_literals(&parsed.statement);
         let bound = if is_quick { bind() } else { tokio::task::block_in_place(bind) }?;
 
-        let allowed = bound.accesses.iter().try_for_each(|access| authorize(&self.settings.user, access));
+        let allowed = authorize(self.transaction, &bound.accesses);
         allowed.inspect_err(|_| self.notices.truncate(earlier_notices))?;
         Ok((bound, executor))
-    }
-}
-
-/// Every user may read, and a temporary table is its connection's own.
-fn authorize(user: &User, Access { table, privilege }: &Access) -> Result<()> {
-    match privilege {
-        _ if table.schema.is_temporary() => Ok(()),
-        Privilege::Select => Ok(()),
-        Privilege::Write => user.require(Role::Write, format_args!("writing to {table}")),
-        Privilege::Define => user.require(Role::Schema, format_args!("changing the definition of {table}")),
-        Privilege::Administer => user.require(Role::Schema, "VACUUM, RESTORE or erasing"),
     }
 }
 

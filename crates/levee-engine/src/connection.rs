@@ -89,8 +89,7 @@ impl Connection for Client<'_> {
 
     fn viewer(&self) -> Viewer {
         Viewer {
-            user: self.settings.user.name.clone(),
-            role: self.settings.user.role,
+            user: self.settings.user.clone(),
             catalog: self.settings.catalog.clone(),
             search_path: self.settings.search_path(),
             settings: self

@@ -1,12 +1,13 @@
 //! Statements about the connection itself: transaction control and settings.
 
-use levee_catalog::SchemaName;
+use levee_catalog::{Role, SchemaName};
 use levee_error::{Notice, Result, error, refuse};
 use levee_plan::{cell, schema_name};
 use levee_schema::{DataType, Field, Isolation};
 use levee_sql::{Control, Level, Modes, Name};
 use levee_txn::LockScope;
 
+use crate::authorize::{authorize, discreet, reads_unseen};
 use crate::block::{Block, Savepoint};
 use crate::settings::{Assignment, DEFAULT_ISOLATION, DEFAULT_READ_ONLY, SEARCH_PATH};
 use crate::{Outcome, Rows, Session};
@@ -29,6 +30,9 @@ impl Session {
     }
 
     pub(crate) async fn control(&mut self, control: &Control) -> Result<Outcome> {
+        if let Control::Fetch { cursor, .. } | Control::Move { cursor, .. } = control {
+            self.authorize_cursor(cursor).await?;
+        }
         let tag = match control {
             Control::Begin(modes) => {
                 if std::mem::replace(&mut self.open_block().explicit, true) {
@@ -123,6 +127,16 @@ impl Session {
         Ok(Outcome::Done(tag.to_owned()))
     }
 
+    /// No REVOKE takes away the reading that a role of the configuration allows.
+    async fn authorize_cursor(&mut self, cursor: &str) -> Result<()> {
+        if self.settings.user.role > Role::None {
+            return Ok(());
+        }
+        let accesses = self.cursors.accesses(cursor)?;
+        self.names().await?;
+        authorize(&self.open_block().transaction, &accesses)
+    }
+
     async fn end(&mut self, commit: bool) -> Result<&'static str> {
         if self.explicit_block().is_err() {
             self.notices.push(Notice::warning("No transaction is open.", None));
@@ -148,7 +162,8 @@ impl Session {
             for name in names {
                 transaction.check_deferrable(name, &path).await?;
             }
-            transaction.defer_keys(names, is_deferred).await
+            let checked = transaction.defer_keys(names, is_deferred).await;
+            checked.map_err(|cause| discreet(cause, reads_unseen(transaction)))
         };
         interrupt.guard(Box::pin(work)).await
     }

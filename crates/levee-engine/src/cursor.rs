@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt, stream};
+use levee_catalog::Access;
 use levee_error::{Error, Result, error, refuse};
 use levee_memory::Share;
 use levee_plan::Tag;
@@ -25,6 +26,7 @@ struct Cursor {
     /// Shared with the result of the FETCH that is being sent.
     unread: Arc<Mutex<Unread>>,
     endless: bool,
+    accesses: Arc<[Access]>,
     hold: bool,
     committed: bool,
     /// How many savepoints there were when it was declared, of those that still are.
@@ -96,7 +98,15 @@ impl Cursors {
         let unread = Arc::new(Mutex::new(Unread { stream: rows.stream.fuse().boxed(), rest: None }));
         cursors.insert(
             name.to_owned(),
-            Cursor { columns: rows.columns, unread, endless: rows.endless, hold, committed: false, depth },
+            Cursor {
+                columns: rows.columns,
+                unread,
+                endless: rows.endless,
+                accesses: rows.accesses,
+                hold,
+                committed: false,
+                depth,
+            },
         );
         Ok(Outcome::Done("DECLARE CURSOR".to_owned()))
     }
@@ -109,13 +119,23 @@ impl Cursors {
         Ok(self.cursor(name)?.columns.clone())
     }
 
+    pub(crate) fn accesses(&self, name: &str) -> Result<Arc<[Access]>> {
+        Ok(self.cursor(name)?.accesses.clone())
+    }
+
     pub(crate) fn fetch(&self, name: &str, rows: u64) -> Result<Rows> {
         let Cursor { columns, unread, endless, .. } = self.cursor(name)?;
         let batches = stream::try_unfold((unread.clone(), rows), |(unread, wanted)| async move {
             let batch = if wanted == 0 { None } else { unread.lock().await.take(wanted).await? };
             Ok(batch.map(|batch| (batch.num_rows() as u64, batch)).map(|(got, batch)| (batch, (unread, wanted - got))))
         });
-        Ok(Rows { columns: columns.clone(), stream: batches.boxed(), tag: Tag::Counted("FETCH"), endless: *endless })
+        Ok(Rows {
+            columns: columns.clone(),
+            stream: batches.boxed(),
+            tag: Tag::Counted("FETCH"),
+            endless: *endless,
+            accesses: Arc::default(),
+        })
     }
 
     pub(crate) fn skip(

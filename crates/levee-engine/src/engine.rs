@@ -47,7 +47,8 @@ impl Default for Config {
 /// One server's warehouse, threads and connections.
 #[derive(Debug)]
 pub struct Engine {
-    pub(crate) warehouse: Arc<Warehouse>,
+    /// Its catalog and tables.
+    pub warehouse: Arc<Warehouse>,
     pub(crate) runtime: Runtime,
     pub(crate) table_defaults: Properties,
     pub(crate) dialect: Dialect,

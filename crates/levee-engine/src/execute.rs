@@ -1,8 +1,9 @@
 //! What each [`Action`] does.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use futures::{StreamExt, TryStreamExt};
-use levee_catalog::Role;
 use levee_error::{Result, refuse};
 use levee_pgcatalog::Backend;
 use levee_plan::{Action, Bound, Explained, Report, Returning, Tag, Write, cell};
@@ -12,6 +13,7 @@ use levee_txn::TransactionScope;
 use levee_values::{arrow_schema, batch_of};
 use levee_write::{Ends, Product};
 
+use crate::authorize::while_allowed;
 use crate::connection::Client;
 use crate::impact::impact_rows;
 use crate::inspect::inspect;
@@ -24,7 +26,7 @@ const VALIDATED_ROWS_SHOWN: usize = 50;
 
 /// Stages what a statement changes in its transaction, and gives its result. A query runs as far as its first rows.
 pub(crate) async fn execute(
-    Bound { action, columns, tag, accesses: _, parameters: _ }: Bound,
+    Bound { action, columns, tag, accesses, parameters: _ }: Bound,
     Writer { transaction, executor, connection, notices }: Writer<'_>,
     backend: &Backend,
     client: Option<RowStream<'_>>,
@@ -37,7 +39,12 @@ pub(crate) async fn execute(
             if let Source::Stream(_, stream) = &source {
                 backend.show_stream(stream.follower.show());
             }
-            query(source, columns, executor).await?
+            let (mut rows, accesses) = (query(source, columns, executor).await?, Arc::<[_]>::from(accesses));
+            if rows.endless && transaction.authority().is_restricted() {
+                let asker = (engine.warehouse.clone(), settings.user.clone());
+                rows.stream = while_allowed(rows.stream, asker, accesses.clone());
+            }
+            Rows { accesses, ..rows }
         }
         Action::Impact(impact) => {
             let asker = Rules { engine: engine.clone(), settings: settings.clone(), holdings: holdings.clone() };
@@ -93,7 +100,6 @@ pub(crate) async fn execute(
             returned(sample, rows, columns, executor).await?
         }
         Action::Export(export) => {
-            settings.user.require(Role::Write, "writing a file")?;
             return Ok(Outcome::Done(words(&tag, Box::pin(levee_write::export(*export, executor)).await?)));
         }
         Action::Vacuum { tables, retain_hours, dry_run } => {
@@ -117,6 +123,11 @@ pub(crate) async fn execute(
             Box::pin(change_catalog(change, transaction, &settings.catalog, notices)).await?;
             return Ok(Outcome::Done(words(&tag, 0)));
         }
+        Action::Rights(edits, row) => {
+            edits.into_iter().try_for_each(|edit| transaction.edit(edit))?;
+            let Some(row) = row else { return Ok(Outcome::Done(words(&tag, 0))) };
+            Rows::of_cells(columns, &[row], zone)?
+        }
     };
     Ok(Outcome::Rows(Rows { tag, ..rows }))
 }
@@ -134,7 +145,7 @@ async fn query(source: Source, columns: Vec<Field>, executor: &Executor) -> Resu
     let batches = source.rows(executor).await?.inspect_ok(move |rows| interrupt.count_written(rows));
     let named = batches
         .map(move |rows| rows.and_then(|rows| batch_of(schema.clone(), rows.columns().to_vec(), rows.num_rows())));
-    Ok(Rows { columns, stream: named.boxed(), tag: Tag::Counted("SELECT"), endless })
+    Ok(Rows { columns, stream: named.boxed(), tag: Tag::Counted("SELECT"), endless, accesses: Arc::default() })
 }
 
 async fn write(

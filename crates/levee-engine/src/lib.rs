@@ -7,6 +7,7 @@
 //! ```
 
 mod attempt;
+mod authorize;
 mod block;
 mod connection;
 mod control;
@@ -29,6 +30,7 @@ mod transactions;
 mod write;
 
 pub use engine::{Config, Engine};
+pub use levee_pgcatalog::Ending;
 pub use levee_plan::Tag;
 pub use levee_query::{Interrupt, RowStream, STACK_BYTES};
 pub use levee_sql::Dialect;

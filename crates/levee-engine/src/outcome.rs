@@ -1,7 +1,10 @@
 //! What a statement gives back.
 
+use std::sync::Arc;
+
 use arrow::array::RecordBatch;
 use futures::{StreamExt, stream};
+use levee_catalog::Access;
 use levee_error::{Result, refuse};
 use levee_memory::Share;
 use levee_pgtypes::types::{Label, type_modifier};
@@ -33,6 +36,8 @@ pub struct Rows {
     pub tag: Tag,
     /// Whether it may wait any time for a table's next commit.
     pub endless: bool,
+    /// What it takes to be given them, which a cursor asks again at each FETCH.
+    pub(crate) accesses: Arc<[Access]>,
 }
 
 /// A statement's types, as the extended protocol asks for them before it runs.
@@ -63,7 +68,13 @@ impl Description {
 
 impl Rows {
     pub(crate) fn of_batch(columns: Vec<Field>, rows: RecordBatch) -> Self {
-        Self { columns, stream: stream::iter([Ok(rows)]).boxed(), tag: Tag::Counted("SELECT"), endless: false }
+        Self {
+            columns,
+            stream: stream::iter([Ok(rows)]).boxed(),
+            tag: Tag::Counted("SELECT"),
+            endless: false,
+            accesses: Arc::default(),
+        }
     }
 
     pub(crate) fn of_cells(columns: Vec<Field>, rows: &[Vec<Cell>], zone: &Zone) -> Result<Self> {

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use arrow::array::{Array, ArrayRef, AsArray, Int64Array};
 use arrow::datatypes::{DataType, Int64Type, UInt32Type};
 use datafusion::logical_expr::{ScalarUDF, Volatility};
-use levee_catalog::{Names, Oid, Role, SchemaName, TableEntry, User};
+use levee_catalog::{Access, Authority, Names, Oid, SchemaName, TableEntry, User};
 use levee_error::{Result, error, refuse};
 use levee_query::functions::{Call, closure};
+use levee_schema::Privilege;
 use levee_txn::{Position, Transaction, Warehouse};
 
 use crate::holdings::Holdings;
@@ -54,8 +55,14 @@ impl Sequences {
             false if self.is_read_only => {
                 refuse!(ReadOnlyTransaction, "This transaction is READ ONLY, and so cannot move a sequence.")
             }
-            false => self.user.require(Role::Write, format_args!("moving the sequence {}", sequence.name)),
+            false => Ok(()),
         }
+    }
+
+    /// Which sequence a call means may differ from row to row, so it is authorized only here.
+    fn allowed<'n>(&self, names: &'n [Names; 2], oid: Oid, privilege: Privilege) -> Result<&'n TableEntry> {
+        let sequence = find(names, oid)?;
+        Authority::new(&self.user, &names[1]).require(&Access::new(sequence.into(), privilege)).map(|()| sequence)
     }
 
     fn take(&self, sequence: &TableEntry, count: usize) -> Result<Vec<i64>> {
@@ -74,7 +81,8 @@ impl Sequences {
             (call.arguments[0].as_primitive::<UInt32Type>().iter().collect(), Vec::new());
         for run in oids.chunk_by(|a, b| a == b) {
             match run[0] {
-                Some(oid) => values.extend(self.take(find(names, oid)?, run.len())?.into_iter().map(Some)),
+                Some(oid) => values
+                    .extend(self.take(self.allowed(names, oid, Privilege::Usage)?, run.len())?.into_iter().map(Some)),
                 None => values.extend(run.iter().map(|_| None)),
             }
         }
@@ -102,7 +110,8 @@ impl Sequences {
             if call.arguments.iter().any(|argument| argument.is_null(row)) {
                 return Ok(None);
             }
-            let sequence = find(names, call.arguments[0].as_primitive::<UInt32Type>().value(row))?;
+            let oid = call.arguments[0].as_primitive::<UInt32Type>().value(row);
+            let sequence = self.allowed(names, oid, Privilege::Update)?;
             let value = call.arguments[1].as_primitive::<Int64Type>().value(row);
             let is_taken = call.arguments.get(2).is_none_or(|flags| flags.as_boolean().value(row));
             self.check_may_change(sequence)?;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use levee_catalog::User;
 use levee_error::{Error, Notice, Result, error};
-use levee_pgcatalog::{Backend, Peer, Registration};
+use levee_pgcatalog::{Backend, Ending, Peer, Registration};
 use levee_query::Interrupt;
 use levee_schema::Field;
 use levee_sql::{Dialect, Parsed};
@@ -92,7 +92,12 @@ impl Session {
 
     /// Parses a client's message.
     pub fn parse(&self, text: &str) -> Result<Vec<Parsed>> {
-        parse(text, &self.dialect())
+        parse(text, &self.dialect()).inspect_err(|_| self.backend().start_statement(&levee_sql::shown(text, true)))
+    }
+
+    /// Puts the statement that was last started in the server's history.
+    pub fn end_statement(&self, ending: Ending) {
+        self.registration.end_statement(ending);
     }
 
     /// The connection as `pg_stat_activity` lists it.
@@ -108,7 +113,7 @@ impl Session {
     /// Starts the clock of `statement_timeout`, and forgets any earlier cancel request.
     pub fn start(&self, parsed: &Parsed) {
         self.backend().interrupt.arm(self.settings.statement_timeout());
-        self.backend().start_statement(&parsed.text);
+        self.backend().start_statement(&parsed.shown);
     }
 
     /// Takes note that the client has the turn.
@@ -125,7 +130,7 @@ impl Session {
     /// Lets a suspended result go on, unless its transaction has failed meanwhile.
     pub fn resume(&self, parsed: &Parsed) -> Result<()> {
         self.backend().interrupt.rearm(self.settings.statement_timeout());
-        self.backend().start_statement(&parsed.text);
+        self.backend().start_statement(&parsed.shown);
         if self.status() == Status::Failed { Err(failed_earlier()) } else { Ok(()) }
     }
 

@@ -44,7 +44,7 @@ enum Legal {
 const KNOWN: &[(&str, &str, Legal)] = &[
     ("application_name", "", Legal::Any),
     ("bytea_output", "hex", Legal::Fixed(&[])),
-    // There are no function bodies, nor XML values, nor tablespaces to choose from. A dump sets these at its head.
+    // A body is always checked, and there are no XML values or tablespaces to choose from. A dump sets these at its head.
     ("check_function_bodies", "on", Legal::Boolean),
     ("default_tablespace", "", Legal::Fixed(&["pg_default"])),
     ("xmloption", "content", Legal::OneOf(&["content", "document"])),
@@ -76,6 +76,7 @@ const KNOWN: &[(&str, &str, Legal)] = &[
     ("lock_timeout", "0", Legal::Duration),
     ("max_identifier_length", "255", Legal::Shown),
     ("max_index_keys", "32", Legal::Shown),
+    ("password_encryption", "scram-sha-256", Legal::Fixed(&[])),
     ("row_security", "on", Legal::Boolean),
     (RETRY, "off", Legal::Boolean),
     (SCHEMA_AS_OF, "", Legal::Moment),

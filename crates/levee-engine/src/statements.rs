@@ -218,8 +218,13 @@ impl Session {
             }
             Class::ProtocolChanged if statement.has_quarantine() => true,
             Class::ProtocolChanged | Class::MetadataChanged => {
-                matches!(statement, Statement::Naming(_) | Statement::CreateView(_) | Statement::CreateFunction(_))
-                    || self.settings.retries_on_schema_change()
+                matches!(
+                    statement,
+                    Statement::Naming(_)
+                        | Statement::Access(_)
+                        | Statement::CreateView(_)
+                        | Statement::CreateFunction(_)
+                ) || self.settings.retries_on_schema_change()
             }
             _ => false,
         }

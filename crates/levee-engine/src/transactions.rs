@@ -6,6 +6,7 @@ use levee_error::Result;
 use levee_sql::Modes;
 use levee_txn::{LockScope, Transaction, TransactionScope};
 
+use crate::authorize::{discreet, reads_unseen};
 use crate::block::Block;
 use crate::rules::Rules;
 use crate::session::Session;
@@ -76,7 +77,9 @@ impl Session {
         let temporary = transaction.temporary.clone();
         let rules =
             Rules { engine: self.engine.clone(), settings: self.settings.clone(), holdings: self.holdings.clone() };
-        transaction.commit(Arc::new(rules)).await?.into_iter().for_each(|table| self.engine.compactor.consider(table));
+        let are_hidden = reads_unseen(&transaction);
+        let committed = transaction.commit(Arc::new(rules)).await.map_err(|cause| discreet(cause, are_hidden))?;
+        committed.into_iter().for_each(|table| self.engine.compactor.consider(table));
         self.temporary = temporary.committed();
         Ok(())
     }

@@ -54,6 +54,8 @@ classes! {
     CatalogNotFound "3D000" "CATALOG_NOT_FOUND",
     CatalogExists "42P04" "CATALOG_ALREADY_EXISTS",
     InsufficientPermissions "42501" "INSUFFICIENT_PERMISSIONS",
+    PrincipalExists "42710" "LEVEE_PRINCIPAL_ALREADY_EXISTS",
+    InvalidGrant "0LP01" "LEVEE_INVALID_GRANT",
     UnknownSetting "42704" "SQL_CONF_NOT_FOUND",
     InvalidSetting "22023" "INVALID_CONF_VALUE",
     UnboundParameter "42P02" "UNBOUND_SQL_PARAMETER",

@@ -86,6 +86,12 @@ impl Error {
         self
     }
 
+    /// Takes away the DETAIL.
+    pub fn without_detail(mut self) -> Self {
+        self.0.detail = None;
+        self
+    }
+
     /// Says which column a bad value was meant for.
     pub fn in_column(self, name: &str) -> Self {
         self.with_detail(format_args!("In column `{name}`."))

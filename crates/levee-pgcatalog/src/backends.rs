@@ -12,6 +12,8 @@ use levee_txn::{OpenStream, OpenWrites};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 
+use crate::history::{Ended, Ending, History};
+
 /// A client's network address, if it has one.
 pub type Peer = Option<SocketAddr>;
 
@@ -21,6 +23,7 @@ pub struct Backends {
     /// The last process id that was given out, and the connections by theirs.
     open: Mutex<(i32, BTreeMap<i32, Arc<Backend>>)>,
     pub(crate) started: Moment,
+    pub(crate) history: History,
 }
 
 /// One connection, as other connections can see it and stop it.
@@ -31,7 +34,7 @@ pub struct Backend {
     /// The random key that a cancel request must bring.
     pub secret: i32,
     /// The name that the client logged in with.
-    pub user: String,
+    pub user: Arc<str>,
     /// Stops the statement that is running.
     pub interrupt: Interrupt,
     /// Is cancelled when the connection has to end.
@@ -54,6 +57,8 @@ pub(crate) struct Activity {
     pub transaction_started: Option<Moment>,
     pub query_started: Option<Moment>,
     pub changed: Option<Moment>,
+    /// Whether the query has yet to be recorded in the history.
+    pub is_running: bool,
 }
 
 /// Microseconds since 1970.
@@ -72,6 +77,17 @@ pub struct Registration {
     pub backend: Arc<Backend>,
 }
 
+impl Registration {
+    /// Records the connection's statement in the history, if one is running.
+    pub fn end_statement(&self, ending: Ending) {
+        let mut activity = self.backend.activity.lock();
+        if let Some(started) = activity.query_started.filter(|_| std::mem::take(&mut activity.is_running)) {
+            let (user, statement) = (self.backend.user.clone(), activity.query.clone());
+            self.backends.history.record(Ended { started, micros: now() - started, user, statement, ending });
+        }
+    }
+}
+
 impl Drop for Registration {
     fn drop(&mut self) {
         self.backends.open.lock().1.remove(&self.backend.pid);
@@ -81,7 +97,7 @@ impl Drop for Registration {
 impl Backends {
     /// An empty list. The present time is recorded as the server's start.
     pub fn new() -> Arc<Self> {
-        Arc::new(Self { open: Mutex::default(), started: now() })
+        Arc::new(Self { open: Mutex::default(), started: now(), history: History::default() })
     }
 
     /// Lists a new connection under the next free process id, with a new secret.
@@ -89,7 +105,7 @@ impl Backends {
         let (last, open) = &mut *self.open.lock();
         *last = (*last..=i32::MAX).skip(1).chain(1..).find(|pid| !open.contains_key(pid)).unwrap_or(1);
         let (interrupt, terminated, activity, writes, streams) = Default::default();
-        let (secret, user) = (uuid::Uuid::new_v4().as_fields().0.cast_signed(), user.to_owned());
+        let (secret, user) = (uuid::Uuid::new_v4().as_fields().0.cast_signed(), user.into());
         let backend = Arc::new(Backend {
             pid: *last,
             secret,
@@ -143,7 +159,7 @@ impl Backend {
     /// Shows the connection as active with this query. If no transaction is open, one counts as starting now.
     pub fn start_statement(&self, query: &Arc<str>) {
         let (mut activity, now) = (self.activity.lock(), Some(now()));
-        (activity.state, activity.query) = ("active", query.clone());
+        (activity.state, activity.query, activity.is_running) = ("active", query.clone(), true);
         (activity.transaction_started, activity.query_started, activity.changed) =
             (activity.transaction_started.or(now), now, now);
     }
@@ -157,6 +173,6 @@ impl Backend {
         catalog.clone_into(&mut activity.catalog);
         application.clone_into(&mut activity.application);
         activity.transaction_started.take_if(|_| state == "idle");
-        (activity.state, activity.changed) = (state, Some(now()));
+        (activity.state, activity.changed, activity.is_running) = (state, Some(now()), false);
     }
 }

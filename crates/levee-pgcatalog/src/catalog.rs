@@ -6,7 +6,7 @@
 
 use std::sync::Arc;
 
-use levee_catalog::{OID_STRIDE, Oid, Role, SchemaName, Summary, TableEntry, TableName};
+use levee_catalog::{Authority, OID_STRIDE, Oid, Role, SchemaName, Summary, TableEntry, TableName, User};
 use levee_error::Result;
 use levee_query::Evaluator;
 use levee_schema::{DataType, Definition, Field, quote_identifier, same_name};
@@ -14,22 +14,20 @@ use levee_sql::{Dialect, Name, qualify_tables};
 use levee_txn::CatalogSnapshot;
 
 use crate::index_parts::{Part, parts};
-use crate::layout::{PG_CATALOG, TABLES};
+use crate::layout::{LEVEE, PG_CATALOG, TABLES};
 use crate::{Backends, SYSTEM_SCHEMAS, SystemTable};
 
 pub(crate) const TEMPORARY_SCHEMA: (&str, Oid) = ("pg_temp", 13_001);
 /// That of a dialect's home schema until it is created. It is Postgres's for `public`.
 const IMPLICIT_SCHEMA: Oid = 2200;
-/// Levee has no owners, so whoever asks is shown as the owner of everything.
+/// The user who is shown as the owner of all that has no other, as Postgres's first user is.
 pub(crate) const VIEWER: Oid = 10;
 
 /// The connection that queries the system tables, on which some of their rows depend.
 #[derive(Debug)]
 pub struct Viewer {
-    /// The name that it logged in with.
-    pub user: String,
-    /// What that user may do, from which the privilege functions answer.
-    pub role: Role,
+    /// Who has logged in.
+    pub user: Arc<User>,
     /// Its current catalog, whose schemas and tables are the ones listed.
     pub catalog: String,
     /// The schemas that it looks up a bare name in, in order.
@@ -45,9 +43,9 @@ pub struct Viewer {
 }
 
 impl Viewer {
-    /// Whether it may see a connection's statement, and stop it.
-    pub(crate) fn oversees(&self, backend: &crate::Backend) -> bool {
-        self.role == Role::Schema || backend.user == self.user
+    /// Whether it may see the statements of a user, and stop them.
+    pub(crate) fn oversees(&self, user: &str) -> bool {
+        self.user.role == Role::Schema || user == self.user.name
     }
 }
 
@@ -145,7 +143,17 @@ impl Catalog {
         Arc::new(Self { snapshot, viewer, evaluator })
     }
 
-    fn schema_name(&self, name: &str) -> SchemaName {
+    pub(crate) fn authority(&self) -> Authority<'_> {
+        Authority::new(&self.viewer.user, &self.snapshot.names)
+    }
+
+    /// The catalogs that the viewer is shown.
+    pub(crate) fn catalogs(&self) -> impl Iterator<Item = &(String, Oid)> {
+        let all = self.snapshot.names.catalogs();
+        all.filter(|(name, _)| *name == self.viewer.catalog || self.authority().sees_catalog(name))
+    }
+
+    pub(crate) fn schema_name(&self, name: &str) -> SchemaName {
         match same_name(name, TEMPORARY_SCHEMA.0) {
             true => SchemaName::temporary(),
             false => SchemaName { catalog: self.viewer.catalog.clone(), name: name.to_owned() },
@@ -157,9 +165,11 @@ impl Catalog {
         self.snapshot.names_of(&schema).tables(&schema).next().is_some()
     }
 
-    /// The schemas of the connection's catalog.
+    /// The schemas of the connection's catalog that the viewer is shown.
     pub(crate) fn schemas(&self) -> Vec<(&str, Oid)> {
-        let own = self.snapshot.names.schemas(&self.viewer.catalog).map(|(schema, oid)| (schema.name.as_str(), *oid));
+        let (authority, all) = (self.authority(), self.snapshot.names.schemas(&self.viewer.catalog));
+        let own =
+            all.filter(|(schema, _)| authority.sees_schema(schema)).map(|(schema, oid)| (schema.name.as_str(), *oid));
         let home = self.viewer.dialect.home_schema;
         let lacks_home =
             home != Dialect::MIXED.home_schema && self.snapshot.names.schema_oid(&self.schema_name(home)).is_none();
@@ -193,12 +203,15 @@ impl Catalog {
 
     fn entries(&self) -> impl Iterator<Item = &TableEntry> {
         let schemas = self.schemas().into_iter().map(|(name, _)| self.schema_name(name));
-        schemas.flat_map(|schema| self.snapshot.names_of(&schema).tables(&schema))
+        let (authority, all) =
+            (self.authority(), schemas.flat_map(|schema| self.snapshot.names_of(&schema).tables(&schema)));
+        all.filter(move |entry| authority.sees(entry))
     }
 
     /// Every table, view and index. This opens none.
     pub(crate) fn relations(&self) -> Vec<Relation> {
-        let mut relations: Vec<_> = TABLES.iter().map(Relation::of_system).collect();
+        let mut relations: Vec<_> =
+            TABLES.iter().filter(|table| table.schema != LEVEE).map(Relation::of_system).collect();
         for table in self.entries().filter(|entry| !entry.is_function()).map(|entry| self.of_entry(entry)) {
             relations.extend(table.indexes());
             relations.push(table);
@@ -217,6 +230,11 @@ impl Catalog {
         self.find_table(&levee_sql::parse_name(written.split('(').next()?).ok()?.of_function().0)
     }
 
+    /// The relation that has an OID, whether or not the viewer is shown it.
+    pub(crate) fn any_relation(&self, oid: Oid) -> Option<Relation> {
+        self.snapshot.by_oid(oid).map(|entry| self.of_entry(entry)).or_else(|| self.relation(oid))
+    }
+
     pub(crate) fn relation(&self, oid: Oid) -> Option<Relation> {
         match self.owner(oid) {
             Some(table) if table.oid == oid => Some(table),
@@ -227,12 +245,15 @@ impl Catalog {
 
     /// The table or view that has an OID, itself or for one of its parts.
     pub(crate) fn owner(&self, oid: Oid) -> Option<Relation> {
-        self.snapshot.by_oid(oid - oid % OID_STRIDE).map(|entry| self.of_entry(entry))
+        self.snapshot
+            .by_oid(oid - oid % OID_STRIDE)
+            .filter(|entry| self.authority().sees(entry))
+            .map(|entry| self.of_entry(entry))
     }
 
     fn in_schema(&self, schema: &str, name: &str) -> Option<Relation> {
         let own = TableName { schema: self.schema_name(schema), name: name.to_owned() };
-        let system = SystemTable::find(schema, name).map(Relation::of_system);
+        let system = SystemTable::find(schema, name).filter(|table| table.schema != LEVEE).map(Relation::of_system);
         system.or_else(|| self.snapshot.names_of(&own.schema).table(&own).map(|entry| self.of_entry(entry)))
     }
 
@@ -247,7 +268,7 @@ impl Catalog {
         }
     }
 
-    /// The relation that a name means, as SQL would spell it.
+    /// The relation that a name means, as SQL would spell it. It may be one that the viewer is not shown.
     pub(crate) fn find(&self, written: &str) -> Option<Relation> {
         let parts = levee_sql::parse_name(written).ok()?.0;
         let is_it = |index: &Relation| match &parts[..] {

@@ -7,17 +7,18 @@ use std::sync::Arc;
 
 use arrow::array::{Array, AsArray, StringArray};
 use datafusion::logical_expr::{ScalarUDF, Volatility};
-use levee_catalog::{OID_STRIDE, Oid, Role};
+use levee_catalog::{OID_STRIDE, Object as Held, Oid};
 use levee_error::{Result, error, refuse};
 use levee_pgtypes::types::{by_oid, format_type, io_functions};
 use levee_query::functions::closure;
-use levee_schema::{DataType, Object, find_field, no_column, quote_identifier};
+use levee_schema::{DataType, Object, find_field, no_column, quote_identifier, same_name};
 use levee_values::{arrow_type, from_text};
 
 use crate::Catalog;
-use crate::catalog::{Relation, TEMPORARY_SCHEMA, VIEWER};
+use crate::catalog::{Relation, TEMPORARY_SCHEMA};
 use crate::constraints::Constraint;
 use crate::index_parts::parts;
+use crate::rights::access_item;
 use crate::routines::Function;
 
 /// One row's arguments. The first is not NULL.
@@ -111,20 +112,27 @@ fn find(name: &str) -> Option<Body> {
         "pg_database_size" => database_size,
         "pg_size_pretty" => |call| maybe(call.number(0).map(pretty_size)),
 
-        "pg_get_userbyid" => |call| match call.oid() {
-            VIEWER => some(&call.catalog.viewer.user),
-            other => some(format_args!("unknown (OID={other})")),
+        "pg_get_userbyid" => |call| match call.catalog.principal(&call.oid().to_string()) {
+            Some(principal) => some(principal.name),
+            None => some(format_args!("unknown (OID={})", call.oid())),
         },
         "acldefault" => default_privileges,
-        "has_table_privilege" | "has_any_column_privilege" => |call| call.privilege_on_table(2),
-        "has_column_privilege" => |call| call.privilege_on_table(3),
-        "has_schema_privilege"
-        | "has_database_privilege"
-        | "has_function_privilege"
-        | "has_type_privilege"
-        | "has_sequence_privilege"
-        | "has_tablespace_privilege"
-        | "pg_has_role" => |call| call.privilege(None),
+        "has_table_privilege" | "has_any_column_privilege" | "has_sequence_privilege" => {
+            |call| call.privilege(2, table_of)
+        }
+        "has_column_privilege" => |call| call.privilege(3, table_of),
+        "has_schema_privilege" => |call| call.privilege(2, schema_of),
+        "has_database_privilege" => |call| call.privilege(2, catalog_of),
+        "has_function_privilege" | "has_type_privilege" | "has_tablespace_privilege" => {
+            |call| call.privilege(2, |_, _| Ok(None))
+        }
+        "pg_has_role" => {
+            |call| maybe(call.about_user(2).map(|(user, given)| call.catalog.has_role(user, given[0])).transpose()?)
+        }
+        "is_member" | "is_account_group_member" => |call| {
+            let role = call.catalog.principal(call.text(0).unwrap_or_default());
+            some(role.is_some_and(|role| call.catalog.authority().acts_as(role.name)))
+        },
 
         "pg_encoding_to_char" => |call| some(if call.number(0) == Some(crate::contents::UTF8) { "UTF8" } else { "" }),
         "pg_char_to_encoding" => |call| {
@@ -162,17 +170,6 @@ impl Catalog {
         };
         let signals = name.ends_with("_backend");
         Some(closure(name, arrow, if signals { Volatility::Volatile } else { Volatility::Immutable }, evaluate))
-    }
-
-    /// Whether the connection has one of Postgres's privileges.
-    pub(crate) fn may(&self, privilege: &str, table: Option<&Relation>) -> bool {
-        let needed = match privilege {
-            "SELECT" | "USAGE" | "CONNECT" | "EXECUTE" | "MEMBER" | "TEMP" | "TEMPORARY" => return true,
-            "INSERT" | "UPDATE" | "DELETE" | "TRUNCATE" => Role::Write,
-            _ => Role::Schema,
-        };
-        table.is_some_and(Relation::is_temporary)
-            || (self.viewer.role >= needed && table.is_none_or(Relation::is_own_table))
     }
 }
 
@@ -212,30 +209,50 @@ impl Call<'_> {
         Ok(self.catalog.evaluator.interrupt.wait_for(self.catalog.snapshot.size(entry))?.0)
     }
 
-    /// `count` is the number of arguments from the table on; a user's name may come before.
-    fn privilege_on_table(&self, count: usize) -> Result<Option<String>> {
-        let Some(written) = self.text(self.arguments.len() - count) else { return Ok(None) };
-        let oid = self
-            .catalog
-            .lookup(Object::Class, written)
-            .ok_or_else(|| error!(TableNotFound, "There is no table {written}."))?;
-        self.catalog.relation(oid).map_or(Ok(None), |table| self.privilege(Some(&table)))
+    /// The user that a privilege function asks about, if it names one, and the `count` arguments after that.
+    fn about_user(&self, count: usize) -> Option<(Option<&str>, Vec<&str>)> {
+        let mut given = self.arguments.iter().copied().collect::<Option<Vec<_>>>()?;
+        let rest = given.split_off(given.len().checked_sub(count)?);
+        Some((given.pop(), rest))
     }
 
-    fn privilege(&self, table: Option<&Relation>) -> Result<Option<String>> {
-        let listed = self.text(self.arguments.len() - 1).map(str::to_uppercase);
-        maybe(listed.map(|listed| listed.split(',').any(|privilege| self.catalog.may(privilege.trim(), table))))
+    /// The object is the first of `count` arguments, and the privileges are the last.
+    fn privilege(&self, count: usize, object: fn(&Catalog, &str) -> Result<Option<Held>>) -> Result<Option<String>> {
+        let Some((user, given)) = self.about_user(count) else { return Ok(None) };
+        some(self.catalog.has_privilege(user, object(self.catalog, given[0])?.as_ref(), given[count - 1])?)
     }
 
     fn signal(&self, send: fn(&crate::Backend)) -> Result<Option<String>> {
         let viewer = &self.catalog.viewer;
         match self.number(0).and_then(|pid| viewer.backends.find(pid)) {
-            Some(backend) if !viewer.oversees(&backend) => {
+            Some(backend) if !viewer.oversees(&backend.user) => {
                 refuse!(InsufficientPermissions, "Stopping another user's connection needs the role schema.")
             }
             found => some(found.inspect(|backend| send(backend)).is_some()),
         }
     }
+}
+
+/// Nothing for a system table.
+fn table_of(catalog: &Catalog, written: &str) -> Result<Option<Held>> {
+    let found = written.parse().map_or_else(|_| catalog.find(written), |oid| catalog.any_relation(oid));
+    Ok(found.ok_or_else(|| error!(TableNotFound, "There is no table {written}."))?.entry().map(Held::from))
+}
+
+fn schema_of(catalog: &Catalog, written: &str) -> Result<Option<Held>> {
+    let shown =
+        catalog.schemas().into_iter().find(|(name, oid)| same_name(name, written) || written.parse() == Ok(*oid));
+    let schema = catalog.schema_name(shown.map_or(written, |(name, _)| name));
+    if shown.is_none() {
+        catalog.snapshot.names.schema(&schema)?;
+    }
+    Ok(Some(Held::Schema(schema)))
+}
+
+fn catalog_of(catalog: &Catalog, written: &str) -> Result<Option<Held>> {
+    let names = &catalog.snapshot.names;
+    let numbered = names.catalogs().find(|(_, oid)| written.parse() == Ok(*oid)).map(|(name, _)| name);
+    Ok(Some(Held::Catalog(numbered.map_or_else(|| names.catalog(written), Ok)?.clone())))
 }
 
 fn index_text(call: &Call<'_>) -> Result<Option<String>> {
@@ -281,9 +298,9 @@ fn default_privileges(call: &Call<'_>) -> Result<Option<String>> {
         other => refuse!(InvalidValue, "'{other}' stands for no kind of object."),
     };
     let Some(oid) = call.number::<Oid>(1) else { return Ok(None) };
-    let owner = if oid == VIEWER { quote_identifier(&call.catalog.viewer.user) } else { oid.to_string() };
+    let owner = call.catalog.principal(&oid.to_string()).map_or(oid.to_string(), |owner| owner.name.to_owned());
     let grants = [("", everyones), (&owner, owners)].into_iter().filter(|(_, rights)| !rights.is_empty());
-    some(serde_json::json!(grants.map(|(to, rights)| format!("{to}={rights}/{owner}")).collect::<Vec<_>>()))
+    some(serde_json::json!(grants.map(|(to, rights)| access_item(to, rights, &owner)).collect::<Vec<_>>()))
 }
 
 fn database_size(call: &Call<'_>) -> Result<Option<String>> {
@@ -291,7 +308,7 @@ fn database_size(call: &Call<'_>) -> Result<Option<String>> {
     let numbered = snapshot.names.catalogs().find(|(_, oid)| *oid == call.oid()).map(|(name, _)| name);
     let mut bytes = 0;
     for (schema, _) in snapshot.names.schemas(numbered.map_or_else(|| snapshot.names.catalog(written), Ok)?) {
-        for entry in snapshot.names.tables(schema) {
+        for entry in snapshot.names.tables(schema).filter(|entry| call.catalog.authority().sees(entry)) {
             bytes += call.catalog.evaluator.interrupt.wait_for(snapshot.size(entry))?.0;
         }
     }

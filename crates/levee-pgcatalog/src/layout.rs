@@ -14,7 +14,10 @@ pub(crate) const PG_CATALOG: (&str, Oid) = ("pg_catalog", 11);
 /// The name and OID of each schema that holds system tables. Every catalog has them.
 pub const SYSTEM_SCHEMAS: [(&str, Oid); 2] = [PG_CATALOG, ("information_schema", 13_000)];
 
-/// A table or view of `pg_catalog` or `information_schema`, without its rows.
+/// That of Levee's own system tables. A warehouse may have a schema of this name too, so it is never listed.
+pub(crate) const LEVEE: (&str, Oid) = ("levee", 13_002);
+
+/// A table or view of `pg_catalog`, `information_schema` or `levee`, without its rows.
 #[derive(Debug)]
 pub struct SystemTable {
     pub(crate) schema: (&'static str, Oid),
@@ -33,7 +36,7 @@ pub(crate) static TABLES: LazyLock<Vec<SystemTable>> =
 fn read(paragraph: &'static str) -> Option<SystemTable> {
     let mut words = paragraph.split_whitespace();
     let (schema, name) = words.next()?.split_once('.')?;
-    let schema = SYSTEM_SCHEMAS.into_iter().find(|(known, _)| *known == schema)?;
+    let schema = SYSTEM_SCHEMAS.into_iter().chain([LEVEE]).find(|(known, _)| *known == schema)?;
     let (oid, kind) = (words.next()?.parse().ok()?, words.next()?);
     let column = |(word, number): (&'static str, i16)| {
         let (name, written) = word.split_once(':')?;

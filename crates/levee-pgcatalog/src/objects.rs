@@ -8,15 +8,14 @@ use std::sync::Arc;
 use arrow::array::{ArrayRef, AsArray, ListArray, StringArray, StructArray, UInt32Array};
 use arrow::datatypes::DataType as ArrowType;
 use datafusion::logical_expr::{ScalarUDF, Volatility};
-use levee_catalog::Oid;
+use levee_catalog::{Access, Oid};
 use levee_error::{Error, Result, error, refuse};
 use levee_pgtypes::types::{by_name, format_type, io_functions};
 use levee_query::functions::{Call, closure};
-use levee_schema::{DataType, Object, fold, quote_identifier};
+use levee_schema::{DataType, Object, Privilege, fold, quote_identifier};
 use levee_values::{Arrow, arrow_type};
 
 use crate::Catalog;
-use crate::catalog::VIEWER;
 
 /// What looking up a name gives when no object has it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,7 +40,7 @@ impl Catalog {
             Object::Namespace => {
                 self.schemas().into_iter().find(|(name, _)| last() == Some(fold(name))).map(|(_, oid)| oid)
             }
-            Object::Role => (last()? == fold(&self.viewer.user)).then_some(VIEWER),
+            Object::Role => self.principal(levee_sql::parse_name(text).ok()?.last()).map(|role| role.oid),
         })
     }
 
@@ -57,7 +56,7 @@ impl Catalog {
             Object::Namespace => {
                 self.schemas().into_iter().find(|(_, known)| *known == oid).map(|(name, _)| quote_identifier(name))
             }
-            Object::Role => (oid == VIEWER).then(|| quote_identifier(&self.viewer.user)),
+            Object::Role => self.principal(&oid.to_string()).map(|role| quote_identifier(role.name)),
         };
         found.unwrap_or_else(|| oid.to_string())
     }
@@ -91,7 +90,16 @@ impl Catalog {
 
     fn objects(&self, texts: &ArrayRef, result: &ArrowType, object: Object, if_missing: IfMissing) -> Result<ArrayRef> {
         let ArrowType::Struct(faces) = result else { refuse!(Internal, "An object has no name.") };
+        let hidden =
+            |oid| self.snapshot.by_oid(oid).filter(|entry| object == Object::Class && !self.authority().sees(entry));
         let resolve = |text: &str| match self.lookup(object, text) {
+            Some(oid) if let Some(entry) = hidden(oid).filter(|_| text.parse::<Oid>().is_err()) => match if_missing {
+                IfMissing::Null => Ok(None),
+                IfMissing::Refuse => {
+                    let least = if entry.sequence().is_some() { Privilege::Usage } else { Privilege::Select };
+                    self.authority().require(&Access::new(entry.into(), least)).map(|()| None)
+                }
+            },
             Some(oid) => Ok(Some((oid, self.name_of(object, oid)))),
             None if if_missing == IfMissing::Null => Ok(None),
             None => Err(missing(object, text)),

@@ -7,7 +7,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use levee_engine::{Session, Status};
+use levee_engine::{Ending, Session, Status};
 use levee_error::{Class, Error, Result, refuse};
 use pgwire::messages::response::{CommandComplete, ReadyForQuery, TransactionStatus};
 use pgwire::messages::startup::ParameterStatus;
@@ -83,6 +83,7 @@ impl<'a> Connection<'a> {
     }
 
     async fn report(&mut self, cause: Error) -> Result<()> {
+        self.session.end_statement(Ending::Failed(cause.class.sqlstate()));
         match cause.class {
             Class::ConnectionLost | Class::ProtocolViolation | Class::Shutdown => return Err(cause),
             Class::Internal | Class::Corrupt | Class::Storage | Class::DiskFull | Class::CommitUnknown => {
@@ -118,6 +119,8 @@ impl<'a> Connection<'a> {
     }
 
     pub(crate) fn complete(&mut self, tag: String) -> Result<()> {
+        // The protocol has a tag end in its count of rows, if there is one.
+        self.session.end_statement(Ending::Done(tag.rsplit(' ').next().and_then(|count| count.parse().ok())));
         self.session.take_notices().into_iter().try_for_each(|notice| self.socket.send_notice(notice))?;
         self.socket.send(Backend::CommandComplete(CommandComplete::new(tag)))
     }

@@ -22,6 +22,5 @@ mod startup;
 mod tls;
 
 pub use listener::serve;
-pub use login::{Account, Accounts, Verifier};
 pub use server::Options;
 pub use tls::Tls;

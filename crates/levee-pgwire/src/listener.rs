@@ -28,6 +28,7 @@ pub async fn serve(listener: TcpListener, engine: Arc<Engine>, options: Options,
         engine,
         options,
         session_permits: Semaphore::new(sessions),
+        decoy_key: uuid::Uuid::new_v4(),
         stopping: CancellationToken::new(),
     });
     let connections = TaskTracker::new();

@@ -41,7 +41,8 @@ pub(crate) struct Sending {
 }
 
 impl Sending {
-    pub(crate) fn new(rows: Rows, formats: Vec<Format>) -> Self {
-        Self { rows: Rows { stream: rows.stream.fuse().boxed(), ..rows }, formats, rest: None }
+    pub(crate) fn new(mut rows: Rows, formats: Vec<Format>) -> Self {
+        rows.stream = rows.stream.fuse().boxed();
+        Self { rows, formats, rest: None }
     }
 }

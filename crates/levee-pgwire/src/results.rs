@@ -3,7 +3,7 @@
 use arrow::array::RecordBatch;
 use bytes::BytesMut;
 use futures::TryStreamExt;
-use levee_engine::{Rows, Tag};
+use levee_engine::{Ending, Rows, Tag};
 use levee_error::{Result, error, refuse};
 use levee_pgtypes::types::{Label, type_modifier, type_size};
 use levee_pgtypes::{Format, RowEncoder, message};
@@ -77,6 +77,7 @@ impl Connection<'_> {
             sent += count;
             self.socket.flush_if_full().await?;
         }
+        self.session.end_statement(Ending::Done(Some(sent as u64)));
         self.socket.send(Backend::PortalSuspended(PortalSuspended::new()))
     }
 

@@ -3,15 +3,16 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use levee_catalog::Accounts;
 use levee_engine::Engine;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use crate::{Accounts, Tls};
+use crate::Tls;
 
 /// Who may connect, and the limits on connections.
 pub struct Options {
-    /// The users who may log in.
+    /// The users of the configuration.
     pub accounts: Accounts,
     /// With this, no client logs in without TLS.
     pub tls: Option<Tls>,
@@ -28,5 +29,7 @@ pub(crate) struct Server {
     pub options: Options,
     /// A permit for each session.
     pub session_permits: Semaphore,
+    /// Gives an unknown name a steady salt, so that it looks like a known one.
+    pub decoy_key: uuid::Uuid,
     pub stopping: CancellationToken,
 }

@@ -116,7 +116,7 @@ async fn open(server: &Server, socket: &mut Socket, startup: &Startup) -> Result
         }
         None => &ScramServerAuth::new(),
     };
-    let user = server.options.accounts.log_in(user, scram, socket).await?;
+    let user = crate::login::log_in(server, user, scram, socket).await?;
     let database = startup.parameters.get("database").filter(|name| !name.is_empty()).map_or("main", String::as_str);
     let mut settings = command_line(startup.parameters.get("options").map_or("", String::as_str))?;
     let is_setting =

@@ -45,6 +45,13 @@ impl Tls {
         }
         Ok(Self { acceptor: Arc::new(config).into(), scram })
     }
+
+    /// Accepts the clients of another protocol, which ALPN knows by this name, under the same certificate.
+    pub fn acceptor_for(&self, protocol: &str) -> TlsAcceptor {
+        let mut config = ServerConfig::clone(self.acceptor.config());
+        config.alpn_protocols = vec![protocol.into()];
+        Arc::new(config).into()
+    }
 }
 
 /// Channel binding hashes a certificate with the digest that it was signed with. pgwire tells that from the name of the

@@ -8,17 +8,16 @@ use std::sync::Arc;
 use arrow::datatypes::DataType as ArrowType;
 use datafusion::common::ScalarValue;
 use datafusion::logical_expr::{Expr, TableSource, lit};
-use levee_catalog::{Edit, Oid, TableName, View};
+use levee_catalog::{Access, Actor, Edit, Oid, TableName, View};
 use levee_error::{Notice, Result, error};
 use levee_pgcatalog::Catalog;
 use levee_query::functions::Operation;
 use levee_query::{Executor, HIDDEN, Planned, Stream};
 use levee_schema::{AliasUse, DataType, fold};
 use levee_sql::{Dialect, Name, Span};
-use levee_txn::{Authorship, Participant, Transaction, Warehouse};
+use levee_txn::{Authorship, Transaction, Warehouse};
 use levee_values::arrow_type;
 
-use crate::bound::{Access, Privilege};
 use crate::connection::{Connection, Environment};
 use crate::parameters::Parameters;
 use crate::plans::Output;
@@ -42,6 +41,12 @@ pub(crate) struct Binder<'a> {
     pub schema_as_of: Option<i64>,
     has_used_alias: bool,
     pub accesses: Vec<Access>,
+    /// Whose rights count at this place.
+    pub actor: Actor,
+    /// Whether the client is shown the plan, which tells of all that a view hides.
+    pub shows_plan: bool,
+    /// The columns of the table that the statement changes, and what it takes to read them.
+    pub target: Option<(Vec<ColumnId>, Access)>,
     /// What the statement's write does to sequences besides.
     pub edits: Vec<Edit>,
     /// The table or view that each name has meant, which a view keeps.
@@ -141,6 +146,9 @@ impl<'a> Binder<'a> {
             schema_as_of: connection.schema_as_of(),
             has_used_alias: false,
             accesses: Vec::new(),
+            actor: Actor::User,
+            shows_plan: false,
+            target: None,
             edits: Vec::new(),
             sources: BTreeMap::new(),
             recast: None,
@@ -251,15 +259,6 @@ impl<'a> Binder<'a> {
     /// Waits for the store, or for a cancel.
     pub(crate) fn wait<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
         self.executor.interrupt.wait_for(work)
-    }
-
-    /// A table as the transaction has it, which pins its snapshot.
-    pub(crate) fn participant(&mut self, table: &TableName) -> Result<&mut Participant> {
-        self.executor.interrupt.wait_for(self.transaction.table(table))
-    }
-
-    pub(crate) fn access(&mut self, table: &TableName, privilege: Privilege) {
-        self.accesses.push(Access { table: table.clone(), privilege });
     }
 
     /// Warns of the statement's first use of an alias.

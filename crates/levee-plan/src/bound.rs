@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use arrow::array::RecordBatch;
 use datafusion::logical_expr::LogicalPlan;
-use levee_catalog::{Edit, SchemaName, TableEntry, TableName};
+use levee_catalog::{Access, Edit, SchemaName, TableEntry, TableName};
 use levee_delta::Continuity;
 use levee_query::Source;
 use levee_schema::{DataType, Definition, Field};
@@ -14,7 +14,7 @@ use crate::writes::{Export, FileInsert, Load, Write};
 
 /// A statement that can be described, authorized and run without another look at its text.
 pub struct Bound {
-    /// What it does to each table that it names, directly or through a view.
+    /// Each use that it makes of a table or anything else, directly or through a view.
     pub accesses: Vec<Access>,
     /// The columns of its result, if it has one.
     pub columns: Option<Vec<Field>>,
@@ -24,28 +24,6 @@ pub struct Bound {
     pub action: Action,
     /// What the client is told at its end.
     pub tag: Tag,
-}
-
-/// One use of a table or a view.
-#[derive(Clone, Debug)]
-pub struct Access {
-    /// It need not exist yet.
-    pub table: TableName,
-    /// What the use needs.
-    pub privilege: Privilege,
-}
-
-/// A kind of use of a table.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Privilege {
-    /// Reading its rows.
-    Select,
-    /// Adding, changing, deleting or moving rows.
-    Write,
-    /// Creating it, or changing its definition.
-    Define,
-    /// Deleting its old files, or going back to an old version.
-    Administer,
 }
 
 /// The command tag that ends a statement.
@@ -98,6 +76,8 @@ pub enum Action {
     Erase(TableName),
     /// Changes only the catalog.
     Catalog(CatalogChange),
+    /// Changes who may do what, and gives a row if it has one.
+    Rights(Vec<Edit>, Option<Vec<Option<String>>>),
 }
 
 /// A part of what EXPLAIN shows.

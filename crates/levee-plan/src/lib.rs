@@ -14,6 +14,7 @@
 //! | Module | Binds |
 //! |---|---|
 //! | `scope` | Names, from the inside out |
+//! | `accesses` | What the statement uses, which its user must be allowed |
 //! | `types` | Casts, common types and comparisons |
 //! | `expression` | Literals, operators, CASE and subqueries |
 //! | `function` | Calls, by the one [registry](functions) |
@@ -21,6 +22,7 @@
 //! | `table` | What a name in FROM stands for: a table now or then, a view, files or a stream |
 //! | `statement` | Writes and definitions, into an [`Action`] |
 
+mod accesses;
 mod binder;
 mod bound;
 mod connection;
@@ -40,8 +42,7 @@ mod types;
 mod writes;
 
 pub use bound::{
-    Access, Action, Bound, CatalogChange, Dropped, Explained, Fate, Impact, Inspection, Privilege, Prospect, Report,
-    Returning, Tag,
+    Action, Bound, CatalogChange, Dropped, Explained, Fate, Impact, Inspection, Prospect, Report, Returning, Tag,
 };
 pub use connection::{Connection, Environment};
 pub use function::{Function, FunctionKind, dialect_functions, functions};

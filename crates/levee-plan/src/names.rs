@@ -2,7 +2,7 @@
 
 use levee_catalog::{SchemaName, TableName};
 use levee_error::{Result, error, refuse};
-use levee_pgcatalog::SystemTable;
+use levee_pgcatalog::{SYSTEM_SCHEMAS, SystemTable};
 use levee_schema::same_name;
 use levee_sql::{Lifetime, Name, Statement};
 use levee_txn::Transaction;
@@ -35,8 +35,9 @@ pub(crate) fn full_name(table: &TableName) -> Name {
     Name(vec![table.schema.catalog.clone(), table.schema.name.clone(), table.name.clone()])
 }
 
-pub(crate) fn system_table(name: &TableName) -> Option<&'static SystemTable> {
-    SystemTable::find(&name.schema.name, &name.name)
+fn is_system(name: &TableName) -> bool {
+    SYSTEM_SCHEMAS.iter().any(|(schema, _)| same_name(schema, &name.schema.name))
+        && SystemTable::find(&name.schema.name, &name.name).is_some()
 }
 
 pub(crate) struct SearchPath<'a> {
@@ -50,7 +51,7 @@ impl SearchPath<'_> {
         let implicit = [SchemaName::temporary().name, "pg_catalog".to_owned()];
         for schema in implicit.into_iter().chain(self.connection.search_path()).filter(|_| name.0.len() == 1) {
             let candidate = TableName { schema: self.schema(&Name(vec![schema]))?, name: name.last().to_owned() };
-            if self.transaction.exists(&candidate) || system_table(&candidate).is_some() {
+            if self.transaction.exists(&candidate) || is_system(&candidate) {
                 return Ok(candidate);
             }
         }
@@ -90,6 +91,11 @@ impl SearchPath<'_> {
 impl Binder<'_> {
     pub(crate) fn search_path(&self) -> SearchPath<'_> {
         SearchPath { connection: self.connection, transaction: self.transaction }
+    }
+
+    /// The system table of a name. A warehouse may have a schema `levee` too, and then its own table goes first.
+    pub(crate) fn system_table(&self, name: &TableName) -> Option<&'static SystemTable> {
+        SystemTable::find(&name.schema.name, &name.name).filter(|_| !self.transaction.exists(name))
     }
 
     /// The full name of a table that should be there. In a view, a name means the table that it meant at first.

@@ -7,7 +7,7 @@ use levee_error::Result;
 use levee_pgtypes::types::{Label, type_oid};
 use levee_schema::DataType::{Boolean, Int, Long, String as Text, Timestamp};
 use levee_schema::{Change, DataType, Field};
-use levee_sql::{Inspect, Level, Maintenance, Statement};
+use levee_sql::{AccessControl, Inspect, Level, Maintenance, Statement};
 use levee_values::{Zone, arrow_schema, batch_of, cast};
 
 /// A value as text that casts to its column's type, or NULL.
@@ -35,6 +35,7 @@ pub fn fixed_columns(statement: &Statement) -> Option<Vec<Field>> {
             vec![("path", Text)]
         }
         Statement::Maintain { .. } => vec![("num_files_removed", Long), ("num_files_added", Long)],
+        Statement::Access(AccessControl::CreateToken(_)) => vec![("token", Text), ("token_id", Text)],
         Statement::Inspect(inspect) => heading_of(inspect),
         _ => return None,
     };
@@ -91,6 +92,10 @@ fn heading_of(inspect: &Inspect) -> Vec<(&'static str, DataType)> {
         Inspect::List { level: Level::View, .. } => {
             vec![("namespace", Text), ("viewName", Text), ("isTemporary", Boolean)]
         }
+        Inspect::Grants(..) => {
+            ["principal", "action_type", "object_type", "object_key"].map(|name| (name, Text)).into()
+        }
+        Inspect::Tokens => vec![("token_id", Text), ("user_name", Text), ("created_at", Timestamp)],
         Inspect::Functions { .. } => {
             vec![("function", Text), ("kind", Text), ("signatures", Text), ("dialects", Text), ("description", Text)]
         }

@@ -261,6 +261,8 @@ pub enum Input {
 
 /// An INSERT into a table of CSV, JSON or Parquet files.
 pub struct FileInsert {
+    /// The table's name.
+    pub name: TableName,
     /// The catalog's record of the table.
     pub table: Arc<FileTable>,
     /// Where its files lie.

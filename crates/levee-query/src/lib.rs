@@ -47,6 +47,7 @@ pub use file_scan::FileSet;
 pub use interrupt::{Copying, Interrupt, Progress, Volume};
 pub use join_read::JoinRead;
 pub use names::{FILE_COLUMN, HIDDEN, METADATA_COLUMN, ROW_COLUMN, TRACE_COLUMN, VERSION_COLUMN, folded_schema};
+pub use optimizer::barrier;
 pub use pruner::Pruner;
 pub use runtime::Runtime;
 pub use source::Source;

@@ -12,6 +12,7 @@ mod grammar;
 mod parser;
 mod print;
 mod respell;
+mod shown;
 mod stored;
 mod tables;
 mod tokens;
@@ -26,6 +27,7 @@ pub use parser::{
     qualify_tables,
 };
 pub use print::Printer;
+pub use shown::shown;
 pub use sqlparser::ast as tree;
 pub use sqlparser::tokenizer::Span;
 pub use stored::{

@@ -21,6 +21,12 @@ impl Statement {
         OptionList::among_others(options).text("quarantine").is_some()
     }
 
+    /// Whether its text may hold a password or a token.
+    pub fn may_hold_secret(&self) -> bool {
+        use crate::AccessControl::{Create, DropToken, SetPassword};
+        matches!(self, Self::Access(Create { password: Some(_), .. } | SetPassword(..) | DropToken(_)))
+    }
+
     /// Whether it is an INSERT with a `txnAppId`, which may find that it has nothing to do.
     pub fn is_idempotent(&self) -> bool {
         match self {

@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use futures::future::join_all;
-use levee_catalog::{Edit, Kind, NameKey, Names, Oid, Role, SchemaName, TableEntry, TableName, User};
+use levee_catalog::{Authority, Edit, Kind, NameKey, Names, Oid, RightsEdit, SchemaName, TableEntry, TableName, User};
 use levee_delta::{Log, Snapshot};
 use levee_error::{Result, error, refuse};
 use levee_schema::Isolation;
@@ -119,11 +119,33 @@ impl Transaction {
         let mut names = names?;
         // A newer catalog may hold a decision whose prepares came after the probes.
         self.probed = probed.into_iter().flatten().filter(|_| names.position() == known).collect();
+        if names.position() == known {
+            return self.authority().check_exists();
+        }
         let is_past_horizon = self.horizon.is_some_and(|horizon| names.last_compound() >= horizon);
-        if !is_past_horizon && self.edits.iter().all(|edit| names.apply_in_place(edit).is_ok()) {
+        let clashes = self.edits.iter().filter(|edit| names.apply(edit).is_err()).count();
+        if is_past_horizon || clashes > 0 {
+            // A REVOKE reaches even a transaction that keeps its older names.
+            self.names.adopt_rights(&names);
+        } else {
             self.names = names;
         }
-        Ok(())
+        self.authority().check_exists()
+    }
+
+    /// What its user may do.
+    pub fn authority(&self) -> Authority<'_> {
+        Authority::new(&self.user, &self.names)
+    }
+
+    /// Its user.
+    pub fn user(&self) -> &Arc<User> {
+        &self.user
+    }
+
+    /// The tables that it has pinned.
+    pub fn pinned(&self) -> impl Iterator<Item = &TableEntry> {
+        self.participants.values().map(|participant| &participant.entry)
     }
 
     /// The warehouse's names with this transaction's edits, and without the temporary ones.
@@ -153,7 +175,7 @@ impl Transaction {
 
     /// Like [`Self::find`], but fails with `TableNotFound`.
     pub fn entry(&self, name: &TableName) -> Result<&TableEntry> {
-        self.find(name).ok_or_else(|| self.names_of(&name.schema).no_table(name))
+        self.find(name).ok_or_else(|| self.names_of(&name.schema).no_table(name, |entry| self.authority().sees(entry)))
     }
 
     /// The table or view that has this OID here, temporary ones included.
@@ -196,8 +218,7 @@ impl Transaction {
         self.participants_of(name).get_mut(&name.key()).ok_or_else(|| error!(Internal, "{name} was not pinned."))
     }
 
-    /// Stages a change of names. Fails if the edit does not apply, or if it needs the role `schema` and the user lacks
-    /// that. Temporary tables need no role.
+    /// Stages a change of names, and has the user own what it makes. Fails if the edit does not apply.
     pub fn edit(&mut self, edit: Edit) -> Result<()> {
         if let Edit::Create(TableEntry { name, .. })
         | Edit::Redefine(TableEntry { name, .. })
@@ -207,15 +228,23 @@ impl Transaction {
         {
             return self.temporary.names.apply(&edit);
         }
-        self.user.require(Role::Schema, "creating, dropping, renaming or redefining")?;
         if let Edit::Create(TableEntry { name, .. }) | Edit::Rename(_, _, name) = &edit
             && self.lacks_implicit_schema(&name.schema)
         {
             self.edit(Edit::EnsureSchema(name.schema.clone(), self.names.free_oid()))?;
         }
         self.names.apply(&edit)?;
+        let made = edit.made().filter(|_| self.owns_what_it_makes(&edit));
         self.edits.push(edit);
-        Ok(())
+        made.map_or(Ok(()), |oid| self.edit(Edit::Rights(RightsEdit::Own(oid, self.user.name.clone()))))
+    }
+
+    /// A table that is undropped has its former owner. An administrator is recorded only where there are users and
+    /// grants, so that any other warehouse keeps its format.
+    fn owns_what_it_makes(&self, edit: &Edit) -> bool {
+        let is_back = matches!(edit, Edit::Create(entry) if self.names.retired().any(|(id, _)| id == entry.id));
+        let is_recorded = self.names.rights().are_in_use() && !self.user.accounts.is_empty();
+        !is_back && (is_recorded || !self.authority().administers())
     }
 
     /// Whether a schema is the [implicit](Self::implicit_schema) one, and has not been created yet.
@@ -334,7 +363,7 @@ impl Transaction {
         self.show_writes();
     }
 
-    /// Refuses what could not be committed at once, or what the user may not commit.
+    /// Refuses what could not be committed at once.
     pub fn check_committable(&self) -> Result<()> {
         let changed: Vec<_> = self
             .participants
@@ -342,10 +371,6 @@ impl Transaction {
             .chain(&self.dropped_tables)
             .filter(|table| table.changes_existing_table())
             .collect();
-        for table in &changed {
-            let needed = if table.draft.changes_metadata() { Role::Schema } else { Role::Write };
-            self.user.require(needed, format_args!("this change of {}", table.entry.name))?;
-        }
         let is_alone = changed.is_empty() || (changed.len() == 1 && self.edits.is_empty());
         let mut written = self.participants.values().filter(|table| !table.draft.is_empty());
         match written.find(|table| !is_alone && table.entry.kind != Kind::Managed) {

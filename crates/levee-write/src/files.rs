@@ -15,7 +15,10 @@ use levee_values::{arrow_schema, batch_of};
 use crate::load::Loader;
 
 /// Stores the rows as a new file of their table, and returns how many there were.
-pub async fn add_file(FileInsert { table, folder, options, load }: FileInsert, executor: &Executor) -> Result<u64> {
+pub async fn add_file(
+    FileInsert { name: _, table, folder, options, load }: FileInsert,
+    executor: &Executor,
+) -> Result<u64> {
     if folder.as_file().await?.is_some() {
         refuse!(Unsupported, "The table is the one file {}, so no other can be added.", folder.location());
     }

@@ -5,9 +5,9 @@ use std::net::TcpListener;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use levee_catalog::Role;
+use levee_catalog::{Account, Accounts, Role, Verifier};
 use levee_engine::Dialect;
-use levee_pgwire::{Account, Accounts, Tls, Verifier};
+use levee_pgwire::Tls;
 use serde::Deserialize;
 
 #[derive(clap::Args, Default, Deserialize)]
@@ -25,6 +25,10 @@ pub(crate) struct Flags {
     /// Where to serve /health and /metrics
     #[arg(long, env = "LEVEE_HTTP", value_name = "ADDRESS")]
     http: Option<String>,
+
+    /// Also serve the reading half of Unity Catalog's API at --http, so that other engines find tables by name
+    #[arg(long, env = "LEVEE_UNITY_CATALOG")]
+    unity_catalog: bool,
 
     /// A PEM certificate chain. With it, clients must use TLS
     #[arg(long, env = "LEVEE_TLS_CERTIFICATE", value_name = "FILE")]
@@ -114,6 +118,7 @@ pub(crate) struct Settings {
     pub warehouse: String,
     pub listen: String,
     pub http: Option<String>,
+    pub unity_catalog: bool,
     pub log: String,
     pub log_format: LogFormat,
     pub wire: levee_pgwire::Options,
@@ -132,11 +137,17 @@ impl Settings {
             }
             None => Dialect::MIXED,
         };
+        let (http, unity_catalog) =
+            (flags.http.clone().or(file.http.clone()), flags.unity_catalog || file.unity_catalog);
+        if unity_catalog && http.is_none() {
+            return Err("--unity-catalog needs an address to be served at; add --http".to_owned());
+        }
         Ok(Self {
             cluster: cluster(&flags, &file)?,
             warehouse: flags.warehouse.or(file.warehouse).unwrap_or("warehouse".to_owned()),
             listen: flags.listen.or(file.listen).unwrap_or("127.0.0.1:5432".to_owned()),
-            http: flags.http.or(file.http),
+            http,
+            unity_catalog,
             log: flags.log.or(file.log).unwrap_or("info".to_owned()),
             log_format: flags.log_format.or(file.log_format).unwrap_or_default(),
             wire: levee_pgwire::Options {
@@ -188,7 +199,7 @@ fn accounts(users: BTreeMap<String, UserEntry>) -> Result<Accounts, String> {
     match (std::env::var("LEVEE_USER").ok(), std::env::var("LEVEE_PASSWORD")) {
         (None, Err(std::env::VarError::NotPresent)) => {}
         (name, Ok(password)) if !password.is_empty() => {
-            let verifier = Verifier::parse(&password).unwrap_or_else(|| Verifier::of_password(&password));
+            let verifier = Verifier::of_either(&password);
             accounts.insert(name.unwrap_or("levee".to_owned()), Account { verifier, role: Role::Schema });
         }
         _ => return Err("LEVEE_PASSWORD must hold a password or its hash".to_owned()),

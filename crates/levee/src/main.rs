@@ -45,6 +45,6 @@ fn hash_password() -> Result<(), String> {
         std::io::stdin().lines().next().transpose().map_err(|cause| format!("cannot read the password: {cause}"))?;
     let password =
         line.filter(|password| !password.is_empty()).ok_or("give the password as a line on standard input")?;
-    println!("{}", levee_pgwire::Verifier::of_password(&password).to_text());
+    println!("{}", String::from(levee_catalog::Verifier::of_password(&password)));
     Ok(())
 }

@@ -31,7 +31,8 @@ pub(crate) fn run(settings: Settings) -> Result<(), String> {
     outcome
 }
 
-async fn serve(Settings { warehouse, listen, http, wire, engine, cluster, .. }: Settings) -> Result<(), String> {
+async fn serve(settings: Settings) -> Result<(), String> {
+    let Settings { warehouse, listen, http, unity_catalog, wire, engine, cluster, .. } = settings;
     let cannot_listen =
         |cause: std::io::Error| format!("cannot listen on {listen}: {cause}; choose another address with --listen");
     let addresses: Vec<_> = lookup_host(&listen).await.map_err(cannot_listen)?.collect();
@@ -57,7 +58,15 @@ async fn serve(Settings { warehouse, listen, http, wire, engine, cluster, .. }: 
         let listener = TcpListener::bind(&http)
             .await
             .map_err(|cause| format!("cannot listen on {http}: {cause}; choose another address with --http"))?;
-        monitoring.spawn(crate::http::serve(listener, engine.clone()));
+        let is_public = !listener.local_addr().is_ok_and(|address| address.ip().is_loopback());
+        if unity_catalog && is_public && wire.accounts.is_empty() {
+            return Err(format!("{http} is not a loopback address, and there are no users for --unity-catalog"));
+        } else if unity_catalog && is_public && wire.tls.is_none() {
+            tracing::warn!("without --tls-certificate, tokens cross the network in the clear");
+        }
+        let api = unity_catalog.then(|| levee_unity::routes(engine.warehouse.clone(), wire.accounts.clone()));
+        let tls = wire.tls.as_ref().filter(|_| unity_catalog).map(|tls| tls.acceptor_for("http/1.1"));
+        monitoring.spawn(crate::http::serve(listener, engine.clone(), api, tls));
     }
     let on = |kind| signal(kind).map_err(|cause| format!("cannot wait for a signal: {cause}"));
     let mut interrupt = on(SignalKind::interrupt())?;

@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use disk::{Recorder, Remains};
 use futures::TryStreamExt;
-use levee_catalog::{Role, User};
+use levee_catalog::User;
 use levee_engine::{Config, Engine, Outcome, Request, Sequence, Session};
 use levee_error::{Class, Result};
 use levee_store::{Folder, Step};
@@ -41,7 +41,7 @@ struct Connection(Session);
 impl Connection {
     async fn to(engine: &Arc<Engine>) -> Self {
         let unchecked = [("spark.databricks.delta.retentionDurationCheck.enabled".to_owned(), "false".to_owned())];
-        let user = User { name: "ada".into(), role: Role::Schema };
+        let user = User::trusted("ada");
         Self(Session::open(engine.clone(), user, None, "main", &unchecked).await.unwrap())
     }
 

@@ -22,8 +22,8 @@ pub(super) fn contents(table: &str) -> Option<Contents> {
             vec![json!({"character_set_name": "UTF8", "character_repertoire": "UCS", "form_of_use": "UTF8"})]
         }),
         "schemata" => Contents::listing(|catalog| {
-            let (database, owner) = (&catalog.viewer.catalog, &catalog.viewer.user);
-            let row = |(name, _)| json!({"catalog_name": database, "schema_name": name, "schema_owner": owner});
+            let database = &catalog.viewer.catalog;
+            let row = |(name, oid)| json!({"catalog_name": database, "schema_name": name, "schema_owner": catalog.owner_name(oid)});
             catalog.schemas().into_iter().map(row).collect()
         }),
         "tables" => Contents::listing(|catalog| each(catalog, |relation| table_row(catalog, relation))),
@@ -31,9 +31,6 @@ pub(super) fn contents(table: &str) -> Option<Contents> {
         "view_table_usage" => {
             Contents::listing(|catalog| catalog.relations().iter().flat_map(|view| usage(catalog, view)).collect())
         }
-        "table_privileges" | "role_table_grants" => Contents::listing(|catalog| {
-            catalog.relations().iter().flat_map(|table| privileges(catalog, table)).collect()
-        }),
         "columns" => Contents::opening("", |catalog, table| table.has_rows().then(|| place(catalog, table)), columns),
         "table_constraints" => {
             of_tables(|catalog, table, definition| about(catalog, table, definition, constraint_row))
@@ -87,15 +84,6 @@ fn usage(catalog: &Catalog, view: &Relation) -> Vec<Value> {
     let sources: std::collections::BTreeSet<_> = view.entry().into_iter().flat_map(|entry| entry.sources()).collect();
     let row = json!({"view_catalog": catalog.viewer.catalog, "view_schema": view.schema, "view_name": view.name});
     sources.into_iter().filter_map(|oid| Some(merged(place(catalog, &catalog.relation(oid)?), &row))).collect()
-}
-
-fn privileges(catalog: &Catalog, table: &Relation) -> Vec<Value> {
-    let user = &catalog.viewer.user;
-    let row = |privilege| json!({"grantor": user, "grantee": user, "privilege_type": privilege, "is_grantable": "NO", "with_hierarchy": "NO"});
-    let all = ["SELECT", "INSERT", "UPDATE", "DELETE", "TRUNCATE"].into_iter().filter(|_| table.has_rows());
-    all.filter(|privilege| catalog.may(privilege, Some(table)))
-        .map(|privilege| merged(row(privilege), &place(catalog, table)))
-        .collect()
 }
 
 fn columns(catalog: &Catalog, relation: &Relation, table: &Definition) -> Vec<Value> {

@@ -4,6 +4,7 @@
 mod information;
 mod lookup;
 mod relations;
+mod roles;
 mod routines;
 mod rows;
 mod sequences;

@@ -9,7 +9,7 @@ use super::rows::{Contents, each};
 use super::server::{DELTA, PG_CLASS, collation, index_method, operator_class};
 use super::{routines, sequences};
 use crate::Catalog;
-use crate::catalog::{Relation, VIEWER};
+use crate::catalog::Relation;
 use crate::constraints::{Constraint, Rule, numbers};
 use crate::index_parts::{Part, parts};
 
@@ -35,14 +35,14 @@ pub(super) fn contents(table: &str) -> Option<Contents> {
         },
         "pg_tables" => Contents::listing(|catalog| {
             let row = |table: &Relation| {
-                json!({"schemaname": table.schema, "tablename": table.name, "tableowner": catalog.viewer.user,
+                json!({"schemaname": table.schema, "tablename": table.name, "tableowner": catalog.owner_name(table.oid),
                     "hasindexes": keyed(table), "hasrules": false, "hastriggers": false, "rowsecurity": false})
             };
             each(catalog, |table| (table.kind() == "r").then(|| row(table)))
         }),
         "pg_views" => Contents::listing(|catalog| {
             let row = |view: &Relation| {
-                json!({"schemaname": view.schema, "viewname": view.name, "viewowner": catalog.viewer.user,
+                json!({"schemaname": view.schema, "viewname": view.name, "viewowner": catalog.owner_name(view.oid),
                     "definition": view.view().map(|view| catalog.view_text(view))})
             };
             each(catalog, |view| (view.kind() == "v").then(|| row(view)))
@@ -84,10 +84,10 @@ fn class(catalog: &Catalog, relation: &Relation) -> Option<Value> {
     let dialect = relation.view().map(|view| view.dialect.name().unwrap_or("mixed"));
     let options = dialect.filter(|name| *name != catalog.viewer.dialect.name).map(|name| [format!("dialect={name}")]);
     Some(json!({
-        "oid": relation.oid, "relname": relation.name, "relnamespace": relation.schema_oid, "relowner": VIEWER,
+        "oid": relation.oid, "relname": relation.name, "relnamespace": relation.schema_oid, "relowner": catalog.owner_oid(relation.oid),
         "relkind": kind, "relam": method, "relpersistence": if relation.is_temporary() { "t" } else { "p" },
         "reltuples": -1, "relhasindex": keyed(relation), "relhasrules": kind == "v", "relispopulated": true,
-        "relreplident": if kind == "r" { "d" } else { "n" }, "reloptions": options,
+        "relreplident": if kind == "r" { "d" } else { "n" }, "reloptions": options, "relacl": catalog.relation_list(relation),
     }))
 }
 

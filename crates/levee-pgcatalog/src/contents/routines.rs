@@ -58,7 +58,7 @@ fn procedure(function: Function<'_>) -> Vec<Value> {
     let names: Vec<_> = fields.iter().map(|field| &field.name).collect();
     let (count, gives_table) = (routine.parameters.len(), function.gives_table());
     vec![json!({
-        "oid": relation.oid, "proname": function.name(), "pronamespace": relation.schema_oid, "proowner": VIEWER,
+        "oid": relation.oid, "proname": function.name(), "pronamespace": relation.schema_oid, "proowner": catalog.owner_oid(relation.oid),
         "prolang": SQL, "procost": 100, "prorows": if routine.gives_rows { 1000 } else { 0 }, "prokind": "f",
         "proisstrict": routine.is_strict, "proretset": routine.gives_rows, "provolatile": "v", "proparallel": "u",
         "pronargs": count, "pronargdefaults": fields.iter().filter(|field| field.default().is_some()).count(),

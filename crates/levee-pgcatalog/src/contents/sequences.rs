@@ -35,9 +35,11 @@ fn options(relation: &Relation) -> Option<Value> {
 
 fn summary(catalog: &Catalog, relation: &Relation) -> Option<Value> {
     let Sequence { data_type, start, increment, min, max, cycles, cache, .. } = sequence_of(relation)?;
-    Some(json!({"schemaname": relation.schema, "sequencename": relation.name, "sequenceowner": catalog.viewer.user,
+    Some(
+        json!({"schemaname": relation.schema, "sequencename": relation.name, "sequenceowner": catalog.owner_name(relation.oid),
         "data_type": type_oid(data_type), "start_value": start, "min_value": min, "max_value": max,
-        "increment_by": increment, "cycle": cycles, "cache_size": cache}))
+        "increment_by": increment, "cycle": cycles, "cache_size": cache}),
+    )
 }
 
 fn last_value(catalog: &Catalog, relation: &Relation, _: &Definition) -> Vec<Value> {

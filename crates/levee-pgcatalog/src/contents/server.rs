@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::rows::{Contents, merged};
 use crate::catalog::VIEWER;
+use crate::history::{Ended, Ending};
 use crate::layout::{PG_CATALOG, procedure_value};
 use crate::{Backend, Catalog};
 
@@ -27,13 +28,10 @@ pub(super) fn contents(table: &str) -> Option<Contents> {
     Some(Contents::listing(match table {
         "pg_type" => |_| TYPES.iter().flat_map(type_and_array).collect(),
         "pg_namespace" => |catalog| {
-            // Everyone may use any schema. pg_dump expects to be told so of `public`, and would else revoke that.
-            let owner = levee_schema::quote_identifier(&catalog.viewer.user);
-            let rights = [format!("{owner}=UC/{owner}"), format!("=U/{owner}")];
-            let row = |(name, oid): (&str, _)| json!({"oid": oid, "nspname": name, "nspowner": VIEWER, "nspacl": (name == "public").then_some(&rights)});
+            let row = |(name, oid): (&str, _)| json!({"oid": oid, "nspname": name, "nspowner": catalog.owner_oid(oid), "nspacl": catalog.schema_list(name, oid)});
             catalog.schemas().into_iter().map(row).collect()
         },
-        "pg_database" => |catalog| catalog.snapshot.names.catalogs().map(database).collect(),
+        "pg_database" => |catalog| catalog.catalogs().map(|(name, oid)| database(catalog, name, *oid)).collect(),
         "pg_am" => |_| {
             let of_indexes = IndexForm::METHODS.map(|(name, oid)| json!({"oid": oid, "amname": name, "amtype": "i"}));
             [json!({"oid": DELTA, "amname": "delta", "amtype": "t"})].into_iter().chain(of_indexes).collect()
@@ -47,7 +45,7 @@ pub(super) fn contents(table: &str) -> Option<Contents> {
             CLASSES.into_iter().zip(FIRST_CLASS..).map(row).collect()
         },
         "pg_tablespace" => |_| vec![json!({"oid": TABLESPACE, "spcname": "pg_default", "spcowner": VIEWER})],
-        "pg_roles" | "pg_authid" | "pg_user" => |catalog| vec![role(catalog)],
+        "query_history" => history,
         "pg_settings" => |catalog| catalog.viewer.settings.iter().map(setting).collect(),
         "pg_stat_activity" => {
             |catalog| catalog.viewer.backends.all().iter().map(|backend| activity(catalog, backend)).collect()
@@ -100,19 +98,9 @@ fn type_and_array(scalar: &Type) -> [Value; 2] {
     [row(element, scalar.functions), row(array, ARRAY_FUNCTIONS)]
 }
 
-fn database((name, oid): &(String, Oid)) -> Value {
-    json!({"oid": oid, "datname": name, "datdba": VIEWER, "encoding": UTF8, "datlocprovider": "c", "datallowconn": true,
+fn database(catalog: &Catalog, name: &str, oid: Oid) -> Value {
+    json!({"oid": oid, "datname": name, "datdba": catalog.owner_oid(oid), "encoding": UTF8, "datlocprovider": "c", "datallowconn": true,
         "datconnlimit": -1, "dattablespace": TABLESPACE, "datcollate": "C", "datctype": "C"})
-}
-
-/// With the columns of all three tables that list roles.
-fn role(catalog: &Catalog) -> Value {
-    let (user, creates) = (&catalog.viewer.user, catalog.may("CREATE", None));
-    json!({
-        "oid": VIEWER, "rolname": user, "rolsuper": false, "rolinherit": true, "rolcreaterole": false, "rolcreatedb": creates,
-        "rolcanlogin": true, "rolreplication": false, "rolconnlimit": -1, "rolbypassrls": false,
-        "usesysid": VIEWER, "usename": user, "usesuper": false, "usecreatedb": creates, "userepl": false, "usebypassrls": false,
-    })
 }
 
 fn setting((name, value): &(String, String)) -> Value {
@@ -123,19 +111,33 @@ fn activity(catalog: &Catalog, backend: &Backend) -> Value {
     let (activity, progress) = (backend.activity(), backend.interrupt.progress());
     let database = catalog.snapshot.names.catalogs().find(|(name, _)| *name == activity.catalog);
     json!({
-        "pid": backend.pid, "usename": backend.user, "usesysid": (backend.user == catalog.viewer.user).then_some(VIEWER),
+        "pid": backend.pid, "usename": backend.user, "usesysid": catalog.principal(&backend.user).map(|user| user.oid),
         "datname": activity.catalog, "datid": database.map(|(_, oid)| oid), "application_name": activity.application,
         "client_addr": backend.peer.map(|peer| peer.ip()), "client_port": backend.peer.map(|peer| peer.port()),
         "backend_start": backend.started, "xact_start": activity.transaction_started, "query_start": activity.query_started,
-        "state_change": activity.changed, "state": activity.state, "query": if catalog.viewer.oversees(backend) { &*activity.query } else { "<insufficient privilege>" }, "backend_type": "client backend",
+        "state_change": activity.changed, "state": activity.state, "query": if catalog.viewer.oversees(&backend.user) { &*activity.query } else { "<insufficient privilege>" }, "backend_type": "client backend",
         "rows_read": progress.read.rows, "bytes_read": progress.read.bytes,
         "rows_written": progress.written.rows, "bytes_written": progress.written.bytes,
     })
 }
 
+fn history(catalog: &Catalog) -> Vec<Value> {
+    let row = |Ended { started, micros, user, statement, ending }| {
+        let (rows, sqlstate) = match ending {
+            Ending::Done(rows) => (rows, None),
+            Ending::Failed(sqlstate) => (None, Some(sqlstate)),
+        };
+        json!({"started_at": started, "user_name": user, "statement": statement, "seconds": micros as f64 / 1e6,
+            "rows": rows, "sqlstate": sqlstate})
+    };
+    let all = catalog.viewer.backends.history.statements();
+    all.into_iter().filter(|ended| catalog.viewer.oversees(&ended.user)).map(row).collect()
+}
+
 fn copying(catalog: &Catalog, backend: &Backend) -> Option<Value> {
     let (activity, progress) = (backend.activity(), backend.interrupt.progress());
-    let copy = progress.copy.filter(|_| activity.state == "active")?;
+    let is_shown = catalog.viewer.oversees(&backend.user) || !catalog.authority().is_restricted();
+    let copy = progress.copy.filter(|_| activity.state == "active" && is_shown)?;
     let database = catalog.snapshot.names.catalogs().find(|(name, _)| *name == activity.catalog);
     let (files, bytes) = copy.total.unwrap_or_default();
     Some(json!({

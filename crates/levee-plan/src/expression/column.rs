@@ -141,6 +141,7 @@ impl Binder<'_> {
     /// The value of a column of the scope at a depth.
     pub(crate) fn reference(&mut self, column: &Rc<Column>, depth: usize) -> Typed {
         self.known.insert(column.id.clone(), (depth, self.arrow(&column.data_type)));
+        self.note_mention(&column.id);
         column.value()
     }
 }

@@ -1,5 +1,6 @@
 //! A whole query: its WITH clause, its body, and the ORDER BY and LIMIT after that.
 
+use levee_catalog::{Access, Object};
 use levee_error::{Result, refuse};
 use levee_sql::tree::{NonBlock, OrderBy, Query, SetExpr};
 
@@ -46,7 +47,11 @@ impl Binder<'_> {
         })?;
         // Every table that the query reads counts, whichever an OF names.
         let locked: Vec<_> = self.accesses[earlier..].iter().filter(|_| !locks.is_empty()).cloned().collect();
-        locked.iter().try_for_each(|access| self.lock(&access.table).map(drop))?;
+        for Access { object, actor, .. } in locked {
+            if let Object::Relation { name, .. } = object {
+                self.acting(actor, |binder| binder.lock(&name).map(drop))?;
+            }
+        }
         Ok(relation)
     }
 

@@ -2,6 +2,7 @@
 //! with a default, or a conversion needs the rows.
 
 use datafusion::logical_expr::{Expr, LogicalPlan, lit};
+use levee_catalog::Need;
 use levee_delta::{Continuity, Operation};
 use levee_error::{Error, Notice, Result, error, refuse};
 use levee_query::{DeltaTable, Extra};
@@ -11,7 +12,7 @@ use levee_sql::{AlterTable, Name, stored_paths};
 
 use super::alter_steps::Altered;
 use crate::binder::Binder;
-use crate::bound::{Access, Action, Privilege, Report, Tag};
+use crate::bound::{Action, Report, Tag};
 use crate::function::aggregate_call;
 use crate::plans::{aggregate, filter};
 use crate::scope::Namespace;
@@ -27,6 +28,7 @@ impl Binder<'_> {
             "ALTER TABLE"
         });
         let name = self.table_name(table)?;
+        self.access(&name, Need::Ownership)?;
         let action = match &self.transaction.find(&name).cloned() {
             None if *if_exists => {
                 self.notices.push(Notice::new(format!("There is no table {name}. Skipped.")));
@@ -43,7 +45,6 @@ impl Binder<'_> {
                 .alter_delta_table(alter)?
                 .map_or(Action::Nothing, |write| Action::Write(write.into(), Report::Nothing)),
         };
-        self.accesses.insert(0, Access { table: name, privilege: Privilege::Define });
         Ok((action, tag))
     }
 

@@ -61,6 +61,7 @@ impl Binder<'_> {
         let mut relation = self.shaped_scan(&target.table.name, table.clone(), target.shape.as_deref(), None)?;
         let ids = relation.columns.split_off(target.shape.as_ref().unwrap_or(definition).columns.len());
         relation.columns.extend(ids.get(2).cloned());
+        self.watch_target(&target.table, &relation.columns)?;
         let namespace = Namespace::of(qualifier(&target.table, alias), relation.columns);
         let alias = alias.unwrap_or(&target.table.name).to_owned();
         Ok(TargetScan { table, plan: relation.plan, namespace, alias, file: ids[0].value(), row: ids[1].value() })

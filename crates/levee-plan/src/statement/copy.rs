@@ -2,7 +2,9 @@
 
 use levee_delta::Operation;
 use levee_error::{Result, refuse};
-use levee_schema::{DataType, Evolution, Field, Matching, OptionList, find_by_any_name, fit_insert, no_column};
+use levee_schema::{
+    DataType, Evolution, Field, Matching, OptionList, Privilege, find_by_any_name, fit_insert, no_column,
+};
 use levee_sql::tree::Expr as Sql;
 use levee_sql::{Name, Options};
 
@@ -22,6 +24,7 @@ impl Binder<'_> {
         listed: &[String],
         options: &Options,
     ) -> Result<Action> {
+        self.access_each(table, &[Privilege::Insert])?;
         let target = self.append_target(table, shape)?;
         let (columns, name) = (self.listed_columns(&target, listed)?, target.table.to_string());
         let matching = Matching::Columns(Field::names(&columns).map(str::to_owned).collect());

@@ -8,7 +8,8 @@ use levee_error::{Class, Error, Notice, Result, error, refuse};
 use levee_import::{Expected, Format, Others, Purpose, ReadOptions, Selection, Survey, Tracing, split_pattern};
 use levee_query::Source;
 use levee_schema::{
-    DataType, Evolution, Field, Fit, Matching, OptionList, Shape, alias_in_use, find_by_any_name, fit_insert, same_name,
+    DataType, Evolution, Field, Fit, Matching, OptionList, Privilege, Shape, alias_in_use, find_by_any_name,
+    fit_insert, same_name,
 };
 use levee_sql::tree::SelectItem;
 use levee_sql::{CopyInto, Validation};
@@ -30,6 +31,7 @@ const OPTIONS: [&str; 5] = ["mergeSchema", "force", "ignoreCorruptFiles", "quara
 impl Binder<'_> {
     /// `columns` has the columns of its counts, or under VALIDATE gets those of its rows.
     pub(super) fn copy_into(&mut self, copy: &CopyInto, columns: &mut Option<Vec<Field>>) -> Result<(Action, Tag)> {
+        self.access_each(&copy.table, &[Privilege::Insert])?;
         let mut target = self.append_target(&copy.table, copy.shape.as_ref()).map_err(|cause| {
             cause
                 .reclassify(Class::TableNotFound, Class::CopyIntoNoTable)
@@ -99,7 +101,7 @@ impl Binder<'_> {
             (None, Some(pattern), None) | (None, None, Some(pattern)) => Selection::Pattern(pattern.to_owned()),
             _ => refuse!(FilesAndPattern, "A location with a wildcard takes neither FILES nor PATTERN."),
         };
-        let folder = self.warehouse.external_folder(location)?;
+        let folder = self.location(location, Privilege::ReadFiles)?;
         let mut files = self.wait(selection.list(&folder))?;
         if files.is_empty() {
             return Err(error!(CopyIntoNoFiles, "There is no file to load at {}.", folder.location()).with_detail(

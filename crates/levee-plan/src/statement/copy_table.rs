@@ -2,16 +2,16 @@
 
 use std::sync::Arc;
 
-use levee_catalog::{Kind, TableEntry};
+use levee_catalog::{Kind, Need, TableEntry};
 use levee_delta::{Operation, Snapshot};
 use levee_error::{Notice, Result, error, refuse};
 use levee_import::Format;
-use levee_schema::{Definition, Field, KeyKind, find_field, same_name};
+use levee_schema::{Definition, Field, KeyKind, Privilege, find_field, same_name};
 use levee_sql::{Counting, CreateTable, Name, Original};
 use levee_store::Folder;
 
 use crate::binder::Binder;
-use crate::bound::{Action, Privilege, Report};
+use crate::bound::{Action, Report};
 use crate::writes::{NewTable, Redefinition, Work, Write};
 
 /// The version of a table that a new one is made of.
@@ -26,6 +26,7 @@ impl Binder<'_> {
     /// A statement with its original's definition written out.
     pub(super) fn written_out(&mut self, create: &CreateTable, original: &Original) -> Result<(CreateTable, Copied)> {
         let (Original::Like(name) | Original::Clone(name, _)) = original;
+        self.access_each(name, &[Privilege::Select])?;
         let (interrupt, table) = (self.executor.interrupt.clone(), self.delta_table(name)?);
         let (source, folder) = (table.entry.clone(), table.table.log.table.clone());
         let snapshot = match original {
@@ -35,7 +36,6 @@ impl Binder<'_> {
         if matches!(original, Original::Clone(_, None)) {
             self.participant(&source.name)?.draft.reads.record_everything();
         }
-        self.access(&source.name, Privilege::Select);
         snapshot.check_writable()?;
         let mut declared = self.declaration(&source, &snapshot)?;
         let is_clone = matches!(original, Original::Clone(..));
@@ -84,7 +84,7 @@ impl Binder<'_> {
         let entry = self.table_name(name).and_then(|name| self.transaction.entry(&name).cloned()).map_err(|cause| {
             cause.with_hint("For a folder, first write CREATE TABLE name USING PARQUET LOCATION 'folder'.")
         })?;
-        self.access(&entry.name, Privilege::Define);
+        self.access(&entry.name, Need::Ownership)?;
         let table = match &entry.kind {
             Kind::Files(table) if Format::named(&table.format) == Some(Format::Parquet) => table,
             Kind::Managed | Kind::External(_) | Kind::Temporary => {
@@ -95,6 +95,7 @@ impl Binder<'_> {
                 refuse!(WrongObjectType, "CONVERT TO DELTA takes a table of Parquet files, and {} is none.", entry.name)
             }
         };
+        self.access_files(&table.url, Privilege::WriteFiles)?;
         let source = self.files_of(table)?;
         if self.wait(source.folder.as_file())?.is_some() {
             refuse!(Unsupported, "{} is one file, and a Delta table is a folder.", entry.name);

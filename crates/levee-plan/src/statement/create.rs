@@ -6,21 +6,22 @@ use levee_catalog::{Edit, Kind, TableEntry};
 use levee_delta::{Continuity, Log, Operation};
 use levee_error::{Class, Notice, Result, error, refuse};
 use levee_query::Source;
-use levee_schema::{Alteration, Definition, Field, KeyKind, Properties, same_name};
+use levee_schema::{Alteration, Definition, Field, KeyKind, Privilege, Properties, same_name};
 use levee_sql::{CreateTable, IfExists, Lifetime};
 use levee_store::Folder;
 
 use super::copy_table::Copied;
 use super::insert::OUTPUT_ROWS;
 use crate::binder::Binder;
-use crate::bound::{Action, CatalogChange, Privilege, Report, Tag};
+use crate::bound::{Action, CatalogChange, Report, Tag};
 use crate::writes::{NewTable, Redefinition, Replaced, Work, Write};
 
 impl Binder<'_> {
     pub(super) fn create_table(&mut self, create: &CreateTable) -> Result<(Action, Tag)> {
         let table = self.search_path().new_table(&create.table, create.lifetime)?;
-        self.access(&table, Privilege::Define);
-        let folder = create.location.as_deref().map(|location| self.warehouse.external_folder(location)).transpose()?;
+        self.access_new(&table, create.if_exists == IfExists::Replace)?;
+        let on_files = if create.format.is_some() { Privilege::ReadFiles } else { Privilege::WriteFiles };
+        let folder = create.location.as_deref().map(|location| self.location(location, on_files)).transpose()?;
         let kind = match &folder {
             Some(_) if table.schema.is_temporary() => refuse!(Unsupported, "A temporary table has no LOCATION."),
             Some(folder) => Kind::External(folder.url().to_string()),
@@ -53,6 +54,7 @@ impl Binder<'_> {
                 return self.defined(create, target, &replaced, None);
             }
             (None, _, Some(folder)) if let Some(found) = self.wait(Log::new(folder.clone())?.load())? => {
+                self.access_files(folder.url().as_str(), Privilege::ReadFiles)?;
                 check_registration(create, &folder, &found.definition)?;
                 Action::Catalog(CatalogChange::Register(entry.into()))
             }

@@ -1,6 +1,6 @@
 //! From a table to the CREATE TABLE that would make it, for SHOW CREATE TABLE, LIKE and CLONE.
 
-use levee_catalog::{Kind, Sequence, TableEntry, TableName};
+use levee_catalog::{Actor, Kind, Sequence, TableEntry, TableName};
 use levee_delta::Snapshot;
 use levee_error::{Notice, Result};
 use levee_schema::{DataType, Definition, Field, Key, KeyKind, Properties};
@@ -86,7 +86,9 @@ impl Binder<'_> {
         };
         let columns = match reference.oid == own.oid {
             true => table.referenced_columns(reference),
-            false => self.participant(&parent)?.draft.definition().referenced_columns(reference),
+            false => self
+                .acting(Actor::System, |binder| Ok(binder.participant(&parent)?.draft.definition()))?
+                .referenced_columns(reference),
         };
         let Some(columns) = columns else { return Ok(None) };
         (reference.table, reference.columns) =

@@ -13,7 +13,7 @@ use levee_sql::{Name, Printer};
 use levee_values::{Arrow, arrow_schema, batch_of};
 
 use crate::binder::Binder;
-use crate::bound::{Action, Privilege};
+use crate::bound::Action;
 use crate::report::{Cell, cell};
 
 type Rows = Vec<Vec<Cell>>;
@@ -113,8 +113,7 @@ impl Binder<'_> {
 
     /// A row for each partition, in order, and the columns of those rows.
     pub(super) fn partitions(&mut self, table: &Name) -> Result<(Action, Vec<Field>)> {
-        let name = self.delta_table(table)?.entry.name.clone();
-        self.access(&name, Privilege::Select);
+        let name = self.inspected(table)?;
         let (table, zone) = (self.current(&name, Extra::None)?, &self.executor.zone);
         let columns: Vec<_> =
             table.definition.partition_indices().iter().map(|at| &table.definition.columns[*at]).collect();

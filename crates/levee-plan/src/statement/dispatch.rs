@@ -3,9 +3,9 @@
 use levee_catalog::Edit;
 use levee_error::{Result, refuse};
 use levee_query::Source;
-use levee_schema::{Field, diff};
+use levee_schema::{Field, Privilege, diff};
 use levee_sql::tree::With;
-use levee_sql::{Name, Statement};
+use levee_sql::{AccessControl, Giving, Name, Statement};
 
 use super::explain::explained_write;
 use crate::binder::{Binder, StreamUse};
@@ -21,10 +21,12 @@ use crate::report::{batch_of_cells, change_cells, fixed_columns};
 pub fn bind(statement: &Statement, environment: Environment<'_>, parameters: Parameters) -> Result<Bound> {
     let mut binder = Binder::new(environment, parameters);
     let mut columns = fixed_columns(statement);
+    binder.shows_plan = matches!(statement, Statement::Explain { .. } | Statement::ExplainWrite(_));
     binder.stream = streamed_into(statement)
         .map_or(StreamUse::Refused, |table| StreamUse::ForTable(table.clone(), Default::default()));
     let (action, tag) =
         binder.under_with(leading_with(statement), None, |binder| binder.statement(statement, &mut columns))?;
+    binder.declare_action(&action)?;
     Ok(Bound { accesses: binder.accesses, columns, parameters: binder.parameters.into_types(), action, tag })
 }
 
@@ -85,6 +87,7 @@ impl Binder<'_> {
             }
             Statement::Returning { write, items } => match self.statement(write, columns)? {
                 (Action::Write(bound, _), tag) => {
+                    self.access(&bound.target.table, Privilege::Select)?;
                     let alias = match &**write {
                         Statement::Modify(modify) => modify.target.alias.as_deref(),
                         Statement::Insert(insert) => insert.alias.as_deref(),
@@ -123,6 +126,7 @@ impl Binder<'_> {
             Statement::Tidy { tables, vacuums } => self.tidy(tables, *vacuums),
             Statement::CommentOnColumn { names, comment } => self.comment_on_column(names, comment.clone()),
             Statement::Naming(naming) => self.naming(naming),
+            Statement::Access(control) => self.access_control(control),
             Statement::SyncMetadata(table) => Ok((self.sync_metadata(table)?, Tag::plain("REPAIR TABLE"))),
             Statement::Convert(table, partitions) => {
                 Ok((self.convert_to_delta(table, partitions.as_deref())?, Tag::plain("CONVERT")))
@@ -140,12 +144,38 @@ impl Binder<'_> {
         }
     }
 
+    fn access_control(&mut self, control: &AccessControl) -> Result<(Action, Tag)> {
+        let word = |giving: &Giving| if *giving == Giving::Grant { "GRANT" } else { "REVOKE" };
+        let (action, tag) = match control {
+            AccessControl::Create { name, password, roles, if_not_exists } => {
+                (self.create_principal((name, password.as_ref()), roles, *if_not_exists)?, "CREATE ROLE")
+            }
+            AccessControl::SetPassword(user, password) => (self.set_password(user, password)?, "ALTER ROLE"),
+            AccessControl::Drop { names, if_exists } => (self.drop_principals(names, *if_exists)?, "DROP ROLE"),
+            AccessControl::Membership(giving, roles, members) => {
+                return Ok((self.grant_roles(*giving, roles, members)?, Tag::Plain(format!("{} ROLE", word(giving)))));
+            }
+            AccessControl::Privileges(giving, privileges, target, grantees) => {
+                (self.grant(*giving, privileges, target, grantees)?, word(giving))
+            }
+            AccessControl::CreateToken(user) => (self.create_token(user)?, "CREATE TOKEN"),
+            AccessControl::DropToken(token) => (self.drop_token(token)?, "DROP TOKEN"),
+            AccessControl::DropTokens(user) => (self.drop_tokens(user)?, "DROP TOKEN"),
+        };
+        Ok((action, Tag::plain(tag)))
+    }
+
     /// What a statement would do, by the very binding that running it starts with.
     fn explained(&mut self, statement: &Statement) -> Result<Action> {
         let was_dry = std::mem::replace(&mut self.is_dry, true);
         let bound = self.statement(statement, &mut fixed_columns(statement));
         self.is_dry = was_dry;
-        Ok(bound?.0)
+        let (action, _) = bound?;
+        // A write has declared its own, and trying out its change of the schema takes nothing more.
+        if let Action::Catalog(_) = action {
+            self.declare_action(&action)?;
+        }
+        Ok(action)
     }
 
     fn explain_schema(&mut self, explained: &Statement, columns: &[Field]) -> Result<(Action, Tag)> {

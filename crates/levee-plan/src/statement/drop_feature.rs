@@ -9,13 +9,12 @@ use levee_schema::{Properties, Shape, same_name};
 
 use super::place::Places;
 use crate::binder::Binder;
-use crate::bound::{Action, Privilege, Report};
+use crate::bound::{Action, Report};
 use crate::rows::{RowRecipe, Supply};
 use crate::writes::{Redefinition, Work, Write};
 
 impl Binder<'_> {
     pub(super) fn drop_feature(&mut self, mut target: Redefinition, written: &str) -> Result<Action> {
-        self.access(&target.table, Privilege::Define);
         let interrupt = self.executor.interrupt.clone();
         let draft = &mut self.participant(&target.table)?.draft;
         // A file that comes meanwhile might use it.

@@ -4,7 +4,7 @@ use futures::TryStreamExt;
 use levee_catalog::Kind;
 use levee_error::{Result, error, refuse};
 use levee_import::{Format, Purpose, ReadOptions};
-use levee_schema::{Field, OptionList, repeated};
+use levee_schema::{Field, OptionList, Privilege, repeated};
 use levee_sql::Options;
 use levee_sql::tree::Query;
 use levee_store::Folder;
@@ -32,7 +32,7 @@ impl Binder<'_> {
             spelling.into_iter().filter_map(|(key, own)| Some((own.to_owned(), given.text(key)?.to_owned())));
         let options =
             ReadOptions::new(format, &Vec::from_iter(spelling), Purpose::CopyInto, self.executor.zone.clone())?;
-        let file = self.warehouse.external_folder(location)?;
+        let file = self.location(location, Privilege::WriteFiles)?;
         self.check_outside_tables(&file)?;
 
         let relation = self.query(query)?;

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use levee_catalog::{Edit, FileTable, Kind, TableEntry};
 use levee_error::{Result, error, refuse};
 use levee_import::Expected;
-use levee_schema::{Alteration, DataType, Definition, Evolution, Field, Position, fold, repeated};
+use levee_schema::{Alteration, DataType, Definition, Evolution, Field, Position, Privilege, fold, repeated};
 use levee_sql::{CreateTable, IfExists, Insert};
 
 use super::options::WriteOptions;
 use crate::binder::Binder;
-use crate::bound::{Action, CatalogChange, Privilege};
+use crate::bound::{Action, CatalogChange};
 use crate::writes::{FileInsert, Redefinition};
 
 fn has_rules(column: &Field) -> bool {
@@ -112,12 +112,14 @@ impl Binder<'_> {
         } else if insert.shape.is_some() {
             refuse!(DeltaOnly, "{name} is a table of files, and so has no earlier schema.");
         }
-        self.access(&name, Privilege::Write);
-        let mut target = Redefinition::of(name, old);
+        // Making the table took only the right to read its files.
+        let owner = self.transaction.authority().actor_in(self.transaction.entry(&name)?);
+        self.acting(owner, |binder| binder.access_files(&table.url, Privilege::WriteFiles))?;
+        let mut target = Redefinition::of(name.clone(), old);
         let presets = self.presets(insert, &target)?;
         let options = WriteOptions { evolution: Evolution::Off, ..WriteOptions::of(insert, self.connection)? };
         let load = self.inserted_rows(insert, &mut target, &presets, &options)?;
         let (folder, options) = (self.warehouse.external_folder(&table.url)?, self.reading_of(&table)?);
-        Ok(Some(Action::AddFile(FileInsert { table, folder, options, load }.into())))
+        Ok(Some(Action::AddFile(FileInsert { name, table, folder, options, load }.into())))
     }
 }

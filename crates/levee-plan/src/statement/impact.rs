@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use levee_catalog::{Oid, SchemaName, TableEntry, TableName};
+use levee_catalog::{Actor, Oid, SchemaName, TableEntry, TableName};
 use levee_delta::Continuity;
 use levee_error::{Class, Notice, Result};
 use levee_schema::Definition;
@@ -105,7 +105,7 @@ impl Binder<'_> {
         let (transaction, notices) = (&mut self.transaction.clone(), &mut Vec::new());
         let environment = Environment { connection, warehouse, transaction, executor, notices };
         let mut trial = Binder::new(environment, Parameters::Types(Vec::new()));
-        trial.schema_as_of = None;
+        (trial.schema_as_of, trial.actor) = (None, Actor::System);
         let before = views.iter().map(|view| trial.fate_of(view)).collect::<Result<Vec<_>>>()?;
         if let Some((definition, continuity)) = next {
             trial.participant(&table.name)?.suppose(definition.clone(), *continuity)?;
@@ -118,7 +118,7 @@ impl Binder<'_> {
     }
 
     fn fate_of(&mut self, entry: &TableEntry) -> Result<Fate> {
-        let fault = entry.view().and_then(|view| self.view(entry, view).err());
+        let fault = entry.view().and_then(|view| self.view_rows(entry, view).err());
         match (fault, self.recast.take()) {
             (Some(cause), _) if matches!(cause.class, Class::Cancelled | Class::Storage) => Err(cause),
             (Some(cause), _) => Ok(Fate::Stops(cause.message.clone())),

@@ -1,16 +1,17 @@
 //! CREATE, DROP and ALTER INDEX. An index is a part of its table's definition, so each is an ALTER TABLE.
 
-use levee_catalog::{SchemaName, TableEntry, TableName};
+use levee_catalog::{Need, SchemaName, TableEntry, TableName};
 use levee_error::{Notice, Result, error, refuse};
 use levee_schema::{Alteration, Key, no_column};
 use levee_sql::{AlterTable, Lifetime, Name, stored_paths};
 
 use crate::binder::Binder;
-use crate::bound::{Action, Privilege};
+use crate::bound::Action;
 use crate::names::full_name;
 
 impl Binder<'_> {
     pub(super) fn create_index(&mut self, table: &Name, key: &Key, if_not_exists: bool) -> Result<Action> {
+        self.access(&self.table_name(table)?, Need::Ownership)?;
         let table = self.delta_table(table)?;
         let (definition, table) = (table.draft.definition(), table.entry.name.clone());
         let index = TableName { name: key.name.clone(), ..table.clone() };
@@ -71,6 +72,7 @@ impl Binder<'_> {
             match &self.index_owners(&name)[..] {
                 [] => {}
                 [TableEntry { name: table, .. }] => {
+                    self.access(table, Need::Ownership)?;
                     if let Some(key) = self.participant(table)?.draft.definition().properties.key(&name.name) {
                         return Ok(Some((table.clone(), key)));
                     }
@@ -100,7 +102,6 @@ impl Binder<'_> {
     fn alter_tables(&mut self, tables: Vec<(TableName, Vec<Alteration>)>, cascade: bool) -> Result<Action> {
         let mut writes = Vec::new();
         for (table, alterations) in tables {
-            self.access(&table, Privilege::Define);
             writes.extend(self.alter_delta_table(&AlterTable {
                 table: full_name(&table),
                 alterations,

@@ -5,12 +5,13 @@ use std::sync::Arc;
 use datafusion::common::tree_node::{Transformed, TreeNode};
 use datafusion::common::{DFSchema, ScalarValue};
 use datafusion::logical_expr::{Expr, Operator, binary_expr, lit};
+use levee_catalog::Need;
 use levee_delta::{Continuity, Operation};
 use levee_error::{Class, Notice, Result, error, refuse};
 use levee_query::{Planned, Pruner, Source};
 use levee_schema::{
-    ColumnPath, Definition, Field, Matching, OptionList, Shape, alias_in_use, find_by_any_name, find_field, fit_insert,
-    fold, same_name,
+    ColumnPath, Definition, Field, Matching, OptionList, Privilege, Shape, alias_in_use, find_by_any_name, find_field,
+    fit_insert, fold, same_name,
 };
 use levee_sql::Insert;
 use levee_sql::tree::Expr as Sql;
@@ -40,12 +41,17 @@ pub(super) type Preset = (Field, ScalarValue);
 impl Binder<'_> {
     pub(super) fn insert(&mut self, insert: &Insert) -> Result<Action> {
         let options = WriteOptions::of(insert, self.connection)?;
-        if let Some(action) = self.insert_into_files(insert)? {
-            return Ok(action);
-        }
         let replaces = insert.overwrite || insert.replace_where.is_some();
         let (table, shape) = (&insert.table, insert.shape.as_ref());
         let updates = insert.on_conflict.as_ref().is_some_and(|on_conflict| !on_conflict.assignments.is_empty());
+        let more = [replaces.then_some(Privilege::Delete), updates.then_some(Privilege::Update)];
+        self.access_each(
+            table,
+            &[Privilege::Insert].into_iter().chain(more.into_iter().flatten()).collect::<Vec<_>>(),
+        )?;
+        if let Some(action) = self.insert_into_files(insert)? {
+            return Ok(action);
+        }
         let mut target = match (replaces, updates) {
             (true, _) => self.target(table, shape),
             (false, true) => self.change_target(table, shape),
@@ -149,15 +155,13 @@ impl Binder<'_> {
                     "overwriteSchema takes its columns from the query, so no column list or PARTITION."
                 );
             }
-            self.redefine(
-                target,
-                table.overwritten(
-                    &columns,
-                    options.partition_by.clone().unwrap_or_default(),
-                    &dependencies(&table)?,
-                    &name,
-                )?,
-            );
+            // It may leave the schema as it is, and then the role write is enough.
+            if self.transaction.authority().is_restricted() {
+                self.access(&target.table, Need::Ownership)?;
+            }
+            let partitions = options.partition_by.clone().unwrap_or_default();
+            let new = table.overwritten(&columns, partitions, &dependencies(&table)?, &name)?;
+            self.redefine(target, new, Need::Ownership)?;
             self.validate_expressions(&target.new)?;
             return self.load_as_it_comes(target, source);
         }

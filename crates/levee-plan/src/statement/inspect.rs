@@ -2,16 +2,15 @@
 
 use std::sync::Arc;
 
-use levee_catalog::{SchemaName, TableEntry, TableName};
+use levee_catalog::{Need, Object, SchemaName, TableEntry, TableName};
 use levee_error::{Result, refuse};
-use levee_schema::{Definition, Field, fold, same_name};
+use levee_schema::{Definition, Field, Privilege, fold, same_name};
 use levee_sql::tree::Expr as Sql;
 use levee_sql::{Inspect, Level, Name};
 
 use crate::binder::Binder;
-use crate::bound::{Inspection, Privilege};
+use crate::bound::Inspection;
 use crate::function::functions;
-use crate::names::system_table;
 use crate::report::{Cell, cell, moment_text};
 
 impl Binder<'_> {
@@ -30,6 +29,7 @@ impl Binder<'_> {
             Inspect::Extended(table) => all(self.extended_rows(table)?),
             Inspect::Column(table, path) => all(self.column_facts(table, path)?),
             Inspect::Creation(table) => {
+                self.access_each(table, &[Privilege::Select])?;
                 let entry = self.transaction.entry(&self.table_name(table)?)?.clone();
                 all(vec![vec![cell(self.creation_text(&entry)?)]])
             }
@@ -45,6 +45,8 @@ impl Binder<'_> {
                 let name = usize::from(matches!(level, Level::Table | Level::View));
                 Inspection::List { rows: self.objects(*level, within.as_ref())?, name, like: like.clone() }
             }
+            Inspect::Grants(grantee, target) => all(self.grant_rows(grantee.as_ref(), target.as_ref())?),
+            Inspect::Tokens => all(self.token_rows()),
             Inspect::Functions { built_in, stored, like } => {
                 let mut rows = if *stored { self.stored_function_rows() } else { Vec::new() };
                 rows.extend(built_in.then(built_in_function_rows).unwrap_or_default());
@@ -57,7 +59,8 @@ impl Binder<'_> {
     /// The definition of any table or view, in the shape that is asked for.
     pub(crate) fn described(&mut self, table: &Name, shape: Option<&Sql>) -> Result<Arc<Definition>> {
         let name = self.table_name(table)?;
-        let system = system_table(&name).map(|system| system.definition.clone());
+        self.access(&name, Privilege::Select)?;
+        let system = self.system_table(&name).map(|system| system.definition.clone());
         match system.or_else(|| self.transaction.find(&name)?.declared_definition()) {
             Some(_) if shape.is_some() => refuse!(DeltaOnly, "{name} is no Delta table, and so has no earlier schema."),
             Some(declared) => Ok(declared),
@@ -72,7 +75,10 @@ impl Binder<'_> {
     /// The schema may have been dropped too.
     fn dropped_rows(&self, within: Option<&Name>) -> Result<Vec<Vec<Cell>>> {
         let (schema, mut rows) = (self.schema_or_current(within)?, Vec::new());
-        for (TableEntry { name, id, .. }, at) in self.transaction.dropped() {
+        let authority = self.transaction.authority();
+        let sees_all = !authority.is_restricted() || authority.holds(&Object::Schema(schema.clone()), Need::Ownership);
+        let shown = self.transaction.dropped().into_iter().filter(|(entry, _)| sees_all || self.has_owned(entry));
+        for (TableEntry { name, id, .. }, at) in shown {
             if same_name(&name.schema.catalog, &schema.catalog) && same_name(&name.schema.name, &schema.name) {
                 let names = [&name.schema.catalog, &name.schema.name, &name.name].map(cell);
                 rows.push([names, [cell(id), cell("MANAGED"), moment_text(at)]].concat());
@@ -84,20 +90,27 @@ impl Binder<'_> {
         Ok(rows)
     }
 
-    fn inspected(&mut self, table: &Name) -> Result<TableName> {
-        let name = self.delta_table(table)?.entry.name.clone();
-        self.access(&name, Privilege::Select);
-        Ok(name)
+    pub(super) fn inspected(&mut self, table: &Name) -> Result<TableName> {
+        self.access_each(table, &[Privilege::Select])?;
+        Ok(self.delta_table(table)?.entry.name.clone())
     }
 
     fn objects(&self, level: Level, within: Option<&Name>) -> Result<Vec<Vec<Cell>>> {
         let (transaction, names) = (&self.transaction, self.transaction.names());
+        let authority = transaction.authority();
         Ok(match level {
-            Level::Catalog => names.catalogs().map(|(name, _)| vec![cell(name)]).collect(),
+            Level::Catalog => {
+                let is_shown = |name: &str| name == self.connection.catalog() || authority.sees_catalog(name);
+                names.catalogs().filter(|(name, _)| is_shown(name)).map(|(name, _)| vec![cell(name)]).collect()
+            }
             Level::Schema => {
                 let catalog =
                     names.catalog(&within.map_or(self.connection.catalog().to_owned(), |name| name.0.join(".")))?;
-                names.schemas(catalog).map(|(schema, _)| vec![cell(&schema.name)]).collect()
+                names
+                    .schemas(catalog)
+                    .filter(|(schema, _)| authority.sees_schema(schema))
+                    .map(|(schema, _)| vec![cell(&schema.name)])
+                    .collect()
             }
             _ => {
                 let schema = self.schema_or_current(within)?;
@@ -108,6 +121,7 @@ impl Binder<'_> {
                 let own = transaction.names_of(&temporary).tables(&temporary).filter(|_| within.is_none());
                 let listed = transaction.names_of(schema).tables(schema).chain(own).filter(|entry| {
                     !entry.is_function()
+                        && authority.sees(entry)
                         && (entry.view().is_some() || (level == Level::Table && entry.sequence().is_none()))
                 });
                 let row = |TableName { schema, name }: &TableName| {
@@ -133,11 +147,9 @@ impl Binder<'_> {
     fn stored_function_rows(&self) -> Vec<Vec<Cell>> {
         let mut rows = Vec::new();
         let temporary = self.transaction.names_of(&SchemaName::temporary()).all_tables();
-        let lasting = self
-            .transaction
-            .names()
-            .all_tables()
-            .filter(|entry| entry.name.schema.catalog == self.connection.catalog());
+        let lasting = self.transaction.names().all_tables().filter(|entry| {
+            entry.name.schema.catalog == self.connection.catalog() && self.transaction.authority().sees(entry)
+        });
         for entry in lasting.chain(temporary) {
             let Some((view, routine)) = entry.view().and_then(|view| Some((view, view.routine.as_ref()?))) else {
                 continue;

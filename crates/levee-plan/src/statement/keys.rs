@@ -2,7 +2,7 @@
 
 use levee_catalog::{Kind, TableEntry, TableName};
 use levee_error::{Result, error, refuse};
-use levee_schema::{Definition, Key, KeyKind, find_field, no_column, same_name};
+use levee_schema::{Definition, Key, KeyKind, Privilege, find_field, no_column, same_name};
 use levee_sql::{Lifetime, Name};
 
 use crate::binder::Binder;
@@ -26,6 +26,7 @@ impl Binder<'_> {
             reference.oid = *oid;
             (table.clone(), definition.clone(), kind.clone())
         } else {
+            self.access_each(&written, &[Privilege::Select])?;
             let target = self.delta_table(&written)?;
             reference.oid = target.entry.oid;
             (target.entry.name.clone(), (*target.draft.definition()).clone(), target.entry.kind.clone())

@@ -2,29 +2,31 @@
 
 use std::sync::Arc;
 
-use levee_catalog::Kind;
+use levee_catalog::{Kind, Need};
 use levee_delta::{DataFile, Operation};
 use levee_error::{Result, error, refuse, suggestion};
 use levee_query::{DeltaTable, Extra, Pruner};
-use levee_schema::{ColumnPath, DataType, Definition, Field, same_name};
+use levee_schema::{ColumnPath, DataType, Definition, Field, Privilege, same_name};
 use levee_sql::tree::Expr as Sql;
 use levee_sql::{Maintenance, Name};
 
 use super::place::Places;
 use super::rules::{one_row, one_row_with_aliases};
 use crate::binder::Binder;
-use crate::bound::{Action, Privilege, Report, Tag};
+use crate::bound::{Action, Report, Tag};
 use crate::names::full_name;
 use crate::scope::Clause;
 use crate::writes::{Redefinition, Work, Write};
 
 impl Binder<'_> {
     pub(super) fn maintain(&mut self, table: &Name, task: &Maintenance) -> Result<(Action, Tag)> {
+        match task {
+            Maintenance::Optimize { .. } | Maintenance::Purge { .. } => self.access_each(table, &Privilege::MODIFY)?,
+            _ => self.access(&self.table_name(table)?, Need::Ownership)?,
+        }
         let target = self.stored_target(table)?;
         if target.table.schema.is_temporary() {
             refuse!(WrongObjectType, "{} is temporary, and has no versions or files to maintain.", target.table);
-        } else if task.is_administrative() {
-            self.access(&target.table, Privilege::Administer);
         }
         let (work, operation, tag) = match task {
             Maintenance::Vacuum { retain_hours, dry_run } => {
@@ -96,16 +98,21 @@ impl Binder<'_> {
         let mut names = tables.iter().map(|table| self.table_name(table)).collect::<Result<Vec<_>>>()?;
         names.iter().try_for_each(|name| self.transaction.entry(name).map(drop))?;
         if !vacuums {
+            names.iter().try_for_each(|name| self.access(name, Privilege::Select))?;
             return Ok((Action::Nothing, Tag::plain("ANALYZE")));
         } else if tables.is_empty() {
             let all = self.transaction.names().all_tables().filter(|entry| entry.kind == Kind::Managed);
             let own = all.filter(|entry| same_name(&entry.name.schema.catalog, self.connection.catalog()));
+            // As in Postgres, the tables of others are passed over.
+            let authority = self.transaction.authority();
+            let own =
+                own.filter(|entry| !authority.is_restricted() || authority.holds(&(*entry).into(), Need::Ownership));
             names = own.map(|entry| entry.name.clone()).collect();
         }
         names.retain(|name| !name.schema.is_temporary());
         for name in &names {
+            self.access(name, Need::Ownership)?;
             self.writable(&full_name(name))?;
-            self.access(name, Privilege::Administer);
         }
         Ok((Action::Vacuum { tables: names, retain_hours: None, dry_run: false }, Tag::plain("VACUUM")))
     }

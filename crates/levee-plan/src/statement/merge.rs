@@ -28,6 +28,7 @@ use levee_sql::{Action as Written, Merge, When};
 use super::assign::{Assigner, has_path, unaliased};
 use super::change::TargetScan;
 use super::place::Places;
+use crate::accesses::privilege_for;
 use crate::binder::Binder;
 use crate::bound::{Action, Report};
 use crate::expression::when;
@@ -60,6 +61,9 @@ impl Binder<'_> {
         &mut self,
         Merge { with: _, target: written, evolve, source, on, clauses }: &Merge,
     ) -> Result<Action> {
+        let acting = clauses.iter().filter(|clause| !matches!(clause.action, Written::Nothing));
+        let privileges = acting.map(|clause| privilege_for(clause.when, matches!(clause.action, Written::Delete)));
+        self.access_each(&written.table, &privileges.collect::<Vec<_>>())?;
         let mut target = self.change_target(&written.table, written.shape.as_ref())?;
         let scan = self.scan_target(&target, &target.old, written.alias.as_deref())?;
         let source = self.in_scope(Vec::new(), Clause::per_row("USING"), |binder| binder.factor(source))?;

@@ -10,6 +10,7 @@ use levee_sql::{Assignment, Modify, Verb, When};
 
 use super::assign::{Assigner, unaliased};
 use super::place::Places;
+use crate::accesses::privilege_for;
 use crate::binder::Binder;
 use crate::bound::{Action, Report, Tag};
 use crate::plans::join;
@@ -48,6 +49,7 @@ impl Binder<'_> {
         &mut self,
         Modify { with: _, verb, target: written, joined, condition }: &Modify,
     ) -> Result<(Action, Tag)> {
+        self.access_each(&written.table, &[privilege_for(When::Matched, matches!(verb, Verb::Delete))])?;
         let target = self.change_target(&written.table, written.shape.as_ref())?;
         let change =
             self.change_where(&target, written.alias.as_deref(), verb, Joined::From(joined), condition.as_ref())?;

@@ -1,16 +1,16 @@
 //! Statements that change only the catalog's names.
 
-use levee_catalog::{Kind, TableName};
-use levee_error::{Notice, Result, error, refuse};
-use levee_schema::{Alteration, Field, same_name};
+use levee_catalog::{Kind, Need, TableName};
+use levee_error::{Result, error, refuse};
+use levee_schema::Alteration;
 use levee_sql::{Level, Lifetime, Name, Naming};
 use levee_txn::Participant;
 
 use super::view::altered;
 use crate::binder::Binder;
-use crate::bound::{Action, CatalogChange, Dropped, Privilege, Tag};
+use crate::bound::{Action, CatalogChange, Dropped, Tag};
 
-fn catalog_name(name: &Name) -> Result<String> {
+pub(super) fn catalog_name(name: &Name) -> Result<String> {
     match &name.0[..] {
         [catalog] => Ok(catalog.clone()),
         parts => refuse!(Syntax, "A catalog's name has one part, unlike `{}`.", parts.join(".")),
@@ -46,14 +46,14 @@ impl Binder<'_> {
             Naming::CommentOnFunction { function: (name, parameters), comment } => {
                 let name = self.function_taking(name, parameters.as_deref())?;
                 let entry = self.transaction.entry(&name)?.clone();
-                self.access(&name, Privilege::Define);
+                self.access(&name, Need::Ownership)?;
                 let view = entry.view().ok_or_else(|| error!(WrongObjectType, "{name} is no function."))?;
                 let action = altered(&entry, (**view).clone(), &[Alteration::TableComment(comment.clone())])?;
                 return Ok((action, Tag::plain("COMMENT")));
             }
             Naming::Owner { level, name, parameters, if_exists, user } => {
                 return Ok((
-                    self.give_owner((*level, name, parameters.as_deref()), *if_exists, user.as_deref())?,
+                    self.give_owner((*level, name, parameters.as_deref()), *if_exists, user)?,
                     Tag::Plain(format!("ALTER {}", level.keyword())),
                 ));
             }
@@ -92,7 +92,7 @@ impl Binder<'_> {
     }
 
     /// The full name of what the statement calls a table, a view or a sequence. If it is there, it must be that.
-    fn of_level(&self, written: &Name, level: Level) -> Result<TableName> {
+    pub(super) fn of_level(&self, written: &Name, level: Level) -> Result<TableName> {
         let name = self.table_name(written)?;
         let actual = match self.transaction.find(&name).map(|entry| &entry.kind) {
             None => level,
@@ -105,33 +105,6 @@ impl Binder<'_> {
                 .with_hint(format!("Write {} for {}.", actual.keyword(), level.keyword())));
         }
         Ok(name)
-    }
-
-    /// Nothing has an owner of its own: `pg_catalog` shows each user as the owner of everything.
-    fn give_owner(
-        &mut self,
-        (level, name, parameters): (Level, &Name, Option<&[Field]>),
-        if_exists: bool,
-        user: Option<&str>,
-    ) -> Result<Action> {
-        let found = match level {
-            Level::Catalog => self.transaction.names().catalog(&catalog_name(name)?).map(drop),
-            Level::Schema => match self.search_path().schema(name)? {
-                implicit if self.transaction.lacks_implicit_schema(&implicit) => Ok(()),
-                schema => self.transaction.names().schema(&schema).map(drop),
-            },
-            Level::Function => self.function_taking(name, parameters).map(drop),
-            Level::Index => self.index(name, false).map(drop),
-            _ => self.transaction.entry(&self.table_name(name)?).map(drop),
-        };
-        if let Err(missing) = found {
-            return self.skip_if(if_exists, missing);
-        } else if let Some(other) = user.filter(|user| !same_name(user, self.connection.user())) {
-            let message =
-                format!("`{other}` is not recorded as the owner. Whoever has the role schema may change any object.");
-            self.notices.push(Notice::warning(message, None));
-        }
-        Ok(Action::Nothing)
     }
 
     /// Brings what the catalog has copied of a table up to date with its log.

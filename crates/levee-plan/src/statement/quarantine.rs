@@ -7,12 +7,11 @@ use arrow::temporal_conversions::timestamp_us_to_datetime;
 use levee_catalog::{Kind, TableEntry, TableName};
 use levee_delta::Operation;
 use levee_error::{Result, error, refuse};
-use levee_schema::{Definition, Evolution, Field, Matching, OptionList, find_field, fit_insert};
+use levee_schema::{Definition, Evolution, Field, Matching, OptionList, Privilege, find_field, fit_insert};
 use levee_sql::Name;
 
 use super::insert::OUTPUT_ROWS;
 use crate::binder::Binder;
-use crate::bound::Privilege;
 use crate::rows::Quarantine;
 use crate::writes::{Input, NewTable, Redefinition, Work, Write};
 
@@ -76,6 +75,7 @@ impl Binder<'_> {
     }
 
     fn present_quarantine(&mut self, written: &Name, table: &TableName) -> Result<Redefinition> {
+        self.access(table, Privilege::Insert)?;
         let wanted = Quarantine::columns();
         let unfit = |what: &str| {
             error!(WrongObjectType, "{table} cannot be a quarantine, since it {what}.")
@@ -96,7 +96,7 @@ impl Binder<'_> {
     }
 
     fn new_quarantine(&mut self, table: &TableName) -> Result<(Redefinition, NewTable)> {
-        self.access(table, Privilege::Define);
+        self.access_new(table, false)?;
         let declared = Definition {
             columns: Quarantine::columns(),
             properties: self.connection.table_defaults()?,

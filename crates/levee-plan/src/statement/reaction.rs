@@ -1,6 +1,7 @@
 //! ON DELETE and ON UPDATE of a foreign key: an UPDATE or a DELETE of the child, joined with the parent's old keys.
 
 use arrow::array::RecordBatch;
+use levee_catalog::Actor;
 use levee_delta::Operation;
 use levee_error::{Result, error, refuse};
 use levee_query::{buffered, folded_schema};
@@ -44,7 +45,7 @@ pub fn bind_reaction(
         return Ok(None);
     }
     let mut binder = Binder::new(environment, Parameters::Values(Vec::new()));
-    binder.schema_as_of = None;
+    (binder.schema_as_of, binder.actor) = (None, Actor::System);
     let target = binder.target(&full_name(table), None)?;
 
     let sides: &[_] = if is_update { &["old", "new"] } else { &["old"] };

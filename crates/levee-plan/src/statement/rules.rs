@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use datafusion::common::DFSchema;
 use datafusion::logical_expr::Expr;
+use levee_catalog::Actor;
 use levee_error::{Result, error, refuse};
 use levee_query::{Compiled, Planned, folded_schema};
 use levee_schema::{ColumnPath, DataType, Definition, Field, Shape, can_cast, find_field, fold};
@@ -44,7 +45,7 @@ pub fn bind_rules(
     authorship: Option<Authorship>,
 ) -> Result<RowRecipe> {
     let mut binder = Binder::new(environment, Parameters::Values(Vec::new()));
-    binder.authorship = authorship;
+    (binder.authorship, binder.actor) = (authorship, Actor::System);
     let assignments = defaults.iter().map(|at| binder.filled(*at, &definition.columns[*at])).collect::<Result<_>>()?;
     Ok(RowRecipe { assignments, rules: binder.row_rules(definition)? })
 }

@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use levee_catalog::{Edit, Kind, Oid, Owner, Sequence, TableEntry, TableName};
+use levee_catalog::{Edit, Kind, Need, Oid, Owner, Sequence, TableEntry, TableName};
 use levee_error::{Error, Notice, Result, error, refuse};
 use levee_schema::{
-    Alteration, ColumnPath, DataType, Definition, Field, Fit, Identity, Numbering, find_by_any_name, fold, free_name,
-    no_column,
+    Alteration, ColumnPath, DataType, Definition, Field, Fit, Identity, Numbering, Privilege, find_by_any_name, fold,
+    free_name, no_column,
 };
 use levee_sql::tree::{Expr as Sql, FunctionArguments};
 use levee_sql::{Counting, DefineSequence, Lifetime, Name, SequenceOptions, parse_name, parse_stored};
 use levee_store::new_id;
 
 use crate::binder::Binder;
-use crate::bound::{Action, CatalogChange, Privilege, Tag};
+use crate::bound::{Action, CatalogChange, Tag};
 use crate::function::{function_name, plain_arguments};
 use crate::typed::Typed;
 
@@ -103,7 +103,7 @@ impl Binder<'_> {
         let tag = Tag::plain(if creates.is_some() { "CREATE SEQUENCE" } else { "ALTER SEQUENCE" });
         let name =
             creates.map_or_else(|| self.table_name(name), |lifetime| self.search_path().new_table(name, lifetime))?;
-        self.access(&name, Privilege::Define);
+        if creates.is_some() { self.access_new(&name, false) } else { self.access(&name, Need::Ownership) }?;
         if *may_skip && self.transaction.exists(&name) == creates.is_some() {
             let state = if creates.is_some() { "already exists" } else { "does not exist" };
             self.notices.push(Notice::new(format!("{name} {state}. Skipped.")));
@@ -129,6 +129,7 @@ impl Binder<'_> {
     }
 
     fn owning_column(&mut self, sequence: &TableName, table: &Name, column: &str) -> Result<Owner> {
+        self.access(&self.table_name(table)?, Need::Ownership)?;
         let table = self.delta_table(table)?;
         let (name, columns) = (&table.entry.name, &table.draft.definition().columns);
         if name.schema.key() != sequence.schema.key() {
@@ -167,6 +168,7 @@ impl Binder<'_> {
     pub(super) fn note_sequences(&mut self, table: &TableName, mut definition: Definition) -> Result<Definition> {
         for column in &mut definition.columns {
             let Some(written) = column.default().and_then(counted_by) else { continue };
+            self.access_each(&written, &[Privilege::Usage])?;
             let entry = self.transaction.entry(&self.table_name(&written)?)?;
             if entry.sequence().is_none() {
                 refuse!(WrongObjectType, "{} is not a sequence.", entry.name);

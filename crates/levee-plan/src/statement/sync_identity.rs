@@ -6,7 +6,7 @@ use levee_query::Extra;
 use levee_schema::{DataType, find_by_any_name, no_column};
 
 use crate::binder::Binder;
-use crate::bound::{Action, Privilege, Report};
+use crate::bound::{Action, Report};
 use crate::function::aggregate_call;
 use crate::plans::aggregate;
 use crate::typed::Typed;
@@ -14,7 +14,6 @@ use crate::writes::{IdentitySync, Redefinition, Work, Write};
 
 impl Binder<'_> {
     pub(super) fn sync_identity(&mut self, target: Redefinition, name: &str) -> Result<Action> {
-        self.access(&target.table, Privilege::Define);
         let columns = &target.old.columns;
         let position =
             find_by_any_name(columns, name).ok_or_else(|| no_column(name, columns, &target.table.to_string()))?;

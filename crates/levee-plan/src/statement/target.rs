@@ -3,16 +3,14 @@
 use std::sync::Arc;
 
 use futures::FutureExt;
-use levee_catalog::TableName;
+use levee_catalog::{Need, TableName};
 use levee_error::{Notice, Result, refuse};
-use levee_schema::{ChangeKind, DataType, Definition, Dependency, Dependent, Field, diff};
+use levee_schema::{ChangeKind, DataType, Definition, Dependency, Dependent, Field, Privilege, diff};
 use levee_sql::tree::Expr as Sql;
 use levee_sql::{Name, stored_paths};
 use levee_txn::Participant;
 
 use crate::binder::Binder;
-use crate::bound::Privilege;
-use crate::names::system_table;
 use crate::writes::Redefinition;
 
 /// The name by which a statement's expressions call its target.
@@ -38,7 +36,7 @@ impl Binder<'_> {
     /// The Delta table that a name means.
     pub(super) fn delta_table(&mut self, name: &Name) -> Result<&mut Participant> {
         let name = self.table_name(name)?;
-        if system_table(&name).is_some() {
+        if self.system_table(&name).is_some() {
             refuse!(WrongObjectType, "{name} is a system table, which can only be queried.");
         }
         self.participant(&name)
@@ -79,7 +77,6 @@ impl Binder<'_> {
         let target = Redefinition::of(entry.name.clone(), draft.definition());
         self.authorship = draft.base().and_then(|base| table.authorship(base.version));
         self.written = Some(target.table.clone());
-        self.access(&target.table, Privilege::Write);
         Ok(target)
     }
 
@@ -88,18 +85,18 @@ impl Binder<'_> {
         if columns != target.seen_before().columns {
             target.require_present()?;
             let evolved = target.old.evolved(columns, &dependencies(&target.old)?, &target.table.to_string())?;
-            self.redefine(target, evolved);
+            self.redefine(target, evolved, Privilege::EvolveSchema.into())?;
         }
         Ok(())
     }
 
     /// Gives a write's target a new definition, and tells the client each change.
-    pub(super) fn redefine(&mut self, target: &mut Redefinition, new: Definition) {
+    pub(super) fn redefine(&mut self, target: &mut Redefinition, new: Definition, need: Need) -> Result<()> {
         target.new = Arc::new(new);
         if self.is_dry || target.old == target.new {
-            return;
+            return Ok(());
         }
-        self.access(&target.table, Privilege::Define);
+        self.access(&target.table, need)?;
         for step in diff(&target.old.columns, &target.new.columns) {
             self.notices.push(Notice::new(format!("The schema of {} changes: {step}.", target.table)));
             let added = Field::at(&target.new.columns, &step.path.0).filter(|_| step.kind == ChangeKind::Add);
@@ -112,5 +109,6 @@ impl Binder<'_> {
                 self.notices.push(Notice { hint, ..Notice::new(message) });
             }
         }
+        Ok(())
     }
 }

@@ -3,13 +3,14 @@
 use levee_catalog::{Edit, TableName};
 use levee_delta::Operation;
 use levee_error::{Notice, Result, refuse};
+use levee_schema::Privilege;
 use levee_sql::{Name, SequenceOptions, Verb};
 use levee_txn::TransactionScope;
 
 use super::modify::history_of;
 use super::sequence::with_options;
 use crate::binder::Binder;
-use crate::bound::{Action, Privilege, Report};
+use crate::bound::{Action, Report};
 use crate::names::full_name;
 use crate::writes::{Work, Write};
 
@@ -22,6 +23,7 @@ impl Binder<'_> {
             if writes.iter().any(|write| write.target.table.key() == name.key()) {
                 continue;
             }
+            self.access(&name, Privilege::Delete)?;
             let target = self.target(&full_name(&name), None)?;
             let work = Work::Change(self.delete_where(&target, None)?.into());
             let edits = if restarts { self.restarted_sequences(&name)? } else { Vec::new() };
@@ -57,7 +59,7 @@ impl Binder<'_> {
         }
         for table in tables {
             let name = self.table_name(table)?;
-            self.access(&name, if excludes_writers { Privilege::Write } else { Privilege::Select });
+            self.access(&name, if excludes_writers { Privilege::Update } else { Privilege::Select })?;
             if excludes_writers {
                 let Some(locked) = self.lock(&name)? else {
                     refuse!(WrongObjectType, "{name} is no Delta table, and so cannot be locked.")

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use levee_catalog::{TableEntry, TableName};
+use levee_catalog::{Need, Object, TableEntry, TableName};
 use levee_delta::{Continuity, Operation, Snapshot};
 use levee_error::{Class, Result, error, refuse};
 use levee_schema::{Dropped, Field};
 use levee_sql::{Lifetime, Moment, Name};
 
 use crate::binder::Binder;
-use crate::bound::{Action, CatalogChange, Privilege, Report};
+use crate::bound::{Action, CatalogChange, Report};
 use crate::writes::{Redefinition, Undo, Work, Write};
 
 impl Binder<'_> {
@@ -75,13 +75,21 @@ impl Binder<'_> {
         self.undrop_where(&format!("with the id '{id}'"), |entry| entry.id.to_string().eq_ignore_ascii_case(id))
     }
 
+    /// Whether the user owned a table when it was dropped.
+    pub(super) fn has_owned(&self, dropped: &TableEntry) -> bool {
+        let owner = self.transaction.names().rights().former_owner(dropped.id);
+        owner.is_some_and(|owner| self.transaction.authority().acts_as(owner))
+    }
+
     fn undrop_where(&mut self, what: &str, is_meant: impl Fn(&TableEntry) -> bool) -> Result<Action> {
         let Some(entry) =
             self.transaction.dropped().into_iter().map(|(entry, _)| entry).find(|entry| is_meant(entry)).cloned()
         else {
             refuse!(TableNotFound, "There is no dropped table {what}; SHOW TABLES DROPPED lists those that can return.")
         };
-        self.access(&entry.name, Privilege::Define);
+        if !self.has_owned(&entry) {
+            self.require(Object::Schema(entry.name.schema.clone()), Need::Ownership)?;
+        }
         Ok(Action::Catalog(CatalogChange::Undrop(entry.into())))
     }
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use levee_catalog::{Edit, Kind, TableEntry, View, ViewDialect};
+use levee_catalog::{Edit, Kind, RightsEdit, TableEntry, View, ViewDialect};
 use levee_error::{Notice, Result, error, refuse};
 use levee_schema::{Alteration, find_field};
 use levee_sql::{CreateFunction, CreateView, IfExists, Lifetime, Name};
 
 use crate::binder::Binder;
-use crate::bound::{Action, CatalogChange, Privilege};
+use crate::bound::{Action, CatalogChange};
 use crate::report::declared;
 
 impl Binder<'_> {
@@ -29,7 +29,7 @@ impl Binder<'_> {
         make: impl FnOnce(&mut Self) -> Result<View>,
     ) -> Result<Action> {
         let name = self.search_path().new_table(written, lifetime)?;
-        self.access(&name, Privilege::Define);
+        self.access_new(&name, if_exists == IfExists::Replace)?;
         let present = match (self.transaction.find(&name).cloned(), if_exists) {
             (Some(_), IfExists::Skip) => {
                 self.notices.push(Notice::new(format!("{name} already exists. Skipped.")));
@@ -50,10 +50,26 @@ impl Binder<'_> {
                 .with_hint("Write CREATE TEMPORARY VIEW."));
         }
         let edit = match present {
+            // Otherwise whoever owns the schema could read with the rights of each view's owner.
+            Some(present) if self.takes_over(&present) => {
+                let own = RightsEdit::Own(present.oid, self.connection.user().to_owned());
+                return Ok(Action::Rights(
+                    vec![Edit::Redefine(TableEntry { kind, ..present }), Edit::Rights(own)],
+                    None,
+                ));
+            }
             Some(present) => Edit::Redefine(TableEntry { kind, ..present }),
             None => Edit::Create(TableEntry::new(self.transaction.names().free_oid(), name, kind)),
         };
         Ok(Action::Catalog(CatalogChange::Edit(edit.into())))
+    }
+
+    /// Whether the user replaces a view that reads with rights which the user may not have.
+    fn takes_over(&self, view: &TableEntry) -> bool {
+        let (authority, owner) = (self.transaction.authority(), self.transaction.names().rights().owner(view.oid));
+        !authority.administers()
+            && !view.name.schema.is_temporary()
+            && !owner.is_some_and(|owner| authority.acts_as(owner))
     }
 
     fn new_view(&mut self, create: &CreateView) -> Result<View> {

@@ -6,7 +6,7 @@ use levee_catalog::{FileTable, TableEntry};
 use levee_error::{Result, error, refuse};
 use levee_import::{Expected, Format, Others, Purpose, ReadOptions, Selection, Source, Survey, Tracing, split_pattern};
 use levee_query::FileSet;
-use levee_schema::{ColumnPath, DataType, Field, same_name};
+use levee_schema::{ColumnPath, DataType, Field, Privilege, same_name};
 use levee_sql::tree::FunctionArg;
 
 use super::options::named_argument;
@@ -26,7 +26,7 @@ impl Binder<'_> {
         let mut take = |key| options.iter().position(|(given, _)| same_name(given, key)).map(|at| options.remove(at).1);
         let (path, format, schema) = (take("path").unwrap_or_default(), take("format"), take("schema"));
         let (location, pattern) = split_pattern(&path);
-        let folder = self.warehouse.external_folder(location)?;
+        let folder = self.location(location, Privilege::ReadFiles)?;
         let files =
             self.wait(pattern.map_or(Selection::All, |pattern| Selection::Pattern(pattern.to_owned())).list(&folder))?;
         let none = || error!(NoFiles, "There is no file to read at {path}.");

@@ -9,15 +9,13 @@ use levee_catalog::{TableEntry, TableName};
 use levee_error::{Result, refuse};
 use levee_pgtypes::types::Label;
 use levee_query::{DeltaTable, Extra, Planned, buffered, folded_schema};
-use levee_schema::{Definition, Field, fold};
+use levee_schema::{Definition, Field, Privilege, fold};
 use levee_sql::tree::{Expr as Sql, FunctionArg, ObjectName, ObjectNamePart, TableVersion};
 use levee_sql::{Moment, Name, schema_as_of};
 use levee_txn::Participant;
 
 use crate::binder::Binder;
-use crate::bound::Privilege;
 use crate::function::plain_arguments;
-use crate::names::system_table;
 use crate::report::{batch_of_cells, cell};
 use crate::typed::{Column, ColumnId, Relation};
 
@@ -105,7 +103,7 @@ impl Binder<'_> {
             return Ok((relation, vec![only.clone()]));
         }
         let name = self.table_name(written)?;
-        if let Some(system) = system_table(&name) {
+        if let Some(system) = self.system_table(&name) {
             let source = self.system_catalog().source(system);
             let mut relation = self.scan(&name.name, source, &system.query_columns())?;
             relation
@@ -117,6 +115,7 @@ impl Binder<'_> {
         }
         let entry = self.source(written)?;
         let relation = match (entry.view(), entry.files()) {
+            _ if entry.is_function() => refuse!(WrongObjectType, "{} is a function.", entry.name),
             (Some(view), _) => self.view(&entry, view)?,
             (_, Some(files)) => self.file_table(&entry, files)?,
             _ if entry.sequence().is_some() => self.sequence_row(&entry)?,
@@ -156,7 +155,10 @@ impl Binder<'_> {
         if self.lexical.view.is_none() {
             self.sources.insert(written.folded(), entry.oid);
         }
-        self.access(&entry.name, Privilege::Select);
+        // Anyone may call a function, whose body then reads with the caller's rights.
+        if !entry.is_function() {
+            self.require((&entry).into(), Privilege::Select)?;
+        }
         Ok(entry)
     }
 

@@ -5,17 +5,29 @@ use std::sync::Arc;
 
 use levee_catalog::{TableEntry, View};
 use levee_error::{Class, Error, Result, error};
+use levee_query::barrier;
 use levee_schema::same_name;
 use levee_sql::Dialect;
 
 use super::reference::finished;
 use crate::binder::{Binder, Lexical, StreamUse};
+use crate::plans::filter;
 use crate::typed::{Column, Relation};
 
 impl Binder<'_> {
+    /// A view reads with its owner's rights, and so may hide rows from the user.
+    pub(crate) fn view(&mut self, entry: &TableEntry, view: &Arc<View>) -> Result<Relation> {
+        let authority = self.transaction.authority();
+        let is_own = self.shows_plan || entry.name.schema.is_temporary();
+        let actor = if is_own { self.actor.clone() } else { authority.actor_in(entry) };
+        let hides_rows = authority.is_restricted() && !is_own;
+        let rows = self.acting(actor, |binder| binder.view_rows(entry, view))?;
+        Ok(Relation { plan: filter(rows.plan, hides_rows.then(barrier)), ..rows })
+    }
+
     /// The view has its own columns whatever shape the connection asks for. So it reads its tables as they are today,
     /// unless it is only in that shape that they have what it needs.
-    pub(crate) fn view(&mut self, entry: &TableEntry, view: &Arc<View>) -> Result<Relation> {
+    pub(crate) fn view_rows(&mut self, entry: &TableEntry, view: &Arc<View>) -> Result<Relation> {
         let schema_as_of = self.schema_as_of.take();
         let mut relation = self.view_query(view);
         self.schema_as_of = schema_as_of;

@@ -15,16 +15,22 @@ use datafusion::logical_expr::{
     binary_expr, build_join_schema, lit,
 };
 
+use super::barrier::is_barrier;
 use super::simplify::{Simplifier, common_terms};
 use crate::expressions::{all_of, any_of, replace_columns};
 
 type Terms = Vec<Expr>;
 
 pub(super) fn push_filters(plan: LogicalPlan, simplifier: &Simplifier) -> Result<LogicalPlan> {
-    Pusher(simplifier).push(plan, Terms::new())
+    Pusher { simplifier, is_behind_barrier: false }.push(plan, Terms::new())
 }
 
-struct Pusher<'a>(&'a Simplifier);
+#[derive(Clone, Copy)]
+struct Pusher<'a> {
+    simplifier: &'a Simplifier,
+    /// Whether the plan is that of a view which hides rows. There, no term may come to be one that can fail.
+    is_behind_barrier: bool,
+}
 
 impl Pusher<'_> {
     /// The rows of `plan` for which all of `terms` hold.
@@ -53,6 +59,11 @@ impl Pusher<'_> {
     }
 
     fn filter(&self, Filter { predicate, input, .. }: Filter, above: Terms) -> Result<LogicalPlan> {
+        if is_barrier(&predicate) {
+            let (fallible, total) = above.into_iter().partition(may_fail);
+            let view = Self { is_behind_barrier: true, ..*self }.push(Arc::unwrap_or_clone(input), total)?;
+            return filtered(LogicalPlan::Filter(Filter::try_new(predicate, Arc::new(view))?), fallible);
+        }
         let (volatile, mut own): (Terms, Terms) = terms_of(predicate).into_iter().partition(Expr::is_volatile);
         own.extend(above);
         filtered(self.push(Arc::unwrap_or_clone(input), own)?, volatile)
@@ -64,7 +75,8 @@ impl Pusher<'_> {
             return Default::default();
         }
         let outputs = projection.schema.columns().into_iter().zip(&projection.expr);
-        let values: HashMap<_, _> = outputs.filter(|(_, value)| is_repeatable(value)).collect();
+        let may_inline = |value: &Expr| is_repeatable(value) && !(self.is_behind_barrier && may_fail(value));
+        let values: HashMap<_, _> = outputs.filter(|(_, value)| may_inline(value)).collect();
         // A large term must not grow, or it could double in each of a chain of projections.
         let passes = |term: &Expr| {
             let (may_grow, columns) = (is_small(term), term.column_refs());
@@ -73,7 +85,10 @@ impl Pusher<'_> {
         let (sinking, staying): (Terms, Terms) = terms.into_iter().partition(passes);
         let inlined = |term| replace_columns(term, |column| values.get(column).map(|value| (*value).clone().unalias()));
         (
-            sinking.into_iter().flat_map(|term| split_conjunction_owned(self.0.expression(inlined(term)))).collect(),
+            sinking
+                .into_iter()
+                .flat_map(|term| split_conjunction_owned(self.simplifier.expression(inlined(term))))
+                .collect(),
             staying,
         )
     }

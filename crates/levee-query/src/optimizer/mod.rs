@@ -5,12 +5,14 @@
 //! lose the NULL of `NOT IN` under OR, move a condition below an aggregate that gives a row for no input, and drop a
 //! grouping key that `unnest` has made ambiguous. Join order, limits and common subexpressions are DataFusion's.
 
+mod barrier;
 mod columns;
 mod filters;
 mod padding;
 mod rules;
 mod simplify;
 
+pub use barrier::barrier;
 pub(crate) use padding::Opaque;
 pub(crate) use rules::{logical_rules, physical_rules};
 pub(crate) use simplify::Simplifier;

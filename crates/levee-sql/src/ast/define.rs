@@ -3,7 +3,7 @@
 use levee_schema::{Alteration, ColumnPath, Field, Key};
 use sqlparser::ast::{Expr, Query};
 
-use super::{Counting, Level, Lifetime, Moment, Name, Options};
+use super::{Counting, Grantee, Level, Lifetime, Moment, Name, Options};
 use crate::dialect::Dialect;
 
 /// `CREATE [OR REPLACE] [TEMPORARY] TABLE [IF NOT EXISTS] table [(column, …)] [clause …] [AS query]`
@@ -160,8 +160,8 @@ pub enum Naming {
         parameters: Option<Vec<Field>>,
         /// Whether a missing object is no error.
         if_exists: bool,
-        /// Nothing for CURRENT_USER and its like.
-        user: Option<String>,
+        /// The new owner.
+        user: Grantee,
     },
     /// `COMMENT ON FUNCTION name [(type, …)] IS 'comment'`
     CommentOnFunction {

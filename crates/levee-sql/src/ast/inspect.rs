@@ -4,7 +4,7 @@
 use levee_schema::ColumnPath;
 use sqlparser::ast::Expr;
 
-use super::{Level, Name};
+use super::{GrantTarget, Grantee, Level, Name};
 
 /// A DESCRIBE or SHOW, which returns rows about the warehouse and changes nothing.
 #[derive(Clone, Debug)]
@@ -50,6 +50,10 @@ pub enum Inspect {
         /// The pattern that a listed name must match.
         like: Option<String>,
     },
+    /// `SHOW GRANTS [grantee] [ON target]`
+    Grants(Option<Grantee>, Option<GrantTarget>),
+    /// `SHOW TOKENS`
+    Tokens,
     /// `SHOW [USER | SYSTEM | ALL] FUNCTIONS [LIKE 'pattern']`
     Functions {
         /// Whether Levee's own are listed.

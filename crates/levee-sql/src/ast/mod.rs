@@ -3,6 +3,7 @@
 //! A tree records what was written, before any name is looked up. The queries and expressions in it are sqlparser's
 //! trees. Where a comment gives syntax, brackets mark what is optional and braces a choice.
 
+mod access;
 mod control;
 mod define;
 mod inspect;
@@ -11,6 +12,7 @@ mod sequence;
 mod statement;
 mod write;
 
+pub use access::{AccessControl, Giving, GrantTarget, Grantee, Secret};
 pub use control::{Control, Modes};
 pub use define::{AlterTable, CreateFunction, CreateTable, CreateView, IfExists, Naming, Original};
 pub use inspect::{Inspect, Maintenance, Moment};

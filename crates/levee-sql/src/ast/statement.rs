@@ -7,8 +7,8 @@ use levee_schema::{DataType, Field, Key};
 use sqlparser::ast::{Expr, Ident, Query, SelectItem};
 
 use super::{
-    AlterTable, Control, CopyInto, CreateFunction, CreateTable, CreateView, DefineSequence, Insert, Inspect,
-    Maintenance, Merge, Modify, Name, Naming, Options,
+    AccessControl, AlterTable, Control, CopyInto, CreateFunction, CreateTable, CreateView, DefineSequence, Insert,
+    Inspect, Maintenance, Merge, Modify, Name, Naming, Options,
 };
 use crate::dialect::Dialect;
 
@@ -25,6 +25,8 @@ pub struct Parsed {
     pub text: std::sync::Arc<str>,
     /// How many characters of that come before the statement.
     pub offset: u64,
+    /// Its own text as others may see it: not too long, and without a password.
+    pub shown: std::sync::Arc<str>,
     /// The dialect that it was read in, and so is bound in.
     pub dialect: Dialect,
 }
@@ -84,6 +86,8 @@ pub enum Statement {
     },
     /// Creating a catalog or a schema, or dropping or renaming something.
     Naming(Naming),
+    /// A statement about users, roles, grants or tokens.
+    Access(AccessControl),
     /// `INSERT INTO …` or `INSERT OVERWRITE …`.
     Insert(Box<Insert>),
     /// `MERGE INTO …`

@@ -31,9 +31,8 @@ impl Cursor {
         if self.sees("SCHEMA AS OF") {
             return Err(self.here(error!(OldShape, "ALTER TABLE changes today's schema, and takes no SCHEMA AS OF.")));
         }
-        if self.eat("OWNER TO") {
-            let user =
-                (!self.eat_any(&["CURRENT_USER", "SESSION_USER", "CURRENT_ROLE"])).then(|| self.word()).transpose()?;
+        if self.eat_any(&["OWNER TO", "SET OWNER TO"]) {
+            let user = self.grantee()?;
             return Ok(Statement::Naming(Naming::Owner { level, name: table, parameters, if_exists, user }));
         } else if matches!(level, Level::Catalog | Level::Schema) {
             return Err(self.here(error!(Unsupported, "ALTER {} takes only OWNER TO.", level.keyword())));

@@ -8,7 +8,7 @@ use super::keys::Constraint;
 use crate::{CreateTable, IfExists, Level, Lifetime, Naming, Original, Statement};
 
 const OTHER_OBJECTS: &[&str] =
-    &["MATERIALIZED VIEW", "RECURSIVE VIEW", "UNLOGGED", "EXTENSION", "TRIGGER", "DOMAIN", "TYPE", "ROLE", "USER"];
+    &["MATERIALIZED VIEW", "RECURSIVE VIEW", "UNLOGGED", "EXTENSION", "TRIGGER", "DOMAIN", "TYPE"];
 
 impl Cursor {
     pub(super) fn level(&mut self) -> Result<Level> {

@@ -43,6 +43,11 @@ impl Cursor {
             let table = self.name()?;
             return self.refuse_any(&["PARTITION"]).map(|()| Statement::Partitions(table));
         }
+        if self.eat_any(&["GRANTS", "GRANT"]) {
+            return self.show_grants();
+        } else if self.eat("TOKENS") {
+            return Ok(Statement::Inspect(Inspect::Tokens));
+        }
         let (built_in, stored) = (!self.sees("USER"), !self.sees("SYSTEM"));
         if self.eat_any(&["FUNCTIONS", "ALL FUNCTIONS", "SYSTEM FUNCTIONS", "USER FUNCTIONS"]) {
             let like = self.after("LIKE", Self::string)?;

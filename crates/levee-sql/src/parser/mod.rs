@@ -3,6 +3,7 @@
 //! `cursor` has the pieces of grammar that all statements share, and `statement` has the entry points. Each other file
 //! adds the methods for one part of the grammar to [`Cursor`].
 
+mod access;
 mod alter;
 mod columns;
 mod control;

@@ -8,11 +8,11 @@ use levee_schema::{ColumnPath, DataType, Field};
 use sqlparser::ast::{Expr, Query, SetExpr, With};
 use sqlparser::keywords::Keyword;
 use sqlparser::parser::Parser;
-use sqlparser::tokenizer::{Token, TokenWithSpan};
+use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
 use super::Cursor;
 use crate::tokens::{Syntax, tokenize};
-use crate::{CreateTable, Dialect, Level, Lifetime, Maintenance, Name, Parsed, Statement};
+use crate::{CreateTable, Dialect, Level, Lifetime, Maintenance, Name, Parsed, Statement, shown};
 
 /// Parses statements that are separated by semicolons, and skips empty ones.
 ///
@@ -29,11 +29,23 @@ pub fn parse_again(first: &Parsed, dialect: &Dialect) -> Result<Vec<Parsed>> {
 
 fn parse_tokens(text: &Arc<str>, tokens: &[TokenWithSpan], dialect: &Dialect) -> Result<Vec<Parsed>> {
     let (mut statements, mut rest) = (Vec::new(), tokens);
+    // The text after so many characters.
+    let (mut passed, mut unread) = (0, &**text);
     while !rest.is_empty() {
         let first;
         (first, rest) = rest.split_at(statement_length(rest));
         if !first.iter().all(|token| matches!(token.token, Token::Whitespace(_) | Token::SemiColon)) {
-            statements.push(parse_one(text, first, dialect)?);
+            let [start, end] =
+                [first.first().map(|token| token.span.start), rest.first().map(|token| token.span.start)];
+            let mut up_to = |place: Option<Location>| {
+                let count = place.map_or(usize::MAX, |place| (place.column as usize).saturating_sub(1 + passed));
+                let taken;
+                (taken, unread) = unread.split_at(unread.char_indices().nth(count).map_or(unread.len(), |(at, _)| at));
+                passed = passed.saturating_add(count);
+                taken
+            };
+            up_to(start);
+            statements.push(parse_one((text, up_to(end)), first, dialect)?);
         }
     }
     Ok(statements)
@@ -55,7 +67,8 @@ fn statement_length(tokens: &[TokenWithSpan]) -> usize {
     tokens.len()
 }
 
-fn parse_one(text: &Arc<str>, tokens: &[TokenWithSpan], dialect: &Dialect) -> Result<Parsed> {
+/// `own` is the statement's part of the message's `text`.
+fn parse_one((text, own): (&Arc<str>, &str), tokens: &[TokenWithSpan], dialect: &Dialect) -> Result<Parsed> {
     let number = |token: &TokenWithSpan| match &token.token {
         Token::Placeholder(name) => name.strip_prefix('$')?.parse::<u16>().ok(),
         _ => None,
@@ -78,11 +91,12 @@ fn parse_one(text: &Arc<str>, tokens: &[TokenWithSpan], dialect: &Dialect) -> Re
         return Err(cursor.expected("the end of the statement"));
     }
     let offset = tokens.first().map_or(0, |first| first.span.start.column.saturating_sub(1));
-    let parsed =
-        Parsed { statement, notices: cursor.notices, parameters, text: cursor.text, offset, dialect: *dialect };
+    let (shown, dialect) = (shown(own, statement.may_hold_secret()), *dialect);
+    let parsed = Parsed { statement, notices: cursor.notices, parameters, text: cursor.text, offset, shown, dialect };
     let Some((name, types)) = prepared else { return Ok(parsed) };
+    let (text, shown) = (parsed.text.clone(), parsed.shown.clone());
     let statement = Statement::Prepare { name, types, prepared: Box::new(parsed) };
-    Ok(Parsed { statement, notices: Vec::new(), parameters: 0, text: text.clone(), offset, dialect: *dialect })
+    Ok(Parsed { statement, notices: Vec::new(), parameters: 0, text, offset, shown, dialect })
 }
 
 /// `SELECT … INTO t` is `CREATE TABLE t AS SELECT …`.
@@ -143,7 +157,10 @@ impl Cursor {
         if let Some(control) = self.control()? {
             return Ok(Statement::Control(control));
         }
-        self.refuse_any(&["GRANT", "REVOKE", "LISTEN", "CALL"])?;
+        if let Some(access) = self.access_control()? {
+            return Ok(Statement::Access(access));
+        }
+        self.refuse_any(&["LISTEN", "CALL"])?;
         let unknown = self.expected("a statement");
         match self.parser.next_token().to_string().to_ascii_uppercase().as_str() {
             "DECLARE" => self.declare(),

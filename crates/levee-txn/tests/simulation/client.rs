@@ -8,7 +8,7 @@ use std::time::Duration;
 use arrow::array::{ArrayRef, AsArray, Int64Array, RecordBatch, new_null_array};
 use arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
-use levee_catalog::{Kind, Role, SchemaName, TableEntry, TableName, User};
+use levee_catalog::{Kind, SchemaName, TableEntry, TableName, User};
 use levee_data::{FileReader, FileWriter};
 use levee_delta::Operation;
 use levee_error::{Class, Result, error};
@@ -81,7 +81,7 @@ pub(crate) fn name(table: &str) -> TableName {
 }
 
 pub(crate) async fn begin(warehouse: Arc<Warehouse>, scope: TransactionScope, tables: &[&str]) -> Result<Transaction> {
-    let user = Arc::new(User { name: "ada".to_owned(), role: Role::Schema });
+    let user = Arc::new(User::trusted("ada"));
     let mut transaction = Transaction::new(warehouse, user, scope, TemporaryTables::default());
     transaction.refresh_names(&tables.iter().map(|table| name(table)).collect::<Vec<_>>()).await.map(|()| transaction)
 }
