@@ -4,6 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import grants
 import growth
 import keys
 import landing
@@ -26,6 +27,7 @@ PARTS = {
     "tpch": tpch.run,
     "tpcds": tpcds.run,
     "statements": statements.run,
+    "grants": grants.run,
     "growth": growth.versions_and_files,
     "memory": memory.run,
     "soak": growth.soak,

@@ -15,6 +15,7 @@ from typing import Self
 import psycopg
 from measure import HOME, REPOSITORY, Rows
 
+PASSWORD = "benchmark"
 EVENTS = "CREATE TABLE events (id BIGINT, note TEXT)"
 INSERT = "\\set id random(1, 1000000000)\nINSERT INTO events VALUES (:id, 'an event');\n"
 
@@ -35,7 +36,7 @@ def postgres_program(name: str) -> str:
 
 class Server:
     def __init__(self, process: "subprocess.Popen[bytes]", port: int) -> None:
-        self.process, self.dsn = process, f"host=127.0.0.1 port={port} user=bench dbname=postgres"
+        self.process, self.dsn = process, f"host=127.0.0.1 port={port} user=bench password={PASSWORD} dbname=postgres"
         while process.poll() is None:
             try:
                 self.connection = psycopg.connect(self.dsn, autocommit=True, prepare_threshold=None)

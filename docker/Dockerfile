@@ -5,7 +5,7 @@ ARG RUN_IMAGE=debian:bookworm-slim
 FROM $BUILD_IMAGE AS build
 WORKDIR /source
 COPY . .
-RUN CARGO_PROFILE_RELEASE_STRIP=symbols cargo build --release --locked --package levee && mkdir /warehouse
+RUN cargo build --release --locked --package levee && mkdir /warehouse
 
 FROM $RUN_IMAGE
 # A cloud store's certificate is checked against these.

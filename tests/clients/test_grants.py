@@ -300,6 +300,18 @@ def test_a_view_reads_with_its_owners_rights_and_lends_no_others(server, app):
     denied(app, "SELECT * FROM elsewhere.w")
 
 
+def test_a_function_in_anothers_view_reads_as_the_reader(server, app):
+    server.root.execute("GRANT CREATE ON SCHEMA s TO app; GRANT SELECT ON s.t TO app")
+    app.execute("CREATE FUNCTION s.g() RETURN 'x'")
+    server.root.execute("CREATE VIEW s.w AS SELECT s.g() AS x; GRANT SELECT ON s.w TO app")
+    app.execute("CREATE OR REPLACE FUNCTION s.g() RETURN SELECT min(secret) FROM s.t")
+    assert rows(app, "SELECT * FROM s.w") == [(SECRET,)]
+    server.root.execute("REVOKE SELECT ON s.t FROM app")
+    denied(app, "SELECT * FROM s.w")
+    with pytest.raises(psycopg.errors.DependentObjectsStillExist, match="FUNCTION main.s.g"):
+        server.root.execute("DROP USER app")
+
+
 def test_a_serial_column_and_a_cascade_need_no_right_of_their_own(server, app):
     server.root.execute("CREATE TABLE s.kid (n SERIAL, id INT REFERENCES s.t ON DELETE CASCADE ENFORCED)")
     server.root.execute("GRANT INSERT ON s.kid TO app; GRANT DELETE ON s.t TO app")
@@ -357,6 +369,7 @@ def test_users_and_grants_are_transactional(server, app):
 def test_a_dropped_users_connection_gets_nothing_of_a_later_namesake(server, app):
     server.root.execute("DROP USER app; CREATE USER app PASSWORD 'x'; GRANT SELECT ON s.t TO app, PUBLIC")
     assert "was dropped" in str(denied(app, "SELECT * FROM s.t"))
+    assert rows(server.log_in("app", "x"), "SELECT statement FROM levee.query_history") == []
 
 
 def test_rights_outlast_a_checkpoint_and_a_restart(server, app, tmp_path):
@@ -436,6 +449,7 @@ def test_no_password_or_token_is_kept_or_shown(tmp_path):
             f"ALTER USER app PASSWORD '{SECRET}'",
             f"DROP TOKEN '{token}'",
             f"ALTER USER app PASSWORD {SECRET}",
+            f"CREATE USER new PASWORD '{SECRET}'",
         ]:
             result = root.pgconn.exec_(statement.encode())
             shown += [

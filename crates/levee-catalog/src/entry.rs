@@ -76,7 +76,10 @@ impl fmt::Display for SchemaName {
 
 impl fmt::Display for TableName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.schema, quote_name(&self.name))
+        match self.name.strip_suffix(levee_schema::FUNCTION_MARK) {
+            Some(function) => write!(f, "{}.{}()", self.schema, quote_name(function)),
+            None => write!(f, "{}.{}", self.schema, quote_name(&self.name)),
+        }
     }
 }
 

@@ -13,6 +13,7 @@ mod entry;
 mod journal;
 mod names;
 mod rights;
+mod role;
 mod secret;
 mod sequence;
 mod user;
@@ -26,6 +27,7 @@ pub use entry::{
 pub use journal::{Decision, Journal};
 pub use names::{Names, OID_STRIDE};
 pub use rights::{Grants, PUBLIC, Principal, Rights, RightsEdit, Securable};
+pub use role::Role;
 pub use secret::{Token, Verifier};
 pub use sequence::{Owner, Sequence};
-pub use user::{Account, Accounts, Role, User};
+pub use user::{Account, Accounts, User};

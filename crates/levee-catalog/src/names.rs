@@ -292,6 +292,13 @@ impl Names {
             Edit::Rights(edit) if edit.object().is_some_and(|oid| !self.oids.contains_key(&oid)) => {
                 refuse!(TableNotFound, "What this transaction grants or gives away was dropped.")
             }
+            Edit::Rights(RightsEdit::Drop(name)) if self.rights.owned_by(name).next().is_some() => {
+                let owned = self.rights.owned_by(name).filter_map(|oid| self.object(&Securable::Object(oid)));
+                let some: Vec<_> = owned.take(10).map(|object| object.to_string()).collect();
+                return Err(error!(DependentObjects, "`{name}` cannot be dropped, since it owns something.")
+                    .with_detail(format_args!("That includes {}.", some.join(", ")))
+                    .with_hint("Drop that, or give it away with ALTER … OWNER TO."));
+            }
             Edit::Rights(edit) => Arc::make_mut(&mut self.rights).apply(edit)?,
         }
         Ok(())

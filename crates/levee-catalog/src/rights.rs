@@ -160,6 +160,10 @@ impl Rights {
         self.tokens.values()
     }
 
+    pub(crate) fn owned_by<'a>(&'a self, name: &'a str) -> impl Iterator<Item = Oid> + 'a {
+        self.owners.iter().filter(move |(_, owner)| *owner == name).map(|(oid, _)| *oid)
+    }
+
     pub(crate) fn apply(&mut self, edit: &RightsEdit) -> Result<()> {
         let missing = |name: &str| error!(UndefinedObject, "There is no user or role `{name}`.");
         match edit {
@@ -171,10 +175,6 @@ impl Rights {
             RightsEdit::SetPassword(name, password) => {
                 let user = self.principals.get_mut(name).and_then(|user| user.password.as_mut());
                 user.ok_or_else(|| missing(name))?.clone_from(password);
-            }
-            RightsEdit::Drop(name) if self.owners.values().any(|owner| owner == name) => {
-                return Err(error!(DependentObjects, "`{name}` cannot be dropped, since it owns something.")
-                    .with_hint("Drop that, or give it away with ALTER … OWNER TO."));
             }
             RightsEdit::Drop(name) => self.remove_principal(name),
             RightsEdit::Expect(name, oid) if self.principal(name).is_none_or(|now| now.oid != *oid) => {

@@ -1,37 +1,9 @@
 //! Who can log in: the users of the configuration file, and those that SQL has made.
 
 use std::collections::BTreeMap;
-use std::fmt;
 use std::sync::Arc;
 
-use serde::Deserialize;
-
-use crate::{Names, Oid, Verifier};
-
-/// What a user may do in the whole warehouse, whatever is granted. Each role allows all that the one before it does.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    /// Nothing. It is the role of every user that SQL has made.
-    None,
-    /// May query tables.
-    Read,
-    /// May also change their rows.
-    Write,
-    /// Administers, and so may do everything.
-    Schema,
-}
-
-impl Role {
-    /// From the least to the greatest.
-    pub const ALL: [Self; 4] = [Self::None, Self::Read, Self::Write, Self::Schema];
-}
-
-impl fmt::Display for Role {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(["none", "read", "write", "schema"][*self as usize])
-    }
-}
+use crate::{Names, Oid, Role, Verifier};
 
 /// A user of the configuration file.
 #[derive(Clone, Debug)]

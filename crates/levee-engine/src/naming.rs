@@ -99,8 +99,9 @@ impl Editor<'_> {
             .with_dependent_views(oid)
             .into_iter()
             .filter(|view| cascade && view.oid != oid);
-        for view in above.map(|view| view.name.clone()).collect::<Vec<_>>() {
-            self.notices.push(Notice::new(format!("The view {view} is dropped too.")));
+        for (view, is_function) in above.map(|view| (view.name.clone(), view.is_function())).collect::<Vec<_>>() {
+            let kind = if is_function { "function" } else { "view" };
+            self.notices.push(Notice::new(format!("The {kind} {view} is dropped too.")));
             self.transaction.drop_table(&view)?;
         }
         let sequences: Vec<_> = self.transaction.names_of(&name.schema).sequences_of(oid).cloned().collect();

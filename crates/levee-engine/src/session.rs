@@ -64,7 +64,7 @@ impl Session {
             settings.set(DIALECT, engine.dialect.name)?;
         }
         options.iter().try_for_each(|(name, value)| settings.set(name, value))?;
-        let registration = engine.backends.register(&settings.user.name, peer);
+        let registration = engine.backends.register(settings.user.clone(), peer);
         let (pid, interrupt) = (registration.backend.pid, registration.backend.interrupt.clone());
         Ok(Self {
             holdings: Arc::new(Holdings {
@@ -92,7 +92,7 @@ impl Session {
 
     /// Parses a client's message.
     pub fn parse(&self, text: &str) -> Result<Vec<Parsed>> {
-        parse(text, &self.dialect()).inspect_err(|_| self.backend().start_statement(&levee_sql::shown(text, true)))
+        parse(text, &self.dialect()).inspect_err(|_| self.backend().start_statement(&levee_sql::Shown::of(text, true)))
     }
 
     /// Puts the statement that was last started in the server's history.

@@ -7,7 +7,9 @@ use std::collections::BTreeMap;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
+use levee_catalog::User;
 use levee_query::Interrupt;
+use levee_sql::Shown;
 use levee_txn::{OpenStream, OpenWrites};
 use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
@@ -33,8 +35,8 @@ pub struct Backend {
     pub pid: i32,
     /// The random key that a cancel request must bring.
     pub secret: i32,
-    /// The name that the client logged in with.
-    pub user: Arc<str>,
+    /// Who has logged in.
+    pub user: Arc<User>,
     /// Stops the statement that is running.
     pub interrupt: Interrupt,
     /// Is cancelled when the connection has to end.
@@ -53,7 +55,7 @@ pub(crate) struct Activity {
     pub catalog: String,
     pub application: String,
     pub state: &'static str,
-    pub query: Arc<str>,
+    pub query: Shown,
     pub transaction_started: Option<Moment>,
     pub query_started: Option<Moment>,
     pub changed: Option<Moment>,
@@ -82,7 +84,7 @@ impl Registration {
     pub fn end_statement(&self, ending: Ending) {
         let mut activity = self.backend.activity.lock();
         if let Some(started) = activity.query_started.filter(|_| std::mem::take(&mut activity.is_running)) {
-            let (user, statement) = (self.backend.user.clone(), activity.query.clone());
+            let (user, statement) = (self.backend.user.clone(), activity.query.statement.clone());
             self.backends.history.record(Ended { started, micros: now() - started, user, statement, ending });
         }
     }
@@ -101,11 +103,11 @@ impl Backends {
     }
 
     /// Lists a new connection under the next free process id, with a new secret.
-    pub fn register(self: &Arc<Self>, user: &str, peer: Peer) -> Registration {
+    pub fn register(self: &Arc<Self>, user: Arc<User>, peer: Peer) -> Registration {
         let (last, open) = &mut *self.open.lock();
         *last = (*last..=i32::MAX).skip(1).chain(1..).find(|pid| !open.contains_key(pid)).unwrap_or(1);
         let (interrupt, terminated, activity, writes, streams) = Default::default();
-        let (secret, user) = (uuid::Uuid::new_v4().as_fields().0.cast_signed(), user.into());
+        let secret = uuid::Uuid::new_v4().as_fields().0.cast_signed();
         let backend = Arc::new(Backend {
             pid: *last,
             secret,
@@ -157,7 +159,7 @@ impl Backend {
     }
 
     /// Shows the connection as active with this query. If no transaction is open, one counts as starting now.
-    pub fn start_statement(&self, query: &Arc<str>) {
+    pub fn start_statement(&self, query: &Shown) {
         let (mut activity, now) = (self.activity.lock(), Some(now()));
         (activity.state, activity.query, activity.is_running) = ("active", query.clone(), true);
         (activity.transaction_started, activity.query_started, activity.changed) =

@@ -44,8 +44,8 @@ pub struct Viewer {
 
 impl Viewer {
     /// Whether it may see the statements of a user, and stop them.
-    pub(crate) fn oversees(&self, user: &str) -> bool {
-        self.user.role == Role::Schema || user == self.user.name
+    pub(crate) fn oversees(&self, user: &User) -> bool {
+        self.user.role == Role::Schema || (&user.name, user.oid) == (&self.user.name, self.user.oid)
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use levee_catalog::User;
 use parking_lot::Mutex;
 
 const KEPT: usize = 10_000;
@@ -13,7 +14,7 @@ pub(crate) struct Ended {
     /// Microseconds since 1970.
     pub started: i64,
     pub micros: i64,
-    pub user: Arc<str>,
+    pub user: Arc<User>,
     pub statement: Arc<str>,
     pub ending: Ending,
 }

@@ -27,7 +27,7 @@ pub use parser::{
     qualify_tables,
 };
 pub use print::Printer;
-pub use shown::shown;
+pub use shown::Shown;
 pub use sqlparser::ast as tree;
 pub use sqlparser::tokenizer::Span;
 pub use stored::{

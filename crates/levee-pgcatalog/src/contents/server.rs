@@ -111,11 +111,14 @@ fn activity(catalog: &Catalog, backend: &Backend) -> Value {
     let (activity, progress) = (backend.activity(), backend.interrupt.progress());
     let database = catalog.snapshot.names.catalogs().find(|(name, _)| *name == activity.catalog);
     json!({
-        "pid": backend.pid, "usename": backend.user, "usesysid": catalog.principal(&backend.user).map(|user| user.oid),
+        "pid": backend.pid, "usename": backend.user.name,
+        "usesysid": catalog.principal(&backend.user.name).map(|user| user.oid),
         "datname": activity.catalog, "datid": database.map(|(_, oid)| oid), "application_name": activity.application,
         "client_addr": backend.peer.map(|peer| peer.ip()), "client_port": backend.peer.map(|peer| peer.port()),
         "backend_start": backend.started, "xact_start": activity.transaction_started, "query_start": activity.query_started,
-        "state_change": activity.changed, "state": activity.state, "query": if catalog.viewer.oversees(&backend.user) { &*activity.query } else { "<insufficient privilege>" }, "backend_type": "client backend",
+        "state_change": activity.changed, "state": activity.state,
+        "query": if catalog.viewer.oversees(&backend.user) { &*activity.query.message } else { "<insufficient privilege>" },
+        "backend_type": "client backend",
         "rows_read": progress.read.rows, "bytes_read": progress.read.bytes,
         "rows_written": progress.written.rows, "bytes_written": progress.written.bytes,
     })
@@ -127,7 +130,7 @@ fn history(catalog: &Catalog) -> Vec<Value> {
             Ending::Done(rows) => (rows, None),
             Ending::Failed(sqlstate) => (None, Some(sqlstate)),
         };
-        json!({"started_at": started, "user_name": user, "statement": statement, "seconds": micros as f64 / 1e6,
+        json!({"started_at": started, "user_name": user.name, "statement": statement, "seconds": micros as f64 / 1e6,
             "rows": rows, "sqlstate": sqlstate})
     };
     let all = catalog.viewer.backends.history.statements();

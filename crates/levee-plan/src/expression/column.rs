@@ -17,7 +17,7 @@ use crate::typed::{Column, Typed};
 const BARE_FUNCTIONS: [&str; 2] = ["current_schema", "current_role"];
 
 /// The parser takes `t.user` or `s.current_date` for a call without parentheses. These are the parts of such a name.
-pub(crate) fn dotted_name(call: &Function) -> Option<Vec<Ident>> {
+pub(super) fn dotted_name(call: &Function) -> Option<Vec<Ident>> {
     (call.args == FunctionArguments::None)
         .then(|| call.name.0.iter().filter_map(|part| part.as_ident().cloned()).collect())
 }

@@ -15,6 +15,5 @@ mod syntax;
 mod variant;
 
 pub(crate) use case::when;
-pub(crate) use column::dotted_name;
 pub(crate) use once::closure_name;
 pub(crate) use operator::unqualified;

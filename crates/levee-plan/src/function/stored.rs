@@ -4,7 +4,7 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use datafusion::logical_expr::{Expr, lit};
-use levee_catalog::{Routine, TableEntry, TableName, View, ViewDialect};
+use levee_catalog::{Actor, Routine, TableEntry, TableName, View, ViewDialect};
 use levee_error::{Result, error, refuse};
 use levee_query::Question;
 use levee_query::expressions::all_of;
@@ -167,7 +167,8 @@ impl Binder<'_> {
         let (view, routine) = parts(entry)?;
         if !routine.gives_rows {
             let mut value = self.call_stored(entry, written)?;
-            return self.named_columns(one_row(), vec![(entry.own_name(), &mut value)], Vec::new());
+            let name = Field::names(&routine.returns).find(|name| !name.is_empty()).unwrap_or(entry.own_name());
+            return self.named_columns(one_row(), vec![(name, &mut value)], Vec::new());
         }
         let arguments = self.stored_arguments(entry, written)?;
         if arguments.iter().any(|argument| argument.expr.is_volatile()) {
@@ -213,6 +214,8 @@ impl Binder<'_> {
     }
 
     /// Binds a body, which sees its parameters by name and as `$1`, `$2`, ….
+    ///
+    /// It reads with the user's own rights even within a view, whose owner has no say in what the body becomes.
     fn in_body<T>(
         &mut self,
         (routine, text): (&Routine, &str),
@@ -229,9 +232,10 @@ impl Binder<'_> {
         lexical.variables = routine.parameters.iter().zip(&arguments).map(variable).collect();
         (lexical.arguments, lexical.subqueries) = (arguments, self.lexical.subqueries + 1);
         let body = levee_sql::parse_query(text, &lexical.dialect)?;
-        self.apart(lexical, |binder| {
+        let in_clause = |binder: &mut Self| {
             binder.in_scope(Vec::new(), Clause::per_row("A function's body"), |binder| bind(binder, &body))
-        })
+        };
+        self.acting(Actor::User, |binder| binder.apart(lexical, in_clause))
     }
 
     fn body_value(&mut self, routine: &Routine, body: &Query) -> Result<Typed> {

@@ -12,7 +12,6 @@ use levee_sql::tree::{
 };
 
 use crate::binder::{Binder, located, refuse_any};
-use crate::expression::dotted_name;
 use crate::function::function_name;
 use crate::scope::Table;
 use crate::typed::{Column, Origin, Typed};
@@ -81,7 +80,9 @@ fn default_name(written: &Sql) -> String {
             _ => UNNAMED.to_owned(),
         },
         Sql::Function(function) if let Ok(name) = function_name(&function.name) => name,
-        Sql::Function(call) if let Some(name) = dotted_name(call).and_then(|mut names| names.pop()) => name.value,
+        Sql::Function(call) if let Some(name) = call.name.0.last().and_then(|part| part.as_ident()) => {
+            name.value.clone()
+        }
         Sql::Case { .. } => "case".to_owned(),
         Sql::Array(_) => "array".to_owned(),
         Sql::Exists { .. } => "exists".to_owned(),

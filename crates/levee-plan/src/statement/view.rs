@@ -47,7 +47,7 @@ impl Binder<'_> {
         let temporary = |oid: &u32| self.transaction.by_oid(*oid).filter(|source| source.name.schema.is_temporary());
         if let Some(source) = self.sources.values().find_map(temporary).filter(|_| !name.schema.is_temporary()) {
             return Err(error!(TemporaryReference, "{name} would outlive {}, which it reads.", source.name)
-                .with_hint("Write CREATE TEMPORARY VIEW."));
+                .with_hint("Write CREATE TEMPORARY."));
         }
         let edit = match present {
             // Otherwise whoever owns the schema could read with the rights of each view's owner.

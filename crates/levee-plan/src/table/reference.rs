@@ -61,7 +61,7 @@ impl Binder<'_> {
                     _ => refuse!(Syntax, "STREAM takes a table's name."),
                 };
                 let entry = self.source(&table)?;
-                return Ok((self.stream(&entry, reference.options)?, qualifier(&entry.name)));
+                return Ok((self.stream(&entry, reference.options)?, self.called(&table, &entry.name)));
             }
             _ if !reference.options.is_empty() => refuse!(Unsupported, "Only a STREAM takes options in FROM."),
             ("read_files", Some([path, options @ ..]), None) => return Ok((self.read_files(path, options)?, own)),
@@ -73,7 +73,7 @@ impl Binder<'_> {
             (function, Some(_), None) => refuse!(Syntax, "{function} does not take these arguments."),
             (_, None, Some(clause)) if let Some(point) = schema_as_of(clause) => {
                 let table = self.source(&name)?.name;
-                return Ok((self.todays_rows(&table, Some(point), None)?, qualifier(&table)));
+                return Ok((self.todays_rows(&table, Some(point), None)?, self.called(&name, &table)));
             }
             (_, None, Some(TableVersion::VersionAsOf(version))) => Moment::Version(version.clone()),
             (_, None, Some(TableVersion::TimestampAsOf(time) | TableVersion::ForSystemTimeAsOf(time))) => {
@@ -92,7 +92,7 @@ impl Binder<'_> {
             reads: None,
             extra: Extra::Metadata,
         };
-        Ok((self.delta_scan(&table.name, then)?, qualifier(&table)))
+        Ok((self.delta_scan(&table.name, then)?, self.called(&name, &table)))
     }
 
     /// A WITH query, or a table or a view as it is now.
@@ -121,7 +121,16 @@ impl Binder<'_> {
             _ if entry.sequence().is_some() => self.sequence_row(&entry)?,
             _ => self.todays_rows(&name, None, Some(&entry))?,
         };
-        Ok((relation, qualifier(&name)))
+        Ok((relation, self.called(written, &name)))
+    }
+
+    /// The name by which expressions call a table. Those of a view keep to what it wrote, whatever the table is now.
+    fn called(&self, written: &Name, table: &TableName) -> Vec<String> {
+        let mut parts = qualifier(table);
+        if self.lexical.view.is_some() {
+            parts.iter_mut().rev().zip(written.0.iter().rev()).for_each(|(part, own)| part.clone_from(own));
+        }
+        parts
     }
 
     /// How far a sequence has counted.

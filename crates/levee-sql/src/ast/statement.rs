@@ -25,8 +25,8 @@ pub struct Parsed {
     pub text: std::sync::Arc<str>,
     /// How many characters of that come before the statement.
     pub offset: u64,
-    /// Its own text as others may see it: not too long, and without a password.
-    pub shown: std::sync::Arc<str>,
+    /// Its text as others may see it.
+    pub shown: crate::Shown,
     /// The dialect that it was read in, and so is bound in.
     pub dialect: Dialect,
 }

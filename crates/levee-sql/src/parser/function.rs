@@ -6,8 +6,8 @@ use levee_schema::{DataType, Field, same_name};
 use super::Cursor;
 use crate::{CreateFunction, Dialect, IfExists, Lifetime, Name, Statement};
 
-/// What a function says of itself that Levee finds out from its body anyway.
-const HINTS: [&str; 12] = [
+/// What a function says of itself that always holds, or that Levee finds out from its body anyway.
+const HINTS: [&str; 14] = [
     "LANGUAGE SQL",
     "DETERMINISTIC",
     "NOT DETERMINISTIC",
@@ -20,6 +20,8 @@ const HINTS: [&str; 12] = [
     "PARALLEL UNSAFE",
     "PARALLEL RESTRICTED",
     "CALLED ON NULL INPUT",
+    "SECURITY INVOKER",
+    "SQL SECURITY INVOKER",
 ];
 
 const TWO_WORD_TYPES: [&str; 5] =
@@ -51,6 +53,9 @@ impl Cursor {
                 && let Some(body) = self.body(create.gives_rows)?
             {
                 create.body = body;
+            } else if self.sees("SECURITY DEFINER") || self.sees("SQL SECURITY DEFINER") {
+                let refusal = error!(Unsupported, "A function always reads with its caller's rights.");
+                return Err(self.here(refusal.with_hint("A view reads with its owner's.")));
             } else if !self.eat_any(&HINTS) {
                 let other = self.here(error!(Unsupported, "Levee's functions are written in SQL alone."));
                 return Err(if self.sees("LANGUAGE") { other } else { self.expected("RETURNS or RETURN") });

@@ -12,19 +12,27 @@ use sqlparser::tokenizer::{Location, Token, TokenWithSpan};
 
 use super::Cursor;
 use crate::tokens::{Syntax, tokenize};
-use crate::{CreateTable, Dialect, Level, Lifetime, Maintenance, Name, Parsed, Statement, shown};
+use crate::{CreateTable, Dialect, Level, Lifetime, Maintenance, Name, Parsed, Shown, Statement};
 
 /// Parses statements that are separated by semicolons, and skips empty ones.
 ///
 /// If one does not parse, or uses a clause that Levee does not support, they all fail.
 pub fn parse(text: &str, dialect: &Dialect) -> Result<Vec<Parsed>> {
-    parse_tokens(&Arc::from(text), &tokenize(dialect, text, 0)?, dialect)
+    let statements = parse_tokens(&Arc::from(text), &tokenize(dialect, text, 0)?, dialect)?;
+    let Shown { message, .. } = Shown::of(text, statements.iter().any(|parsed| parsed.statement.may_hold_secret()));
+    Ok(in_message(statements, &message))
 }
 
 /// Parses a statement and those after it in its message again, in another dialect.
 pub fn parse_again(first: &Parsed, dialect: &Dialect) -> Result<Vec<Parsed>> {
     let rest: String = first.text.chars().skip(usize::try_from(first.offset).unwrap_or(usize::MAX)).collect();
-    parse_tokens(&first.text, &tokenize(dialect, &rest, first.offset)?, dialect)
+    let statements = parse_tokens(&first.text, &tokenize(dialect, &rest, first.offset)?, dialect)?;
+    Ok(in_message(statements, &first.shown.message))
+}
+
+fn in_message(mut statements: Vec<Parsed>, message: &Arc<str>) -> Vec<Parsed> {
+    statements.iter_mut().for_each(|parsed| parsed.shown.message = message.clone());
+    statements
 }
 
 fn parse_tokens(text: &Arc<str>, tokens: &[TokenWithSpan], dialect: &Dialect) -> Result<Vec<Parsed>> {
@@ -91,7 +99,7 @@ fn parse_one((text, own): (&Arc<str>, &str), tokens: &[TokenWithSpan], dialect: 
         return Err(cursor.expected("the end of the statement"));
     }
     let offset = tokens.first().map_or(0, |first| first.span.start.column.saturating_sub(1));
-    let (shown, dialect) = (shown(own, statement.may_hold_secret()), *dialect);
+    let (shown, dialect) = (Shown::of(own, statement.may_hold_secret()), *dialect);
     let parsed = Parsed { statement, notices: cursor.notices, parameters, text: cursor.text, offset, shown, dialect };
     let Some((name, types)) = prepared else { return Ok(parsed) };
     let (text, shown) = (parsed.text.clone(), parsed.shown.clone());
