@@ -1,7 +1,8 @@
 """The same work, as each lakehouse spells it. The peers run in this process, with their default settings."""
 
+import copy
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, Self
 
 import duckdb
 import pyarrow
@@ -64,13 +65,19 @@ class Levee(SqlLake):
 
 
 class DuckLake(SqlLake):
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, catalog: Server | None = None) -> None:
         folder.mkdir()
         self.connection = duckdb.connect(config={"autoinstall_known_extensions": False})
         self.sql("SET enable_progress_bar = false")
-        for extension in ["ducklake", "tpch"]:
+        for extension in ["ducklake", "tpch", "postgres_scanner"]:
             import_extension(extension, con=self.connection)
-        self.sql(f"ATTACH {literal(f'ducklake:{folder}/catalog')} AS lake (DATA_PATH {literal(folder)}); USE lake")
+        place = f"postgres:{catalog.dsn}" if catalog else folder / "catalog"
+        self.sql(f"ATTACH {literal(f'ducklake:{place}')} AS lake (DATA_PATH {literal(folder)}); USE lake")
+
+    def another_client(self) -> Self:
+        other = copy.copy(self)
+        other.connection = self.connection.cursor().execute("USE lake")
+        return other
 
     def sql(self, statement: str) -> Rows:
         return list(self.connection.execute(statement).fetchall())
@@ -93,6 +100,11 @@ class DeltaRs:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.tables: dict[str, DeltaTable] = {}
+
+    def another_client(self) -> "DeltaRs":
+        other = DeltaRs(self.folder)
+        other.tables = {name: DeltaTable(self.folder / name) for name in self.tables}
+        return other
 
     def create_events(self) -> None:
         for table in ["events", "widening"]:

@@ -13,6 +13,7 @@ import online
 import peers
 import remote
 import rows
+import shapes
 import statements
 import tpcds
 import tpch
@@ -25,7 +26,9 @@ PARTS = {
     "keys": keys.run,
     "rows": rows.run,
     "tpch": tpch.run,
+    "tpch10": tpch.at_scale_10,
     "tpcds": tpcds.run,
+    "shapes": shapes.run,
     "statements": statements.run,
     "grants": grants.run,
     "growth": growth.versions_and_files,

@@ -37,8 +37,8 @@ class Report:
         return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
     def chart(self, file: Path) -> None:
-        figure = Figure(figsize=(11, 5.5), layout="constrained")
-        for work, axes in zip(self.times, figure.subplots(3, 3).flat, strict=True):
+        figure = Figure(figsize=(9, 8), layout="constrained")
+        for work, axes in zip(self.times, figure.subplots(5, 2).flat, strict=True):
             times = self.medians(work)
             lengths = [1 / time if work in self.rates else time for time in times.values()]
             bars = axes.barh(list(times), lengths, color=[COLOURS[engine] for engine in times])

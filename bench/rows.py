@@ -61,7 +61,7 @@ def merges(server: Server, lineitem: str) -> None:
 
 
 def rows_read(server: Server, condition: str) -> int:
-    """What the scan gives the filter above it."""
+    """The rows of the row groups that the scan cannot skip."""
     query = f"SELECT count(*), pg_backend_pid() FROM clustered WHERE {condition}"
     [(_, pid)] = server.sql(query)
     with psycopg.connect(server.dsn) as watcher:

@@ -1,29 +1,50 @@
-"""TPC-H's 22 queries at scale 1, in DuckDB's wording: on one Levee, on three workers, and on DuckLake."""
+"""TPC-H's 22 queries in DuckDB's wording: on one Levee, on three workers, and on DuckLake."""
 
 from pathlib import Path
 
 import data
 from lakes import DuckLake, Lake, Levee
-from measure import check_same, median
+from measure import check_same, median, seconds
 from servers import cluster, levee
 
 TABLES = ["customer", "lineitem", "nation", "orders", "part", "partsupp", "region", "supplier"]
 
 
-def run(folder: Path) -> None:
-    with levee(folder / "levee") as server, cluster(folder / "levee", 3) as coordinator:
-        alone, spread, duck = Levee(server), Levee(coordinator), DuckLake(folder / "duck")
+def loaded(folder: Path, scale: int) -> DuckLake:
+    """Loads the tables into DuckLake, and into a warehouse in `levee`."""
+    with levee(folder / "levee") as server:
+        duck = DuckLake(folder / "duck")
         for table in TABLES:
-            alone.load(table, data.tpch(table))
-            duck.load(table, data.tpch(table))
-        lakes: dict[str, Lake] = {"Levee": alone, "three workers": spread, "DuckLake": duck}
-        totals = dict.fromkeys(lakes, 0.0)
+            for lake in (Levee(server), duck):
+                lake.load(table, data.tpch(table, scale))
+    return duck
+
+
+def compare(folder: Path, duck: DuckLake, others: dict[str, Lake]) -> None:
+    """A first run is that of a server which has just started, and so has nothing in its caches."""
+    totals: dict[str, float] = {}
+    with levee(folder / "levee") as server:
         for number, query in duck.sql("FROM tpch_queries()"):
-            if "DistributedExec" not in (plan := spread.sql(f"EXPLAIN {query}")[0][0]):
-                raise SystemExit(f"query {number} is not spread: {plan}")
-            for lake in [alone, spread]:
-                check_same(f"query {number}", lake.sql(query), duck.sql(query))
-            times = {name: median(lake.sql, [query] * 3) for name, lake in lakes.items()}
-            totals = {name: total + times[name] for name, total in totals.items()}
+            wanted, lakes = duck.sql(query), {"Levee": Levee(server), **others}
+            with levee(folder / "levee") as new:
+                times = {"Levee's first run": seconds(new.sql, query)}
+            for lake in lakes.values():
+                check_same(f"query {number}", lake.sql(query), wanted)
+            times |= {name: median(lake.sql, [query] * 3) for name, lake in (lakes | {"DuckLake": duck}).items()}
+            totals = {name: totals.get(name, 0) + time for name, time in times.items()}
             print(f"query {number:2}:", ", ".join(f"{name} {time * 1000:4.0f} ms" for name, time in times.items()))
-    print("All 22 answers agree.", ", ".join(f"{name} {total:.2f} s" for name, total in totals.items()))
+        print("All 22 answers agree.", ", ".join(f"{name} {total:.2f} s" for name, total in totals.items()))
+        print(f"Levee took at most {server.megabytes('VmHWM')} MB")
+
+
+def run(folder: Path) -> None:
+    duck = loaded(folder, 1)
+    with cluster(folder / "levee", 3) as coordinator:
+        for number, query in duck.sql("FROM tpch_queries()"):
+            if "DistributedExec" not in (plan := coordinator.sql(f"EXPLAIN {query}")[0][0]):
+                raise SystemExit(f"query {number} is not spread: {plan}")
+        compare(folder, duck, {"three workers": Levee(coordinator)})
+
+
+def at_scale_10(folder: Path) -> None:
+    compare(folder, loaded(folder, 10), {})

@@ -3,8 +3,10 @@
 import subprocess
 from pathlib import Path
 
+import polars
 import psycopg
 import pyarrow
+import pyarrow.parquet
 import pytest
 from deltalake import DeltaTable, write_deltalake
 from server import Server
@@ -79,3 +81,24 @@ def test_a_program_prints_rows_as_they_land(shared, client):
         assert reader.stdout.readline() == "2\n"
         connection.execute("ALTER TABLE t ADD COLUMN note STRING")
         assert "DELTA_SCHEMA_CHANGED_WITH_VERSION" in reader.stderr.read()
+
+
+@pytest.mark.parametrize(("version", "encoding"), [(None, "DELTA_BINARY_PACKED"), ("1.0.0", "PLAIN")])
+def test_other_readers_open_the_encodings_of_a_large_file(shared, tmp_path, version, encoding):
+    _, connection, _ = shared
+    location, rows = tmp_path / "external/large", 20_000
+    properties = f"TBLPROPERTIES ('delta.parquet.format.version' = '{version}')" if version else ""
+    connection.execute(f"""
+        CREATE TABLE large LOCATION 'external/large' {properties} AS SELECT id,
+            CASE id % 3 WHEN 0 THEN id - 9223372036854775807 - 1 WHEN 1 THEN 9223372036854775807 - id END AS wide,
+            (CASE id % 2 WHEN 0 THEN id - 2147483648 ELSE 2147483647 - id END)::INT AS narrow,
+            (id * 7919 % 1000003 / 100)::DECIMAL(12, 2) AS price, timestamp_micros(id * 1000003) AS at
+        FROM range({rows})""")
+    (file,) = location.glob("*.parquet")
+    assert encoding in pyarrow.parquet.read_metadata(file).row_group(0).column(2).encodings
+    wanted = connection.execute("SELECT * FROM large ORDER BY id").fetchall()
+    assert len(wanted) == rows
+    for engine in ["pyarrow", "datafusion"]:
+        theirs = DeltaTable(location).to_pyarrow_table(engine=engine).to_pylist()
+        assert sorted(tuple(row.values()) for row in theirs) == wanted
+    assert polars.read_delta(str(location)).sort("id").rows() == wanted

@@ -17,6 +17,7 @@ mod functions;
 mod harness;
 mod kernel;
 mod kills;
+mod large_files;
 mod leftovers;
 mod maintenance;
 mod memory;

@@ -208,6 +208,7 @@ async fn row_groups_are_skipped_by_their_bounds_and_no_row_is_missed() {
     ] {
         assert_eq!(client.run(&format!("SELECT code FROM t WHERE {condition} ORDER BY 1")).await.join(" "), expected);
     }
-    let plan = client.run("EXPLAIN ANALYZE SELECT code FROM t WHERE key > 299997.5").await.join("\n");
-    assert!(plan.contains("(2/37.85 K)"), "{plan}");
+    client.run("SELECT code FROM t WHERE key > 299997.5").await;
+    let read = server.connect().await.run("SELECT rows_read FROM pg_stat_activity WHERE state = 'idle'").await;
+    assert_eq!(read, ["37855"]);
 }

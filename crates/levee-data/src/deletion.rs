@@ -86,7 +86,7 @@ pub async fn write_deletion_vectors(
     if !marked.is_empty() {
         let mut upload = scratch.upload(&DeletionVector::file_name(id))?;
         upload.write(stored.into()).await?;
-        upload.finish().await?;
+        scratch.finish(upload).await?;
     }
     Ok(marked)
 }

@@ -1,49 +1,98 @@
 //! The cache of large data files' footers.
 
-use std::sync::LazyLock;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, LazyLock, Weak};
 
+use arrow::datatypes::{DataType, Schema};
 use levee_delta::{DataFile, StoredFile};
 use levee_error::{Error, Result};
 use levee_memory::{BUDGET, Cached};
 use levee_store::Folder;
-use parquet::arrow::arrow_reader::ArrowReaderMetadata;
+use parking_lot::Mutex;
+use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
+use parquet::basic::Encoding;
 use parquet::errors::ParquetError;
+use parquet::file::metadata::ColumnChunkMetaData;
 use quick_cache::sync::Cache;
 
 /// Its part of the memory limit is one in so many.
 const PART: usize = 32;
 
 /// By location, size and time. A file that a log names never changes.
-static FOOTERS: LazyLock<Cache<(String, u64, i64), ArrowReaderMetadata, FooterSize>> =
+static FOOTERS: LazyLock<Cache<(String, u64, i64), Arc<KnownFile>, FooterSize>> =
     LazyLock::new(|| Cache::with_weighter(1024, (BUDGET.limit() / PART) as u64, FooterSize));
 static HELD: LazyLock<Cached> = LazyLock::new(Cached::default);
+
+/// A large file that has been opened.
+pub(crate) struct KnownFile {
+    /// No other has it, and nor will this file if it is opened anew.
+    pub number: u64,
+    pub footer: ArrowReaderMetadata,
+    /// The same, for a reader that leaves texts in their dictionaries.
+    pub with_dictionaries: ArrowReaderMetadata,
+    /// As the snapshot has it that it was last read for.
+    listed: Mutex<Weak<DataFile>>,
+}
 
 #[derive(Clone)]
 struct FooterSize;
 
-impl<K> quick_cache::Weighter<K, ArrowReaderMetadata> for FooterSize {
-    fn weight(&self, _: &K, footer: &ArrowReaderMetadata) -> u64 {
-        footer.metadata().memory_size() as u64
+impl<K> quick_cache::Weighter<K, Arc<KnownFile>> for FooterSize {
+    fn weight(&self, _: &K, file: &Arc<KnownFile>) -> u64 {
+        file.footer.metadata().memory_size() as u64
     }
+}
+
+impl KnownFile {
+    fn new(footer: ArrowReaderMetadata) -> Arc<Self> {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        let with_dictionaries = with_dictionaries(&footer).unwrap_or_else(|| footer.clone());
+        Arc::new(Self { number: NEXT.fetch_add(1, Relaxed), footer, with_dictionaries, listed: Mutex::default() })
+    }
+
+    pub(crate) fn note_read_as(&self, file: &Arc<DataFile>) {
+        *self.listed.lock() = Arc::downgrade(file);
+    }
+
+    /// Whether some snapshot in memory still has it.
+    pub(crate) fn is_in_a_table(&self) -> bool {
+        self.listed.lock().strong_count() > 0
+    }
+}
+
+/// The first row group decides. A later one that has no dictionary is read all the same, but more slowly.
+fn with_dictionaries(footer: &ArrowReaderMetadata) -> Option<ArrowReaderMetadata> {
+    let is_coded = |chunk: &ColumnChunkMetaData| {
+        let coded = [Encoding::PLAIN_DICTIONARY, Encoding::RLE_DICTIONARY];
+        chunk.page_encoding_stats_mask().is_some_and(|used| coded.into_iter().any(|encoding| used.is_only(encoding)))
+    };
+    let mut fields = footer.schema().fields().to_vec();
+    for (leaf, chunk) in footer.metadata().row_groups().first()?.columns().iter().enumerate() {
+        let field = fields.get_mut(footer.parquet_schema().get_column_root_idx(leaf))?;
+        if *field.data_type() == DataType::Utf8 && is_coded(chunk) {
+            Arc::make_mut(field).set_data_type(DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into()));
+        }
+    }
+    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+    ArrowReaderMetadata::try_new(footer.metadata().clone(), options).ok()
 }
 
 pub(crate) async fn footer(stored: &mut StoredFile, file: &DataFile) -> Result<ArrowReaderMetadata> {
     stored.footer().await.map_err(|cause| read_error(file, cause))
 }
 
-/// This does not show that the file is still there. One whose log gives it no time could be mistaken for another.
-pub(crate) async fn cached_footer(
-    table: &Folder,
-    stored: &mut StoredFile,
-    file: &DataFile,
-) -> Result<ArrowReaderMetadata> {
+/// Nothing for a small file, and for one whose log gives it no time, since that could be mistaken for another.
+///
+/// This does not show that the file is still there.
+pub(crate) async fn known_file(table: &Folder, stored: &StoredFile, file: &DataFile) -> Result<Option<Arc<KnownFile>>> {
     if stored.is_whole() || file.add.modification_time == 0 {
-        return footer(stored, file).await;
+        return Ok(None);
     }
     let key = (format!("{}{}", table.url(), file.path()), file.size(), file.add.modification_time);
-    let found = FOOTERS.get_or_insert_async(&key, footer(stored, file)).await;
+    let open = async { footer(&mut stored.clone().with_page_offsets(), file).await.map(KnownFile::new) };
+    let found = FOOTERS.get_or_insert_async(&key, open).await;
     HELD.set(FOOTERS.weight() as usize);
-    found
+    found.map(Some)
 }
 
 pub(crate) fn read_error(file: &DataFile, cause: ParquetError) -> Error {

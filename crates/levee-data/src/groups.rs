@@ -100,6 +100,18 @@ impl Groups {
         self.sizes.iter().map(|size| size.stored).max().unwrap_or(0)
     }
 
+    /// How many of their rows make a batch, if that is not more than `max_rows`.
+    pub(crate) fn batch_rows(&self, max_rows: usize) -> usize {
+        let widest_row = self.sizes.iter().map(|size| size.decoded / size.rows.max(1)).max().unwrap_or(0);
+        // A power of two is the same for most sets of columns, so their queries share the cache's blocks.
+        max_rows.min(1 << (BATCH_BYTES / widest_row.max(1)).max(1).ilog2())
+    }
+
+    /// Each one's number and the positions of its rows, unless [only](Self::only) some are read.
+    pub(crate) fn whole(&self) -> Option<Vec<(usize, Range<u64>)>> {
+        self.selection.is_none().then(|| self.indices.iter().copied().zip(self.spans.iter().cloned()).collect())
+    }
+
     /// Their rows as they are stored, at most `max_rows` at a time.
     pub(crate) fn read(
         self,
@@ -107,9 +119,8 @@ impl Groups {
         file: Arc<DataFile>,
         max_rows: usize,
     ) -> Result<BoxStream<'static, Result<Rows>>> {
-        let Self { indices, mut spans, sizes, columns, selection } = self;
-        let widest_row = sizes.iter().map(|size| size.decoded / size.rows.max(1)).max().unwrap_or(0);
-        let batch_rows = (BATCH_BYTES / widest_row.max(1)).clamp(1, max_rows);
+        let batch_rows = self.batch_rows(max_rows);
+        let Self { indices, mut spans, columns, selection, .. } = self;
         let builder = ParquetRecordBatchStreamBuilder::new_with_metadata(source, footer);
         let builder = selection.into_iter().fold(builder, ParquetRecordBatchStreamBuilder::with_row_selection);
         let batches = builder.with_projection(columns).with_row_groups(indices).with_batch_size(batch_rows).build();

@@ -7,6 +7,8 @@
 //! [`KeyedRows`] says whether some files hold a key, which is all that enforcing one asks of them.
 
 mod adopt;
+mod block_cache;
+mod blocks;
 mod bounds;
 mod calendar;
 mod change_type;
@@ -18,11 +20,13 @@ mod groups;
 mod keys;
 mod layout;
 mod loose;
+mod packed;
 mod partition;
 mod presence;
 mod reader;
 mod row_group;
 mod scratch;
+mod sieve;
 mod statistics;
 mod writer;
 
@@ -36,6 +40,7 @@ pub use keys::{Fingerprint, KeyedRows, Keys, RowSet, fingerprints, remember_keys
 pub use loose::{LooseFile, is_uuid};
 pub use partition::{Partition, partition_texts, partition_values, partitions, respelled_files};
 pub use presence::holds_value;
-pub use reader::FileReader;
+pub use reader::{FileReader, Querying};
 pub use scratch::Scratch;
-pub use writer::FileWriter;
+pub use sieve::{Test, Witness};
+pub use writer::{FileWriter, GROUP_ROWS};

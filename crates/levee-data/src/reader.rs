@@ -26,10 +26,12 @@ use levee_values::{Arrow, Leaf, Zone, arrow_schema, batch_of, read_as, reshape};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use roaring::RoaringTreemap;
 
+use crate::blocks::BlockReader;
 use crate::calendar::julian_reader;
-use crate::footers::{cached_footer, footer};
+use crate::footers::{KnownFile, footer, known_file};
 use crate::groups::{BATCH_ROWS, Groups, Rows};
 use crate::layout::{find_stored, has_extra_fields};
+use crate::sieve::{Reshape, StoredTest, Test, Witness};
 use crate::{CHANGE_TYPE, change_type_field, deleted_rows, partition_values};
 
 /// Reads some columns of a table's files.
@@ -41,8 +43,23 @@ pub struct FileReader {
     zone: Zone,
     schema: SchemaRef,
     batch_rows: usize,
-    filter: Option<Arc<dyn FileFilter>>,
+    querying: Option<Querying>,
     memory: Option<Share>,
+}
+
+/// How a query's read differs from any other.
+#[derive(Clone, Debug, Default)]
+pub struct Querying {
+    /// Leaves out the row groups in which it can select nothing.
+    pub filter: Option<Arc<dyn FileFilter>>,
+    /// The positions of the columns that it looks at.
+    pub filtered: Vec<usize>,
+    /// Rows that fail one of these may be left out.
+    pub tests: Vec<Arc<dyn Test>>,
+    /// Is told how many were.
+    pub witness: Option<Arc<dyn Witness>>,
+    /// Whether decoded columns are cached. With the cache, a file may be read even after VACUUM has deleted it.
+    pub uses_cache: bool,
 }
 
 /// Where one file has the values of one column.
@@ -52,6 +69,16 @@ enum Origin {
     Missing,
     /// A column of row tracking: what the file stores, and else the first number plus the second for each row before.
     Tracked(Box<Self>, i64, i64),
+}
+
+struct Opened {
+    source: StoredFile,
+    footer: ArrowReaderMetadata,
+    known: Option<Arc<KnownFile>>,
+}
+
+fn reshaped(stored: &ArrayRef, shape: &Shape, field: &FieldRef, leaf: Leaf) -> Result<ArrayRef> {
+    reshape(stored, shape, field.data_type(), leaf).map_err(|bad| bad.in_column(field.name()))
 }
 
 impl Origin {
@@ -66,8 +93,7 @@ impl Origin {
     fn values(&self, stored: &Rows, field: &FieldRef, leaf: Leaf) -> Result<ArrayRef> {
         let rows = stored.batch.num_rows();
         match self {
-            Self::Stored(index, shape) => reshape(stored.batch.column(*index), shape, field.data_type(), leaf)
-                .map_err(|bad| bad.in_column(field.name())),
+            Self::Stored(index, shape) => reshaped(stored.batch.column(*index), shape, field, leaf),
             Self::Partition(value) => take(value, &UInt32Array::from(vec![0; rows]), None).or_internal(),
             Self::Missing => Ok(new_null_array(field.data_type(), rows)),
             Self::Tracked(own, first, step) => {
@@ -93,14 +119,14 @@ impl FileReader {
             columns,
             zone,
             batch_rows: BATCH_ROWS,
-            filter: None,
+            querying: None,
             memory: None,
         }
     }
 
-    /// Leaves out the row groups in which a condition can select nothing.
-    pub fn with_filter(self, filter: Option<Arc<dyn FileFilter>>) -> Self {
-        Self { filter, ..self }
+    /// Makes it a query's.
+    pub fn for_query(self, querying: Querying) -> Self {
+        Self { querying: Some(querying), ..self }
     }
 
     /// Has the statement wait for its turn before a large read.
@@ -145,16 +171,37 @@ impl FileReader {
         bytes: Range<u64>,
         positions: Option<&RoaringTreemap>,
     ) -> Result<BoxStream<'static, Result<Rows>>> {
-        let ((source, footer), deleted) = futures::try_join!(self.open(file), deleted_rows(&self.table, file))?;
+        let (Opened { source, footer, known }, deleted) =
+            futures::try_join!(self.open(file), deleted_rows(&self.table, file))?;
         let (origins, roots) = self.origins(file, &footer)?;
-        let groups = Groups::within(&footer, bytes, &self.skipped_groups(file, &footer), roots);
+        let groups = Groups::within(&footer, bytes, &self.skipped_groups(file, &footer), roots.clone());
         let groups = positions.into_iter().fold(groups, Groups::only);
         if let Some(memory) = &self.memory {
             memory.expect(groups.decoded_bytes());
             memory.admit(groups.largest_stored_bytes()).await?;
         }
         let (schema, leaf) = (self.schema.clone(), julian_reader(footer.metadata().file_metadata()).unwrap_or(read_as));
-        let rows = groups.read((source, footer), file.clone(), self.batch_rows)?.map(move |stored| {
+        let (stored, deleted) = match (&self.querying, known, groups.whole()) {
+            (Some(querying), Some(known), Some(whole)) => {
+                known.note_read_as(file);
+                let stored = Arc::new(footer.schema().project(&roots).or_internal()?);
+                let reader = BlockReader {
+                    source,
+                    known,
+                    file: file.clone(),
+                    columns: (roots, stored),
+                    block_rows: groups.batch_rows(self.batch_rows),
+                    uses_cache: querying.uses_cache,
+                    deleted,
+                    tests: querying.tests.iter().filter_map(|test| self.stored_test(test, &origins, leaf)).collect(),
+                    witness: querying.witness.clone(),
+                    is_dense: false.into(),
+                };
+                (reader.read(whole), RoaringTreemap::new())
+            }
+            _ => (groups.read((source, footer), file.clone(), self.batch_rows)?, deleted),
+        };
+        let rows = stored.map(move |stored| {
             let stored = stored?;
             let columns =
                 origins.iter().zip(schema.fields()).map(|(origin, field)| origin.values(&stored, field, leaf));
@@ -164,17 +211,27 @@ impl FileReader {
         Ok(rows.boxed())
     }
 
+    /// Nothing unless the file stores each column that the test looks at.
+    fn stored_test(&self, test: &Arc<dyn Test>, origins: &[Origin], leaf: Leaf) -> Option<StoredTest> {
+        let input = |&column: &usize| {
+            let Origin::Stored(index, shape) = &origins[column] else { return None };
+            let (shape, field) = (shape.clone(), self.schema.fields()[column].clone());
+            Some((*index, Box::new(move |values: &ArrayRef| reshaped(values, &shape, &field, leaf)) as Reshape))
+        };
+        Some(StoredTest { test: test.clone(), inputs: test.columns().iter().map(input).collect::<Option<_>>()? })
+    }
+
     /// The rows in a file, deleted ones included.
     pub async fn stored_rows(&self, file: &DataFile) -> Result<u64> {
         match file.stored_rows() {
             Some(rows) => Ok(rows),
-            None => Ok(self.open(file).await?.1.metadata().file_metadata().num_rows().unsigned_abs()),
+            None => Ok(self.open(file).await?.footer.metadata().file_metadata().num_rows().unsigned_abs()),
         }
     }
 
     /// Whether a file holds a column or field that the table has dropped.
     pub async fn holds_dropped_data(&self, file: &DataFile) -> Result<bool> {
-        let (_, footer) = self.open(file).await?;
+        let Opened { footer, .. } = self.open(file).await?;
         let mut known = self.definition.columns.clone();
         known.extend(self.definition.properties.tracking_columns());
         // Spark leaves this column, all NULL, in the data files of a table with a change data feed.
@@ -182,25 +239,29 @@ impl FileReader {
         Ok(has_extra_fields(footer.schema().fields(), &known, self.definition.properties.mapping()))
     }
 
-    async fn open(&self, file: &DataFile) -> Result<(StoredFile, ArrowReaderMetadata)> {
+    async fn open(&self, file: &DataFile) -> Result<Opened> {
         let mut source = StoredFile::open(&self.table, self.table.resolve(file.path())?, file.size()).await?;
         // With no column to fetch, only the footer shows that VACUUM has left the file.
-        let footer = if self.columns.is_empty() {
-            footer(&mut source, file).await
-        } else {
-            cached_footer(&self.table, &mut source, file).await
+        let known = if self.columns.is_empty() { None } else { known_file(&self.table, &source, file).await? };
+        let footer = match &known {
+            Some(known) => known.footer.clone(),
+            None => footer(&mut source, file).await?,
         };
-        Ok((source, footer?))
+        Ok(Opened { source, footer, known })
     }
 
     fn skipped_groups(&self, file: &DataFile, footer: &ArrowReaderMetadata) -> BTreeSet<usize> {
         let has_useful_bounds =
             footer.metadata().num_row_groups() > 1 && julian_reader(footer.metadata().file_metadata()).is_none();
-        let Some(filter) = self.filter.as_ref().filter(|_| has_useful_bounds) else {
+        let (Some(Querying { filter: Some(filter), filtered, .. }), true) = (&self.querying, has_useful_bounds) else {
             return BTreeSet::new();
         };
         let stored = |column| find_stored(footer.schema().fields(), column, self.definition.properties.mapping());
-        let columns: Vec<_> = self.columns.iter().filter_map(|column| Some((column, stored(column)?.0))).collect();
+        let columns: Vec<_> = filtered
+            .iter()
+            .map(|at| &self.columns[*at])
+            .filter_map(|column| Some((column, stored(column)?.0)))
+            .collect();
         let groups = crate::group_bounds::row_groups(file, footer, &columns);
         let kept: BTreeSet<_> = filter.select(groups.clone()).iter().map(Arc::as_ptr).collect();
         (0..groups.len()).filter(|index| !kept.contains(&Arc::as_ptr(&groups[*index]))).collect()

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, RecordBatch, new_null_array};
-use arrow::datatypes::{Schema, SchemaRef};
+use arrow::datatypes::{DataType, Schema, SchemaRef};
 use arrow::row::{RowConverter, SortField};
 use bytes::Bytes;
 use levee_delta::{Statistics, parquet_options, parquet_properties};
@@ -13,9 +13,13 @@ use levee_schema::{Definition, KeyKind, Source};
 use levee_values::{Arrow, batch_of, read_as, reshape};
 use parquet::arrow::ArrowWriter;
 use parquet::arrow::arrow_writer::{ArrowColumnChunk, ArrowWriterOptions, compute_leaves};
+use parquet::basic::Encoding;
 use parquet::errors::ParquetError;
+use parquet::file::properties::WriterPropertiesBuilder;
 use parquet::file::writer::SerializedFileWriter;
+use parquet::schema::types::ColumnPath;
 
+use crate::groups::BATCH_ROWS;
 use crate::layout::stored_fields;
 use crate::statistics::StatisticsCollector;
 
@@ -57,6 +61,11 @@ fn is_mostly_distinct(values: &ArrayRef) -> Result<bool> {
     Ok(rows.iter().collect::<HashSet<_>>().len() * 10 > rows.num_rows() * 9)
 }
 
+/// Whether Parquet stores a type as integers, and so can store their differences in few bits.
+fn is_whole_number(data_type: &DataType) -> bool {
+    matches!(data_type, DataType::Int32 | DataType::Int64 | DataType::Timestamp(..) | DataType::Decimal128(2..=18, _))
+}
+
 impl GroupEncoder {
     pub(crate) fn new(definition: Arc<Definition>) -> Self {
         let columns = definition.columns.iter().enumerate();
@@ -69,11 +78,8 @@ impl GroupEncoder {
     }
 
     pub(crate) fn open_file(&self) -> Result<OpenFile> {
-        let writer = ArrowWriter::try_new_with_options(
-            Vec::new(),
-            self.stored.clone(),
-            parquet_options(parquet_properties(&self.definition.properties)),
-        );
+        let writer =
+            ArrowWriter::try_new_with_options(Vec::new(), self.stored.clone(), parquet_options(self.properties()));
         let (parquet, _) = writer.and_then(ArrowWriter::into_serialized_writer).map_err(encoding_error)?;
         Ok(OpenFile { parquet, statistics: StatisticsCollector::new(&self.definition) })
     }
@@ -112,15 +118,27 @@ impl GroupEncoder {
         batch_of(self.stored.clone(), columns.collect::<Result<_>>()?, rows.num_rows())
     }
 
+    /// A page has the rows of one block, and the footer says where it lies. So one row is read without the others.
+    fn properties(&self) -> WriterPropertiesBuilder {
+        let properties = parquet_properties(&self.definition.properties);
+        properties.set_data_page_row_count_limit(BATCH_ROWS).set_offset_index_disabled(false)
+    }
+
     fn options_for(&self, batches: &[RecordBatch]) -> Result<ArrowWriterOptions> {
         let rows: usize = batches.iter().map(RecordBatch::num_rows).sum();
-        let mut properties =
-            parquet_properties(&self.definition.properties).set_dictionary_enabled(rows >= MIN_DICTIONARY_ROWS);
+        let mut properties = self.properties().set_dictionary_enabled(rows >= MIN_DICTIONARY_ROWS);
         let largest =
             batches.iter().max_by_key(|batch| batch.num_rows()).filter(|batch| batch.num_rows() >= MIN_DICTIONARY_ROWS);
         for (field, values) in self.stored.fields().iter().zip(largest.map_or(&[][..], RecordBatch::columns)) {
             if !field.data_type().is_nested() && is_mostly_distinct(values)? {
-                properties = properties.set_column_dictionary_enabled(vec![field.name().clone()].into(), false);
+                let column = ColumnPath::from(vec![field.name().clone()]);
+                properties = properties.set_column_dictionary_enabled(column.clone(), false);
+                if rows >= BATCH_ROWS
+                    && is_whole_number(field.data_type())
+                    && !self.definition.properties.keeps_to_parquet_1()
+                {
+                    properties = properties.set_column_encoding(column, Encoding::DELTA_BINARY_PACKED);
+                }
             }
         }
         for column in self.indexed.iter().filter(|_| rows >= MIN_DICTIONARY_ROWS) {

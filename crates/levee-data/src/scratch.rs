@@ -5,8 +5,11 @@ use std::sync::Arc;
 
 use levee_delta::Commit;
 use levee_error::Result;
-use levee_store::{Folder, Path, Upload};
+use levee_store::{Folder, Path, Syncing, Upload};
 use parking_lot::Mutex;
+
+/// With so many files still being synced, a writer waits for its own.
+const MAX_SYNCING: usize = 4;
 
 /// Writes files into a table's folder, and deletes them again when its last clone is dropped, but for those that a
 /// commit has claimed. What a crash leaves behind falls to VACUUM.
@@ -17,12 +20,13 @@ pub struct Scratch(Arc<Unclaimed>);
 struct Unclaimed {
     table: Folder,
     files: Mutex<HashSet<Path>>,
+    syncing: Mutex<Syncing>,
 }
 
 impl Scratch {
     /// An empty set of files in this table's folder.
     pub fn new(table: Folder) -> Self {
-        Self(Arc::new(Unclaimed { table, files: Mutex::default() }))
+        Self(Arc::new(Unclaimed { table, files: Mutex::default(), syncing: Mutex::default() }))
     }
 
     /// The folder that the files are written to.
@@ -34,6 +38,19 @@ impl Scratch {
         let path = self.0.table.resolve(uri)?;
         self.0.files.lock().insert(path.clone());
         Ok(self.0.table.upload_new(path))
+    }
+
+    /// Ends an upload. Its file is durable once all that is [syncing](Self::syncing) is.
+    pub(crate) async fn finish(&self, upload: Upload) -> Result<()> {
+        if self.0.syncing.lock().pending() >= MAX_SYNCING {
+            return upload.finish().await;
+        }
+        upload.finish_soon().await.map(|file| self.0.syncing.lock().extend(file))
+    }
+
+    /// The files that may not be durable yet. No commit may name one until it is.
+    pub fn syncing(&self) -> Syncing {
+        self.0.syncing.lock().clone()
     }
 
     /// Spares the files that a commit names. Call this before the commit can land, and [`Self::release`] the result
@@ -48,8 +65,9 @@ impl Scratch {
     }
 
     /// Leaves the files to another scratch, which may be another server's, and must [`Self::adopt`] them.
-    pub fn hand_over(&self) -> Vec<String> {
-        self.0.files.lock().drain().map(String::from).collect()
+    pub async fn hand_over(&self) -> Result<Vec<String>> {
+        self.syncing().wait().await?;
+        Ok(self.0.files.lock().drain().map(String::from).collect())
     }
 
     /// Takes charge of the files that another scratch has [handed over](Self::hand_over).

@@ -28,7 +28,8 @@ use crate::Scratch;
 use crate::partition::{Partition, partition_folder, partition_texts};
 use crate::row_group::{GroupEncoder, OpenFile, RowGroup};
 
-const GROUP_ROWS: usize = 128 << 10;
+/// How many rows a row group is given.
+pub const GROUP_ROWS: usize = 128 << 10;
 /// Smaller row groups have narrower bounds, which is what clustering is for.
 const CLUSTERED_GROUP_ROWS: usize = 32 << 10;
 const GROUP_BYTES: usize = 32 << 20;
@@ -277,8 +278,7 @@ impl FileWriter {
         let scratch = self.scratch.clone();
         Ok(Box::pin(async move {
             upload.write(rest).await?;
-            // The scratch must outlive the upload, or it would find nothing to delete.
-            upload.finish().await.inspect(|()| drop(scratch))
+            scratch.finish(upload).await
         }))
     }
 }

@@ -12,7 +12,7 @@ use std::collections::BTreeMap;
 
 use futures::{Stream, StreamExt, TryStreamExt, stream};
 use levee_error::{Class, Error, Result, error, refuse};
-use levee_store::{CreateOutcome, Folder, ObjectMeta, Path, Probed};
+use levee_store::{CreateOutcome, Folder, ObjectMeta, Path, Probed, Syncing};
 
 use crate::{Commit, Snapshot, Version};
 
@@ -138,12 +138,12 @@ impl Log {
         Ok(self.list(from).await?.latest().unwrap_or(from))
     }
 
-    /// Writes a version if it is free. Otherwise returns the commit that took it.
+    /// Writes a version if it is free, once its `files` are durable. Otherwise returns the commit that took it.
     ///
     /// After `CommitUnknown` the entry may have been written, or may yet appear. Fails with `VersionNotFound` if the
     /// commit that took it was erased.
-    pub async fn try_commit(&self, version: Version, commit: &Commit) -> Result<Option<Commit>> {
-        match self.folder.create(&self.path(version, ".json"), commit.to_bytes()?).await? {
+    pub async fn try_commit(&self, version: Version, commit: &Commit, files: Syncing) -> Result<Option<Commit>> {
+        match self.folder.create_after(&self.path(version, ".json"), commit.to_bytes()?, files).await? {
             CreateOutcome::Created => Ok(None),
             CreateOutcome::Exists(bytes) => match self.parse(version, &bytes)? {
                 winner if !winner.info.is_erased() => Ok(Some(winner)),

@@ -15,7 +15,7 @@ use levee_store::{Folder, Path};
 use parquet::arrow::arrow_reader::{ArrowReaderMetadata, ArrowReaderOptions};
 use parquet::arrow::async_reader::AsyncFileReader;
 use parquet::errors::ParquetError;
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{PageIndexPolicy, ParquetMetaData, ParquetMetaDataReader};
 
 use crate::parquet_footer::reader_metadata;
 
@@ -30,14 +30,25 @@ pub struct StoredFile {
     path: Path,
     size: u64,
     whole: Option<Bytes>,
+    page_offsets: PageIndexPolicy,
 }
 
 impl StoredFile {
+    /// Whether a file of this size is fetched in parts.
+    pub fn is_large(size: u64) -> bool {
+        size > WHOLE_FETCH_BYTES
+    }
+
     /// Fetches the file if it is small. A `size` of 0 is unknown.
     pub async fn open(folder: &Folder, path: Path, size: u64) -> Result<Self> {
         let size = if size == 0 { folder.head(&path).await?.map_or(0, |found| found.size) } else { size };
-        let whole = if size <= WHOLE_FETCH_BYTES { Some(folder.get(&path).await?) } else { None };
-        Ok(Self { folder: folder.clone(), path, size, whole })
+        let whole = if Self::is_large(size) { None } else { Some(folder.get(&path).await?) };
+        Ok(Self { folder: folder.clone(), path, size, whole, page_offsets: PageIndexPolicy::Skip })
+    }
+
+    /// Has its footer come with the places of its pages, if it has those, so that a few rows are fetched alone.
+    pub fn with_page_offsets(self) -> Self {
+        Self { page_offsets: PageIndexPolicy::Optional, ..self }
     }
 
     /// Whether all of it is in memory.
@@ -78,7 +89,9 @@ impl AsyncFileReader for StoredFile {
     }
 
     fn get_metadata<'a>(&'a mut self, _: Option<&'a ArrowReaderOptions>) -> Fetch<'a, Arc<ParquetMetaData>> {
-        let reader = ParquetMetaDataReader::new().with_prefetch_hint(Some(FOOTER_PREFETCH_BYTES));
+        let reader = ParquetMetaDataReader::new()
+            .with_prefetch_hint(Some(FOOTER_PREFETCH_BYTES))
+            .with_offset_index_policy(self.page_offsets);
         let size = self.size;
         async move { reader.load_and_finish(self, size).await.map(Arc::new) }.boxed()
     }

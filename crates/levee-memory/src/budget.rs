@@ -6,8 +6,8 @@
 //! - A statement that waits for its client sets nothing aside but what it holds.
 
 use std::collections::BTreeMap;
-use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
 use levee_error::{Error, Result, error};
@@ -33,6 +33,9 @@ pub static BUDGET: Budget = Budget::new(2 << 30);
 pub struct Budget {
     limit: AtomicUsize,
     pub(crate) cached: AtomicUsize,
+    held_spare: AtomicUsize,
+    /// Makes the cache in spare memory fit in so many bytes.
+    reclaim: OnceLock<fn(usize)>,
     accounts: Mutex<BTreeMap<u64, Account>>,
     waiting: AtomicUsize,
     /// Held by the first in line.
@@ -82,6 +85,8 @@ impl Budget {
         Self {
             limit: AtomicUsize::new(limit),
             cached: AtomicUsize::new(0),
+            held_spare: AtomicUsize::new(0),
+            reclaim: OnceLock::new(),
             accounts: Mutex::new(BTreeMap::new()),
             waiting: AtomicUsize::new(0),
             line: tokio::sync::Mutex::const_new(()),
@@ -107,6 +112,35 @@ impl Budget {
     /// How many bytes the caches should give up. Past a third of the limit they go back to a quarter.
     pub fn cache_excess(&self) -> usize {
         if self.cached() > self.limit() / 3 { self.cached().saturating_sub(self.limit() / 4) } else { 0 }
+    }
+
+    /// The most that is ever [spare](Self::spare).
+    pub fn most_spare(&self) -> usize {
+        self.limit() / 4
+    }
+
+    /// How many bytes one cache may hold without anything else having less for it. That is half of what is free.
+    pub fn spare(&self) -> usize {
+        (self.limit().saturating_sub(self.cached() + self.taken()) / 2).min(self.most_spare())
+    }
+
+    /// Names the function that makes that cache fit in so many bytes. It is called as statements take more.
+    pub fn reclaim_spare_with(&self, fit_in: fn(usize)) {
+        self.reclaim.get_or_init(|| fit_in);
+    }
+
+    /// Says how many bytes that cache holds now.
+    pub fn hold_spare(&self, bytes: usize) {
+        self.held_spare.store(bytes, Relaxed);
+    }
+
+    fn reclaim_spare(&self) {
+        if let (Some(fit_in), held @ 1..) = (self.reclaim.get(), self.held_spare.load(Relaxed))
+            && let spare = self.spare()
+            && held > spare
+        {
+            fit_in(spare);
+        }
     }
 
     /// How many statements wait for a turn.
@@ -218,6 +252,10 @@ impl Budget {
         let mut accounts = self.accounts.lock();
         let own = self.wake(id, &mut accounts);
         own.reserved = (own.reserved + to).saturating_sub(from);
+        drop(accounts);
+        if to > from {
+            self.reclaim_spare();
+        }
     }
 
     pub(crate) fn close(&self, id: u64) {

@@ -54,6 +54,7 @@ impl Compiled {
     /// Where a condition is true, and so neither false nor NULL.
     pub fn holds(&self, batch: &RecordBatch) -> Result<BooleanArray> {
         let truth = cast(&self.evaluate(batch)?, &DataType::Boolean)?;
-        Ok(truth.as_boolean().iter().map(|truth| Some(truth == Some(true))).collect())
+        let (truth, known) = truth.as_boolean().clone().into_parts();
+        Ok(BooleanArray::new(known.map_or_else(|| truth.clone(), |known| &truth & known.inner()), None))
     }
 }

@@ -4,7 +4,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use datafusion::common::tree_node::TreeNode;
-use datafusion::execution::{SessionState, SessionStateBuilder, TaskContext};
+use datafusion::execution::{SendableRecordBatchStream, SessionState, SessionStateBuilder, TaskContext};
 use datafusion::logical_expr::LogicalPlan;
 use datafusion::physical_plan::display::DisplayableExecutionPlan;
 use datafusion::physical_plan::{ExecutionPlan, execute_stream};
@@ -16,11 +16,15 @@ use tokio_util::sync::CancellationToken;
 
 use crate::compute::{compute, compute_rows};
 use crate::memory::Pool;
+use crate::runs::in_runs;
 use crate::spread::{Sink, Spreader, Written};
 use crate::stoppable::stoppable;
 use crate::{Evaluator, HIDDEN, Planned, RowStream};
 
 const LOW_MEMORY_BATCH_ROWS: usize = 512;
+
+/// Starts a plan, and makes one stream of its partitions.
+type Merge = fn(Arc<dyn ExecutionPlan>, Arc<TaskContext>) -> datafusion::common::Result<SendableRecordBatchStream>;
 
 /// Optimizes and runs plans on the compute threads, or on workers. It is also the statement's [`Evaluator`].
 #[derive(Clone, Debug)]
@@ -61,6 +65,15 @@ impl Executor {
 
     /// Runs a plan as far as its first rows. Dropping the stream stops it.
     pub async fn run(&self, plan: &LogicalPlan) -> Result<RowStream<'static>> {
+        self.start(plan, execute_stream).await
+    }
+
+    /// The same for rows that will be stored. They come later, but with their neighbours.
+    pub(crate) async fn run_for_storing(&self, plan: &LogicalPlan) -> Result<RowStream<'static>> {
+        self.start(plan, in_runs).await
+    }
+
+    async fn start(&self, plan: &LogicalPlan, merge: Merge) -> Result<RowStream<'static>> {
         let attempt = |state: Arc<SessionState>| {
             let (plan, spreader, memory) = (plan.clone(), self.spreader.clone(), self.memory.clone());
             compute_rows(move |abandoned| async move {
@@ -69,7 +82,7 @@ impl Executor {
                 {
                     return Ok(rows);
                 }
-                rows_of(physical_plan(&state, &plan, &abandoned).await?, &state, memory).await
+                rows_of(physical_plan(&state, &plan, &abandoned).await?, &state, memory, merge).await
             })
         };
         self.with_spilling_retry(attempt).await
@@ -89,7 +102,7 @@ impl Executor {
             compute(move |abandoned| async move { spreader.write(&state, &plan, &sink, &abandoned).await })
         };
         let Some((written, files)) = self.with_spilling_retry(attempt).await? else { return Ok(None) };
-        scratch.adopt(files.hand_over());
+        scratch.adopt(files.hand_over().await?);
         Ok(Some(written))
     }
 
@@ -109,7 +122,10 @@ impl Executor {
             if !analyze {
                 return Ok(format!("{heading}{}", DisplayableExecutionPlan::new(&*physical).indent(true)));
             }
-            rows_of(physical.clone(), &state, memory).await?.try_for_each(|_| std::future::ready(Ok(()))).await?;
+            rows_of(physical.clone(), &state, memory, execute_stream)
+                .await?
+                .try_for_each(|_| std::future::ready(Ok(())))
+                .await?;
             Ok(format!("{heading}{}", DisplayableExecutionPlan::with_metrics(&*physical).indent(true)))
         };
         Ok(compute(explain).await?.replace(HIDDEN, "#"))
@@ -152,9 +168,14 @@ fn drawing_from(state: &SessionState, memory: &Share) -> SessionState {
 }
 
 /// Each batch shows that the statement is still at work.
-async fn rows_of(plan: Arc<dyn ExecutionPlan>, state: &SessionState, memory: Share) -> Result<RowStream<'static>> {
+async fn rows_of(
+    plan: Arc<dyn ExecutionPlan>,
+    state: &SessionState,
+    memory: Share,
+    merge: Merge,
+) -> Result<RowStream<'static>> {
     memory.admit(0).await?;
     let task = TaskContext::from(state).with_runtime(Pool::environment(state.runtime_env(), memory.clone()));
-    let batches = execute_stream(plan, Arc::new(task)).classified()?;
+    let batches = merge(plan, Arc::new(task)).classified()?;
     Ok(batches.inspect(move |_| memory.touch()).map(Planned::classified).boxed())
 }

@@ -37,3 +37,12 @@ pub fn is_immutable(expression: &Expr) -> bool {
     };
     expression.exists(varies).is_ok_and(|varies| !varies)
 }
+
+/// Only a function can fail: every cast and operator of DataFusion's that the binder uses is total.
+pub(crate) fn may_fail(term: &Expr) -> bool {
+    use crate::functions::Operation::{self, Field, Key, Unpad};
+    let fails = |part: &Expr| {
+        matches!(part, Expr::ScalarFunction(_)) && !matches!(Operation::of(part), Some((Key | Field(_) | Unpad, _)))
+    };
+    term.exists(|part| Ok(fails(part))).unwrap_or(true)
+}

@@ -150,6 +150,13 @@ impl Interrupt {
     }
 }
 
+impl levee_data::Witness for Interrupt {
+    fn count_dropped(&self, rows: usize) {
+        self.0.lock().progress.read.rows += rows as u64;
+        levee_metrics::METRICS.scanned_rows.inc_by(rows as u64);
+    }
+}
+
 fn cancelled() -> Error {
     error!(Cancelled, "The statement was cancelled at the client's request.")
 }

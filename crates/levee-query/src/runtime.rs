@@ -40,6 +40,7 @@ impl Runtime {
         let mut config = SessionConfig::new();
         let options = config.options_mut();
         options.optimizer.max_passes = 1;
+        options.optimizer.join_reordering = false;
         // To the binder every column is nullable, and an operator may know better.
         options.execution.skip_physical_aggregate_schema_check = true;
         options.execution.sort_spill_reservation_bytes =

@@ -24,6 +24,7 @@ use levee_store::Folder;
 use serde::{Deserialize, Serialize};
 
 use crate::file_scan::FileScan;
+use crate::join_keys::JoinKeys;
 use crate::memory::Pool;
 use crate::table_scan::TableScan;
 use crate::{RowStream, external};
@@ -101,6 +102,12 @@ impl Scan {
         Arc::new(Self { scanned, tasks, properties: Arc::new(properties) })
     }
 
+    /// The same scan, if it can drop the rows whose `column` is not among a join's keys.
+    pub(crate) fn among(&self, column: usize, keys: &Arc<JoinKeys>) -> Option<Arc<dyn ExecutionPlan>> {
+        let Scanned::Table(table) = &*self.scanned else { return None };
+        Some(Self::of(Arc::new(Scanned::Table(table.among(column, keys)?)), self.tasks.clone()))
+    }
+
     /// A scan for each of so many workers, which read it all between them. Each knows only its own of a table's files.
     pub(crate) fn shares(&self, workers: usize) -> Vec<Arc<dyn ExecutionPlan>> {
         let share = |tasks: &[Vec<Part>]| {
@@ -143,7 +150,10 @@ fn divide_into(sizes: Vec<u64>, count: usize) -> Vec<Vec<Part>> {
 impl DisplayAs for Scan {
     fn fmt_as(&self, _: DisplayFormatType, f: &mut fmt::Formatter) -> fmt::Result {
         match &*self.scanned {
-            Scanned::Table(table) => write!(f, "DeltaScan: files={}, skipped={}", table.files.len(), table.skipped),
+            Scanned::Table(table) => {
+                write!(f, "DeltaScan: files={}, skipped={}", table.files.len(), table.skipped)?;
+                if table.keys.is_empty() { Ok(()) } else { write!(f, ", join_keys={}", table.keys.len()) }
+            }
             Scanned::Files(files) => write!(f, "FileScan: files={}", files.table.source.files.len()),
         }
     }

@@ -31,4 +31,12 @@ impl Source {
             Self::Batch(rows) => Ok(stream::iter([Ok(rows)]).boxed()),
         }
     }
+
+    /// The same for rows that will be stored.
+    pub async fn rows_for_storing(self, executor: &Executor) -> Result<RowStream<'static>> {
+        match self {
+            Self::Query(plan) => executor.run_for_storing(&plan).await,
+            other => other.rows(executor).await,
+        }
+    }
 }

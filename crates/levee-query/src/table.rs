@@ -1,5 +1,6 @@
 //! A snapshot of a Delta table, as DataFusion plans with it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use arrow::datatypes::SchemaRef;
@@ -9,10 +10,13 @@ use datafusion::common::Result;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource, TableType};
 use datafusion::physical_plan::ExecutionPlan;
+use levee_data::Querying;
 use levee_delta::{DataFile, FileFilter, Reads};
-use levee_schema::{DataType, Definition, Field};
+use levee_memory::BUDGET;
+use levee_schema::{DataType, Definition, Field, fold};
 use levee_store::Folder;
 
+use crate::condition::Condition;
 use crate::metadata::{Facts, metadata_column};
 use crate::scan::{Scan, Scanned};
 use crate::table_scan::TableScan;
@@ -95,7 +99,7 @@ impl TableProvider for DeltaTable {
         _limit: Option<usize>,
     ) -> Result<Arc<dyn ExecutionPlan>> {
         let pruner = Arc::new(Pruner::new(&self.evaluator, &self.definition, filters));
-        let kept: std::collections::HashSet<_> = pruner.select(self.files.to_vec()).iter().map(Arc::as_ptr).collect();
+        let kept: HashSet<_> = pruner.select(self.files.to_vec()).iter().map(Arc::as_ptr).collect();
         let filter = pruner.uses_statistics().then(|| pruner.clone() as Arc<dyn FileFilter>);
         if let Some(reads) = &self.reads {
             reads.record(pruner);
@@ -104,17 +108,31 @@ impl TableProvider for DeltaTable {
         let columns = projection.cloned().unwrap_or_else(|| (0..schema.fields().len()).collect());
         let number = |index: usize| if let Extra::Versions(versions) = &self.extra { versions[index] } else { index };
         let files = self.files.iter().enumerate().filter(|(_, file)| kept.contains(&Arc::as_ptr(file)));
+        let files: Arc<[_]> = files.map(|(index, file)| (number(index), file.clone())).collect();
+        let own: Vec<_> = columns.iter().filter_map(|at| self.definition.columns.get(*at)).collect();
+        // An old version's files may be vacuumed, and a count from the log or a column from the cache would hide that.
+        let is_current = self.reads.is_some();
+        // A far larger scan would only push its own first blocks out again.
+        let fits_in_cache = files.iter().map(|(_, file)| file.size()).sum::<u64>() <= 2 * BUDGET.most_spare() as u64;
+        let named: HashSet<_> = filters.iter().flat_map(Expr::column_refs).map(|column| &column.name).collect();
+        let querying = Querying {
+            filter,
+            filtered: (0..own.len()).filter(|at| named.contains(&fold(&own[*at].name))).collect(),
+            tests: Condition::tests(&self.evaluator, &own, filters),
+            witness: Some(Arc::new(self.evaluator.interrupt.clone())),
+            uses_cache: is_current && fits_in_cache,
+        };
         let scan = TableScan {
             folder: self.folder.clone(),
             definition: self.definition.clone(),
             zone: self.evaluator.zone.clone(),
             schema: Arc::new(schema.project(&columns)?),
             columns,
-            files: files.map(|(index, file)| (number(index), file.clone())).collect(),
+            files,
             skipped: self.files.len() - kept.len(),
-            filter,
-            // An old version's files may be vacuumed, and a count from the log would hide that.
-            counts_from_log: self.reads.is_some(),
+            querying,
+            keys: Vec::new(),
+            counts_from_log: is_current,
             interrupt: self.evaluator.interrupt.clone(),
         };
         Ok(Scan::plan(Scanned::Table(scan), session.config()))

@@ -7,8 +7,8 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::{Int64Type, SchemaRef};
 use datafusion::common::stats::Precision;
 use futures::StreamExt;
-use levee_data::{FileReader, Rows};
-use levee_delta::{DataFile, FileFilter};
+use levee_data::{FileReader, Querying, Rows};
+use levee_delta::{DataFile, StoredFile};
 use levee_error::Result;
 use levee_memory::Share;
 use levee_schema::Definition;
@@ -16,6 +16,7 @@ use levee_store::Folder;
 use levee_values::{Zone, batch_of};
 use serde::{Deserialize, Serialize};
 
+use crate::join_keys::{AmongKeys, JoinKeys};
 use crate::metadata::Origin;
 use crate::{Interrupt, METADATA_COLUMN, ROW_COLUMN, RowStream};
 
@@ -31,9 +32,12 @@ pub(crate) struct TableScan {
     /// The files to read, each with its number.
     pub files: Arc<[(usize, Arc<DataFile>)]>,
     pub skipped: usize,
-    /// The query's condition, if statistics can judge it. A worker does without, and skips no row group.
+    /// What it knows of the query's condition. A worker does without, and neither skips rows nor caches them.
     #[serde(skip)]
-    pub filter: Option<Arc<dyn FileFilter>>,
+    pub querying: Querying,
+    /// Those that come from the joins above.
+    #[serde(skip)]
+    pub keys: Vec<Arc<AmongKeys>>,
     pub counts_from_log: bool,
     #[serde(skip)]
     pub interrupt: Interrupt,
@@ -42,6 +46,17 @@ pub(crate) struct TableScan {
 impl TableScan {
     pub(crate) fn of_files(&self, files: Range<usize>) -> Self {
         Self { files: self.files[files].into(), ..self.clone() }
+    }
+
+    /// The same scan, free to drop the rows whose `column` is not among `keys`. Nothing if that would not pay.
+    pub(crate) fn among(&self, column: usize, keys: &Arc<JoinKeys>) -> Option<Self> {
+        let is_own = |at: &usize| *at < self.definition.columns.len();
+        if !is_own(&self.columns[column]) || !self.files.iter().any(|(_, file)| StoredFile::is_large(file.size())) {
+            return None;
+        }
+        let mut scan = self.clone();
+        scan.keys.push(AmongKeys::new(keys.clone(), self.columns[..column].iter().filter(|at| is_own(at)).count()));
+        Some(scan)
     }
 
     pub(crate) fn row_count(&self) -> Precision<usize> {
@@ -66,12 +81,21 @@ impl TableScan {
         let reader = FileReader::new(self.folder.clone(), self.definition.clone(), columns, self.zone.clone());
         let ((number, file), scan) = (self.files[index].clone(), self.clone());
         let rows = reader
-            .with_filter(self.filter.clone())
+            .for_query(self.querying().await)
             .with_batch_rows(batch_rows)
             .with_memory(memory)
             .read_part(&file, bytes)
             .await?;
         Ok(rows.map(move |rows| scan.output(number, &file, rows?)).boxed())
+    }
+
+    async fn querying(&self) -> Querying {
+        let mut querying = self.querying.clone();
+        for among in &self.keys {
+            among.keys.wait().await;
+            querying.tests.push(among.clone());
+        }
+        querying
     }
 
     fn output(&self, number: usize, file: &DataFile, Rows { batch, positions }: Rows) -> Result<RecordBatch> {

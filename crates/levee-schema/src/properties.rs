@@ -307,6 +307,11 @@ impl Properties {
         self.get(PARQUET_VERSION).is_some_and(is_parquet_2)
     }
 
+    /// Whether the table asks for the first version in so many words. Then its files have no later encoding either.
+    pub fn keeps_to_parquet_1(&self) -> bool {
+        self.get(PARQUET_VERSION).is_some_and(|version| !is_parquet_2(version))
+    }
+
     /// How many leaf columns get statistics.
     pub fn indexed_columns(&self) -> usize {
         usize::try_from(self.number("delta.dataSkippingNumIndexedCols").unwrap_or(32_i64)).unwrap_or(usize::MAX)

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use levee_error::{Class, Result, error, refuse};
-use object_store::PutMode;
 use object_store::path::Path;
+use object_store::{PutMode, PutOptions};
 use uuid::Uuid;
 
-use crate::Folder;
 use crate::failure::store_error;
+use crate::{Folder, Syncing};
 
 const CREATE_ATTEMPTS: u32 = 5;
 const CREATE_TIMEOUT: Duration = Duration::from_secs(15);
@@ -32,21 +32,33 @@ impl Folder {
     ///
     /// A remote folder under a policy may be in any store, and so is [verified](Self::verify) before its first write.
     pub async fn create(&self, path: &Path, bytes: Bytes) -> Result<CreateOutcome> {
+        self.create_after(path, bytes, Syncing::default()).await
+    }
+
+    /// The same for a file that may appear only once some `earlier` ones are durable.
+    pub async fn create_after(&self, path: &Path, bytes: Bytes, earlier: Syncing) -> Result<CreateOutcome> {
         if self.policy.is_some() && !self.is_local() {
             self.verified.get_or_try_init(|| self.verify()).await?;
         }
-        self.put_if_absent(path, bytes).await
+        self.put_if_absent(path, bytes, earlier).await
     }
 
-    async fn put_if_absent(&self, path: &Path, bytes: Bytes) -> Result<CreateOutcome> {
+    async fn put_if_absent(&self, path: &Path, bytes: Bytes, mut earlier: Syncing) -> Result<CreateOutcome> {
+        let mut options = PutOptions::from(PutMode::Create);
+        if !self.is_local() {
+            earlier.wait().await?;
+        } else if earlier.pending() > 0 {
+            options.extensions.insert(earlier.clone());
+        }
         let mut attempt = 0;
         let started = tokio::time::Instant::now();
         loop {
             let Err(cause) =
-                self.store_for_request("put", path)?.put_opts(path, bytes.clone().into(), PutMode::Create.into()).await
+                self.store_for_request("put", path)?.put_opts(path, bytes.clone().into(), options.clone()).await
             else {
                 return Ok(CreateOutcome::Created);
             };
+            earlier.wait().await?;
             let local = self.is_local();
             match self.get_if_present(path).await {
                 Ok(Some(found)) if found != bytes => return Ok(CreateOutcome::Exists(found)),
@@ -79,7 +91,7 @@ impl Folder {
             Err(full) if full.class == Class::DiskFull => return Ok(()),
             put => put?,
         }
-        let second = self.put_if_absent(&probe, Bytes::from_static(b"second")).await;
+        let second = self.put_if_absent(&probe, Bytes::from_static(b"second"), Syncing::default()).await;
         if let Err(cause) = self.delete(vec![probe]).await {
             tracing::warn!(cause = cause.message, "the store refuses to delete, so VACUUM and log clean-up will fail");
         }

@@ -20,7 +20,7 @@ use object_store::{
 use parking_lot::Mutex;
 
 use crate::steps::{Disk, Naming, NewFile};
-use crate::{Step, StepRunner};
+use crate::{Step, StepRunner, Syncing};
 
 const PARALLEL_DELETES: usize = 4;
 const STORED: PutResult = PutResult { e_tag: None, version: None };
@@ -28,7 +28,8 @@ const STORED: PutResult = PutResult { e_tag: None, version: None };
 /// The local file system, where a put returns only once the file and its name are synced.
 ///
 /// It takes neither copies nor conditional updates. The parts of an upload must be sent one at a time. A
-/// `Naming` among the extensions of a put says how its file gets its name.
+/// `Naming` among the extensions of a put says how its file gets its name, and a [`Syncing`] what has to be durable
+/// before it does.
 #[derive(Clone)]
 pub struct DurableDisk {
     reader: Arc<LocalFileSystem>,
@@ -70,9 +71,9 @@ impl std::fmt::Debug for DurableDisk {
     }
 }
 
-/// Among the extensions of a request for a folder's head, this asks that the names in it be made durable.
+/// Among the extensions of a request for a head, this asks that a file's bytes or a folder's names be made durable.
 #[derive(Clone)]
-pub(crate) struct SyncNames;
+pub(crate) struct MakeDurable;
 
 async fn blocking<T: Send + 'static>(path: Path, work: impl FnOnce() -> io::Result<T> + Send + 'static) -> Result<T> {
     tokio::task::spawn_blocking(work).await?.map_err(|cause| match cause.kind() {
@@ -130,12 +131,15 @@ impl ObjectStore for DurableDisk {
             PutMode::Create => Naming::IfAbsent,
             PutMode::Overwrite => options.extensions.get().copied().unwrap_or(Naming::Replacing),
         };
-        let write = move |disk: Disk, path| {
-            let mut file = disk.create(path, naming)?;
-            file.append(payload)?;
-            file.finish()
+        let write =
+            move |disk: Disk, path| disk.create(path, naming).and_then(|file| file.append(payload).map(|()| file));
+        let Some(earlier) = options.extensions.get::<Syncing>() else {
+            return self.at(location, |disk, path| write(disk, path)?.finish()).await.map(|()| STORED);
         };
-        self.at(location, write).await.map(|()| STORED)
+        let mut file =
+            self.at(location, |disk, path| write(disk, path).and_then(|file| file.sync().map(|()| file))).await?;
+        earlier.wait().await.map_err(|cause| Error::Generic { store: "disk", source: cause.into() })?;
+        blocking(location.clone(), move || file.name()).await.map(|()| STORED)
     }
 
     async fn put_multipart_opts(
@@ -153,7 +157,7 @@ impl ObjectStore for DurableDisk {
     }
 
     async fn get_opts(&self, location: &Path, options: GetOptions) -> Result<GetResult> {
-        if options.extensions.get::<SyncNames>().is_some() {
+        if options.extensions.get::<MakeDurable>().is_some() {
             self.at(location, |disk, path| unless_absent(disk.perform(Step::Sync(path)))).await?;
             return Err(absent(location));
         }

@@ -216,12 +216,14 @@ impl Folder {
     /// On a disk a file is visible just before its writer has synced its name. Whoever builds on it elsewhere must not
     /// get ahead of that.
     pub async fn sync(&self) -> Result<()> {
-        if self.is_local() {
-            let mut options = GetOptions { head: true, ..GetOptions::default() };
-            options.extensions.insert(crate::disk::SyncNames);
-            absent_as_none(self.store.get_opts(&self.root, options).await.map_err(store_error))?;
-        }
-        Ok(())
+        if self.is_local() { self.make_durable(&self.root).await } else { Ok(()) }
+    }
+
+    /// Syncs a file or a directory of a disk.
+    pub(crate) async fn make_durable(&self, path: &Path) -> Result<()> {
+        let mut options = GetOptions { head: true, ..GetOptions::default() };
+        options.extensions.insert(crate::disk::MakeDurable);
+        absent_as_none(self.store.get_opts(path, options).await.map_err(store_error)).map(drop)
     }
 
     /// The bytes in each of these ranges of a file, in the same order.

@@ -64,6 +64,8 @@ pub type StepRunner = Arc<dyn Fn(&Step) -> io::Result<()> + Send + Sync>;
 pub(crate) enum Naming {
     /// From the start, since nobody looks for it yet. That saves the file system one commit of its journal.
     InPlace,
+    /// The same, and whoever writes it [syncs](crate::Syncing) it afterwards.
+    Unsynced,
     /// Once it is whole, unless the name is taken.
     IfAbsent,
     /// Once it is whole, in place of any other.
@@ -108,7 +110,7 @@ impl Disk {
     pub(crate) fn create(&self, path: PathBuf, naming: Naming) -> io::Result<NewFile> {
         self.create_directory(parent(&path)?)?;
         // `LocalFileSystem` leaves names that end in `#<digits>` out of listings.
-        let written_as = if naming == Naming::InPlace {
+        let written_as = if matches!(naming, Naming::InPlace | Naming::Unsynced) {
             path.clone()
         } else {
             path.with_file_name(format!(".{}#1", Uuid::new_v4()))
@@ -127,12 +129,24 @@ impl NewFile {
         self.disk.perform(Step::Append(self.present_name()?, bytes))
     }
 
-    /// Returns once the file and its name are durable.
+    /// Returns once the file and its name are durable, unless it is left unsynced.
     pub(crate) fn finish(&mut self) -> io::Result<()> {
+        if self.naming == Naming::Unsynced {
+            self.written_as = None;
+            return Ok(());
+        }
+        self.sync().and_then(|()| self.name())
+    }
+
+    pub(crate) fn sync(&self) -> io::Result<()> {
+        self.disk.perform(Step::Sync(self.present_name()?))
+    }
+
+    /// Gives a synced file its name, and returns once that is durable.
+    pub(crate) fn name(&mut self) -> io::Result<()> {
         let written_as = self.present_name()?;
-        self.disk.perform(Step::Sync(written_as.clone()))?;
         match self.naming {
-            Naming::InPlace => {}
+            Naming::InPlace | Naming::Unsynced => {}
             Naming::Replacing => self.disk.perform(Step::Rename(written_as, self.path.clone()))?,
             Naming::IfAbsent => {
                 self.disk.perform(Step::Link(written_as, self.path.clone()))?;

@@ -11,9 +11,9 @@ use object_store::path::Path;
 use object_store::{MultipartUpload, PutMode, PutMultipartOptions, PutOptions, PutPayload};
 use tokio::task::JoinHandle;
 
-use crate::Folder;
 use crate::failure::store_error;
 use crate::steps::Naming;
+use crate::{Folder, Syncing};
 
 const PART_BYTES: usize = 8 << 20;
 /// A disk takes one part at a time.
@@ -105,6 +105,20 @@ impl Upload {
         }
         self.parts = None;
         Ok(())
+    }
+
+    /// Returns once the file can be read. On a disk, a small one of a new name may not be durable yet.
+    pub async fn finish_soon(mut self) -> Result<Syncing> {
+        if self.parts.is_some() || self.naming != Naming::InPlace || !self.folder.is_local() {
+            return self.finish().await.map(|()| Syncing::default());
+        }
+        let (folder, path) = (self.folder.clone(), self.path.clone());
+        self.naming = Naming::Unsynced;
+        self.finish().await?;
+        Ok(Syncing::start(async move {
+            let directory = path.parent().unwrap_or_default();
+            futures::try_join!(folder.make_durable(&path), folder.make_durable(&directory)).map(drop)
+        }))
     }
 
     /// It borrows mutably only since the parts on their way cannot be shared.

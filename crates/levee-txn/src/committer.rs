@@ -9,7 +9,7 @@
 //! Invariants:
 //! - A draft becomes version N+1 only if it was judged against every commit from its snapshot up to N, and its
 //!   [keys](crate::keys) against their rows.
-//! - Every file that an entry names is durable before the entry is put.
+//! - Every file that an entry names is durable before the entry appears.
 //! - Entry N+1 is not started before N is known, so the log has no holes.
 //! - Nothing follows a pending prepare but its resolution.
 //! - The committer is a task of its own. A client that cancels or vanishes cannot stop a commit half-way.
@@ -29,7 +29,7 @@ use levee_data::Scratch;
 use levee_delta::{Commit, Snapshot, Ticket, Version};
 use levee_error::{Class, Result, error, refuse};
 use levee_metrics::METRICS;
-use levee_store::new_id;
+use levee_store::{Syncing, new_id};
 use tokio::sync::oneshot;
 use tokio::time::Instant;
 
@@ -80,6 +80,10 @@ impl Table {
 
     async fn run(self: Arc<Self>) {
         loop {
+            // A disk syncs a group's file beside its entry. So nothing is gained by writing it early, and more may join.
+            if self.log.table.is_local() {
+                drop(self.put_lock.lock().await);
+            }
             let Some(job) = self.queue.lock().next_group() else { return };
             // Even a panic leaves the queue served.
             AssertUnwindSafe(self.start(job)).catch_unwind().await.ok();
@@ -174,7 +178,7 @@ impl Table {
     async fn reserve(self: &Arc<Self>, user: &str, latest: &Snapshot) -> Result<(Arc<Snapshot>, Option<Version>)> {
         let ticket = Ticket { id: new_id(), since: self.journal.cached().position() };
         let reservation = Commit::reservation(user, ticket, latest)?;
-        let outcome = self.log.try_commit(latest.version.next(), &reservation).await;
+        let outcome = self.log.try_commit(latest.version.next(), &reservation, Syncing::default()).await;
         match outcome.map_err(|cause| cause.reclassify(Class::CommitUnknown, Class::Storage))? {
             None => self.advance_by_own(latest, reservation).map(|after| (after, Some(latest.version.next()))),
             Some(winner) => Ok((self.advance(latest, winner).and(self.probe_tip().await)?, None)),
@@ -190,7 +194,9 @@ impl Table {
         version: Version,
     ) -> Result<Option<Commit>> {
         let claimed: Vec<_> = owners.iter().map(|scratch| scratch.claim(staged)).collect();
-        let outcome = self.log.try_commit(version, entry).await;
+        let mut files = Syncing::default();
+        owners.iter().for_each(|scratch| files.extend(scratch.syncing()));
+        let outcome = self.log.try_commit(version, entry, files).await;
         let may_have_landed =
             outcome.as_ref().map_or_else(|cause| cause.class == Class::CommitUnknown, Option::is_none);
         if may_have_landed {
@@ -207,7 +213,7 @@ impl Table {
         latest: &Snapshot,
         resolution: Commit,
     ) -> Result<Arc<Snapshot>> {
-        match self.log.try_commit(latest.version.next(), &resolution).await {
+        match self.log.try_commit(latest.version.next(), &resolution, Syncing::default()).await {
             Ok(None) => self.advance_by_own(latest, resolution).inspect(|_| METRICS.commits.inc()),
             Ok(Some(winner)) => self.advance(latest, winner),
             Err(erased) if erased.class == Class::VersionNotFound => self.probe_tip().await,

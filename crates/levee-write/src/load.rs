@@ -93,7 +93,7 @@ impl Loader {
     ) -> Result<RowStream<'r>> {
         let (reads, writes) = (executor.interrupt.clone(), executor.interrupt.clone());
         let rows = match input {
-            Input::Source(source) => source.rows(executor).await?,
+            Input::Source(source) => source.rows_for_storing(executor).await?,
             Input::Client(_) => client
                 .ok_or_else(|| error!(Internal, "The client sends no rows."))?
                 .inspect_ok(move |rows| reads.count_read(rows))

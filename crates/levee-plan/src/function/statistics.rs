@@ -58,7 +58,11 @@ impl Binder<'_> {
             DataType::Float | DataType::Double => (ArrowType::Float64, DataType::Double),
             _ => (ArrowType::Int64, DataType::Long),
         };
-        let widened = if wide == self.arrow(&term.data_type) { term.expr } else { cast(term.expr, wide.clone()) };
+        let widened = match &wide {
+            same if *same == self.arrow(&term.data_type) => term.expr,
+            decimal if decimal.is_decimal() => Operation::widened(term.expr, wide.clone()),
+            _ => cast(term.expr, wide.clone()),
+        };
         let total = self.library_aggregate("sum", vec![(widened, wide)], modifiers)?;
         self.conformed(total, Some(result))
     }

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use arrow::array::{Array, ArrayRef, AsArray, Decimal128Array};
-use arrow::datatypes::{DataType as ArrowType, Decimal128Type, i256};
+use arrow::datatypes::{DataType as ArrowType, Decimal128Type, Decimal256Type, Int64Type, i256};
 use levee_error::{Result, error, refuse};
 
 use super::call::{Arithmetic, Call};
@@ -43,6 +43,29 @@ pub(super) fn arithmetic(call: &Call<'_>, operator: Arithmetic) -> Result<ArrayR
     Ok(Arc::new(values.with_data_type(call.result.clone())) as Arc<dyn Array>)
 }
 
+pub(super) fn widen(call: &Call<'_>) -> Result<ArrayRef> {
+    let (values, to) = (&call.arguments[0], call.result.clone());
+    Ok(match values.as_primitive_opt::<Int64Type>() {
+        Some(whole) => Arc::new(whole.unary::<_, Decimal128Type>(i128::from).with_data_type(to)),
+        None => Arc::new(
+            values.as_primitive::<Decimal128Type>().unary::<_, Decimal256Type>(i256::from_i128).with_data_type(to),
+        ),
+    })
+}
+
+/// Applies a step to operands of 64 bits. Nothing if one has more, or a result reaches the limit.
+fn in_64_bits(left: &[i128], right: &[i128], limit: u128, step: impl Fn(i128, i128) -> i128) -> Option<Vec<i128>> {
+    let (mut results, mut lost, mut greatest) = (vec![0; left.len()], 0, 0);
+    for ((result, a), b) in results.iter_mut().zip(left).zip(right) {
+        let (small_a, small_b) = (i128::from(*a as i64), i128::from(*b as i64));
+        *result = step(small_a, small_b);
+        lost |= (small_a ^ a) | (small_b ^ b);
+        // No less than the greatest magnitude, and cheaper.
+        greatest |= result.unsigned_abs();
+    }
+    (lost == 0 && (greatest < limit || results.iter().all(|result| result.unsigned_abs() < limit))).then_some(results)
+}
+
 impl Scaled {
     /// The scale at which the result needs no rounding.
     fn natural(self) -> i32 {
@@ -67,26 +90,16 @@ impl Scaled {
 
     /// Most operands fit in 64 bits. Unless the result is rounded, 128 then hold every step.
     fn narrow(self, left: &Decimal128Array, right: &Decimal128Array, limit: u128) -> Option<Vec<i128>> {
-        let factor = |own: i32| 10_i64.checked_pow((self.result - own).unsigned_abs()).map(i128::from);
+        let factor = |own: i32| 10_i64.checked_pow((self.result - own).unsigned_abs());
+        let (left, right) = (left.values(), right.values());
         let (left_factor, right_factor) = match self.operator {
             _ if self.natural() != self.result => return None,
             Arithmetic::Add => (factor(self.left)?, factor(self.right)?),
             Arithmetic::Subtract => (factor(self.left)?, -factor(self.right)?),
-            Arithmetic::Multiply => (1, 1),
+            Arithmetic::Multiply => return in_64_bits(left, right, limit, |a, b| a * b),
             Arithmetic::Divide | Arithmetic::Modulo => return None,
         };
-        let mut all_fit = true;
-        let value = |(a, b): (&i128, &i128)| {
-            let (small_a, small_b) = (i128::from(*a as i64), i128::from(*b as i64));
-            let result = match self.operator {
-                Arithmetic::Multiply => small_a * small_b,
-                _ => small_a * left_factor + small_b * right_factor,
-            };
-            all_fit &= small_a == *a && small_b == *b && result.unsigned_abs() < limit;
-            result
-        };
-        let values = left.values().iter().zip(right.values()).map(value).collect();
-        all_fit.then_some(values)
+        in_64_bits(left, right, limit, |a, b| a * i128::from(left_factor) + b * i128::from(right_factor))
     }
 }
 

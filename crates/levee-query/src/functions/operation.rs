@@ -31,6 +31,8 @@ pub enum Operation {
     Pad(u32),
     /// Text without its trailing spaces.
     Unpad,
+    /// The same integer or decimal in a [wider](Self::widened) decimal of the same scale.
+    Widen,
     /// Text, once it is known to be JSON.
     Json,
     /// JSON text with one spelling for each value.
@@ -93,6 +95,12 @@ impl Operation {
         NAMED.contains_key(name).then(|| Self::Named(name.to_owned()))
     }
 
+    /// A BIGINT or a decimal as a decimal that holds any such value, perhaps in 256 bits. Arrow's cast checks each.
+    pub fn widened(value: Expr, to: arrow::datatypes::DataType) -> Expr {
+        let name = format!("widen_{to}").to_lowercase();
+        ScalarUDF::from(Primitive { name, operation: Self::Widen, result: to }).call(vec![value])
+    }
+
     /// A call that gives values of the type `result`.
     pub fn call(self, arguments: Vec<Expr>, result: &DataType, zone: &Zone) -> Expr {
         let label = match &self {
@@ -120,6 +128,7 @@ impl Operation {
             Self::Parse => cast::parse(call),
             Self::Pad(length) => text::pad(call, *length),
             Self::Unpad => text::unpad(call),
+            Self::Widen => super::decimal::widen(call),
             Self::Json => json::validate(call),
             Self::Jsonb => json::normalize(call),
             Self::Uuid => call.map::<StringArray, _>(|row| levee_values::uuid_text(call.text(0, row)).map(Some)),

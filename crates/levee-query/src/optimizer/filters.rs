@@ -17,7 +17,7 @@ use datafusion::logical_expr::{
 
 use super::barrier::is_barrier;
 use super::simplify::{Simplifier, common_terms};
-use crate::expressions::{all_of, any_of, replace_columns};
+use crate::expressions::{all_of, any_of, may_fail, replace_columns};
 
 type Terms = Vec<Expr>;
 
@@ -256,15 +256,6 @@ fn is_plain(value: &Expr) -> bool {
         Expr::Alias(alias) => is_plain(&alias.expr),
         other => matches!(other, Expr::Column(_) | Expr::Literal(..)),
     }
-}
-
-/// Only a function can fail: every cast and operator of DataFusion's that the binder uses is total.
-fn may_fail(term: &Expr) -> bool {
-    use crate::functions::Operation::{self, Field, Key, Unpad};
-    let fails = |part: &Expr| {
-        matches!(part, Expr::ScalarFunction(_)) && !matches!(Operation::of(part), Some((Key | Field(_) | Unpad, _)))
-    };
-    term.exists(|part| Ok(fails(part))).unwrap_or(true)
 }
 
 fn distinct(terms: Terms) -> Terms {

@@ -3,11 +3,16 @@
 //! A bound plan has exact types, no subquery nodes, and a name of its own for every column. That makes three rewrites
 //! short, so they are Levee's: `simplify`, `filters` and `columns`. DataFusion's versions of them change answers: they
 //! lose the NULL of `NOT IN` under OR, move a condition below an aggregate that gives a row for no input, and drop a
-//! grouping key that `unnest` has made ambiguous. Join order, limits and common subexpressions are DataFusion's.
+//! grouping key that `unnest` has made ambiguous. The order of joins is Levee's too, since it goes by what the log
+//! says. Limits and common subexpressions are DataFusion's.
 
 mod barrier;
 mod columns;
+mod estimate;
 mod filters;
+mod gather;
+mod hash_joins;
+mod join_order;
 mod padding;
 mod rules;
 mod simplify;

@@ -18,6 +18,8 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
 use super::columns::prune_columns;
 use super::filters::push_filters;
+use super::hash_joins::{OnOneServer, pass_keys, share_tables};
+use super::join_order::order_joins;
 use super::padding::HidePaddedInputs;
 use super::simplify::Simplifier;
 use crate::expressions::all_of;
@@ -53,6 +55,7 @@ pub(crate) fn logical_rules(after_joins: Rule) -> Vec<Rule> {
         Arc::new(EliminateFilter::new()),
         Arc::new(EliminateLimit::new()),
         after_joins,
+        Arc::new(Pass("order_joins", |plan, _| order_joins(plan))),
         Arc::new(Pass("prune_columns", |plan, _| prune_columns(plan))),
         Arc::new(PushDownLimit::new()),
         Arc::new(SingleDistinctToGroupBy::new()),
@@ -74,12 +77,14 @@ fn only_strict_keys(plan: LogicalPlan) -> Result<LogicalPlan> {
     Ok(plan.transform_up(restore)?.data)
 }
 
-/// DataFusion's, without those that move filters: `filters` has put each where it belongs, and no scan takes one.
+/// DataFusion's, without those that move filters: `filters` has put each where it belongs.
 pub(crate) fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Sync>> {
     let mut rules = PhysicalOptimizer::new().rules;
     rules.retain(|rule| !rule.name().starts_with("FilterPushdown"));
     // That rule turns a count into a constant.
     let after_constants = rules.iter().position(|rule| rule.name() == "aggregate_statistics").map_or(0, |at| at + 1);
+    rules.insert(after_constants, Arc::new(OnOneServer("share_tables", share_tables)));
     rules.insert(after_constants, Arc::new(HidePaddedInputs));
+    rules.push(Arc::new(OnOneServer("pass_keys", pass_keys)));
     rules
 }

@@ -176,7 +176,8 @@ impl ExecutionPlan for SinkExec {
         let report = async move {
             let scratch = Scratch::new(sink.folder().clone());
             let written = sink.write(rows.boxed(), &scratch, &memory).await.map_err(external)?;
-            let report = serde_json::to_string(&(written, scratch.hand_over())).map_err(unusable)?;
+            let report =
+                serde_json::to_string(&(written, scratch.hand_over().await.map_err(external)?)).map_err(unusable)?;
             Ok(RecordBatch::try_new(schema, vec![Arc::new(LargeStringArray::from(vec![report]))])?)
         };
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), stream::once(report))))
