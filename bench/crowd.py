@@ -44,9 +44,8 @@ def delta_rs(folder: Path) -> float:
 
 
 def ducklake(folder: Path) -> float:
-    """With its catalog in PostgreSQL, which is how it is meant to be shared."""
+    """With its catalog in PostgreSQL, which is how it is meant to be shared. Each writer is a DuckDB of its own."""
     folder.mkdir()
     with postgres(folder / "catalog") as catalog:
-        table = DuckLake(folder / "data", catalog)
-        table.sql(EVENTS)
-        return rate(table.another_client)
+        DuckLake(folder / "data", catalog).sql(EVENTS)
+        return rate(lambda: DuckLake(folder / "data", catalog))

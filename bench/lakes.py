@@ -1,8 +1,7 @@
 """The same work, as each lakehouse spells it. The peers run in this process, with their default settings."""
 
-import copy
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Protocol
 
 import duckdb
 import pyarrow
@@ -66,18 +65,13 @@ class Levee(SqlLake):
 
 class DuckLake(SqlLake):
     def __init__(self, folder: Path, catalog: Server | None = None) -> None:
-        folder.mkdir()
+        folder.mkdir(exist_ok=True)
         self.connection = duckdb.connect(config={"autoinstall_known_extensions": False})
         self.sql("SET enable_progress_bar = false")
         for extension in ["ducklake", "tpch", "postgres_scanner"]:
             import_extension(extension, con=self.connection)
         place = f"postgres:{catalog.dsn}" if catalog else folder / "catalog"
         self.sql(f"ATTACH {literal(f'ducklake:{place}')} AS lake (DATA_PATH {literal(folder)}); USE lake")
-
-    def another_client(self) -> Self:
-        other = copy.copy(self)
-        other.connection = self.connection.cursor().execute("USE lake")
-        return other
 
     def sql(self, statement: str) -> Rows:
         return list(self.connection.execute(statement).fetchall())
