@@ -4,6 +4,7 @@ import getpass
 import os
 import re
 import shutil
+import signal
 import socket
 import subprocess
 import time
@@ -73,7 +74,8 @@ class Server:
 
     def __exit__(self, *_: object) -> None:
         self.connection.close()
-        self.process.terminate()
+        # After SIGTERM, PostgreSQL would wait for the connections that DuckDB keeps in its pool.
+        self.process.send_signal(signal.SIGINT)
         self.process.wait()
 
 

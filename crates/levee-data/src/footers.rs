@@ -18,8 +18,10 @@ use quick_cache::sync::Cache;
 /// Its part of the memory limit is one in so many.
 const PART: usize = 32;
 
-/// By location, size and time. A file that a log names never changes.
-static FOOTERS: LazyLock<Cache<(String, u64, i64), Arc<KnownFile>, FooterSize>> =
+/// A location, a size and a time. A file that a log names never changes.
+type Key = (String, u64, i64);
+
+static FOOTERS: LazyLock<Cache<Key, Arc<KnownFile>, FooterSize>> =
     LazyLock::new(|| Cache::with_weighter(1024, (BUDGET.limit() / PART) as u64, FooterSize));
 static HELD: LazyLock<Cached> = LazyLock::new(Cached::default);
 

@@ -163,7 +163,7 @@ mod tests {
     #[test]
     fn texts_come_back_from_a_small_a_large_and_an_empty_dictionary() {
         for distinct in [0, 3, 255, 256, 300] {
-            let text = |row: usize| (row % 7 != 0 && distinct > 0).then(|| (row % distinct).to_string());
+            let text = |row: usize| (!row.is_multiple_of(7) && distinct > 0).then(|| (row % distinct).to_string());
             let plain: ArrayRef = Arc::new((0..3000).map(text).collect::<StringArray>());
             let coded = cast(&plain, &DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into())).unwrap();
             assert!(coded.as_any().is::<DictionaryArray<Int32Type>>());

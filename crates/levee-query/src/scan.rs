@@ -35,7 +35,7 @@ const FILES_OPENED_AHEAD: usize = 8;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) enum Scanned {
-    Table(TableScan),
+    Table(Box<TableScan>),
     Files(FileScan),
 }
 
@@ -105,7 +105,7 @@ impl Scan {
     /// The same scan, if it can drop the rows whose `column` is not among a join's keys.
     pub(crate) fn among(&self, column: usize, keys: &Arc<JoinKeys>) -> Option<Arc<dyn ExecutionPlan>> {
         let Scanned::Table(table) = &*self.scanned else { return None };
-        Some(Self::of(Arc::new(Scanned::Table(table.among(column, keys)?)), self.tasks.clone()))
+        Some(Self::of(Arc::new(Scanned::Table(table.among(column, keys)?.into())), self.tasks.clone()))
     }
 
     /// A scan for each of so many workers, which read it all between them. Each knows only its own of a table's files.
@@ -116,7 +116,7 @@ impl Scan {
             let own = files().min().unwrap_or(0)..files().max().map_or(0, |last| last + 1);
             let renumber =
                 |task: &Vec<Part>| task.iter().map(|(file, bytes)| (file - own.start, bytes.clone())).collect();
-            Self::of(Arc::new(Scanned::Table(table.of_files(own.clone()))), tasks.iter().map(renumber).collect())
+            Self::of(Arc::new(Scanned::Table(table.of_files(own.clone()).into())), tasks.iter().map(renumber).collect())
         };
         divide_into(self.scanned.sizes(), workers * self.tasks.len()).chunks(self.tasks.len()).map(share).collect()
     }

@@ -135,6 +135,6 @@ impl TableProvider for DeltaTable {
             counts_from_log: is_current,
             interrupt: self.evaluator.interrupt.clone(),
         };
-        Ok(Scan::plan(Scanned::Table(scan), session.config()))
+        Ok(Scan::plan(Scanned::Table(scan.into()), session.config()))
     }
 }
