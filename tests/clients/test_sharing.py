@@ -92,7 +92,10 @@ def test_other_readers_open_the_encodings_of_a_large_file(shared, tmp_path, vers
         CREATE TABLE large LOCATION 'external/large' {properties} AS SELECT id,
             CASE id % 3 WHEN 0 THEN id - 9223372036854775807 - 1 WHEN 1 THEN 9223372036854775807 - id END AS wide,
             (CASE id % 2 WHEN 0 THEN id - 2147483648 ELSE 2147483647 - id END)::INT AS narrow,
-            (id * 7919 % 1000003 / 100)::DECIMAL(12, 2) AS price, timestamp_micros(id * 1000003) AS at
+            (id * 7919 % 1000003 / 100)::DECIMAL(12, 2) AS price, timestamp_micros(id * 1000003) AS at,
+            nullif('kind é' || id % 301, 'kind é7') AS kind, (id % 3 - 1)::TINYINT AS sign, 'same' AS constant,
+            CASE WHEN id > 9000 THEN DATE '1969-12-01' + (id / 100 % 70)::INT END AS day,
+            (id % 700 - 350)::DECIMAL(5, 1) AS rate, timestamp_micros(id % 9 * 1000003) AS hour
         FROM range({rows})""")
     (file,) = location.glob("*.parquet")
     assert encoding in pyarrow.parquet.read_metadata(file).row_group(0).column(2).encodings

@@ -186,6 +186,15 @@ fn no_crate_has_a_ring_of_files() {
     assert!(found.is_empty(), "These files depend on each other in a ring:\n{}", found.join("\n"));
 }
 
+#[test]
+fn no_crate_turns_off_the_tests_that_it_has() {
+    for entry in std::fs::read_dir(repository().join("crates")).unwrap().map(Result::unwrap) {
+        let read = |path: &std::path::Path| std::fs::read_to_string(path).unwrap();
+        let has_tests = files_under(&entry.path().join("src")).iter().any(|path| read(path).contains("#[cfg(test)]"));
+        assert!(!(has_tests && read(&entry.path().join("Cargo.toml")).contains("\ntest = false")), "{entry:?}");
+    }
+}
+
 fn rings_in(sources: &[(&str, &str)]) -> Vec<String> {
     rings(&sources.iter().map(|(file, text)| (file.to_string(), text.to_string())).collect::<Vec<_>>())
 }

@@ -14,6 +14,7 @@ mod calendar;
 mod change_type;
 mod changes;
 mod deletion;
+mod dictionary;
 mod footers;
 mod group_bounds;
 mod groups;

@@ -56,7 +56,7 @@ pub use history::AsOf;
 pub use identity::Marks;
 pub use log::Log;
 pub use operation::Operation;
-pub use parquet_options::{codec, parquet_options, parquet_properties};
+pub use parquet_options::{MAX_BOUND_BYTES, codec, parquet_options, parquet_properties};
 pub use prepared::{Prepared, Ticket};
 pub use protocol::Protocol;
 pub use reads::{FileFilter, NumberedBatches, Reads, RowFilter};

@@ -5,6 +5,9 @@ use parquet::arrow::arrow_writer::ArrowWriterOptions;
 use parquet::basic::Compression;
 use parquet::file::properties::{EnabledStatistics, WriterProperties, WriterPropertiesBuilder, WriterVersion};
 
+/// A longer bound in a footer is cut. This is room for the 32 characters that the log keeps, and for the one after them.
+pub const MAX_BOUND_BYTES: usize = 33 * 4 + 4;
+
 /// A table's codec, and the word for it in a file's name. One that Levee does not know is Snappy.
 pub fn codec(table: &Properties) -> (Compression, &'static str) {
     match table.codec().as_str() {
@@ -27,8 +30,7 @@ pub fn parquet_properties(table: &Properties) -> WriterPropertiesBuilder {
             WriterVersion::PARQUET_1_0
         })
         .set_write_batch_size(8192)
-        // Room for the 32 characters that the log keeps of a bound, and for the one after them.
-        .set_statistics_truncate_length(Some(33 * 4 + 4))
+        .set_statistics_truncate_length(Some(MAX_BOUND_BYTES))
         .set_statistics_enabled(EnabledStatistics::Chunk)
         .set_offset_index_disabled(true)
 }

@@ -6,6 +6,7 @@
 mod assign;
 mod calendar;
 mod cast;
+mod coder;
 mod digits;
 mod failure;
 mod input;
@@ -31,6 +32,7 @@ mod zones;
 pub use assign::{keep_hidden, keep_unsupplied, replace_field, set_field};
 pub use calendar::julian_day;
 pub use cast::{cast, read_as};
+pub use coder::Coder;
 pub use digits::{Rounding, round_micros, round_text};
 pub use failure::Arrow;
 pub use input::{from_text, parse_bytea};
