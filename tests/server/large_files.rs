@@ -83,6 +83,31 @@ async fn conditions_and_joins_give_the_same_rows_as_in_small_files() {
     }
 }
 
+/// The greatest text has no fixed size, so DataFusion's own node runs the query that asks for it too.
+#[tokio::test]
+async fn coded_groups_have_the_same_results_as_hashed_ones() {
+    let server = Server::start();
+    let client = server.connect().await;
+    client.run(&format!("CREATE TABLE t AS {ROWS}")).await;
+    let results = "count(*) AS n, count(far) FILTER (WHERE near > 9) AS known, sum(price) AS total, avg(near) AS mean,
+        min(day) AS first, bool_and(id % 9999 > 0) AS each";
+    // The last three pass the limit on groups: at once, after some batches, and only by their keys together.
+    let keys =
+        ["kind", "kind, part", "repeat(name, 3)", "kind, part, s.a, far % 2", "pad", "kind, id - id % 10", "day, kind"];
+    for keys in keys {
+        let groups =
+            |more| format!("SELECT concat_ws('/', {keys}) AS key, {results}, {more} AS more FROM t GROUP BY {keys}");
+        let mut answers = Vec::new();
+        for (more, is_coded) in [("max(near)", true), ("max(pad)", false)] {
+            let all = "concat_ws(' ', key, n, known, total, mean, first, each)";
+            let query = format!("SELECT count(more), sum(hash({all})) FROM ({})", groups(more));
+            assert_eq!(client.run(&format!("EXPLAIN {query}")).await.concat().contains("coded"), is_coded, "{query}");
+            answers.push(client.run(&query).await);
+        }
+        assert_eq!(answers[0], answers[1], "{keys}");
+    }
+}
+
 #[tokio::test]
 async fn no_expression_sees_a_group_that_a_joins_keys_have_thinned_out() {
     let server = Server::start();

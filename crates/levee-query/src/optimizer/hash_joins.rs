@@ -37,7 +37,7 @@ use crate::functions::closure;
 use crate::join_keys::{JoinKeys, is_key_type};
 use crate::scan::Scan;
 
-type Plan = Arc<dyn ExecutionPlan>;
+pub(super) type Plan = Arc<dyn ExecutionPlan>;
 /// An input's position, and that of one of its columns.
 type Place = (usize, usize);
 
@@ -71,7 +71,7 @@ pub(super) fn share_tables(plan: Plan, config: &ConfigOptions) -> Result<Transfo
 }
 
 /// The size of the files that a plan reads.
-fn bytes(plan: &Plan) -> u64 {
+pub(super) fn bytes(plan: &Plan) -> u64 {
     let own = plan.downcast_ref::<Scan>().map_or(0, |scan| scan.scanned.sizes().iter().sum());
     own + plan.children().into_iter().map(bytes).sum::<u64>()
 }

@@ -9,6 +9,7 @@
 mod barrier;
 mod columns;
 mod estimate;
+mod few_groups;
 mod filters;
 mod gather;
 mod hash_joins;

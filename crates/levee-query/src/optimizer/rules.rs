@@ -17,6 +17,7 @@ use datafusion::physical_optimizer::PhysicalOptimizerRule;
 use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 
 use super::columns::prune_columns;
+use super::few_groups::code_groups;
 use super::filters::push_filters;
 use super::hash_joins::{OnOneServer, pass_keys, share_tables};
 use super::join_order::order_joins;
@@ -86,5 +87,6 @@ pub(crate) fn physical_rules() -> Vec<Arc<dyn PhysicalOptimizerRule + Send + Syn
     rules.insert(after_constants, Arc::new(OnOneServer("share_tables", share_tables)));
     rules.insert(after_constants, Arc::new(HidePaddedInputs));
     rules.push(Arc::new(OnOneServer("pass_keys", pass_keys)));
+    rules.push(Arc::new(OnOneServer("code_groups", code_groups)));
     rules
 }
