@@ -34,7 +34,9 @@ impl quick_cache::Weighter<Key, Entry> for BlockSize {
 }
 
 fn fit_in(bytes: usize) {
-    BLOCKS.set_capacity(bytes as u64);
+    if BLOCKS.capacity() != bytes as u64 {
+        BLOCKS.set_capacity(bytes as u64);
+    }
     BUDGET.hold_spare(BLOCKS.weight() as usize);
 }
 

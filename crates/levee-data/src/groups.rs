@@ -4,8 +4,7 @@ use std::collections::{BTreeSet, VecDeque};
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{AsArray, BooleanArray, BooleanBufferBuilder, RecordBatch, UInt64Array};
-use arrow::compute::FilterBuilder;
+use arrow::array::{AsArray, BooleanBufferBuilder, RecordBatch, UInt64Array};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use levee_delta::{DataFile, StoredFile};
@@ -17,6 +16,7 @@ use parquet::file::metadata::RowGroupMetaData;
 use roaring::RoaringTreemap;
 
 use crate::footers::read_error;
+use crate::sieve::selecting;
 
 pub(crate) const BATCH_ROWS: usize = 8192;
 /// Wide rows come fewer at a time.
@@ -183,7 +183,7 @@ impl Rows {
         for position in gone.take_while(|position| position <= last) {
             positions.binary_search(&position).into_iter().for_each(|row| live.set_bit(row, false));
         }
-        let live = FilterBuilder::new(&BooleanArray::new(live.finish(), None)).optimize().build();
+        let live = selecting(&live.finish());
         let positions = live.filter(&self.positions).or_internal()?.as_primitive().clone();
         Ok(Self { batch: live.filter_record_batch(&self.batch).or_internal()?, positions })
     }

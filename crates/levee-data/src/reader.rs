@@ -181,7 +181,7 @@ impl FileReader {
             memory.admit(groups.largest_stored_bytes()).await?;
         }
         let (schema, leaf) = (self.schema.clone(), julian_reader(footer.metadata().file_metadata()).unwrap_or(read_as));
-        let (stored, deleted) = match (&self.querying, known, groups.whole()) {
+        let stored = match (&self.querying, known, groups.whole()) {
             (Some(querying), Some(known), Some(whole)) => {
                 known.note_read_as(file);
                 let stored = Arc::new(footer.schema().project(&roots).or_internal()?);
@@ -197,16 +197,19 @@ impl FileReader {
                     witness: querying.witness.clone(),
                     is_dense: false.into(),
                 };
-                (reader.read(whole), RoaringTreemap::new())
+                reader.read(whole)
             }
-            _ => (groups.read((source, footer), file.clone(), self.batch_rows)?, deleted),
+            _ => groups
+                .read((source, footer), file.clone(), self.batch_rows)?
+                .map(move |rows| rows?.without(&deleted))
+                .boxed(),
         };
         let rows = stored.map(move |stored| {
             let stored = stored?;
             let columns =
                 origins.iter().zip(schema.fields()).map(|(origin, field)| origin.values(&stored, field, leaf));
             let batch = batch_of(schema.clone(), columns.collect::<Result<_>>()?, stored.batch.num_rows())?;
-            Rows { batch, ..stored }.without(&deleted)
+            Ok(Rows { batch, ..stored })
         });
         Ok(rows.boxed())
     }

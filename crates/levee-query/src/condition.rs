@@ -3,30 +3,24 @@
 //! The filter above the scan still applies them all, so a scan may skip any.
 
 use std::collections::BTreeMap;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use arrow::array::ArrayRef;
 use arrow::buffer::BooleanBuffer;
-use datafusion::common::DFSchema;
 use datafusion::logical_expr::Expr;
-use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use levee_data::Test;
 use levee_error::Result;
 use levee_schema::{Field, same_name};
 use levee_values::batch_of;
 
+use crate::evaluator::{Evaluator, LazyCondition};
 use crate::expressions::{all_of, may_fail};
-use crate::{Compiled, Evaluator, folded_schema};
 
 /// The terms that look at the same columns.
 #[derive(Debug)]
 pub(crate) struct Condition {
-    evaluator: Evaluator,
     positions: Vec<usize>,
-    columns: Vec<Field>,
-    terms: Vec<Expr>,
-    /// A scan of small files never needs it.
-    compiled: OnceLock<Option<Compiled>>,
+    terms: LazyCondition,
 }
 
 impl Condition {
@@ -43,14 +37,9 @@ impl Condition {
         }
         let test = |((_, positions), terms): ((usize, Vec<usize>), Vec<Expr>)| {
             let columns = positions.iter().map(|at| scanned[*at].clone()).collect();
-            Arc::new(Self { evaluator: evaluator.clone(), positions, columns, terms, compiled: OnceLock::new() }) as _
+            Some(Arc::new(Self { positions, terms: LazyCondition::new(evaluator, columns, all_of(terms)?) }) as _)
         };
-        by_columns.into_iter().map(test).collect()
-    }
-
-    fn compile(&self) -> Option<Compiled> {
-        let schema = DFSchema::try_from(folded_schema(&self.columns, &self.evaluator.zone)).ok()?;
-        self.evaluator.compile(unnormalize_col(all_of(self.terms.clone())?), &schema).ok()
+        by_columns.into_iter().filter_map(test).collect()
     }
 }
 
@@ -66,7 +55,7 @@ impl Test for Condition {
 
     fn passes(&self, columns: Vec<ArrayRef>) -> Result<BooleanBuffer> {
         let rows = columns[0].len();
-        match self.compiled.get_or_init(|| self.compile()) {
+        match self.terms.compiled() {
             Some(test) => Ok(test.holds(&batch_of(test.schema.clone(), columns, rows)?)?.into_parts().0),
             None => Ok(BooleanBuffer::new_set(rows)),
         }

@@ -1,18 +1,20 @@
 //! Evaluating single expressions, outside any plan.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use arrow::array::{ArrayRef, AsArray, BooleanArray, RecordBatch};
 use arrow::datatypes::{DataType, SchemaRef};
 use datafusion::common::DFSchema;
 use datafusion::common::config::ConfigOptions;
 use datafusion::logical_expr::Expr;
+use datafusion::logical_expr::expr_rewriter::unnormalize_col;
 use datafusion::physical_plan::PhysicalExpr;
 use levee_error::Result;
+use levee_schema::Field;
 use levee_values::{Zone, cast};
 
 use crate::optimizer::Simplifier;
-use crate::{Interrupt, Planned};
+use crate::{Interrupt, Planned, folded_schema};
 
 /// What a statement's expressions are evaluated under.
 #[derive(Clone, Debug)]
@@ -56,5 +58,29 @@ impl Compiled {
         let truth = cast(&self.evaluate(batch)?, &DataType::Boolean)?;
         let (truth, known) = truth.as_boolean().clone().into_parts();
         Ok(BooleanArray::new(known.map_or_else(|| truth.clone(), |known| &truth & known.inner()), None))
+    }
+}
+
+/// A condition on some columns of a table. It is compiled when it is first needed, since most never are.
+#[derive(Debug)]
+pub(crate) struct LazyCondition {
+    pub evaluator: Evaluator,
+    pub columns: Vec<Field>,
+    condition: Expr,
+    compiled: OnceLock<Option<Compiled>>,
+}
+
+impl LazyCondition {
+    pub(crate) fn new(evaluator: &Evaluator, columns: Vec<Field>, condition: Expr) -> Self {
+        Self { evaluator: evaluator.clone(), columns, condition, compiled: OnceLock::new() }
+    }
+
+    /// Nothing if it does not compile.
+    pub(crate) fn compiled(&self) -> Option<&Compiled> {
+        let compile = || {
+            let schema = DFSchema::try_from(folded_schema(&self.columns, &self.evaluator.zone)).ok()?;
+            self.evaluator.compile(unnormalize_col(self.condition.clone()), &schema).ok()
+        };
+        self.compiled.get_or_init(compile).as_ref()
     }
 }

@@ -1,9 +1,6 @@
 //! A statement's condition on single rows of a table, for a commit that has to tell whether it would have read them.
 
-use std::sync::OnceLock;
-
 use arrow::array::RecordBatch;
-use datafusion::common::DFSchema;
 use datafusion::logical_expr::Expr;
 use futures::future::BoxFuture;
 use futures::{FutureExt, TryStreamExt};
@@ -12,18 +9,12 @@ use levee_error::Result;
 use levee_schema::{Definition, Field, find_field, fold};
 use levee_values::Zone;
 
+use crate::evaluator::{Evaluator, LazyCondition};
 use crate::expressions::all_of;
-use crate::{Compiled, Evaluator, folded_schema};
 
 /// The terms of a condition that look only at a table's own row.
 #[derive(Debug)]
-pub(crate) struct RowTest {
-    evaluator: Evaluator,
-    columns: Vec<Field>,
-    condition: Expr,
-    /// Most are never needed.
-    compiled: OnceLock<Option<Compiled>>,
-}
+pub(crate) struct RowTest(LazyCondition);
 
 impl RowTest {
     /// Nothing if there is no such term.
@@ -33,23 +24,19 @@ impl RowTest {
         let condition = all_of(terms.iter().filter(is_own).cloned())?;
         let named: Vec<_> = condition.column_refs().iter().map(|column| column.name.clone()).collect();
         let columns = table.columns.iter().filter(|column| named.contains(&fold(&column.name))).cloned().collect();
-        Some(Self { evaluator: evaluator.clone(), columns, condition, compiled: OnceLock::new() })
+        Some(Self(LazyCondition::new(evaluator, columns, condition)))
     }
 
     /// A row for which the condition fails with an error counts as selected.
     fn selects_any(&self, rows: &RecordBatch) -> bool {
-        let compile = || {
-            let schema = DFSchema::try_from(folded_schema(&self.columns, &self.evaluator.zone)).ok()?;
-            self.evaluator.compile(self.condition.clone(), &schema).ok()
-        };
-        let selected = self.compiled.get_or_init(compile).as_ref().and_then(|test| test.holds(rows).ok());
+        let selected = self.0.compiled().and_then(|test| test.holds(rows).ok());
         selected.map_or(rows.num_rows(), |selected| selected.true_count()) > 0
     }
 }
 
 impl RowFilter for RowTest {
     fn columns(&self) -> (&[Field], &Zone) {
-        (&self.columns, &self.evaluator.zone)
+        (&self.0.columns, &self.0.evaluator.zone)
     }
 
     fn find<'a>(&'a self, mut batches: NumberedBatches<'a>) -> BoxFuture<'a, Result<Option<usize>>> {

@@ -11,7 +11,7 @@ use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource, TableType};
 use datafusion::physical_plan::ExecutionPlan;
 use levee_data::Querying;
-use levee_delta::{DataFile, FileFilter, Reads};
+use levee_delta::{DataFile, FileFilter, Reads, StoredFile};
 use levee_memory::BUDGET;
 use levee_schema::{DataType, Definition, Field, fold};
 use levee_store::Folder;
@@ -113,12 +113,14 @@ impl TableProvider for DeltaTable {
         // An old version's files may be vacuumed, and a count from the log or a column from the cache would hide that.
         let is_current = self.reads.is_some();
         // A far larger scan would only push its own first blocks out again.
-        let fits_in_cache = files.iter().map(|(_, file)| file.size()).sum::<u64>() <= 2 * BUDGET.most_spare() as u64;
+        let column_bytes = files.iter().map(|(_, file)| file.size()).sum::<u64>() / schema.fields().len().max(1) as u64;
+        let fits_in_cache = column_bytes.saturating_mul(own.len() as u64) <= BUDGET.most_spare() as u64;
+        let has_large_file = files.iter().any(|(_, file)| StoredFile::is_large(file.size()));
         let named: HashSet<_> = filters.iter().flat_map(Expr::column_refs).map(|column| &column.name).collect();
         let querying = Querying {
             filter,
             filtered: (0..own.len()).filter(|at| named.contains(&fold(&own[*at].name))).collect(),
-            tests: Condition::tests(&self.evaluator, &own, filters),
+            tests: Condition::tests(&self.evaluator, &own, if has_large_file { filters } else { &[] }),
             witness: Some(Arc::new(self.evaluator.interrupt.clone())),
             uses_cache: is_current && fits_in_cache,
         };

@@ -157,7 +157,10 @@ pub fn parse_type(text: &str) -> Result<DataType> {
 
 impl Cursor {
     fn statement(&mut self) -> Result<Statement> {
-        if self.sees("WITH") {
+        // A busy server gets this one most often.
+        if self.eat("INSERT") {
+            return self.insert();
+        } else if self.sees("WITH") {
             return self.after_with();
         } else if self.sees_query() || self.sees("(") {
             return self.query().map(query_or_select_into);
@@ -179,7 +182,6 @@ impl Cursor {
             "UNDROP" => self.undrop(),
             "ALTER" => self.alter(),
             "COMMENT" => self.comment_on(),
-            "INSERT" => self.insert(),
             "MERGE" => self.merge(),
             "UPDATE" => self.update(),
             "DELETE" => self.delete(),
