@@ -39,7 +39,7 @@ pub fn is_immutable(expression: &Expr) -> bool {
 }
 
 /// Only a function can fail: every cast and operator of DataFusion's that the binder uses is total.
-pub(crate) fn may_fail(term: &Expr) -> bool {
+pub fn may_fail(term: &Expr) -> bool {
     use crate::functions::Operation::{self, Field, Key, Unpad};
     let fails = |part: &Expr| {
         matches!(part, Expr::ScalarFunction(_)) && !matches!(Operation::of(part), Some((Key | Field(_) | Unpad, _)))

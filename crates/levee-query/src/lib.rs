@@ -45,6 +45,7 @@ pub use compute::{RowStream, STACK_BYTES};
 pub use error::{Planned, external};
 pub use evaluator::{Compiled, Evaluator};
 pub use executor::Executor;
+pub use expressions::may_fail;
 pub use feed::change_feed;
 pub use file_scan::FileSet;
 pub use interrupt::{Copying, Interrupt, Progress, Volume};

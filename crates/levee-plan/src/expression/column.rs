@@ -69,7 +69,9 @@ impl Binder<'_> {
             for qualifier in (0..parts.len().min(4)).rev() {
                 let Some(found) = scope.column(&parts[..qualifier], parts[qualifier])? else { continue };
                 let column = found.as_named(parts[qualifier]);
-                if qualifier > 0 || !self.prefers_alias(scope, &column) {
+                if qualifier == 0 && parts.len() > 1 && self.prefers_outer_table(depth, &column, parts[0]) {
+                    break;
+                } else if qualifier > 0 || !self.prefers_alias(scope, &column) {
                     self.note_alias(found.alias_use(parts[qualifier]));
                     return Ok(Some((self.reference(&column, depth), qualifier + 1)));
                 }
@@ -127,6 +129,12 @@ impl Binder<'_> {
             }
         }
         Ok(row)
+    }
+
+    /// `t.a` cannot mean a column `t` that has no fields, so it means a table `t` around the scope if there is one.
+    fn prefers_outer_table(&self, depth: usize, column: &Column, name: &str) -> bool {
+        let mut outer = self.lexical.scopes[..depth].iter().flat_map(Scope::tables);
+        !column.data_type.is_nested() && outer.any(|table| table.answers_to(&[name]))
     }
 
     /// In `SELECT sum(n) AS n … HAVING n > 1` the column would be an error, so the name means the alias.

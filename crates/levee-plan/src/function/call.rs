@@ -3,6 +3,7 @@
 use datafusion::logical_expr::Expr;
 use levee_error::{Result, refuse};
 use levee_pgcatalog::SYSTEM_SCHEMAS;
+use levee_query::may_fail;
 use levee_schema::{DataType, fold};
 use levee_sql::tree::{
     self, DuplicateTreatment, Expr as Sql, FunctionArg, FunctionArgExpr, FunctionArgumentClause, FunctionArgumentList,
@@ -12,6 +13,7 @@ use levee_sql::tree::{
 use super::arguments::plain_arguments;
 use super::registry::{Function, FunctionKind, function_in};
 use crate::binder::{Binder, refuse_any};
+use crate::expression::when;
 use crate::scope::{Construct, Modifiers};
 use crate::typed::{Origin, Typed};
 
@@ -66,7 +68,7 @@ impl Binder<'_> {
         }
         let depth = usize::from(over.is_none());
         self.lexical.aggregates += depth;
-        let arguments = self.aggregated(function, arguments)?;
+        let mut arguments = self.aggregated(function, arguments)?;
         let mut modifiers = Modifiers {
             distinct: duplicates == Some(DuplicateTreatment::Distinct),
             ignores_nulls: nulls == Some(NullTreatment::IgnoreNulls),
@@ -81,6 +83,13 @@ impl Binder<'_> {
             modifiers.filter = filter.into_iter().chain(modifiers.filter).reduce(Expr::and);
             modifiers.order.extend(order);
             modifiers.window = modifiers.window.or(window);
+        }
+        // DataFusion computes the arguments for every row, also for one that the filter is there to keep from them.
+        if let Some(filter) = modifiers.filter.as_ref().filter(|filter| !filter.is_volatile()) {
+            let values = arguments.iter_mut().chain(modifiers.order.iter_mut().map(|key| &mut key.value));
+            for value in values.filter(|value| value.expr.any_column_refs() && may_fail(&value.expr)) {
+                value.expr = when(filter.clone(), std::mem::take(&mut value.expr));
+            }
         }
         match function.kind {
             FunctionKind::Window if modifiers.within_group => self.hypothetical(&name, arguments, modifiers),
