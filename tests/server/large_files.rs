@@ -12,7 +12,7 @@ const PROPERTIES: &str = "TBLPROPERTIES ('delta.enableDeletionVectors' = true, '
 /// Two row groups, of which the second ends within a block.
 const ROWS: &str = "SELECT id, (id * 7919 % 5003)::INT AS near, nullif(id % 1000, 7) * 1000000007 AS far,
     nullif('kind' || id % 5, 'kind3') AS kind, 'name' || id % 400 AS name, (id % 977 / 4)::DECIMAL(9, 2) AS price,
-    DATE '2020-01-01' + (id / 100)::INT AS day, named_struct('a', id % 11) AS s, id % 16 AS part,
+    DATE '2020-01-01' + (id / 100)::INT AS day, named_struct('a', id % 11) AS s, id % 20 AS part,
     left(md5(id::TEXT), 6) AS pad FROM range(140000)";
 const CHANGES: [&str; 5] = [
     "DELETE FROM {} WHERE id % 97 = 0 OR id BETWEEN 8000 AND 17000",

@@ -17,6 +17,7 @@ use quick_cache::sync::Cache;
 
 /// Its part of the memory limit is one in so many.
 const PART: usize = 32;
+const MAX_WHOLE_ROWS: u64 = 8192;
 
 /// A location, a size and a time. A file that a log names never changes.
 type Key = (String, u64, i64);
@@ -83,11 +84,19 @@ pub(crate) async fn footer(stored: &mut StoredFile, file: &DataFile) -> Result<A
     stored.footer().await.map_err(|cause| read_error(file, cause))
 }
 
-/// Nothing for a small file, and for one whose log gives it no time, since that could be mistaken for another.
+/// Whether a query reads a file in [blocks](crate::blocks), which pays only if it has many bytes or many rows.
+///
+/// A file whose log gives it no time is not, since the caches could mistake it for another.
+pub fn is_read_in_blocks(file: &DataFile) -> bool {
+    let is_large = StoredFile::is_large(file.size()) || file.stored_rows().is_some_and(|rows| rows > MAX_WHOLE_ROWS);
+    is_large && file.add.modification_time != 0
+}
+
+/// Nothing unless the file [is read in blocks](is_read_in_blocks).
 ///
 /// This does not show that the file is still there.
 pub(crate) async fn known_file(table: &Folder, stored: &StoredFile, file: &DataFile) -> Result<Option<Arc<KnownFile>>> {
-    if stored.is_whole() || file.add.modification_time == 0 {
+    if !is_read_in_blocks(file) {
         return Ok(None);
     }
     let key = (format!("{}{}", table.url(), file.path()), file.size(), file.add.modification_time);

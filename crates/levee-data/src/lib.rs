@@ -36,6 +36,7 @@ pub use bounds::{Side, bounds, null_counts};
 pub use change_type::{CHANGE_TYPE, ChangeType, change_type_field};
 pub use changes::{ChangeFile, ChangeWriter, change_files, check_feed_is_on, commit_changes};
 pub use deletion::{deleted_rows, with_deleted_rows, write_deletion_vectors};
+pub use footers::is_read_in_blocks;
 pub use groups::Rows;
 pub use keys::{Fingerprint, KeyedRows, Keys, RowSet, fingerprints, remember_keys};
 pub use loose::{LooseFile, is_uuid};

@@ -51,11 +51,6 @@ impl StoredFile {
         Self { page_offsets: PageIndexPolicy::Optional, ..self }
     }
 
-    /// Whether all of it is in memory.
-    pub fn is_whole(&self) -> bool {
-        self.whole.is_some()
-    }
-
     /// Its footer, with the Arrow schema by which it is read.
     pub async fn footer(&mut self) -> parquet::errors::Result<ArrowReaderMetadata> {
         self.get_metadata(None).await.and_then(reader_metadata)

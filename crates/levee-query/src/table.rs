@@ -10,8 +10,8 @@ use datafusion::common::Result;
 use datafusion::datasource::{provider_as_source, source_as_provider};
 use datafusion::logical_expr::{Expr, TableProviderFilterPushDown, TableSource, TableType};
 use datafusion::physical_plan::ExecutionPlan;
-use levee_data::Querying;
-use levee_delta::{DataFile, FileFilter, Reads, StoredFile};
+use levee_data::{Querying, is_read_in_blocks};
+use levee_delta::{DataFile, FileFilter, Reads};
 use levee_memory::BUDGET;
 use levee_schema::{DataType, Definition, Field, fold};
 use levee_store::Folder;
@@ -115,7 +115,7 @@ impl TableProvider for DeltaTable {
         // A far larger scan would only push its own first blocks out again.
         let column_bytes = files.iter().map(|(_, file)| file.size()).sum::<u64>() / schema.fields().len().max(1) as u64;
         let fits_in_cache = column_bytes.saturating_mul(own.len() as u64) <= BUDGET.most_spare() as u64;
-        let has_large_file = files.iter().any(|(_, file)| StoredFile::is_large(file.size()));
+        let has_large_file = files.iter().any(|(_, file)| is_read_in_blocks(file));
         let named: HashSet<_> = filters.iter().flat_map(Expr::column_refs).map(|column| &column.name).collect();
         let querying = Querying {
             filter,

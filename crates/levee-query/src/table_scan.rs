@@ -7,8 +7,8 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::{Int64Type, SchemaRef};
 use datafusion::common::stats::Precision;
 use futures::StreamExt;
-use levee_data::{FileReader, Querying, Rows};
-use levee_delta::{DataFile, StoredFile};
+use levee_data::{FileReader, Querying, Rows, is_read_in_blocks};
+use levee_delta::DataFile;
 use levee_error::Result;
 use levee_memory::Share;
 use levee_schema::Definition;
@@ -51,7 +51,7 @@ impl TableScan {
     /// The same scan, free to drop the rows whose `column` is not among `keys`. Nothing if that would not pay.
     pub(crate) fn among(&self, column: usize, keys: &Arc<JoinKeys>) -> Option<Self> {
         let is_own = |at: &usize| *at < self.definition.columns.len();
-        if !is_own(&self.columns[column]) || !self.files.iter().any(|(_, file)| StoredFile::is_large(file.size())) {
+        if !is_own(&self.columns[column]) || !self.files.iter().any(|(_, file)| is_read_in_blocks(file)) {
             return None;
         }
         let mut scan = self.clone();

@@ -118,11 +118,14 @@ impl ExecutionPlan for FewGroups {
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
         let (step, mut input) = (self.step.clone(), self.children()[0].execute(partition, context.clone())?);
+        let counts = BaselineMetrics::new(&self.metrics, partition);
+        let busy = counts.elapsed_compute().clone();
         let results = async move {
             let own = step.downcast_ref().ok_or_else(|| internal_datafusion_err!("This is no aggregate."))?;
             let mut groups = Groups::new(own)?;
             let memory = MemoryConsumer::new("FewGroups").register(context.memory_pool());
             while let Some(batch) = input.try_next().await? {
+                let _timer = busy.timer();
                 if memory.try_resize(groups.bytes()).is_err() || !groups.add(&batch)? {
                     let rest = over(&step, Rest::plan(batch, input)?)?.execute(0, context)?;
                     return Ok(stream::iter(groups.into_results().transpose()).chain(rest).boxed());
@@ -130,7 +133,6 @@ impl ExecutionPlan for FewGroups {
             }
             Result::<_>::Ok(stream::iter(groups.into_results().transpose()).boxed())
         };
-        let counts = BaselineMetrics::new(&self.metrics, partition);
         let results = stream::once(results).try_flatten().map_ok(move |batch| batch.record_output(&counts));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), results)))
     }
