@@ -88,20 +88,39 @@ async fn conditions_and_joins_give_the_same_rows_as_in_small_files() {
 async fn coded_groups_have_the_same_results_as_hashed_ones() {
     let server = Server::start();
     let client = server.connect().await;
-    client.run(&format!("CREATE TABLE t AS {ROWS}")).await;
+    client.run(&format!("CREATE TABLE t {PROPERTIES} AS {ROWS}")).await;
+    for change in [CHANGES[0], "ALTER TABLE {} ADD late CHAR(5)", "UPDATE {} SET late = kind WHERE id % 1001 = 5"] {
+        client.run(&change.replace("{}", "t")).await;
+    }
     let results = "count(*) AS n, count(far) FILTER (WHERE near > 9) AS known, sum(price) AS total, avg(near) AS mean,
         min(day) AS first, bool_and(id % 9999 > 0) AS each";
-    // The last three pass the limit on groups: at once, after some batches, and only by their keys together.
-    let keys =
-        ["kind", "kind, part", "repeat(name, 3)", "kind, part, s.a, far % 2", "pad", "kind, id - id % 10", "day, kind"];
-    for keys in keys {
-        let groups =
-            |more| format!("SELECT concat_ws('/', {keys}) AS key, {results}, {more} AS more FROM t GROUP BY {keys}");
+    // Each with whether the scan leaves a key in its dictionaries, which it cannot if anything else looks at that.
+    let cases = [
+        ("kind", "near < 900", true),
+        ("kind", "kind > 'kind1' OR near < 9", false),
+        ("kind, late", "true", true),
+        ("name, kind", "near % 700 = 1", true),
+        ("kind, upper(kind)", "true", false),
+        ("repeat(name, 3)", "true", false),
+        ("kind, part, s.a, far % 2", "near < 900", true),
+        // These pass the limit on groups: at once, after some batches, and only by their keys together.
+        ("pad", "near % 3 = 1", true),
+        ("kind, id - id % 10", "true", true),
+        ("day, kind", "true", true),
+    ];
+    for (keys, condition, has_dictionaries) in cases {
+        let groups = |more| {
+            format!(
+                "SELECT concat_ws('/', {keys}) AS key, {results}, {more} AS more FROM t WHERE {condition} GROUP BY {keys}"
+            )
+        };
         let mut answers = Vec::new();
         for (more, is_coded) in [("max(near)", true), ("max(pad)", false)] {
             let all = "concat_ws(' ', key, n, known, total, mean, first, each)";
             let query = format!("SELECT count(more), sum(hash({all})) FROM ({})", groups(more));
-            assert_eq!(client.run(&format!("EXPLAIN {query}")).await.concat().contains("coded"), is_coded, "{query}");
+            let plan = client.run(&format!("EXPLAIN {query}")).await.concat();
+            let found = (plan.contains("coded"), plan.contains("dictionaries="));
+            assert_eq!(found, (is_coded, is_coded && has_dictionaries), "{query}: {plan}");
             answers.push(client.run(&query).await);
         }
         assert_eq!(answers[0], answers[1], "{keys}");

@@ -15,7 +15,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use arrow::array::{BooleanBufferBuilder, RecordBatch, UInt64Array};
 use arrow::buffer::BooleanBuffer;
-use arrow::datatypes::SchemaRef;
+use arrow::datatypes::{DataType, SchemaRef};
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use levee_delta::{DataFile, StoredFile};
@@ -40,7 +40,7 @@ pub(crate) struct BlockReader {
     pub source: StoredFile,
     pub known: Arc<KnownFile>,
     pub file: Arc<DataFile>,
-    /// The positions of the columns in the file, rising, and their schema.
+    /// The positions of the columns in the file, rising, and the schema that they are given in.
     pub columns: (Vec<usize>, SchemaRef),
     pub block_rows: usize,
     pub uses_cache: bool,
@@ -143,7 +143,10 @@ impl BlockReader {
     fn rows_of(&self, block: &Block) -> Result<Rows> {
         let count = block.kept.count_set_bits();
         let some = (count < block.kept.len()).then(|| selecting(&block.kept));
-        let columns = (0..block.columns.len()).map(|at| block.column(at)?.values(some.as_ref()));
+        let columns = self.columns.1.fields().iter().enumerate().map(|(at, field)| match field.data_type() {
+            DataType::Dictionary(..) => block.column(at)?.coded_values(some.as_ref()),
+            _ => block.column(at)?.values(some.as_ref()),
+        });
         let mut positions = Vec::with_capacity(count);
         for (start, end) in block.kept.set_slices() {
             positions.extend(block.rows.start + start as u64..block.rows.start + end as u64);

@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, LazyLock, Weak};
 
-use arrow::datatypes::{DataType, Schema};
+use arrow::datatypes::DataType;
 use levee_delta::{DataFile, StoredFile};
 use levee_error::{Error, Result};
 use levee_memory::{BUDGET, Cached};
@@ -14,6 +14,8 @@ use parquet::basic::Encoding;
 use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use quick_cache::sync::Cache;
+
+use crate::packed::coded_schema;
 
 /// Its part of the memory limit is one in so many.
 const PART: usize = 32;
@@ -69,14 +71,14 @@ fn with_dictionaries(footer: &ArrowReaderMetadata) -> Option<ArrowReaderMetadata
         let coded = [Encoding::PLAIN_DICTIONARY, Encoding::RLE_DICTIONARY];
         chunk.page_encoding_stats_mask().is_some_and(|used| coded.into_iter().any(|encoding| used.is_only(encoding)))
     };
-    let mut fields = footer.schema().fields().to_vec();
+    let mut texts = Vec::new();
     for (leaf, chunk) in footer.metadata().row_groups().first()?.columns().iter().enumerate() {
-        let field = fields.get_mut(footer.parquet_schema().get_column_root_idx(leaf))?;
-        if *field.data_type() == DataType::Utf8 && is_coded(chunk) {
-            Arc::make_mut(field).set_data_type(DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into()));
+        let column = footer.parquet_schema().get_column_root_idx(leaf);
+        if *footer.schema().fields().get(column)?.data_type() == DataType::Utf8 && is_coded(chunk) {
+            texts.push(column);
         }
     }
-    let options = ArrowReaderOptions::new().with_schema(Arc::new(Schema::new(fields)));
+    let options = ArrowReaderOptions::new().with_schema(coded_schema(footer.schema(), &texts));
     ArrowReaderMetadata::try_new(footer.metadata().clone(), options).ok()
 }
 

@@ -40,6 +40,7 @@ pub use footers::is_read_in_blocks;
 pub use groups::Rows;
 pub use keys::{Fingerprint, KeyedRows, Keys, RowSet, fingerprints, remember_keys};
 pub use loose::{LooseFile, is_uuid};
+pub use packed::coded_schema;
 pub use partition::{Partition, partition_texts, partition_values, partitions, respelled_files};
 pub use presence::holds_value;
 pub use reader::{FileReader, Querying};

@@ -7,7 +7,7 @@
 
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, AsArray, PrimitiveArray};
+use arrow::array::{Array, ArrayRef, AsArray, DictionaryArray, PrimitiveArray};
 use arrow::buffer::BooleanBuffer;
 use arrow::compute::{FilterPredicate, max, min, take};
 use arrow::datatypes::*;
@@ -79,12 +79,23 @@ impl Packed {
 
     /// The values of some rows, or of all.
     pub(crate) fn values(&self, rows: Option<&FilterPredicate>) -> Result<ArrayRef> {
-        let items = rows.map_or_else(|| Ok(self.items.clone()), |rows| rows.filter(&self.items)).or_internal()?;
+        let items = self.items_of(rows)?;
         match &self.form {
             Form::Values => Ok(items),
             Form::Distances(least) => Ok(for_whole_numbers!(least, above, &items).unwrap_or(items)),
             Form::Codes(values) => take(values, &items, None).or_internal(),
         }
+    }
+
+    /// The same for texts, as a [dictionary](in_dictionary).
+    pub(crate) fn coded_values(&self, rows: Option<&FilterPredicate>) -> Result<ArrayRef> {
+        let Form::Codes(values) = &self.form else { return in_dictionary(self.values(rows)?) };
+        let codes = self.items_of(rows)?.as_primitive::<UInt8Type>().unary::<_, Int32Type>(i32::from);
+        Ok(Arc::new(DictionaryArray::try_new(codes, values.clone()).or_internal()?))
+    }
+
+    fn items_of(&self, rows: Option<&FilterPredicate>) -> Result<ArrayRef> {
+        rows.map_or_else(|| Ok(self.items.clone()), |rows| rows.filter(&self.items)).or_internal()
     }
 
     /// Which rows pass a test, if that follows from testing each of a few distinct values.
@@ -98,6 +109,25 @@ impl Packed {
         let codes = self.items.as_primitive::<UInt8Type>().values();
         Ok(Some(BooleanBuffer::collect_bool(codes.len(), |row| passes[usize::from(codes[row])])))
     }
+}
+
+/// A schema in which some columns of texts are in dictionaries.
+pub fn coded_schema(plain: &Schema, columns: &[usize]) -> SchemaRef {
+    let mut fields = plain.fields().to_vec();
+    for column in columns {
+        let coded = DataType::Dictionary(DataType::Int32.into(), DataType::Utf8.into());
+        Arc::make_mut(&mut fields[*column]).set_data_type(coded);
+    }
+    Arc::new(Schema::new_with_metadata(fields, plain.metadata().clone()))
+}
+
+/// Texts as a [`coded_schema`] has them. Plain ones become a dictionary that has an entry for each row.
+pub(crate) fn in_dictionary(texts: ArrayRef) -> Result<ArrayRef> {
+    if texts.as_any_dictionary_opt().is_some() {
+        return Ok(texts);
+    }
+    let rows = PrimitiveArray::<Int32Type>::from_iter_values_with_nulls(0..texts.len() as i32, texts.nulls().cloned());
+    Ok(Arc::new(DictionaryArray::try_new(rows, texts).or_internal()?))
 }
 
 /// Nothing if that would save no memory.
@@ -132,7 +162,7 @@ fn above<T: ArrowNumericType>(least: &PrimitiveArray<T>, distances: &ArrayRef) -
 
 #[cfg(test)]
 mod tests {
-    use arrow::array::{BooleanArray, Decimal128Array, DictionaryArray, Int32Array, Int64Array, StringArray};
+    use arrow::array::{BooleanArray, Decimal128Array, Int32Array, Int64Array, StringArray};
     use arrow::compute::{FilterBuilder, cast};
 
     use super::*;

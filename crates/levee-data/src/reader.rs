@@ -11,10 +11,10 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::Arc;
 
-use arrow::array::{Array, ArrayRef, UInt32Array, new_null_array};
+use arrow::array::{Array, ArrayRef, AsArray, UInt32Array, new_null_array};
 use arrow::compute::kernels::zip::zip;
 use arrow::compute::{is_null, take};
-use arrow::datatypes::{FieldRef, Int64Type, SchemaRef};
+use arrow::datatypes::{DataType, FieldRef, Int32Type, Int64Type, SchemaRef};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use levee_delta::{DataFile, FileFilter, StoredFile};
@@ -31,6 +31,7 @@ use crate::calendar::julian_reader;
 use crate::footers::{KnownFile, footer, known_file};
 use crate::groups::{BATCH_ROWS, Groups, Rows};
 use crate::layout::{find_stored, has_extra_fields};
+use crate::packed::{coded_schema, in_dictionary};
 use crate::sieve::{Reshape, StoredTest, Test, Witness};
 use crate::{CHANGE_TYPE, change_type_field, deleted_rows, partition_values};
 
@@ -58,6 +59,8 @@ pub struct Querying {
     pub tests: Vec<Arc<dyn Test>>,
     /// Is told how many were.
     pub witness: Option<Arc<dyn Witness>>,
+    /// The positions of columns of texts that come [in dictionaries](coded_schema), as a file may well store them.
+    pub coded: Vec<usize>,
     /// Whether decoded columns are cached. With the cache, a file may be read even after VACUUM has deleted it.
     pub uses_cache: bool,
 }
@@ -78,6 +81,9 @@ struct Opened {
 }
 
 fn reshaped(stored: &ArrayRef, shape: &Shape, field: &FieldRef, leaf: Leaf) -> Result<ArrayRef> {
+    if let Some(coded) = stored.as_dictionary_opt::<Int32Type>() {
+        return Ok(Arc::new(coded.with_values(reshaped(coded.values(), shape, field, leaf)?)));
+    }
     reshape(stored, shape, field.data_type(), leaf).map_err(|bad| bad.in_column(field.name()))
 }
 
@@ -184,7 +190,12 @@ impl FileReader {
         let stored = match (&self.querying, known, groups.whole()) {
             (Some(querying), Some(known), Some(whole)) => {
                 known.note_read_as(file);
-                let stored = Arc::new(footer.schema().project(&roots).or_internal()?);
+                let stored = footer.schema().project(&roots).or_internal()?;
+                let texts = querying.coded.iter().filter_map(|column| match origins[*column] {
+                    Origin::Stored(at, _) => (*stored.field(at).data_type() == DataType::Utf8).then_some(at),
+                    _ => None,
+                });
+                let stored = coded_schema(&stored, &texts.collect::<Vec<_>>());
                 let reader = BlockReader {
                     source,
                     known,
@@ -204,11 +215,17 @@ impl FileReader {
                 .map(move |rows| rows?.without(&deleted))
                 .boxed(),
         };
+        let coded = self.querying.as_ref().map(|querying| querying.coded.clone()).unwrap_or_default();
+        let given = if coded.is_empty() { schema.clone() } else { coded_schema(&schema, &coded) };
         let rows = stored.map(move |stored| {
             let stored = stored?;
             let columns =
                 origins.iter().zip(schema.fields()).map(|(origin, field)| origin.values(&stored, field, leaf));
-            let batch = batch_of(schema.clone(), columns.collect::<Result<_>>()?, stored.batch.num_rows())?;
+            let mut columns = columns.collect::<Result<Vec<_>>>()?;
+            for column in &coded {
+                columns[*column] = in_dictionary(columns[*column].clone())?;
+            }
+            let batch = batch_of(given.clone(), columns, stored.batch.num_rows())?;
             Ok(Rows { batch, ..stored })
         });
         Ok(rows.boxed())

@@ -24,7 +24,6 @@ use levee_store::Folder;
 use serde::{Deserialize, Serialize};
 
 use crate::file_scan::FileScan;
-use crate::join_keys::JoinKeys;
 use crate::memory::Pool;
 use crate::table_scan::TableScan;
 use crate::{RowStream, external};
@@ -102,10 +101,13 @@ impl Scan {
         Arc::new(Self { scanned, tasks, properties: Arc::new(properties) })
     }
 
-    /// The same scan, if it can drop the rows whose `column` is not among a join's keys.
-    pub(crate) fn among(&self, column: usize, keys: &Arc<JoinKeys>) -> Option<Arc<dyn ExecutionPlan>> {
+    /// The same tasks for another scan of the same table, if `change` gives one.
+    pub(crate) fn changed(
+        &self,
+        change: impl FnOnce(&TableScan) -> Option<TableScan>,
+    ) -> Option<Arc<dyn ExecutionPlan>> {
         let Scanned::Table(table) = &*self.scanned else { return None };
-        Some(Self::of(Arc::new(Scanned::Table(table.among(column, keys)?.into())), self.tasks.clone()))
+        Some(Self::of(Arc::new(Scanned::Table(change(table)?.into())), self.tasks.clone()))
     }
 
     /// A scan for each of so many workers, which read it all between them. Each knows only its own of a table's files.
@@ -152,7 +154,11 @@ impl DisplayAs for Scan {
         match &*self.scanned {
             Scanned::Table(table) => {
                 write!(f, "DeltaScan: files={}, skipped={}", table.files.len(), table.skipped)?;
-                if table.keys.is_empty() { Ok(()) } else { write!(f, ", join_keys={}", table.keys.len()) }
+                let counts = [("join_keys", table.keys.len()), ("dictionaries", table.querying.coded.len())];
+                counts
+                    .iter()
+                    .filter(|(_, count)| *count > 0)
+                    .try_for_each(|(name, count)| write!(f, ", {name}={count}"))
             }
             Scanned::Files(files) => write!(f, "FileScan: files={}", files.table.source.files.len()),
         }

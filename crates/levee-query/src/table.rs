@@ -122,6 +122,7 @@ impl TableProvider for DeltaTable {
             filtered: (0..own.len()).filter(|at| named.contains(&fold(&own[*at].name))).collect(),
             tests: Condition::tests(&self.evaluator, &own, if has_large_file { filters } else { &[] }),
             witness: Some(Arc::new(self.evaluator.interrupt.clone())),
+            coded: Vec::new(),
             uses_cache: is_current && fits_in_cache,
         };
         let scan = TableScan {

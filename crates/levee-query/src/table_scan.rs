@@ -7,7 +7,7 @@ use arrow::array::{ArrayRef, Int64Array, RecordBatch};
 use arrow::datatypes::{Int64Type, SchemaRef};
 use datafusion::common::stats::Precision;
 use futures::StreamExt;
-use levee_data::{FileReader, Querying, Rows, is_read_in_blocks};
+use levee_data::{FileReader, Querying, Rows, coded_schema, is_read_in_blocks};
 use levee_delta::DataFile;
 use levee_error::Result;
 use levee_memory::Share;
@@ -50,13 +50,23 @@ impl TableScan {
 
     /// The same scan, free to drop the rows whose `column` is not among `keys`. Nothing if that would not pay.
     pub(crate) fn among(&self, column: usize, keys: &Arc<JoinKeys>) -> Option<Self> {
-        let is_own = |at: &usize| *at < self.definition.columns.len();
-        if !is_own(&self.columns[column]) || !self.files.iter().any(|(_, file)| is_read_in_blocks(file)) {
-            return None;
-        }
-        let mut scan = self.clone();
-        scan.keys.push(AmongKeys::new(keys.clone(), self.columns[..column].iter().filter(|at| is_own(at)).count()));
+        let (position, mut scan) = (self.position_in_blocks(column)?, self.clone());
+        scan.keys.push(AmongKeys::new(keys.clone(), position));
         Some(scan)
+    }
+
+    /// The same scan, with a column of texts left in its dictionaries. Nothing if that would not pay.
+    pub(crate) fn coded(&self, column: usize) -> Option<Self> {
+        let (position, mut scan) = (self.position_in_blocks(column)?, self.clone());
+        scan.querying.coded.push(position);
+        Some(Self { schema: coded_schema(&self.schema, &[column]), ..scan })
+    }
+
+    /// A column's position among those of the file reader, if it is one of them and some file is read in blocks.
+    fn position_in_blocks(&self, column: usize) -> Option<usize> {
+        let is_own = |at: &&usize| **at < self.definition.columns.len();
+        (is_own(&&self.columns[column]) && self.files.iter().any(|(_, file)| is_read_in_blocks(file)))
+            .then(|| self.columns[..column].iter().filter(is_own).count())
     }
 
     pub(crate) fn row_count(&self) -> Precision<usize> {

@@ -11,9 +11,9 @@
 use std::fmt;
 use std::sync::Arc;
 
-use arrow::array::{ArrayRef, AsArray, RecordBatch, UInt64Array};
-use arrow::compute::take;
-use arrow::datatypes::{DataType, SchemaRef, UInt16Type, UInt64Type};
+use arrow::array::{Array, ArrayRef, AsArray, RecordBatch, UInt64Array, new_null_array};
+use arrow::compute::{cast, take};
+use arrow::datatypes::{DataType, Int32Type, SchemaRef, UInt16Type, UInt64Type};
 use datafusion::common::config::ConfigOptions;
 use datafusion::common::tree_node::{Transformed, TreeNode, TreeNodeRecursion};
 use datafusion::common::{Result, internal_datafusion_err};
@@ -34,6 +34,7 @@ use levee_delta::StoredFile;
 use levee_values::Coder;
 use parking_lot::Mutex;
 
+use super::coded_keys::with_coded;
 use super::hash_joins::{Plan, bytes};
 use crate::external;
 
@@ -44,7 +45,7 @@ const MAX_KEYS: usize = 4;
 pub(super) fn code_groups(plan: Plan, _: &ConfigOptions) -> Result<Transformed<Plan>> {
     plan.transform_up(|node| match node.downcast_ref::<AggregateExec>() {
         Some(step) if is_worth_coding(step) && StoredFile::is_large(bytes(step.input())) => {
-            Ok(Transformed::yes(Arc::new(FewGroups::new(node)) as Plan))
+            Ok(Transformed::yes(FewGroups::plan(node.clone(), with_coded_keys(step)?)))
         }
         _ => Ok(Transformed::no(node)),
     })
@@ -69,16 +70,28 @@ fn is_worth_coding(step: &AggregateExec) -> bool {
         && step.aggr_expr().iter().all(is_plain)
 }
 
+fn with_coded_keys(step: &AggregateExec) -> Result<Plan> {
+    let (keys, mut input) = (step.group_expr().input_exprs(), step.input().clone());
+    let arguments = step.aggr_expr().iter().flat_map(|call| call.expressions());
+    let readers: Vec<_> = keys.iter().chain(step.filter_expr().iter().flatten()).cloned().chain(arguments).collect();
+    for (key, _) in keys.iter().zip(step.schema().fields()).filter(|(_, key)| *key.data_type() == DataType::Utf8) {
+        input = with_coded(&input, key, &readers)?.unwrap_or(input);
+    }
+    Ok(input)
+}
+
 #[derive(Debug)]
 struct FewGroups {
     /// The node that it stands for.
     step: Plan,
+    /// That node's input, but some keys may be in dictionaries.
+    input: Plan,
     metrics: ExecutionPlanMetricsSet,
 }
 
 impl FewGroups {
-    fn new(step: Plan) -> Self {
-        Self { step, metrics: ExecutionPlanMetricsSet::new() }
+    fn plan(step: Plan, input: Plan) -> Plan {
+        Arc::new(Self { step, input, metrics: ExecutionPlanMetricsSet::new() })
     }
 }
 
@@ -98,7 +111,7 @@ impl ExecutionPlan for FewGroups {
     }
 
     fn children(&self) -> Vec<&Plan> {
-        self.step.children()
+        vec![&self.input]
     }
 
     fn apply_expressions(
@@ -109,7 +122,7 @@ impl ExecutionPlan for FewGroups {
     }
 
     fn with_new_children(self: Arc<Self>, mut inputs: Vec<Plan>) -> Result<Plan> {
-        Ok(Arc::new(Self::new(over(&self.step, inputs.swap_remove(0))?)))
+        Ok(Self::plan(self.step.clone(), inputs.swap_remove(0)))
     }
 
     fn metrics(&self) -> Option<MetricsSet> {
@@ -117,7 +130,7 @@ impl ExecutionPlan for FewGroups {
     }
 
     fn execute(&self, partition: usize, context: Arc<TaskContext>) -> Result<SendableRecordBatchStream> {
-        let (step, mut input) = (self.step.clone(), self.children()[0].execute(partition, context.clone())?);
+        let (step, mut input) = (self.step.clone(), self.input.execute(partition, context.clone())?);
         let counts = BaselineMetrics::new(&self.metrics, partition);
         let busy = counts.elapsed_compute().clone();
         let results = async move {
@@ -127,7 +140,9 @@ impl ExecutionPlan for FewGroups {
             while let Some(batch) = input.try_next().await? {
                 let _timer = busy.timer();
                 if memory.try_resize(groups.bytes()).is_err() || !groups.add(&batch)? {
-                    let rest = over(&step, Rest::plan(batch, input)?)?.execute(0, context)?;
+                    let rest = Rest::plan(own.input().schema(), batch, input)?;
+                    let rest =
+                        step.clone().map_children(|_| Ok(Transformed::yes(rest.clone())))?.data.execute(0, context)?;
                     return Ok(stream::iter(groups.into_results().transpose()).chain(rest).boxed());
                 }
             }
@@ -136,11 +151,6 @@ impl ExecutionPlan for FewGroups {
         let results = stream::once(results).try_flatten().map_ok(move |batch| batch.record_output(&counts));
         Ok(Box::pin(RecordBatchStreamAdapter::new(self.schema(), results)))
     }
-}
-
-/// The same step over another input.
-fn over(step: &Plan, input: Plan) -> Result<Plan> {
-    Ok(step.clone().map_children(|_| Ok(Transformed::yes(input.clone())))?.data)
 }
 
 struct Groups<'a> {
@@ -187,7 +197,7 @@ impl<'a> Groups<'a> {
     fn group_of_each(&mut self, keys: &[ArrayRef], rows: usize) -> levee_error::Result<Option<Vec<usize>>> {
         let mut joint = vec![0_u64; rows];
         for (coder, key) in self.keys.iter_mut().zip(keys) {
-            let Some(codes) = coder.code(key)? else { return Ok(None) };
+            let Some(codes) = codes_of(key, coder)? else { return Ok(None) };
             joint.iter_mut().zip(codes).for_each(|(joint, code)| *joint = *joint << u16::BITS | u64::from(code));
         }
         let groups = self.groups.code(&(Arc::new(UInt64Array::from(joint)) as ArrayRef))?;
@@ -212,13 +222,28 @@ impl<'a> Groups<'a> {
     }
 }
 
-/// What is left of a partition that is being read.
+fn codes_of(key: &ArrayRef, coder: &mut Coder) -> levee_error::Result<Option<Vec<u16>>> {
+    let Some(coded) = key.as_dictionary_opt::<Int32Type>() else { return coder.code(key) };
+    let Some(of_entries) = coder.code(coded.values())? else { return Ok(None) };
+    if coded.null_count() == 0 {
+        return Ok(Some(coded.keys().values().iter().map(|entry| of_entries[*entry as usize]).collect()));
+    }
+    let of_null = coder.code(&new_null_array(&DataType::Utf8, 1))?;
+    Ok(of_null.map(|null| coded.keys_iter().map(|entry| entry.map_or(null[0], |entry| of_entries[entry])).collect()))
+}
+
+/// What is left of a partition that is being read, with no key in a dictionary.
 struct Rest(SchemaRef, Mutex<Option<SendableRecordBatchStream>>);
 
 impl Rest {
-    fn plan(first: RecordBatch, others: SendableRecordBatchStream) -> Result<Plan> {
-        let schema = others.schema();
-        let batches = RecordBatchStreamAdapter::new(schema.clone(), stream::iter([Ok(first)]).chain(others));
+    fn plan(schema: SchemaRef, first: RecordBatch, others: SendableRecordBatchStream) -> Result<Plan> {
+        let wanted = schema.clone();
+        let plain = move |batch: Result<RecordBatch>| {
+            let (_, columns, _) = batch?.into_parts();
+            let columns = columns.iter().zip(wanted.fields()).map(|(values, field)| cast(values, field.data_type()));
+            Ok(RecordBatch::try_new(wanted.clone(), columns.collect::<Result<_, _>>()?)?)
+        };
+        let batches = RecordBatchStreamAdapter::new(schema.clone(), stream::iter([Ok(first)]).chain(others).map(plain));
         let rest = Arc::new(Self(schema.clone(), Mutex::new(Some(Box::pin(batches)))));
         Ok(Arc::new(StreamingTableExec::try_new(schema, vec![rest], None, [], false, None)?))
     }

@@ -124,7 +124,7 @@ fn column_of(value: &Arc<dyn PhysicalExpr>, input: &Plan) -> Option<usize> {
 /// The plan without some of the rows whose `column` is not among `keys`.
 fn among(plan: Plan, column: usize, keys: &Arc<JoinKeys>, config: &ConfigOptions) -> Result<Transformed<Plan>> {
     if let Some(scan) = plan.downcast_ref::<Scan>() {
-        return Ok(scan.among(column, keys).map_or(Transformed::no(plan), Transformed::yes));
+        return Ok(scan.changed(|table| table.among(column, keys)).map_or(Transformed::no(plan), Transformed::yes));
     }
     let (places, mut input) = (sources(&plan, column).unwrap_or_default(), 0..);
     let plan = plan.map_children(|child| {

@@ -7,6 +7,7 @@
 //! says. Limits and common subexpressions are DataFusion's.
 
 mod barrier;
+mod coded_keys;
 mod columns;
 mod estimate;
 mod few_groups;
