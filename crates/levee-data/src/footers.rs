@@ -86,7 +86,7 @@ pub(crate) async fn footer(stored: &mut StoredFile, file: &DataFile) -> Result<A
     stored.footer().await.map_err(|cause| read_error(file, cause))
 }
 
-/// Whether a query reads a file in [blocks](crate::blocks), which pays only if it has many bytes or many rows.
+/// Whether a query reads a file in blocks, which pays only if it has many bytes or many rows.
 ///
 /// A file whose log gives it no time is not, since the caches could mistake it for another.
 pub fn is_read_in_blocks(file: &DataFile) -> bool {
