@@ -1,17 +1,15 @@
 //! Rows that have to be computed now and sent later. The first few wait in memory, and the rest in a temporary file.
 
-use std::fs::File;
-use std::io::{BufWriter, Seek};
+use std::fs::{File, OpenOptions};
 
 use arrow::array::RecordBatch;
-use arrow::error::ArrowError;
 use arrow::ipc::reader::StreamReader;
 use arrow::ipc::writer::StreamWriter;
 use futures::{StreamExt, TryStreamExt, stream};
 use levee_error::Result;
 use levee_memory::Share;
 use levee_query::RowStream;
-use levee_store::{temporary_file_error, temporary_folder};
+use levee_store::{TemporaryFile, temporary_file_error};
 use tokio::task::block_in_place;
 
 const MEMORY_BYTES: usize = 1 << 20;
@@ -39,19 +37,19 @@ pub(crate) async fn spooled(mut rows: RowStream<'_>, memory: &Share) -> Result<R
 }
 
 async fn in_file(first: RecordBatch, rest: RowStream<'_>) -> Result<RowStream<'static>> {
-    let file = tempfile::tempfile_in(temporary_folder()?).map_err(temporary_file_error)?;
-    let mut writer = StreamWriter::try_new_buffered(file, &first.schema()).map_err(temporary_file_error)?;
+    let file = TemporaryFile::new()?;
+    let open = |options: &mut OpenOptions| options.open(file.path()).map_err(temporary_file_error);
+    let mut writer = StreamWriter::try_new_buffered(open(File::options().append(true))?, &first.schema())
+        .map_err(temporary_file_error)?;
     let mut rows = stream::iter([Ok(first)]).chain(rest);
     while let Some(batch) = rows.try_next().await? {
         block_in_place(|| writer.write(&batch)).map_err(temporary_file_error)?;
     }
-    let mut reader = rewound(writer).map_err(temporary_file_error)?;
-    let batches = std::iter::from_fn(move || block_in_place(|| reader.next()));
+    writer.finish().and_then(|()| writer.flush()).map_err(temporary_file_error)?;
+    let mut reader = StreamReader::try_new(open(File::options().read(true))?, None).map_err(temporary_file_error)?;
+    let batches = std::iter::from_fn(move || {
+        let _until_read = &file;
+        block_in_place(|| reader.next())
+    });
     Ok(stream::iter(batches).map_err(temporary_file_error).boxed())
-}
-
-fn rewound(writer: StreamWriter<BufWriter<File>>) -> Result<StreamReader<File>, ArrowError> {
-    let mut file = writer.into_inner()?.into_inner().map_err(|unflushed| unflushed.into_error())?;
-    file.rewind()?;
-    StreamReader::try_new(file, None)
 }

@@ -13,8 +13,7 @@ use bytes::Bytes;
 use datafusion::common::Result;
 use datafusion::execution::spill_file::{SpillFile, SpillWriter, TempFileFactory};
 use futures::{Stream, stream};
-use levee_store::temporary_folder;
-use tempfile::{NamedTempFile, TempPath};
+use levee_store::TemporaryFile;
 
 use crate::external;
 
@@ -23,28 +22,28 @@ const PIECE_BYTES: usize = 128 << 10;
 /// Makes them in the server's temporary folder.
 pub(crate) struct SpillFiles;
 
-/// It is open only while it is written or read, and removed when it is dropped.
-struct Run(TempPath);
+/// It is open only while it is written or read.
+struct Run(TemporaryFile);
 
 struct RunWriter(File);
 
 impl TempFileFactory for SpillFiles {
     fn create_temp_file(&self, _: &str) -> Result<Arc<dyn SpillFile>> {
-        Ok(Arc::new(Run(NamedTempFile::new_in(temporary_folder().map_err(external)?)?.into_temp_path())))
+        Ok(Arc::new(Run(TemporaryFile::new().map_err(external)?)))
     }
 }
 
 impl SpillFile for Run {
     fn path(&self) -> Option<&Path> {
-        Some(&self.0)
+        Some(self.0.path())
     }
 
     fn size(&self) -> Option<u64> {
-        self.0.metadata().ok().map(|file| file.len())
+        self.0.path().metadata().ok().map(|file| file.len())
     }
 
     fn read_stream(&self) -> Result<Pin<Box<dyn Stream<Item = Result<Bytes>> + Send>>> {
-        let file = File::open(&self.0)?;
+        let file = File::open(self.0.path())?;
         let next = move || {
             let mut piece = Vec::with_capacity(PIECE_BYTES);
             let length = (&file).take(PIECE_BYTES as u64).read_to_end(&mut piece)?;
@@ -54,7 +53,7 @@ impl SpillFile for Run {
     }
 
     fn open_writer(&self) -> Result<Box<dyn SpillWriter>> {
-        Ok(Box::new(RunWriter(File::options().append(true).open(&self.0)?)))
+        Ok(Box::new(RunWriter(File::options().append(true).open(self.0.path())?)))
     }
 }
 

@@ -31,6 +31,6 @@ pub use probe::Probed;
 pub use register::Register;
 pub use steps::{Step, StepRunner};
 pub use syncing::Syncing;
-pub use temporary::{remove_abandoned_temporary_folders, remove_temporary_folder, temporary_folder};
+pub use temporary::{TemporaryFile, remove_abandoned_temporary_folders, remove_temporary_folder, temporary_folder};
 pub use time_and_ids::{millis_ago, new_id, now_micros, now_millis, simulate};
 pub use upload::Upload;
