@@ -27,7 +27,7 @@ use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
-use crate::groups::BATCH_ROWS;
+use crate::BATCH_ROWS;
 
 /// The most groups of eight in one packed run, as in Spark's files.
 const MAX_PACKED_GROUPS: usize = 63;
@@ -91,6 +91,8 @@ impl Coded {
             is_sorted: false,
         })?;
         let width = (self.dictionary.len() - 1).max(1).ilog2() as usize + 1;
+        let lengths: Option<Vec<_>> =
+            self.dictionary.as_string_opt::<i32>().map(|texts| texts.offsets().lengths().collect());
         let (mut codes, mut all_text_bytes) = (&self.codes[..], None);
         for levels in self.levels.chunks(BATCH_ROWS) {
             let own;
@@ -103,7 +105,8 @@ impl Coded {
                 rep_level_encoding: Encoding::RLE,
                 statistics: None,
             })?;
-            let text_bytes = self.text_bytes(own);
+            let text_bytes =
+                lengths.as_ref().map(|lengths| own.iter().map(|code| lengths[usize::from(*code)] as i64).sum());
             index.append_row_count(levels.len() as i64);
             index.append_offset_and_size(written.offset as i64, written.compressed_size as i32);
             index.append_unencoded_byte_array_data_bytes(text_bytes);
@@ -156,11 +159,6 @@ impl Coded {
         } else {
             (numbers().flat_map(i64::to_le_bytes).collect(), signed(numbers().min(), numbers().max(), nulls).into())
         })
-    }
-
-    fn text_bytes(&self, codes: &[u16]) -> Option<i64> {
-        let lengths: Vec<_> = self.dictionary.as_string_opt::<i32>()?.offsets().lengths().collect();
-        Some(codes.iter().map(|code| lengths[usize::from(*code)] as i64).sum())
     }
 }
 

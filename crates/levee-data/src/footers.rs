@@ -15,11 +15,11 @@ use parquet::errors::ParquetError;
 use parquet::file::metadata::ColumnChunkMetaData;
 use quick_cache::sync::Cache;
 
+use crate::BATCH_ROWS;
 use crate::packed::coded_schema;
 
 /// Its part of the memory limit is one in so many.
 const PART: usize = 32;
-const MAX_WHOLE_ROWS: u64 = 8192;
 
 /// A location, a size and a time. A file that a log names never changes.
 type Key = (String, u64, i64);
@@ -90,7 +90,7 @@ pub(crate) async fn footer(stored: &mut StoredFile, file: &DataFile) -> Result<A
 ///
 /// A file whose log gives it no time is not, since the caches could mistake it for another.
 pub fn is_read_in_blocks(file: &DataFile) -> bool {
-    let is_large = StoredFile::is_large(file.size()) || file.stored_rows().is_some_and(|rows| rows > MAX_WHOLE_ROWS);
+    let is_large = StoredFile::is_large(file.size()) || file.stored_rows().is_some_and(|rows| rows > BATCH_ROWS as u64);
     is_large && file.add.modification_time != 0
 }
 

@@ -18,7 +18,6 @@ use roaring::RoaringTreemap;
 use crate::footers::read_error;
 use crate::sieve::selecting;
 
-pub(crate) const BATCH_ROWS: usize = 8192;
 /// Wide rows come fewer at a time.
 const BATCH_BYTES: usize = 2 << 20;
 

@@ -47,3 +47,6 @@ pub use reader::{FileReader, Querying};
 pub use scratch::Scratch;
 pub use sieve::{Test, Witness};
 pub use writer::{FileWriter, GROUP_ROWS};
+
+/// The most rows that are decoded at once, and that a page holds.
+const BATCH_ROWS: usize = 8192;

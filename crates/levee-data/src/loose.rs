@@ -13,9 +13,10 @@ use levee_values::Leaf;
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use parquet::basic::LogicalType;
 
+use crate::BATCH_ROWS;
 use crate::calendar::julian_reader;
 use crate::footers::footer;
-use crate::groups::{BATCH_ROWS, Groups, Rows};
+use crate::groups::{Groups, Rows};
 
 /// The key and value in a field's metadata by which `arrow-avro` marks a UUID too.
 const UUID: (&str, &str) = ("logicalType", "uuid");

@@ -26,10 +26,11 @@ use levee_values::{Arrow, Leaf, Zone, arrow_schema, batch_of, read_as, reshape};
 use parquet::arrow::arrow_reader::ArrowReaderMetadata;
 use roaring::RoaringTreemap;
 
+use crate::BATCH_ROWS;
 use crate::blocks::BlockReader;
 use crate::calendar::julian_reader;
 use crate::footers::{KnownFile, footer, known_file};
-use crate::groups::{BATCH_ROWS, Groups, Rows};
+use crate::groups::{Groups, Rows};
 use crate::layout::{find_stored, has_extra_fields};
 use crate::packed::{coded_schema, in_dictionary};
 use crate::sieve::{Reshape, StoredTest, Test, Witness};

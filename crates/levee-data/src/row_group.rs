@@ -20,8 +20,8 @@ use parquet::file::properties::WriterPropertiesBuilder;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::types::ColumnPath;
 
+use crate::BATCH_ROWS;
 use crate::dictionary::{Chunk, Coded, encoding_error};
-use crate::groups::BATCH_ROWS;
 use crate::layout::stored_fields;
 use crate::statistics::StatisticsCollector;
 

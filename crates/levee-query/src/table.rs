@@ -115,12 +115,12 @@ impl TableProvider for DeltaTable {
         // A far larger scan would only push its own first blocks out again.
         let column_bytes = files.iter().map(|(_, file)| file.size()).sum::<u64>() / schema.fields().len().max(1) as u64;
         let fits_in_cache = column_bytes.saturating_mul(own.len() as u64) <= BUDGET.most_spare() as u64;
-        let has_large_file = files.iter().any(|(_, file)| is_read_in_blocks(file));
+        let is_worth_testing = !filters.is_empty() && files.iter().any(|(_, file)| is_read_in_blocks(file));
         let named: HashSet<_> = filters.iter().flat_map(Expr::column_refs).map(|column| &column.name).collect();
         let querying = Querying {
             filter,
             filtered: (0..own.len()).filter(|at| named.contains(&fold(&own[*at].name))).collect(),
-            tests: Condition::tests(&self.evaluator, &own, if has_large_file { filters } else { &[] }),
+            tests: Condition::tests(&self.evaluator, &own, if is_worth_testing { filters } else { &[] }),
             witness: Some(Arc::new(self.evaluator.interrupt.clone())),
             coded: Vec::new(),
             uses_cache: is_current && fits_in_cache,

@@ -77,9 +77,13 @@ impl Coder {
             None => self.code_texts(values.as_string()),
         };
         if let Some(codes) = codes.as_ref().filter(|_| self.codes.keys.len() > self.values.len()) {
-            let mut next = self.values.len() as u16;
-            let firsts = (0..).zip(codes).filter(|(_, code)| (**code == next).then(|| next += 1).is_some());
-            let new = take(values, &UInt32Array::from_iter_values(firsts.map(|(row, _)| row)), None).or_internal()?;
+            let mut first_rows = Vec::new();
+            for (row, code) in (0..).zip(codes) {
+                if usize::from(*code) == self.values.len() + first_rows.len() {
+                    first_rows.push(row);
+                }
+            }
+            let new = take(values, &UInt32Array::from(first_rows), None).or_internal()?;
             self.values = concat(&[&self.values, &new]).or_internal()?;
         }
         Ok(codes)

@@ -15,7 +15,7 @@ use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
 use datafusion::physical_plan::{ExecutionPlan, Partitioning};
 
-use super::hash_joins::Plan;
+use super::physical::Plan;
 use crate::scan::Scan;
 
 type Value = Arc<dyn PhysicalExpr>;

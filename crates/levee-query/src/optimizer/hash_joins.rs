@@ -20,7 +20,7 @@ use datafusion::logical_expr::Volatility;
 use datafusion::physical_expr::expressions::{CastExpr, Column};
 use datafusion::physical_expr::{PhysicalExpr, ScalarFunctionExpr};
 use datafusion::physical_expr_common::physical_expr::is_volatile;
-use datafusion::physical_optimizer::PhysicalOptimizerRule;
+use datafusion::physical_plan::ExecutionPlanProperties;
 use datafusion::physical_plan::aggregates::{AggregateExec, AggregateOutputMode};
 use datafusion::physical_plan::coalesce_partitions::CoalescePartitionsExec;
 use datafusion::physical_plan::coop::CooperativeExec;
@@ -29,35 +29,16 @@ use datafusion::physical_plan::joins::{HashJoinExec, PartitionMode};
 use datafusion::physical_plan::projection::ProjectionExec;
 use datafusion::physical_plan::recursive_query::RecursiveQueryExec;
 use datafusion::physical_plan::repartition::RepartitionExec;
-use datafusion::physical_plan::{ExecutionPlan, ExecutionPlanProperties};
 
 use super::gather::GatherKeys;
 use super::padding::Opaque;
+use super::physical::{Plan, bytes};
 use crate::functions::closure;
 use crate::join_keys::{JoinKeys, is_key_type};
 use crate::scan::Scan;
 
-pub(super) type Plan = Arc<dyn ExecutionPlan>;
 /// An input's position, and that of one of its columns.
 type Place = (usize, usize);
-
-/// A rule that is off where a plan may be spread, since there operators share nothing but their rows.
-#[derive(Debug)]
-pub(super) struct OnOneServer(pub &'static str, pub fn(Plan, &ConfigOptions) -> Result<Transformed<Plan>>);
-
-impl PhysicalOptimizerRule for OnOneServer {
-    fn name(&self) -> &str {
-        self.0
-    }
-
-    fn schema_check(&self) -> bool {
-        true
-    }
-
-    fn optimize(&self, plan: Plan, config: &ConfigOptions) -> Result<Plan> {
-        if config.optimizer.enable_join_dynamic_filter_pushdown { Ok(self.1(plan, config)?.data) } else { Ok(plan) }
-    }
-}
 
 /// Has all cores probe one table, unless building it on one takes longer than dealing both sides out by their keys.
 pub(super) fn share_tables(plan: Plan, config: &ConfigOptions) -> Result<Transformed<Plan>> {
@@ -68,12 +49,6 @@ pub(super) fn share_tables(plan: Plan, config: &ConfigOptions) -> Result<Transfo
         }
         _ => Ok(Transformed::no(node)),
     })
-}
-
-/// The size of the files that a plan reads.
-pub(super) fn bytes(plan: &Plan) -> u64 {
-    let own = plan.downcast_ref::<Scan>().map_or(0, |scan| scan.scanned.sizes().iter().sum());
-    own + plan.children().into_iter().map(bytes).sum::<u64>()
 }
 
 /// Tells the scans on each join's right side of the keys on its left.

@@ -7,6 +7,7 @@
 //! says. Limits and common subexpressions are DataFusion's.
 
 mod barrier;
+mod coded_groups;
 mod coded_keys;
 mod columns;
 mod estimate;
@@ -16,6 +17,7 @@ mod gather;
 mod hash_joins;
 mod join_order;
 mod padding;
+mod physical;
 mod rules;
 mod simplify;
 

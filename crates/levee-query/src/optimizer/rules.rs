@@ -19,9 +19,10 @@ use datafusion::physical_optimizer::optimizer::PhysicalOptimizer;
 use super::columns::prune_columns;
 use super::few_groups::code_groups;
 use super::filters::push_filters;
-use super::hash_joins::{OnOneServer, pass_keys, share_tables};
+use super::hash_joins::{pass_keys, share_tables};
 use super::join_order::order_joins;
 use super::padding::HidePaddedInputs;
+use super::physical::OnOneServer;
 use super::simplify::Simplifier;
 use crate::expressions::all_of;
 
