@@ -136,10 +136,8 @@ impl Reservation {
     /// Takes more for something that cannot spill. Fails with `OutOfMemory`, and names `what`, if there is no room.
     pub fn try_grow(&mut self, more: usize, what: &str) -> Result<()> {
         if self.bytes + more > SMALL && self.share.reserved() + more > self.share.capacity().0 {
-            return Err(out_of_memory(format_args!(
-                "There is no room for more than {} MiB of {what}.",
-                self.bytes >> 20
-            )));
+            let wanted = (self.bytes + more).div_ceil(1 << 20);
+            return Err(out_of_memory(format_args!("There is no room for {wanted} MiB of {what}.")));
         }
         self.set(self.bytes + more);
         Ok(())
@@ -187,7 +185,8 @@ mod tests {
         idle.admit(SMALL + 1).await.unwrap();
         timeout(Duration::from_secs(3), second.admit(SMALL + 1)).await.unwrap().unwrap();
         let mut rows = second.reservation();
-        assert!(rows.try_grow(LIMIT, "rows").is_err());
+        let refusal = rows.try_grow(LIMIT, "rows").unwrap_err();
+        assert_eq!(refusal.detail.as_deref(), Some("There is no room for 64 MiB of rows."));
         rows.set(LIMIT);
         assert_eq!(third.admit(SMALL + 1).await.unwrap_err().class.sqlstate(), "53200");
         drop(rows);
