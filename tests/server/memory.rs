@@ -80,3 +80,17 @@ async fn the_cache_of_tables_stays_within_its_part() {
     let cached = metric(port, "cached_bytes");
     assert!((100 << 10..1200 << 10).contains(&cached), "{cached}");
 }
+
+#[tokio::test]
+async fn a_footer_that_takes_much_of_its_cache_is_kept() {
+    let port = free_port();
+    let server = Server::with_flags(&["--memory-limit-mb", "64", "--http", &format!("127.0.0.1:{port}")]);
+    let client = server.connect().await;
+    let columns: Vec<_> = (0..1000).map(|number| format!("id = {number} AS c{number}")).collect();
+    client.run(&format!("CREATE TABLE wide AS SELECT {} FROM range(9000)", columns.join(", "))).await;
+    assert_eq!(client.run("SELECT count(*) FROM wide").await, ["9000"]);
+    let before = metric(port, "cached_bytes");
+    assert_eq!(client.run("SELECT count_if(c7) FROM wide").await, ["1"]);
+    let footer = metric(port, "cached_bytes") - before;
+    assert!((512 << 10..2 << 20).contains(&footer), "{footer}");
+}

@@ -17,6 +17,7 @@ use quick_cache::sync::Cache;
 
 use crate::BATCH_ROWS;
 use crate::packed::coded_schema;
+use crate::unsharded::unsharded;
 
 /// Its part of the memory limit is one in so many.
 const PART: usize = 32;
@@ -25,7 +26,7 @@ const PART: usize = 32;
 type Key = (String, u64, i64);
 
 static FOOTERS: LazyLock<Cache<Key, Arc<KnownFile>, FooterSize>> =
-    LazyLock::new(|| Cache::with_weighter(1024, (BUDGET.limit() / PART) as u64, FooterSize));
+    LazyLock::new(|| unsharded(1024, BUDGET.limit() / PART, FooterSize));
 static HELD: LazyLock<Cached> = LazyLock::new(Cached::default);
 
 /// A large file that has been opened.

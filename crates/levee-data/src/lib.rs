@@ -29,6 +29,7 @@ mod row_group;
 mod scratch;
 mod sieve;
 mod statistics;
+mod unsharded;
 mod writer;
 
 pub use adopt::{copy_file, measured};

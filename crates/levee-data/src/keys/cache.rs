@@ -10,12 +10,12 @@ use levee_memory::{BUDGET, Cached};
 use levee_schema::{DataType, Definition, Field, compared_type};
 use levee_store::Folder;
 use levee_values::Zone;
-use quick_cache::OptionsBuilder;
 use quick_cache::sync::Cache;
 
 use super::fingerprint::{Entry, add_entries};
 use super::sorted::computed;
 use crate::FileReader;
+use crate::unsharded::unsharded;
 
 /// Its part of the memory limit is one in so many.
 const PART: usize = 6;
@@ -31,16 +31,8 @@ pub(super) type Segment = Arc<Vec<Entry>>;
 /// The table and the columns, the file's path and size, and the segment's number.
 type Name = (Arc<str>, String, u64, u64);
 
-static SEGMENTS: LazyLock<Cache<Name, Segment, SegmentSize>> = LazyLock::new(|| {
-    let capacity = (BUDGET.limit() / PART) as u64;
-    // With several shards, a segment would have to fit in one.
-    let options =
-        OptionsBuilder::new().shards(1).estimated_items_capacity(EXPECTED_SEGMENTS).weight_capacity(capacity).build();
-    match options {
-        Ok(options) => Cache::with_options(options, SegmentSize, Default::default(), Default::default()),
-        Err(_) => Cache::with_weighter(EXPECTED_SEGMENTS, capacity, SegmentSize),
-    }
-});
+static SEGMENTS: LazyLock<Cache<Name, Segment, SegmentSize>> =
+    LazyLock::new(|| unsharded(EXPECTED_SEGMENTS, BUDGET.limit() / PART, SegmentSize));
 static HELD: LazyLock<Cached> = LazyLock::new(Cached::default);
 
 #[derive(Clone)]
