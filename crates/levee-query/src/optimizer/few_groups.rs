@@ -35,7 +35,7 @@ use super::coded_groups::{Groups, MAX_KEYS};
 use super::coded_keys::with_coded;
 use super::physical::{Plan, bytes};
 
-/// With no more than this to read, setting up the coders takes longer than they save.
+/// An aggregate that reads no more than this is quick as it is.
 const FEW_BYTES: u64 = 256 << 10;
 
 /// Puts the node in the place of each first step that reads much, and whose groups have results of a fixed size.
