@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use arrow::array::{AsArray, BooleanArray, RecordBatch};
 use arrow::compute::{filter_record_batch, partition};
-use arrow::datatypes::{Int64Type, SchemaRef};
+use arrow::datatypes::Int64Type;
 use futures::TryStreamExt;
 use futures::future::OptionFuture;
 use levee_data::{ChangeType, ChangeWriter, FileWriter, Scratch, deleted_rows, write_deletion_vectors};
@@ -73,7 +73,6 @@ struct Touched {
 
 struct Applier<'a> {
     changer: &'a Changer,
-    schema: SchemaRef,
     scratch: Scratch,
     old_rows: OldRows,
     /// The second is for the rows that are kept [`APART`].
@@ -127,7 +126,6 @@ impl Changer {
         let place = (scratch.table().clone(), self.zone.clone());
         let mut applier = Applier {
             changer: self,
-            schema: self.row_rules.schema.clone(),
             old_rows: OldRows::new((&self.rules, &self.row_rules), needs_all, place, memory),
             writers: [(); 2].map(|()| FileWriter::new(scratch.clone(), definition.clone(), memory)),
             feed: has_feed.then(|| {
@@ -183,7 +181,8 @@ impl Applier<'_> {
             }
             unopened => unopened.insert(self.old_rows.open(file, None).await?),
         };
-        cursor.advance(positions, &self.schema, self.rewrites.then_some(&mut self.writers[touched.writer])).await
+        let survivors = self.rewrites.then_some(&mut self.writers[touched.writer]);
+        self.old_rows.widened(&cursor.advance(positions, survivors).await?)
     }
 
     /// `old` has the target's rows if anything needs them.

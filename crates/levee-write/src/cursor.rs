@@ -11,13 +11,14 @@ use levee_values::Arrow;
 
 pub(crate) struct Cursor {
     rows: BoxStream<'static, Result<Rows>>,
+    schema: SchemaRef,
     /// Rows that were read but not yet reached.
     ahead: Option<Rows>,
 }
 
 impl Cursor {
-    pub(crate) fn new(rows: BoxStream<'static, Result<Rows>>) -> Self {
-        Self { rows, ahead: None }
+    pub(crate) fn new(rows: BoxStream<'static, Result<Rows>>, schema: SchemaRef) -> Self {
+        Self { rows, schema, ahead: None }
     }
 
     async fn next(&mut self) -> Result<Option<Rows>> {
@@ -31,7 +32,6 @@ impl Cursor {
     pub(crate) async fn advance(
         &mut self,
         positions: &[u64],
-        schema: &SchemaRef,
         mut survivors: Option<&mut FileWriter>,
     ) -> Result<RecordBatch> {
         let (mut wanted, mut found) = (positions.iter().peekable(), Vec::new());
@@ -43,8 +43,7 @@ impl Cursor {
             let rest = batch.num_rows() - reached;
             self.ahead = (rest > 0)
                 .then(|| Rows { batch: batch.slice(reached, rest), positions: positions.slice(reached, rest) });
-            let hits: BooleanArray =
-                positions.values()[..reached].iter().map(|at| Some(wanted.next_if_eq(&at).is_some())).collect();
+            let hits = BooleanArray::from_unary(&positions.slice(0, reached), |at| wanted.next_if_eq(&&at).is_some());
             let batch = batch.slice(0, reached);
             found.push(filter_record_batch(&batch, &hits).or_internal()?);
             if let Some(survivors) = &mut survivors {
@@ -54,7 +53,7 @@ impl Cursor {
                 refuse!(Corrupt, "A data file has changed between two reads of it.");
             }
         }
-        concat_batches(schema, &found).or_internal()
+        concat_batches(&self.schema, &found).or_internal()
     }
 
     pub(crate) async fn copy_rest(mut self, survivors: &mut FileWriter) -> Result<()> {

@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use arrow::array::{RecordBatch, new_null_array};
-use arrow::datatypes::SchemaRef;
-use futures::StreamExt;
-use levee_data::{FileReader, Rows};
+use arrow::datatypes::{FieldRef, SchemaRef};
+use levee_data::FileReader;
 use levee_delta::DataFile;
 use levee_error::Result;
 use levee_memory::Share;
@@ -13,11 +12,11 @@ use levee_plan::{Assignment, Effect, RowRules, Rule, Unsupplied};
 use levee_schema::Shape;
 use levee_sql::When;
 use levee_store::Folder;
-use levee_values::{Zone, batch_of};
+use levee_values::{Arrow, Zone, batch_of};
 
 use crate::cursor::Cursor;
 
-/// Reads rows with all the table's columns, of which those that nothing needs are NULL.
+/// Reads only the columns that something needs.
 pub(crate) struct OldRows {
     pub reader: FileReader,
     /// The positions of those that are read.
@@ -61,16 +60,15 @@ impl OldRows {
             Some(positions) => self.reader.read_rows(file, &positions.iter().collect()).await?,
             None => self.reader.read(file).await?,
         };
-        let (needed, schema) = (self.needed.clone(), self.schema.clone());
-        let widen = move |batch: RecordBatch| {
-            let column = |(at, field): (usize, &Arc<arrow::datatypes::Field>)| match needed.binary_search(&at) {
-                Ok(read) => batch.column(read).clone(),
-                Err(_) => new_null_array(field.data_type(), batch.num_rows()),
-            };
-            batch_of(schema.clone(), schema.fields().iter().enumerate().map(column).collect(), batch.num_rows())
+        Ok(Cursor::new(batches, self.schema.project(&self.needed).or_internal()?.into()))
+    }
+
+    /// Gives rows from a cursor all the table's columns. Those that nothing needs are NULL.
+    pub(crate) fn widened(&self, rows: &RecordBatch) -> Result<RecordBatch> {
+        let column = |(at, field): (usize, &FieldRef)| match self.needed.binary_search(&at) {
+            Ok(read) => rows.column(read).clone(),
+            Err(_) => new_null_array(field.data_type(), rows.num_rows()),
         };
-        Ok(Cursor::new(
-            batches.map(move |rows| rows.and_then(|rows| Ok(Rows { batch: widen(rows.batch)?, ..rows }))).boxed(),
-        ))
+        batch_of(self.schema.clone(), self.schema.fields().iter().enumerate().map(column).collect(), rows.num_rows())
     }
 }
